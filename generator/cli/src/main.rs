@@ -1,0 +1,3 @@
+//! The `kernelgen` command.
+
+fn main() {}

@@ -1,0 +1,10 @@
+//! Generates Rust convolution kernels specialised to fixed shapes.
+
+#[doc(hidden)]
+pub mod emit;
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod problem;
+#[doc(hidden)]
+pub mod program;

@@ -1,0 +1,87 @@
+//! A spec's overrides of the planner, for one instruction set.
+
+use super::Isa;
+
+/// The planner fills in what is absent. Each number is positive, and is an upper bound: one that
+/// exceeds the shape, the code limit or the longest accurate sum is lowered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Blocking {
+    /// Rows of the register tile: output pixels, or input channels in a weight gradient.
+    pub tile_rows: Option<i64>,
+    /// Vectors of channels in each row of the register tile.
+    pub tile_vectors: Option<i64>,
+    /// Steps of the reduction in one turn of the innermost loop, up to [`Blocking::MAX_UNROLL`].
+    pub unroll: Option<i64>,
+    /// Steps of the reduction between two partial sums: channels, or pixels in a weight gradient.
+    pub reduction_block: Option<i64>,
+    /// Rows in a task: pixels or Winograd tiles, or input channels in a weight gradient.
+    pub row_block: Option<i64>,
+    /// Output channels in a task.
+    pub channel_block: Option<i64>,
+    pub order: Option<LoopOrder>,
+    pub source: Option<Source>,
+    /// Outputs along each transformed axis of a Winograd tile, in [`Blocking::WINOGRAD_TILES`].
+    /// Like `schedule`, it asks for Winograd's algorithm wherever that applies, and cannot go with `direct`.
+    pub winograd_tile: Option<i64>,
+    pub schedule: Option<WinogradSchedule>,
+}
+
+/// Which loop of a task is innermost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoopOrder {
+    /// A panel of weights meets every row before the next panel is read.
+    RowsInner,
+    /// A tile's rows meet every panel before the next rows are read.
+    ChannelsInner,
+}
+
+/// Where tiles read their input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// In the caller's tensor, if its layout and the code limit allow.
+    InPlace,
+    /// In a padded copy of the task's share, in scratch.
+    Band,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WinogradSchedule {
+    /// A task takes its tiles through transform, product and inverse.
+    Fused,
+    /// Each of the three is a parallel stage.
+    Staged,
+}
+
+impl Blocking {
+    pub const MAX_UNROLL: i64 = 64;
+    pub const WINOGRAD_TILES: std::ops::RangeInclusive<i64> = 2..=6;
+}
+
+/// The vector registers of an instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registers {
+    /// 32-bit lanes in each.
+    pub lanes: i64,
+    pub count: i64,
+    /// Those that a multiply-add needs beside its operands.
+    pub temporaries: i64,
+}
+
+impl Registers {
+    /// `None` for `portable`, which takes no blocking.
+    pub fn of(isa: Isa) -> Option<Self> {
+        let (lanes, count, temporaries) = match isa {
+            Isa::Sse41 => (4, 16, 1),
+            Isa::Avx2 | Isa::Avx2Vnni => (8, 16, 0),
+            Isa::Avx512 | Isa::Avx512Vnni | Isa::Avx512Bf16 => (16, 32, 0),
+            _ => return None,
+        };
+        Some(Self { lanes, count, temporaries })
+    }
+
+    /// The most rows of a tile that is `vectors` wide, which also holds one row of weights and one
+    /// input. A blocking with more, or with a width that leaves none, cannot work.
+    pub fn max_rows(self, vectors: i64) -> i64 {
+        ((self.count - self.temporaries - 1).saturating_sub(vectors) / vectors).max(0)
+    }
+}

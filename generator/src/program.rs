@@ -1,0 +1,22 @@
+//! What is shipped for one kernel on one vector instruction set: machine code and plain data.
+
+use kernelgen_runtime::internal::Schedule;
+
+use crate::problem::Isa;
+
+/// The contract's limit on [`Program::bytes`].
+pub const MAX_BODY_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Program {
+    pub isa: Isa,
+    pub schedule: Schedule,
+    /// An `extern "sysv64" fn(*const Task)` that starts at the first byte, then its constants. It
+    /// runs at any address that is a multiple of 64, and refers to nothing outside itself.
+    pub bytes: Vec<u8>,
+    /// Where the constants start, at a multiple of 64. Everything before is instructions, and of
+    /// those only jumps, calls and one `lea` of the constants are relative to their own address.
+    pub constants_at: usize,
+    /// Remarks for listings, each with the offset of the instruction that it precedes, in order.
+    pub remarks: Vec<(usize, String)>,
+}
