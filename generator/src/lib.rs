@@ -8,3 +8,5 @@ pub mod plan;
 pub mod problem;
 #[doc(hidden)]
 pub mod program;
+#[doc(hidden)]
+pub mod spec;
