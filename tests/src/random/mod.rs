@@ -1,0 +1,83 @@
+//! Seeded random kernels, as spec text: they go through the real parser, and a failure prints as a
+//! spec that the command line takes.
+
+mod blocking;
+mod family;
+mod post_ops;
+mod shape;
+
+use std::fmt;
+use std::path::Path;
+
+pub use family::Family;
+pub use fastrand::Rng;
+use kernelgen::problem::{Isa, Problem};
+use kernelgen::spec::Spec;
+
+/// The instruction sets whose `f32` bodies differ. Every random kernel lists them all.
+pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Portable];
+
+/// One `[[kernel]]` table, which displays as TOML.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    keys: Vec<(String, String)>,
+}
+
+impl Kernel {
+    /// A table with a name and every one of [`ISAS`].
+    pub fn new(name: &str) -> Self {
+        let kernel = Self { keys: Vec::new() };
+        kernel.with_word("name", name).with("isa", format!("{:?}", ISAS.map(Isa::name)))
+    }
+
+    /// Sets a key to a value written in TOML.
+    pub fn with(mut self, key: &str, value: impl fmt::Display) -> Self {
+        self.keys.retain(|(other, _)| other != key);
+        self.keys.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Sets a key to a string.
+    pub fn with_word(self, key: &str, word: &str) -> Self {
+        self.with(key, format!("{word:?}"))
+    }
+
+    /// Sets the keys of lines of the form `key = value`.
+    pub fn with_lines(self, lines: &str) -> Self {
+        lines.lines().filter(|line| !line.trim().is_empty()).fold(self, |kernel, line| {
+            let (key, value) = line.split_once('=').expect("a line is `key = value`");
+            kernel.with(key.trim(), value.trim())
+        })
+    }
+
+    /// Parses the table, which must be valid.
+    pub fn problem(&self) -> Problem {
+        match Spec::parse(&self.to_string(), Path::new("random.toml")) {
+            Ok(mut spec) => spec.kernels.remove(0),
+            Err(error) => panic!("a valid spec is refused: {error}\n{self}"),
+        }
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "[[kernel]]")?;
+        self.keys.iter().try_for_each(|(key, value)| writeln!(f, "{key} = {value}"))
+    }
+}
+
+/// The tables of `count` kernels that this release generates, from each family in turn. Other
+/// tables, such as `[crate]`, may go before or after.
+pub fn sample(seed: u64, count: usize) -> String {
+    let kernels = (0..).flat_map(|case| Family::ALL.map(|family| family.case(seed, case)));
+    let accepted = kernels.filter(|kernel| kernelgen::plan::check(&kernel.problem()).is_ok());
+    accepted.take(count).map(|kernel| format!("{kernel}\n")).collect()
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn one_in(rng: &mut Rng, cases: u32) -> bool {
+    rng.u32(..cases) == 0
+}
