@@ -5,6 +5,8 @@ pub mod emit;
 #[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]
+pub mod portable;
+#[doc(hidden)]
 pub mod problem;
 #[doc(hidden)]
 pub mod program;

@@ -1,16 +1,75 @@
-//! What kernels made by kernelgen need at run time.
+//! What kernels made by kernelgen need at run time: a [`Context`] to run in, and an [`Error`].
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `std` | yes | `KERNELGEN_MAX_ISA`; without it the crate needs only `alloc` |
+//! | `rayon` | yes | `Context::parallel` |
+//!
+//! A kernel picks the best [`Isa`] of its bodies that the CPU has when it is created. The
+//! environment variable `KERNELGEN_MAX_ISA` names the best that it may pick.
 
 #![no_std]
 
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
+mod buffer;
+mod context;
+mod cpu;
+mod error;
+#[cfg(feature = "rayon")]
+mod float_mode;
+mod instance;
 mod isa;
+mod portable;
 mod schedule;
+#[cfg(feature = "source")]
+mod source;
+#[cfg(feature = "rayon")]
+mod team;
+mod version;
 
+pub use context::{Context, Scratch};
+pub use error::Error;
+pub use half::{bf16, f16};
 pub use isa::Isa;
+
+/// Includes the kernels that `kernelgen::build` generated from the spec with this file stem.
+///
+/// ```ignore
+/// mod kernels {
+///     kernelgen_runtime::include_kernels!("kernels");
+/// }
+/// ```
+#[macro_export]
+macro_rules! include_kernels {
+    ($stem:expr $(,)?) => {
+        ::core::include!(::core::concat!(
+            ::core::env!("OUT_DIR"),
+            "/kernelgen/",
+            $stem,
+            "/kernels.rs"
+        ));
+    };
+}
 
 /// What only generated code and kernelgen itself use. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::schedule::{ALIGNMENT, Schedule, Sequence, Stage, Task};
+    pub use alloc::borrow::Cow;
+
+    pub use crate::buffer::Allocator;
+    pub use crate::cpu::{choose, max_isa};
+    pub use crate::error::check_length;
+    pub use crate::instance::Instance;
+    pub use crate::schedule::{ALIGNMENT, Body, Schedule, Sequence, Stage, Task};
+    #[cfg(feature = "source")]
+    pub use crate::source::SOURCE;
+    pub use crate::version::{VERSION, is_version};
+
+    /// The body in plain Rust.
+    pub mod portable {
+        pub use crate::portable::*;
+    }
 }

@@ -2,6 +2,8 @@
 
 use alloc::borrow::Cow;
 
+use crate::Scratch;
+
 /// The alignment in bytes of packed parameters and of each scratch area.
 pub const ALIGNMENT: usize = 64;
 
@@ -59,4 +61,14 @@ pub struct Task {
     pub round: usize,
     /// Below [`Stage::tasks`].
     pub index: usize,
+}
+
+/// Carries out one task.
+pub type Body<'a> = &'a (dyn Fn(&Task) + Sync);
+
+impl Schedule {
+    /// The scratch that a call needs.
+    pub const fn scratch(&self) -> Scratch {
+        Scratch::new(self.shared_bytes, self.local_bytes)
+    }
 }

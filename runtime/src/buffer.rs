@@ -1,0 +1,85 @@
+//! Aligned memory for packed parameters and scratch.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::panic::RefUnwindSafe;
+
+use crate::Error;
+use crate::schedule::ALIGNMENT;
+
+/// A source of memory, such as one that sets guard pages. Each area is one allocation of its exact
+/// size: packed parameters come from `alloc_zeroed`, scratch from `alloc`.
+pub type Allocator = &'static (dyn GlobalAlloc + Sync + RefUnwindSafe);
+
+/// The program's global allocator.
+pub struct Global;
+
+// SAFETY: each method passes its arguments, and so its contract, on to the global allocator.
+unsafe impl GlobalAlloc for Global {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { alloc::alloc::alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { alloc::alloc::dealloc(start, layout) }
+    }
+}
+
+/// Bytes that start at a multiple of [`ALIGNMENT`], reached only through a raw pointer.
+pub struct Buffer {
+    start: *mut u8,
+    layout: Layout,
+    allocator: Allocator,
+}
+
+// SAFETY: the buffer owns its bytes, and its allocator may be used from any thread.
+unsafe impl Send for Buffer {}
+// SAFETY: a shared buffer gives out only its address; whoever writes there must exclude others.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub fn zeroed(allocator: Allocator, bytes: usize) -> Result<Self, Error> {
+        // SAFETY: `new` passes no empty layout.
+        Self::new(allocator, bytes, |layout| unsafe { allocator.alloc_zeroed(layout) })
+    }
+
+    pub fn uninitialised(allocator: Allocator, bytes: usize) -> Result<Self, Error> {
+        // SAFETY: `new` passes no empty layout.
+        Self::new(allocator, bytes, |layout| unsafe { allocator.alloc(layout) })
+    }
+
+    fn new(
+        allocator: Allocator,
+        bytes: usize,
+        allocate: impl FnOnce(Layout) -> *mut u8,
+    ) -> Result<Self, Error> {
+        let layout = Layout::from_size_align(bytes, ALIGNMENT).or(Err(Error::Memory { bytes }))?;
+        let start = if bytes == 0 {
+            core::ptr::without_provenance_mut(ALIGNMENT)
+        } else {
+            allocate(layout)
+        };
+        if start.is_null() {
+            return Err(Error::Memory { bytes });
+        }
+        Ok(Self { start, layout, allocator })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.layout.size()
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.bytes() != 0 {
+            // SAFETY: `new` got this memory from this allocator with this layout.
+            unsafe { self.allocator.dealloc(self.start, self.layout) }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Which instruction sets this CPU has, and which body a kernel therefore uses.
+
+use crate::{Error, Isa};
+
+impl Isa {
+    /// Whether this CPU and operating system can run it, whatever `KERNELGEN_MAX_ISA` says.
+    pub fn is_available(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return x86::available() & 1 << self as u8 != 0;
+        #[cfg(not(target_arch = "x86_64"))]
+        return self == Isa::Portable;
+    }
+}
+
+/// The best of `bodies` that this CPU can run and `KERNELGEN_MAX_ISA` allows.
+///
+/// The cap follows the order of preference, not of inclusion: `avx512` allows `avx2_vnni`, so that
+/// a cap above all that a CPU has changes nothing there.
+pub fn choose(bodies: &'static [Isa]) -> Result<Isa, Error> {
+    let max_isa = max_isa()?;
+    let available = || bodies.iter().copied().filter(|isa| isa.is_available());
+    available()
+        .filter(|&isa| max_isa.is_none_or(|max_isa| isa <= max_isa))
+        .max()
+        .ok_or_else(|| Error::NoBody { bodies, max_isa: available().next().and(max_isa) })
+}
+
+/// The value of `KERNELGEN_MAX_ISA`, unless that is unset or empty.
+pub fn max_isa() -> Result<Option<Isa>, Error> {
+    #[cfg(feature = "std")]
+    if let Some(value) = std::env::var_os("KERNELGEN_MAX_ISA") {
+        let value = value.to_string_lossy();
+        let name = value.trim();
+        let isa = Isa::ALL.iter().copied().find(|isa| isa.name().eq_ignore_ascii_case(name));
+        if isa.is_none() && !name.is_empty() {
+            return Err(Error::MaxIsa { value: value.into_owned() });
+        }
+        return Ok(isa);
+    }
+    Ok(None)
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use core::arch::x86_64::{__cpuid_count, _xgetbv, CpuidResult};
+    use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+    use crate::Isa;
+
+    /// One bit for each available [`Isa`]. It is cached, since `cpuid` traps in a virtual machine.
+    pub fn available() -> u8 {
+        static CACHE: AtomicU8 = AtomicU8::new(0);
+        if CACHE.load(Relaxed) == 0 {
+            CACHE.store(detect(), Relaxed);
+        }
+        CACHE.load(Relaxed)
+    }
+
+    #[allow(unused_unsafe, reason = "`__cpuid_count` is safe only in recent compilers")]
+    fn cpuid(leaf: u32, subleaf: u32) -> CpuidResult {
+        // SAFETY: every x86-64 CPU has the instruction.
+        unsafe { __cpuid_count(leaf, subleaf) }
+    }
+
+    fn detect() -> u8 {
+        let has = |register: u32, bits: &[u32]| bits.iter().all(|bit| register >> bit & 1 == 1);
+        let absent = CpuidResult { eax: 0, ebx: 0, ecx: 0, edx: 0 };
+        let basic = cpuid(1, 0).ecx;
+        let extended = if cpuid(0, 0).eax >= 7 { cpuid(7, 0) } else { absent };
+        let further = if extended.eax >= 1 { cpuid(7, 1).eax } else { 0 };
+        // SAFETY: bit 27, OSXSAVE, says that the operating system has enabled `xgetbv`.
+        let saved_state = if has(basic, &[27]) { unsafe { _xgetbv(0) as u32 } } else { 0 };
+
+        // SSE3, SSSE3 and SSE4.1.
+        let sse41 = has(basic, &[0, 9, 19]);
+        // FMA, AVX and F16C; AVX2; the XMM and YMM state.
+        let avx2 = sse41
+            && has(basic, &[12, 28, 29])
+            && has(extended.ebx, &[5])
+            && has(saved_state, &[1, 2]);
+        // F, DQ, BW and VL; the mask and ZMM state.
+        let avx512 = avx2 && has(extended.ebx, &[16, 17, 30, 31]) && has(saved_state, &[5, 6, 7]);
+        let avx512_vnni = avx512 && has(extended.ecx, &[11]);
+        [
+            (Isa::Portable, true),
+            (Isa::Sse41, sse41),
+            (Isa::Avx2, avx2),
+            (Isa::Avx2Vnni, avx2 && has(further, &[4])),
+            (Isa::Avx512, avx512),
+            (Isa::Avx512Vnni, avx512_vnni),
+            (Isa::Avx512Bf16, avx512_vnni && has(further, &[5])),
+        ]
+        .into_iter()
+        .fold(0, |set, (isa, present)| set | u8::from(present) << isa as u8)
+    }
+}

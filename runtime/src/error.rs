@@ -1,0 +1,88 @@
+//! Why a kernel could not be created or run.
+
+use alloc::string::String;
+use core::fmt;
+
+use crate::Isa;
+
+/// Why a kernel could not be created or run. No output has been written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// A slice has the wrong length.
+    #[non_exhaustive]
+    Length {
+        /// Its name in `Params` or `Args`.
+        field: &'static str,
+        /// The number of elements that the kernel needs.
+        expected: usize,
+        /// The number that the slice has.
+        actual: usize,
+    },
+    /// The kernel has no body that this CPU can run and `KERNELGEN_MAX_ISA` allows.
+    #[non_exhaustive]
+    NoBody {
+        /// The instruction sets of its bodies for this target.
+        bodies: &'static [Isa],
+        /// The value of `KERNELGEN_MAX_ISA`, if that excludes a body that the CPU can run.
+        max_isa: Option<Isa>,
+    },
+    /// `KERNELGEN_MAX_ISA` names no instruction set.
+    #[non_exhaustive]
+    MaxIsa {
+        /// What it holds.
+        value: String,
+    },
+    /// There is no memory for packed parameters or scratch.
+    #[non_exhaustive]
+    Memory {
+        /// The size of the allocation that failed.
+        bytes: usize,
+    },
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::Length { field, expected, actual } => {
+                write!(f, "`{field}` has {actual} elements, but the kernel needs {expected}")
+            }
+            Error::NoBody { bodies, max_isa: Some(max_isa) } => write!(
+                f,
+                "KERNELGEN_MAX_ISA={max_isa} excludes every body of the kernel that this CPU can \
+                 run (it has {})",
+                Names(bodies)
+            ),
+            Error::NoBody { bodies, max_isa: None } => write!(
+                f,
+                "this CPU can run none of the kernel's bodies ({}); add `portable` to the spec's \
+                 `isa`",
+                Names(bodies)
+            ),
+            Error::MaxIsa { value } => {
+                write!(f, "KERNELGEN_MAX_ISA is {value:?}, but must be one of {}", Names(Isa::ALL))
+            }
+            Error::Memory { bytes } => write!(f, "could not allocate {bytes} bytes"),
+        }
+    }
+}
+
+impl core::error::Error for Error {}
+
+struct Names(&'static [Isa]);
+
+impl fmt::Display for Names {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((first, others)) = self.0.split_first() else {
+            return f.write_str("none for this target");
+        };
+        write!(f, "{first}")?;
+        others.iter().try_for_each(|isa| write!(f, ", {isa}"))
+    }
+}
+
+/// Checks that the slice in `field`, of `actual` elements, has `expected`.
+#[inline]
+pub fn check_length(field: &'static str, actual: usize, expected: usize) -> Result<(), Error> {
+    if actual == expected { Ok(()) } else { Err(Error::Length { field, expected, actual }) }
+}

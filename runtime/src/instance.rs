@@ -1,0 +1,98 @@
+//! A kernel's state: its schedule and its packed parameters.
+
+use core::{fmt, ptr};
+
+use crate::buffer::{Allocator, Buffer, Global};
+use crate::context::run_serially;
+use crate::schedule::{Body, Schedule, Task};
+use crate::{Context, Error, Scratch};
+
+/// What a generated `Kernel` holds beside its body.
+///
+/// Each method that takes a body needs the one that the schedule was made for, runnable on this
+/// CPU, and the start of each tensor in order: aligned for its type, of the length that the body
+/// expects, and for an output, writable and overlapping no other.
+pub struct Instance {
+    schedule: Schedule,
+    packed: Buffer,
+}
+
+impl Instance {
+    /// Packs the fields of `Params`.
+    ///
+    /// # Safety
+    ///
+    /// See [`Instance`].
+    pub unsafe fn new(
+        schedule: Schedule,
+        params: &[*mut u8],
+        body: Body<'_>,
+    ) -> Result<Self, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::new_in(&Global, schedule, params, body) }
+    }
+
+    /// [`Instance::new`] with memory from `allocator`.
+    ///
+    /// # Safety
+    ///
+    /// See [`Instance`].
+    pub unsafe fn new_in(
+        allocator: Allocator,
+        schedule: Schedule,
+        params: &[*mut u8],
+        body: Body<'_>,
+    ) -> Result<Self, Error> {
+        let packed = Buffer::zeroed(allocator, schedule.packed_bytes)?;
+        let mut instance = Self { schedule, packed };
+        // SAFETY: the caller's promise.
+        unsafe { instance.repack(params, body) };
+        Ok(instance)
+    }
+
+    /// Packs new `Params` over the old, on this thread and without allocating.
+    ///
+    /// # Safety
+    ///
+    /// See [`Instance`].
+    pub unsafe fn repack(&mut self, params: &[*mut u8], body: Body<'_>) {
+        for stage in self.schedule.pack.iter() {
+            let task = Task {
+                tensors: params.as_ptr(),
+                packed: self.packed.start(),
+                shared: ptr::null_mut(),
+                local: ptr::null_mut(),
+                stage: stage.id,
+                round: 0,
+                index: 0,
+            };
+            run_serially(stage, task, body);
+        }
+    }
+
+    /// Computes one call from the fields of `Args`. It fails only if scratch cannot be allocated.
+    ///
+    /// # Safety
+    ///
+    /// See [`Instance`].
+    #[inline]
+    pub unsafe fn run(
+        &self,
+        context: &mut Context,
+        args: &[*mut u8],
+        body: Body<'_>,
+    ) -> Result<(), Error> {
+        context.run(&self.schedule, args, self.packed.start(), body)
+    }
+
+    /// The scratch that [`Instance::run`] needs.
+    pub fn scratch(&self) -> Scratch {
+        self.schedule.scratch()
+    }
+}
+
+impl fmt::Debug for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Instance").field("schedule", &self.schedule).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,49 @@
+//! This crate's own files, for the copy that a generated crate carries.
+
+/// The real manifest inherits from a workspace, or has been rewritten by `cargo package`.
+const MANIFEST: &str = concat!(
+    "[package]\nname = \"kernelgen-runtime\"\ndescription = \"",
+    env!("CARGO_PKG_DESCRIPTION"),
+    "\"\nversion = \"",
+    env!("CARGO_PKG_VERSION"),
+    "\"\nedition = \"2024\"\nrust-version = \"",
+    env!("CARGO_PKG_RUST_VERSION"),
+    "\"\nlicense = \"",
+    env!("CARGO_PKG_LICENSE"),
+    r#""
+
+[features]
+default = ["std", "rayon"]
+std = []
+rayon = ["std", "dep:rayon"]
+source = []
+
+[dependencies]
+half = { version = "2.4", default-features = false }
+libm = "0.2"
+rayon = { version = "1.10", optional = true }
+"#
+);
+
+macro_rules! files {
+    ($($path:literal,)*) => {
+        &[("Cargo.toml", MANIFEST), $((concat!("src/", $path), include_str!($path))),*]
+    };
+}
+
+/// The path and text of each file of a crate that builds on its own.
+pub const SOURCE: &[(&str, &str)] = files![
+    "buffer.rs",
+    "context.rs",
+    "cpu.rs",
+    "error.rs",
+    "float_mode.rs",
+    "instance.rs",
+    "isa.rs",
+    "lib.rs",
+    "portable/mod.rs",
+    "schedule.rs",
+    "source.rs",
+    "team.rs",
+    "version.rs",
+];
