@@ -11,4 +11,10 @@ pub mod problem;
 #[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
+pub mod render;
+#[doc(hidden)]
 pub mod spec;
+
+mod error;
+
+pub use error::Error;
