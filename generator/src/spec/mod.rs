@@ -1,9 +1,40 @@
 //! Reads a TOML spec and checks it, once, into problems that cannot be invalid.
+//!
+//! `settings` reads each key by itself, and `kernel` applies the rules that join several. A check
+//! is skipped only if a value that it needs is faulty, so that one run finds all faults.
 
+mod blocking;
+mod error;
+mod faults;
+mod kernel;
+mod keyword;
+pub mod limits;
+mod names;
+mod node;
+mod post_ops;
+mod settings;
+mod shape;
+mod types;
+
+use std::collections::HashSet;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use toml::de::{DeTable, DeValue};
+
+pub use error::SpecError;
+pub use keyword::Keyword;
+
 use crate::problem::Problem;
+use error::{Fault, SourceText, Span};
+use faults::{Checked, Faults};
+use node::{Node, Table};
+use settings::{KeySpans, Settings};
+
+/// The newest version of the format that this release reads.
+pub const VERSION: i64 = 1;
 
 /// A checked spec file.
 #[derive(Clone, Debug)]
@@ -16,6 +47,9 @@ pub struct Spec {
     pub c_api: bool,
     /// Not empty, in the file's order.
     pub kernels: Vec<Problem>,
+    source: SourceText,
+    spans: Vec<KeySpans>,
+    crate_spans: KeySpans,
 }
 
 /// The form in which a generated crate holds its machine code.
@@ -25,37 +59,117 @@ pub enum Bodies {
     Dynasm,
 }
 
-/// Everything that is wrong with a spec, each fault with its `file:line:column`.
-#[derive(Clone, Debug)]
-pub struct SpecError {}
-
 impl Spec {
-    pub fn read(_path: &Path) -> Result<Self, SpecError> {
-        todo!()
+    pub fn read(path: &Path) -> Result<Self, SpecError> {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(limits::SPEC_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|cause| SpecError::unreadable(path, cause))?;
+        check_size(bytes.len(), path)?;
+        let text = String::from_utf8(bytes).map_err(|cause| SpecError::unreadable(path, cause))?;
+        Self::parse(&text, path)
     }
 
     /// `path` names the text in messages and gives the default crate name.
-    pub fn parse(_text: &str, _path: &Path) -> Result<Self, SpecError> {
-        todo!()
+    pub fn parse(text: &str, path: &Path) -> Result<Self, SpecError> {
+        check_size(text.len(), path)?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let source = SourceText::new(text, path);
+        let document = DeTable::parse(text).map_err(|cause| source.syntax_error(&cause))?;
+        let faults = Faults::default();
+        match Self::check(document.get_ref(), &source, path, &faults) {
+            Ok(spec) if faults.is_empty() => Ok(spec),
+            _ => Err(source.error(faults.into_vec())),
+        }
     }
 
     /// An error at `key` of a kernel, or at the kernel's header if the key is not written.
-    pub fn fault(&self, _kernel: usize, _key: &str, _message: impl fmt::Display) -> SpecError {
-        todo!()
+    pub fn fault(&self, kernel: usize, key: &str, message: impl fmt::Display) -> SpecError {
+        let fault = Fault::new(self.spans[kernel].of(key), message);
+        self.source.error(vec![Fault { kernel: Some(self.kernels[kernel].name.clone()), ..fault }])
+    }
+
+    /// An error at `key` of the `[crate]` table.
+    pub fn crate_fault(&self, key: &str, message: impl fmt::Display) -> SpecError {
+        self.source.error(vec![Fault::new(self.crate_spans.of(key), message)])
+    }
+
+    fn check(
+        document: &DeTable,
+        source: &SourceText,
+        path: &Path,
+        faults: &Faults,
+    ) -> Checked<Self> {
+        let root = Table::root(document, faults);
+        // The keys of a newer format would all be reported as unknown.
+        root.optional("version", check_version)?;
+        root.allow(&["version", "crate", "defaults", "kernel"]);
+
+        const CRATE_KEYS: &[&str] = &["name", "bodies", "c_api"];
+        let options = root.optional("crate", |node| node.table(CRATE_KEYS)).ok().flatten();
+        let options = options.unwrap_or_else(|| root.empty());
+        let crate_name = options.optional("name", names::package);
+        let bodies = options.optional("bodies", Node::keyword);
+        let c_api = options.optional("c_api", Node::boolean);
+
+        let (kernels, spans) = read_kernels(&root, faults)?.into_iter().unzip();
+        Ok(Self {
+            path: path.to_owned(),
+            crate_name: crate_name?.unwrap_or_else(|| names::package_of_file(path)),
+            bodies: bodies?.unwrap_or(Bodies::Linked),
+            c_api: c_api?.unwrap_or(false),
+            kernels,
+            source: source.clone(),
+            spans,
+            crate_spans: KeySpans::new(&options, None, CRATE_KEYS),
+        })
     }
 }
 
-impl SpecError {
-    /// Reports the faults of both.
-    pub fn and(self, _other: Self) -> Self {
-        todo!()
+fn check_size(bytes: usize, path: &Path) -> Result<(), SpecError> {
+    if bytes <= limits::SPEC_BYTES {
+        return Ok(());
+    }
+    let message = format!("the spec exceeds the limit of {} MiB", limits::SPEC_BYTES >> 20);
+    Err(SourceText::new("", path).error(vec![Fault::new(Span::default(), message)]))
+}
+
+fn check_version(node: &Node) -> Checked<()> {
+    match node.positive()? {
+        newer if newer > VERSION => Err(node.fault(format_args!(
+            "is {newer}, but this kernelgen reads nothing newer than version {VERSION}"
+        ))),
+        _ => Ok(()),
     }
 }
 
-impl fmt::Display for SpecError {
-    fn fmt(&self, _f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        todo!()
-    }
-}
+fn read_kernels(root: &Table, faults: &Faults) -> Checked<Vec<(Problem, KeySpans)>> {
+    // `name` is the first key.
+    let defaults = root.optional("defaults", |node| node.section(&Settings::KEYS[1..]));
+    let defaults = defaults?.unwrap_or_else(|| root.empty());
+    let mut inherited = Settings::read(&defaults, None);
+    inherited.name.clear();
 
-impl std::error::Error for SpecError {}
+    let nodes = root.optional("kernel", |node| match node.value {
+        DeValue::Array(_) => node.list(limits::KERNELS),
+        _ => Err(node.fault("must be a list of tables, each headed `[[kernel]]`")),
+    })?;
+    let Some(nodes) = nodes.filter(|nodes| !nodes.is_empty()) else {
+        return Err(root.place.fault("the spec has no `[[kernel]]` table"));
+    };
+
+    let mut names = HashSet::new();
+    let kernels = nodes.iter().take_while(|_| !faults.is_full()).map(|node| {
+        let table = node.section(Settings::KEYS)?;
+        let settings = Settings::read(&table, Some(&inherited));
+        let name = settings.name.get().ok().flatten();
+        if let Some(name) = &name
+            && !names.insert(name.clone())
+        {
+            settings.name.fault(format_args!("`{name}` is already taken by an earlier kernel"));
+        }
+        let problem = faults.in_kernel(name, || kernel::resolve(&settings))?;
+        Ok((problem, KeySpans::new(&table, Some(&defaults), Settings::KEYS)))
+    });
+    faults::all(kernels)
+}

@@ -1,0 +1,70 @@
+//! Collects faults, so that checking can go on after one.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use super::error::{Fault, SHOWN, Span};
+
+/// Proof that a fault was recorded.
+#[derive(Clone, Copy, Debug)]
+pub struct Reported(());
+
+pub type Checked<T> = Result<T, Reported>;
+
+/// Like `collect`, but goes on to check the items after a faulty one.
+pub fn all<T>(items: impl IntoIterator<Item = Checked<T>>) -> Checked<Vec<T>> {
+    let items: Vec<_> = items.into_iter().collect();
+    items.into_iter().collect()
+}
+
+#[derive(Default)]
+pub struct Faults(RefCell<Vec<Fault>>);
+
+impl Faults {
+    pub fn at(&self, span: Span) -> Place<'_> {
+        Place { span, faults: self }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    /// Whether further faults would not be shown.
+    pub fn is_full(&self) -> bool {
+        self.0.borrow().len() > SHOWN
+    }
+
+    /// Labels the faults that `check` finds with a kernel's name. Those at a place that already
+    /// has one are dropped, so that a bad default is reported for its first kernel only.
+    pub fn in_kernel<T>(&self, name: Option<String>, check: impl FnOnce() -> T) -> T {
+        let earlier = self.0.borrow().len();
+        let result = check();
+        let mut faults = self.0.borrow_mut();
+        let mut found = faults.split_off(earlier);
+        found.retain(|new| faults.iter().all(|old| old.span != new.span));
+        faults.extend(found.into_iter().map(|fault| Fault { kernel: name.clone(), ..fault }));
+        result
+    }
+
+    pub fn into_vec(self) -> Vec<Fault> {
+        self.0.into_inner()
+    }
+}
+
+/// Where in the spec a fault would be.
+#[derive(Clone)]
+pub struct Place<'a> {
+    pub span: Span,
+    faults: &'a Faults,
+}
+
+impl Place<'_> {
+    pub fn moved(&self, span: Span) -> Self {
+        self.faults.at(span)
+    }
+
+    pub fn fault(&self, message: impl fmt::Display) -> Reported {
+        self.faults.0.borrow_mut().push(Fault::new(self.span.clone(), message));
+        Reported(())
+    }
+}

@@ -1,0 +1,215 @@
+//! TOML values that know their key and their place, and read themselves as typed values.
+
+use std::fmt;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::error::{SHOWN, quoted};
+use super::faults::{self, Checked, Faults, Place, Reported};
+use super::keyword::{Keyword, alternatives, nearest};
+use super::limits;
+
+/// No list but `kernel` has a use for more entries.
+pub const SHORT_LIST: usize = 32;
+
+#[derive(Clone)]
+pub struct Node<'a> {
+    /// As messages name it, such as `post_ops[1].alpha`.
+    pub key: String,
+    pub place: Place<'a>,
+    pub value: &'a DeValue<'a>,
+}
+
+impl<'a> Node<'a> {
+    fn new(key: String, parent: &Place<'a>, value: &'a Spanned<DeValue<'a>>) -> Self {
+        Self { key, place: parent.moved(value.span()), value: value.get_ref() }
+    }
+
+    /// Records a sentence whose subject is the key.
+    pub fn fault(&self, predicate: impl fmt::Display) -> Reported {
+        self.place.fault(format_args!("`{}` {predicate}", self.key))
+    }
+
+    pub fn expected(&self, what: impl fmt::Display) -> Reported {
+        let found = match self.value {
+            DeValue::String(word) => format!("the string {}", quoted(word)),
+            DeValue::Integer(number) => quoted(&number.to_string()),
+            DeValue::Float(number) => quoted(number.as_str()),
+            DeValue::Boolean(truth) => format!("`{truth}`"),
+            DeValue::Datetime(_) => "a date".to_owned(),
+            DeValue::Array(entries) => format!("a list of {}", entries.len()),
+            DeValue::Table(_) => "a table".to_owned(),
+        };
+        self.fault(format_args!("must be {what}, not {found}"))
+    }
+
+    pub fn boolean(&self) -> Checked<bool> {
+        self.value.as_bool().ok_or_else(|| self.expected("`true` or `false`"))
+    }
+
+    pub fn string(&self) -> Checked<&'a str> {
+        self.value.as_str().ok_or_else(|| self.expected("a string"))
+    }
+
+    pub fn integer(&self) -> Checked<i64> {
+        let number = self.value.as_integer().ok_or_else(|| self.expected("an integer"))?;
+        i64::from_str_radix(number.as_str(), number.radix())
+            .ok()
+            .filter(|number| (-limits::MAGNITUDE..=limits::MAGNITUDE).contains(number))
+            .ok_or_else(|| self.fault("exceeds the limit of 2^40 in magnitude"))
+    }
+
+    pub fn at_least(&self, least: i64) -> Checked<i64> {
+        let number = self.integer()?;
+        if number < least {
+            return Err(self.expected(format_args!("at least {least}")));
+        }
+        Ok(number)
+    }
+
+    pub fn positive(&self) -> Checked<i64> {
+        self.at_least(1)
+    }
+
+    /// The nearest `f32`, which is infinite for a number out of its range.
+    pub fn real(&self) -> Checked<f32> {
+        let number = match self.value {
+            DeValue::Float(number) => number.as_str().parse().ok(),
+            DeValue::Integer(number) => {
+                i128::from_str_radix(number.as_str(), number.radix()).ok().map(|n| n as f32)
+            }
+            _ => None,
+        };
+        number.filter(|number| !number.is_nan()).ok_or_else(|| self.expected("a number"))
+    }
+
+    pub fn finite(&self) -> Checked<f32> {
+        let number = Some(self.real()?).filter(|number| number.is_finite());
+        number.ok_or_else(|| self.expected("a number within the range of `f32`"))
+    }
+
+    /// The position among `words` of the value, in any case.
+    pub fn choice(&self, words: &[&str]) -> Checked<usize> {
+        let Some(word) = self.value.as_str() else {
+            return Err(self.expected(alternatives(words)));
+        };
+        words.iter().position(|valid| valid.eq_ignore_ascii_case(word)).ok_or_else(|| {
+            let guess = nearest(word, words).map(|near| format!("; did you mean `{near}`?"));
+            let (valid, guess) = (alternatives(words), guess.unwrap_or_default());
+            self.fault(format_args!("must be {valid}, not {}{guess}", quoted(word)))
+        })
+    }
+
+    pub fn keyword<T: Keyword>(&self) -> Checked<T> {
+        self.keyword_among(T::VALUES)
+    }
+
+    pub fn keyword_among<T: Keyword>(&self, values: &[T]) -> Checked<T> {
+        let words: Vec<_> = values.iter().map(|value| value.word()).collect();
+        Ok(values[self.choice(&words)?])
+    }
+
+    /// One keyword, or a list of them.
+    pub fn keywords<T: Keyword>(&self) -> Checked<Vec<T>> {
+        match self.value {
+            DeValue::Array(_) => faults::all(self.list(SHORT_LIST)?.iter().map(Node::keyword)),
+            _ => Ok(vec![self.keyword()?]),
+        }
+    }
+
+    pub fn list(&self, limit: usize) -> Checked<Vec<Node<'a>>> {
+        let entries = self.value.as_array().ok_or_else(|| self.expected("a list"))?;
+        if entries.len() > limit {
+            let count = entries.len();
+            return Err(self.fault(format_args!("has {count} entries, past the limit of {limit}")));
+        }
+        let node = |(index, entry)| Node::new(format!("{}[{index}]", self.key), &self.place, entry);
+        Ok(entries.iter().enumerate().map(node).collect())
+    }
+
+    /// A table whose keys are yet to be checked.
+    pub fn any_table(&self) -> Checked<Table<'a>> {
+        let entries = self.value.as_table().ok_or_else(|| self.expected("a table"))?;
+        let prefix = format!("{}.", self.key);
+        Ok(Table { prefix, place: self.place.clone(), entries: Some(entries) })
+    }
+
+    /// A table, whose keys other than `keys` are reported.
+    pub fn table(&self, keys: &[&str]) -> Checked<Table<'a>> {
+        if !self.value.is_table() {
+            return Err(self.expected(format_args!("a table with {}", alternatives(keys))));
+        }
+        let table = self.any_table()?;
+        table.allow(keys);
+        Ok(table)
+    }
+
+    /// Like [`Node::table`], for one whose keys are named without it.
+    pub fn section(&self, keys: &[&str]) -> Checked<Table<'a>> {
+        let table = Table { prefix: String::new(), ..self.any_table()? };
+        table.allow(keys);
+        Ok(table)
+    }
+}
+
+pub struct Table<'a> {
+    prefix: String,
+    pub place: Place<'a>,
+    entries: Option<&'a DeTable<'a>>,
+}
+
+impl<'a> Table<'a> {
+    pub fn root(entries: &'a DeTable<'a>, faults: &'a Faults) -> Self {
+        Self { prefix: String::new(), place: faults.at(0..0), entries: Some(entries) }
+    }
+
+    /// A table at the same place, without entries.
+    pub fn empty(&self) -> Self {
+        Self::empty_at(self.prefix.clone(), self.place.clone())
+    }
+
+    pub fn empty_at(prefix: String, place: Place<'a>) -> Self {
+        Self { prefix, place, entries: None }
+    }
+
+    /// Each key with its place.
+    pub fn keys(&self) -> impl Iterator<Item = (&'a str, Place<'a>)> {
+        let keys = self.entries.into_iter().flat_map(DeTable::keys);
+        keys.map(|key| (&**key.get_ref(), self.place.moved(key.span())))
+    }
+
+    /// Reports the keys that are not among `valid`.
+    pub fn allow(&self, valid: &[&str]) -> Option<Reported> {
+        let unknown = self.keys().filter(|(key, _)| !valid.contains(key)).take(SHOWN + 1);
+        unknown.fold(None, |_, (key, place)| Some(self.unknown(key, &place, valid)))
+    }
+
+    pub fn unknown(&self, key: &str, place: &Place, valid: &[&str]) -> Reported {
+        let hint = match nearest(key, valid) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("expected {}", alternatives(valid)),
+        };
+        let key = quoted(&format!("{}{key}", self.prefix));
+        place.fault(format_args!("{key} is not a valid key here; {hint}"))
+    }
+
+    pub fn get(&self, key: &str) -> Option<Node<'a>> {
+        let value = self.entries?.get(key)?;
+        Some(Node::new(format!("{}{key}", self.prefix), &self.place, value))
+    }
+
+    pub fn optional<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&Node<'a>) -> Checked<T>,
+    ) -> Checked<Option<T>> {
+        self.get(key).as_ref().map(read).transpose()
+    }
+
+    /// `meaning` says what to write if the key is missing.
+    pub fn required(&self, key: &str, meaning: &str) -> Checked<Node<'a>> {
+        let missing = || format!("`{}{key}` is missing: {meaning}", self.prefix);
+        self.get(key).ok_or_else(|| self.place.fault(missing()))
+    }
+}
