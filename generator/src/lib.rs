@@ -18,3 +18,5 @@ pub mod spec;
 mod error;
 
 pub use error::Error;
+#[allow(dead_code)]
+mod int;

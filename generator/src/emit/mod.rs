@@ -1,5 +1,10 @@
 //! Turns a plan into machine code.
 
+#[allow(dead_code, unused_imports)]
+mod machine;
+#[allow(dead_code)]
+mod math;
+
 use crate::plan::Plan;
 use crate::problem::Isa;
 use crate::program::Program;

@@ -1,0 +1,58 @@
+//! Registers as owned values, which return to their pool when dropped.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+/// The free registers of one kind, as a bit set.
+pub struct Pool(Rc<Cell<u32>>);
+
+pub struct Register {
+    pub number: u8,
+    pool: Rc<Cell<u32>>,
+}
+
+pub struct Vector(pub(super) Register);
+
+pub struct Pointer(pub(super) Register);
+
+/// An address, valid while its pointer keeps its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Memory {
+    pub(super) base: u8,
+    pub(super) offset: i64,
+}
+
+impl Pool {
+    pub fn new(numbers: impl IntoIterator<Item = u8>) -> Pool {
+        Pool(Rc::new(Cell::new(numbers.into_iter().map(|number| 1 << number).sum())))
+    }
+
+    pub fn take(&self) -> Register {
+        let free = self.0.get();
+        assert!(free != 0, "the plan needs more registers than there are");
+        self.0.set(free & (free - 1));
+        Register { number: free.trailing_zeros() as u8, pool: Rc::clone(&self.0) }
+    }
+
+    pub fn free(&self) -> i64 {
+        self.0.get().count_ones().into()
+    }
+}
+
+impl Drop for Register {
+    fn drop(&mut self) {
+        self.pool.set(self.pool.get() | 1 << self.number);
+    }
+}
+
+impl Pointer {
+    pub fn at(&self, bytes: i64) -> Memory {
+        Memory { base: self.0.number, offset: bytes }
+    }
+}
+
+impl Memory {
+    pub fn plus(self, bytes: i64) -> Memory {
+        Memory { offset: self.offset.wrapping_add(bytes), ..self }
+    }
+}

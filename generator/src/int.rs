@@ -1,0 +1,181 @@
+//! Integers that are known either now or only when a body runs.
+//!
+//! Geometry is written once over [`Int`]. With known arguments it folds to a constant, which the
+//! planner can read and an emitter can specialise on; otherwise it is a formula that the machine
+//! evaluates. Arithmetic wraps, as the machine's does.
+
+use std::iter::Sum;
+use std::ops::{Add, Mul, Sub};
+use std::rc::Rc;
+
+/// `offset + Σ factor × atom`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Int {
+    pub offset: i64,
+    pub terms: Vec<(i64, Atom)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Atom {
+    /// A variable of the running body.
+    Slot(usize),
+    Formula(Rc<Formula>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Formula {
+    Min(Int, Int),
+    Max(Int, Int),
+    /// Rounded down; the divisor is positive.
+    Quotient(Int, i64),
+    /// The remainder of the product of two numbers below the modulus, which may need 128 bits.
+    ProductModulo(Int, i64, i64),
+    /// The word at an address.
+    Load(Int),
+}
+
+impl Int {
+    pub fn slot(slot: usize) -> Int {
+        Int { offset: 0, terms: vec![(1, Atom::Slot(slot))] }
+    }
+
+    fn formula(formula: Formula) -> Int {
+        Int { offset: 0, terms: vec![(1, Atom::Formula(Rc::new(formula)))] }
+    }
+
+    /// The value, if it is known now.
+    pub fn known(&self) -> Option<i64> {
+        self.terms.is_empty().then_some(self.offset)
+    }
+
+    pub fn min(&self, other: impl Into<Int>) -> Int {
+        let other = other.into();
+        match (self - &other).known() {
+            Some(..=0) => self.clone(),
+            Some(_) => other,
+            None => Int::formula(Formula::Min(self.clone(), other)),
+        }
+    }
+
+    pub fn max(&self, other: impl Into<Int>) -> Int {
+        let other = other.into();
+        match (self - &other).known() {
+            Some(0..) => self.clone(),
+            Some(_) => other,
+            None => Int::formula(Formula::Max(self.clone(), other)),
+        }
+    }
+
+    pub fn floor_div(&self, divisor: i64) -> Int {
+        if self.terms.iter().any(|(factor, _)| factor % divisor != 0) {
+            return Int::formula(Formula::Quotient(self.clone(), divisor));
+        }
+        let terms = self.terms.iter().map(|(factor, atom)| (factor / divisor, atom.clone()));
+        Int { offset: self.offset.div_euclid(divisor), terms: terms.collect() }
+    }
+
+    pub fn ceil_div(&self, divisor: i64) -> Int {
+        (self + (divisor - 1)).floor_div(divisor)
+    }
+
+    /// Never negative.
+    pub fn modulo(&self, modulus: i64) -> Int {
+        self - self.floor_div(modulus) * modulus
+    }
+
+    /// `self × factor` modulo `modulus`, without overflow, for `factor` in `0..modulus`.
+    pub fn product_modulo(&self, factor: i64, modulus: i64) -> Int {
+        let reduced = self.modulo(modulus);
+        match reduced.known() {
+            Some(n) => Int::from((i128::from(n) * i128::from(factor) % i128::from(modulus)) as i64),
+            None if factor == 1 => reduced,
+            None => Int::formula(Formula::ProductModulo(reduced, factor, modulus)),
+        }
+    }
+
+    /// The word at this address.
+    pub fn load(&self) -> Int {
+        Int::formula(Formula::Load(self.clone()))
+    }
+
+    /// A number that divides every value that this can take, or 0 if it is always 0.
+    pub fn divisor(&self) -> i64 {
+        self.terms.iter().fold(self.offset.abs(), |all, (factor, _)| gcd(all, factor.abs()))
+    }
+
+    fn plus(mut self, other: Int) -> Int {
+        self.offset = self.offset.wrapping_add(other.offset);
+        for (factor, atom) in other.terms {
+            match self.terms.iter_mut().find(|term| term.1 == atom) {
+                Some(term) => term.0 = term.0.wrapping_add(factor),
+                None => self.terms.push((factor, atom)),
+            }
+        }
+        self.terms.retain(|term| term.0 != 0);
+        self
+    }
+
+    fn times(mut self, factor: i64) -> Int {
+        self.offset = self.offset.wrapping_mul(factor);
+        self.terms.iter_mut().for_each(|term| term.0 = term.0.wrapping_mul(factor));
+        self.terms.retain(|term| term.0 != 0);
+        self
+    }
+}
+
+impl From<i64> for Int {
+    fn from(offset: i64) -> Int {
+        Int { offset, terms: Vec::new() }
+    }
+}
+
+impl From<&Int> for Int {
+    fn from(int: &Int) -> Int {
+        int.clone()
+    }
+}
+
+impl Sum for Int {
+    fn sum<I: Iterator<Item = Int>>(terms: I) -> Int {
+        terms.fold(Int::default(), Int::plus)
+    }
+}
+
+macro_rules! arithmetic {
+    ($($left:ty),*) => {$(
+        impl<T: Into<Int>> Add<T> for $left {
+            type Output = Int;
+            fn add(self, other: T) -> Int {
+                Int::plus(self.into(), other.into())
+            }
+        }
+
+        impl<T: Into<Int>> Sub<T> for $left {
+            type Output = Int;
+            fn sub(self, other: T) -> Int {
+                Int::plus(self.into(), other.into().times(-1))
+            }
+        }
+
+        impl Mul<i64> for $left {
+            type Output = Int;
+            fn mul(self, factor: i64) -> Int {
+                Int::times(self.into(), factor)
+            }
+        }
+    )*};
+}
+arithmetic!(Int, &Int);
+
+pub fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// For a positive divisor.
+pub fn ceil_div(n: i64, divisor: i64) -> i64 {
+    (n + divisor - 1).div_euclid(divisor)
+}
+
+pub fn round_up(n: i64, multiple: i64) -> i64 {
+    ceil_div(n, multiple) * multiple
+}
