@@ -7,7 +7,8 @@ use crate::Error;
 use crate::schedule::ALIGNMENT;
 
 /// A source of memory, such as one that sets guard pages. Each area is one allocation of its exact
-/// size: packed parameters come from `alloc_zeroed`, scratch from `alloc`.
+/// size: packed parameters come from `alloc_zeroed`, scratch from `alloc`, which must also
+/// initialise it, with any bytes.
 pub type Allocator = &'static (dyn GlobalAlloc + Sync + RefUnwindSafe);
 
 /// The program's global allocator.
@@ -17,7 +18,12 @@ pub struct Global;
 unsafe impl GlobalAlloc for Global {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { alloc::alloc::alloc(layout) }
+        unsafe { alloc::alloc::alloc_zeroed(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { self.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
@@ -44,7 +50,7 @@ impl Buffer {
         Self::new(allocator, bytes, |layout| unsafe { allocator.alloc_zeroed(layout) })
     }
 
-    pub fn uninitialised(allocator: Allocator, bytes: usize) -> Result<Self, Error> {
+    pub fn arbitrary(allocator: Allocator, bytes: usize) -> Result<Self, Error> {
         // SAFETY: `new` passes no empty layout.
         Self::new(allocator, bytes, |layout| unsafe { allocator.alloc(layout) })
     }

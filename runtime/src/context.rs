@@ -124,7 +124,7 @@ impl Context {
 
     #[cold]
     fn allocate(&mut self, scratch: Scratch, threads: usize) -> Result<(), Error> {
-        let area = |bytes| Buffer::uninitialised(self.allocator, bytes);
+        let area = |bytes| Buffer::arbitrary(self.allocator, bytes);
         let mut locals = Vec::new();
         let bytes = threads * size_of::<Buffer>();
         locals.try_reserve_exact(threads).or(Err(Error::Memory { bytes }))?;

@@ -1,17 +1,153 @@
-//! The body in plain Rust.
+//! The body in plain Rust, for any target and every pass.
+//!
+//! A convolution joins a narrow tensor, a wide tensor and weights, and each pass computes one from
+//! the other two. A task owns a block of rows by output channels. It loads a few hundred terms at a
+//! time as `f32`, multiplies them, adds the result to sums in `f64`, and stores those once. Only
+//! the loads and the store know layouts and types; they are inlined with a kernel's constants,
+//! while the product and the post-ops are compiled once.
 
-use crate::schedule::Task;
+mod axis;
+mod filter;
+mod gradient;
+mod post_op;
+mod product;
+mod tensor;
+
+use alloc::borrow::Cow;
+use alloc::vec;
+use alloc::vec::Vec;
+
+pub use axis::Axis;
+pub use post_op::{Binary, PostOp, Unary};
+pub use tensor::Tensor;
+
+use crate::schedule::{Schedule, Sequence, Stage, Task};
+use filter::Filter;
+use gradient::Gradient;
 
 /// One kernel.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Convolution {}
+pub struct Convolution {
+    /// The number of images.
+    pub batch: i64,
+    /// It divides the channels of both tensors.
+    pub groups: i64,
+    /// Outermost first, after axes of extent 1 if there are fewer.
+    pub axes: [Axis; 3],
+    /// `dst` of a `conv`, `src` of a `deconv`, or its gradient.
+    pub narrow: Tensor,
+    /// The other one.
+    pub wide: Tensor,
+    /// The tensor to compute. `None` is the gradient of the weights, which follows both in `Args`.
+    pub output: Option<Side>,
+    /// The tensor that has a bias. That, or its gradient, is the field after the weights'.
+    pub bias: Option<Side>,
+    /// Applied in order, after the bias.
+    pub post_ops: Cow<'static, [PostOp]>,
+}
 
-/// Carries out one task of the schedule that was made with `convolution`.
+/// One of the two tensors that have pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// [`Convolution::narrow`].
+    Narrow,
+    /// [`Convolution::wide`].
+    Wide,
+}
+
+const PACK_WEIGHTS: usize = 0;
+const PACK_BIAS: usize = 1;
+const FILTER: usize = 2;
+const WEIGHTS_GRADIENT: usize = 3;
+const BIAS_GRADIENT: usize = 4;
+
+impl Convolution {
+    /// The stages and memory that [`execute`] expects.
+    pub fn schedule(&self) -> Schedule {
+        // A size past the address space saturates, and then fails to allocate.
+        let size = |count: i64| usize::try_from(count).unwrap_or(usize::MAX);
+        let stage = |id, tasks, nanoseconds: f64| Stage {
+            id,
+            tasks: size(tasks),
+            nanoseconds: nanoseconds as u64,
+        };
+        let elements = |side| {
+            let pixels: i64 = self.axes.iter().map(|axis| axis.extent(side)).product();
+            (self.batch * pixels * self.tensor(side).channels) as f64
+        };
+        // About eight multiply-adds, or one load or store, in a nanosecond.
+        let terms = self.taps() * self.width(Side::Wide);
+        let nanoseconds =
+            elements(Side::Narrow) * (terms as f64 / 8.0 + 1.0) + elements(Side::Wide);
+
+        let (mut pack, mut run) = (Vec::new(), Vec::new());
+        let (packed_bytes, local_bytes) = if let Some(output) = self.output {
+            let filter = Filter::new(self, output);
+            pack.push(stage(PACK_WEIGHTS, filter.packing_tasks(), 0.0));
+            pack.extend(self.bias.map(|_| stage(PACK_BIAS, 1, 0.0)));
+            run.push(stage(FILTER, filter.tasks(), nanoseconds));
+            (size(filter.packed_bytes()), size_of::<product::Block>())
+        } else {
+            let gradient = Gradient::new(self);
+            run.push(stage(WEIGHTS_GRADIENT, gradient.tasks(), nanoseconds));
+            run.extend(
+                self.bias.map(|of| stage(BIAS_GRADIENT, gradient.bias_tasks(of), elements(of))),
+            );
+            (0, size_of::<gradient::Workspace>())
+        };
+        let run = vec![Sequence { rounds: 1, stages: run.into() }].into();
+        Schedule { packed_bytes, shared_bytes: 0, local_bytes, pack: pack.into(), run }
+    }
+
+    #[inline(always)]
+    fn tensor(&self, side: Side) -> &Tensor {
+        match side {
+            Side::Narrow => &self.narrow,
+            Side::Wide => &self.wide,
+        }
+    }
+
+    /// The channels of one group.
+    #[inline(always)]
+    fn width(&self, side: Side) -> i64 {
+        self.tensor(side).channels / self.groups
+    }
+
+    #[inline(always)]
+    fn taps(&self) -> i64 {
+        self.axes[0].kernel * self.axes[1].kernel * self.axes[2].kernel
+    }
+
+    /// The index in the plain weights, for channels that count from the start of `group`.
+    #[inline(always)]
+    fn weight_index(&self, group: i64, narrow: i64, wide: i64, tap: i64) -> usize {
+        let narrow = group * self.width(Side::Narrow) + narrow;
+        ((narrow * self.width(Side::Wide) + wide) * self.taps() + tap) as usize
+    }
+}
+
+/// Carries out one task.
 ///
 /// # Safety
 ///
-/// `task` comes from an `Instance` with that schedule.
+/// `task` comes from an `Instance` with the [`Convolution::schedule`] of `convolution`, whose
+/// tensors are as `convolution` describes them.
 #[inline(always)]
-pub unsafe fn execute(_convolution: &Convolution, _task: &Task) {
-    todo!()
+pub unsafe fn execute(convolution: &Convolution, task: &Task) {
+    // SAFETY: the caller's promise, and each stage is the one that the schedule gave this number.
+    unsafe {
+        match (convolution.output, task.stage, convolution.bias) {
+            (Some(output), FILTER, _) => Filter::new(convolution, output).compute(task),
+            (Some(output), PACK_WEIGHTS, _) => filter::pack_weights(convolution, output, task),
+            (Some(output), _, _) => filter::pack_bias(convolution.tensor(output), task),
+            (None, BIAS_GRADIENT, Some(side)) => Gradient::new(convolution).sum_bias(side, task),
+            (None, _, _) => Gradient::new(convolution).compute(task),
+        }
+    }
+}
+
+/// `i64::div_ceil`, which is not stable, for a positive divisor.
+#[inline(always)]
+fn div_ceil(dividend: i64, divisor: i64) -> i64 {
+    (dividend + divisor - 1).div_euclid(divisor)
 }

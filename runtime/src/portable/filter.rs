@@ -1,0 +1,242 @@
+//! Applies the weights to one tensor to give the other: `forward` and `backward_data`.
+//!
+//! Rows are the output pixels of one stride phase, and terms are that phase's taps by the input
+//! channels of a group. The packed parameters are the bias, then for each tile of columns the
+//! [`Lanes`] of every term, sorted by phase.
+
+use core::slice;
+
+use super::axis::{Phase, each, flatten, unflatten, volume};
+use super::product::{Block, Columns, LANES, Lanes, ROWS, Shape, Span, TERMS, TILE_ROWS};
+use super::tensor::{Place, Tensor, field};
+use super::{Convolution, Side, div_ceil, post_op};
+use crate::schedule::Task;
+
+#[derive(Clone, Copy)]
+pub struct Filter<'a> {
+    convolution: &'a Convolution,
+    input: Side,
+    output: Side,
+    columns: Columns,
+}
+
+/// An output pixel.
+#[derive(Clone, Copy, Default)]
+struct Row {
+    place: Place,
+    /// Where the first tap reads.
+    origin: [i64; 3],
+}
+
+impl<'a> Filter<'a> {
+    #[inline(always)]
+    pub fn new(convolution: &'a Convolution, output: Side) -> Self {
+        let input = if output == Side::Narrow { Side::Wide } else { Side::Narrow };
+        Self { convolution, input, output, columns: Columns::new(convolution, output, input) }
+    }
+
+    pub fn packed_bytes(self) -> i64 {
+        self.packed_index(self.columns.tiles(), 0) * size_of::<Lanes>() as i64
+    }
+
+    pub fn packing_tasks(self) -> i64 {
+        self.columns.spans() * volume(self.phase_counts())
+    }
+
+    pub fn tasks(self) -> i64 {
+        self.packing_tasks() * self.row_blocks().0
+    }
+
+    #[inline(always)]
+    fn phase_counts(self) -> [i64; 3] {
+        each(|axis| self.convolution.axes[axis].phases(self.output))
+    }
+
+    #[inline(always)]
+    fn phase(self, index: [i64; 3]) -> [Phase; 3] {
+        each(|axis| self.convolution.axes[axis].phase(self.output, index[axis]))
+    }
+
+    /// How many blocks the rows of a phase are cut into, and the rows of each.
+    #[inline(always)]
+    fn row_blocks(self) -> (i64, i64) {
+        let (axes, phases) = (&self.convolution.axes, self.phase_counts());
+        let pixels = volume(each(|axis| div_ceil(axes[axis].extent(self.output), phases[axis])));
+        let tiles = div_ceil(self.convolution.batch * pixels, TILE_ROWS as i64);
+        let blocks = div_ceil(tiles, (ROWS / TILE_ROWS) as i64);
+        (blocks, div_ceil(tiles, blocks) * TILE_ROWS as i64)
+    }
+
+    /// The columns, the phase and the block of rows of a task. Packing has only the first block.
+    #[inline(always)]
+    fn decode(self, task: &Task) -> (Span, [Phase; 3], i64) {
+        let (index, spans) = (task.index as i64, self.columns.spans());
+        let (block, phase) = unflatten(index / spans, self.phase_counts());
+        (self.columns.span(index % spans), self.phase(phase), block)
+    }
+
+    /// The index among the packed [`Lanes`] of a tile's term.
+    #[inline(always)]
+    fn packed_index(self, tile: i64, term: i64) -> i64 {
+        let bias = div_ceil(self.convolution.tensor(self.output).channels, LANES as i64);
+        bias + tile * self.convolution.taps() * self.columns.depth + term
+    }
+
+    /// The number of terms that belong to phases before this one.
+    #[inline(always)]
+    fn earlier_terms(self, [outer, middle, inner]: &[Phase; 3]) -> i64 {
+        let [_, height, width] = each(|axis| self.convolution.axes[axis].kernel);
+        let in_plane = middle.earlier_taps * width + middle.taps.count * inner.earlier_taps;
+        (outer.earlier_taps * height * width + outer.taps.count * in_plane) * self.columns.depth
+    }
+
+    /// # Safety
+    ///
+    /// As for [`execute`](super::execute).
+    #[inline(always)]
+    pub unsafe fn compute(self, task: &Task) {
+        let Self { convolution, columns, .. } = self;
+        let (span, phase, block_index) = self.decode(task);
+        let mut rows = [Row::default(); ROWS];
+        let rows = self.rows(&phase, block_index, span, &mut rows);
+        // SAFETY: this thread's scratch is as large, aligned and initialised, and any bits will do.
+        let block = unsafe { &mut *task.local.cast::<Block>() };
+        block.sums[..rows.len()].as_flattened_mut().fill(0.0);
+
+        // Each product covers either whole taps or part of one.
+        let (depth, room) = (columns.depth, (TERMS / columns.spread()) as i64);
+        let (taps, taps_at_once) = (volume(each(|axis| phase[axis].taps.count)), room / depth);
+        let shape = Shape { rows: rows.len(), row_stride: TERMS, term_stride: columns.spread() };
+        let mut term = 0;
+        while term < taps * depth {
+            let (first_tap, channel) = (term / depth, if depth > room { term % depth } else { 0 });
+            let tap_count = taps_at_once.clamp(1, taps - first_tap);
+            let channels = room.min(depth - channel);
+            let values = channels as usize * columns.spread();
+            for tap in 0..tap_count {
+                let (_, at) = unflatten(first_tap + tap, each(|axis| phase[axis].taps.count));
+                let shift = each(|axis| at[axis] * phase[axis].input_per_tap);
+                for (row, inputs) in rows.iter().zip(block.inputs.chunks_exact_mut(TERMS)) {
+                    let inputs = &mut inputs[tap as usize * values..][..values];
+                    match self.input_pixel(row, shift) {
+                        // SAFETY: the pixel and the channels are inside the input.
+                        Some(pixel) => unsafe {
+                            let place = Place { pixel, channel, ..row.place };
+                            columns.load(
+                                span,
+                                (convolution.tensor(self.input), task),
+                                place,
+                                inputs,
+                            );
+                        },
+                        None => inputs.fill(0.0),
+                    }
+                }
+            }
+            let terms = tap_count * channels;
+            for tile in 0..span.count.div_ceil(LANES) {
+                let first = self.earlier_terms(&phase) + term;
+                let first = self.packed_index(span.earlier_tiles + tile as i64, first) as usize;
+                // SAFETY: these terms are inside the packed parameters, which nothing writes now.
+                let weights = unsafe {
+                    slice::from_raw_parts(task.packed.cast::<Lanes>().add(first), terms as usize)
+                };
+                block.multiply(columns, shape, weights, tile);
+            }
+            term += terms;
+        }
+
+        for (row, sums) in rows.iter().zip(&mut block.sums) {
+            // SAFETY: the row's outputs in this span belong to this task alone.
+            unsafe { self.finish(task, row.place, &mut sums[..span.count]) };
+        }
+    }
+
+    /// The rows of a block, which may be none in a phase that is shorter than the first.
+    #[inline(always)]
+    fn rows<'r>(
+        self,
+        phase: &[Phase; 3],
+        block: i64,
+        span: Span,
+        rows: &'r mut [Row],
+    ) -> &'r [Row] {
+        let (counts, size) = (each(|axis| phase[axis].outputs.count), self.row_blocks().1);
+        let count = (self.convolution.batch * volume(counts) - block * size).clamp(0, size);
+        let extents = each(|axis| self.convolution.axes[axis].extent(self.output));
+        let rows = &mut rows[..count as usize];
+        for (row, index) in rows.iter_mut().zip(block * size..) {
+            let (image, at) = unflatten(index, counts);
+            let pixel = flatten(each(|axis| phase[axis].outputs.at(at[axis])), extents);
+            row.place = Place { image, pixel, channel: span.first };
+            row.origin = each(|axis| phase[axis].inputs.at(at[axis]));
+        }
+        rows
+    }
+
+    /// The pixel that lies `shift` from a row's origin, unless it is padding.
+    #[inline(always)]
+    fn input_pixel(self, row: &Row, shift: [i64; 3]) -> Option<i64> {
+        let extents = each(|axis| self.convolution.axes[axis].extent(self.input));
+        let position = each(|axis| row.origin[axis] + shift[axis]);
+        let inside = each(|axis| (position[axis] as u64) < extents[axis] as u64);
+        (inside[0] && inside[1] && inside[2]).then(|| flatten(position, extents))
+    }
+
+    /// Adds the bias, applies the post-ops and stores.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Tensor::store`] on the output.
+    #[inline(always)]
+    unsafe fn finish(self, task: &Task, place: Place, sums: &mut [f64]) {
+        // SAFETY: the caller's promise; the bias and the operands have the output's channels.
+        unsafe {
+            if self.convolution.bias.is_some() {
+                let bias = task.packed.cast::<f32>().add(place.channel as usize);
+                let bias = slice::from_raw_parts(bias, sums.len());
+                sums.iter_mut().zip(bias).for_each(|(sum, &bias)| *sum += f64::from(bias));
+            }
+            post_op::apply(&self.convolution.post_ops, task, place, sums);
+            self.convolution.tensor(self.output).store(task, place, sums);
+        }
+    }
+}
+
+/// Packs the weights of one span and phase.
+///
+/// # Safety
+///
+/// As for [`execute`](super::execute).
+pub unsafe fn pack_weights(convolution: &Convolution, output: Side, task: &Task) {
+    let filter = Filter::new(convolution, output);
+    let (span, phase, _) = filter.decode(task);
+    let (counts, depth) = (each(|axis| phase[axis].taps.count), filter.columns.depth);
+    for index in 0..volume(counts) {
+        let (_, at) = unflatten(index, counts);
+        let position = each(|axis| phase[axis].taps.at(at[axis]));
+        let tap = flatten(position, each(|axis| convolution.axes[axis].kernel));
+        for column in 0..span.count {
+            let (group, own) = filter.columns.locate(span, column);
+            let tile = span.earlier_tiles + (column / LANES) as i64;
+            let first = filter.packed_index(tile, filter.earlier_terms(&phase) + index * depth);
+            for input in 0..depth {
+                let from = match output {
+                    Side::Narrow => convolution.weight_index(group, own, input, tap),
+                    Side::Wide => convolution.weight_index(group, input, own, tap),
+                };
+                let to = (first + input) as usize * LANES + column % LANES;
+                // SAFETY: the weights are the first field, and both indices are in range.
+                unsafe { task.packed.cast::<f32>().add(to).write(field(task, 0).add(from).read()) };
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`execute`](super::execute).
+pub unsafe fn pack_bias(output: &Tensor, task: &Task) {
+    // SAFETY: the bias is the second field, and the packed parameters start with room for it.
+    unsafe { field(task, 1).copy_to_nonoverlapping(task.packed.cast(), output.channels as usize) }
+}

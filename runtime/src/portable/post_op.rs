@@ -1,0 +1,149 @@
+//! The post-ops, in `f64`. Each passes a NaN on, and takes its limit at an infinity.
+
+use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
+
+use super::product::COLUMNS;
+use super::tensor::{Place, Tensor};
+use crate::schedule::Task;
+
+/// One step between a sum and its store.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PostOp {
+    /// A function of the value.
+    Unary(Unary),
+    /// A function of the value and of `scale` times an operand, which may be the output itself.
+    #[allow(missing_docs)]
+    Binary { op: Binary, operand: Tensor, scale: f32 },
+}
+
+/// The unary post-ops of a spec, less those that are made of `Clamp` and `Linear`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Unary {
+    LeakyRelu { alpha: f32 },
+    Clamp { min: f32, max: f32 },
+    Linear { alpha: f32, beta: f32 },
+    Abs,
+    Square,
+    Sqrt,
+    Exp,
+    Log,
+    Pow { exponent: f32 },
+    Round,
+    Tanh,
+    Sigmoid,
+    Silu,
+    Elu { alpha: f32 },
+    Softplus,
+    Mish,
+    Gelu,
+    GeluTanh,
+    HardSwish,
+}
+
+/// The binary post-ops of a spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Min,
+    Max,
+    Prelu,
+}
+
+/// Applies `post_ops` to the `values` that are bound for `place`.
+///
+/// # Safety
+///
+/// As for [`Tensor::load`] on each operand.
+pub unsafe fn apply(post_ops: &[PostOp], task: &Task, place: Place, values: &mut [f64]) {
+    for post_op in post_ops {
+        match *post_op {
+            PostOp::Unary(op) => op.apply(values),
+            PostOp::Binary { op, ref operand, scale } => {
+                let operands = &mut [0.0; COLUMNS][..values.len()];
+                // SAFETY: the caller's promise.
+                unsafe { operand.load(task, place, operands) };
+                op.apply(values, operands.iter().map(|&y| f64::from(y) * f64::from(scale)));
+            }
+        }
+    }
+}
+
+impl Unary {
+    fn apply(self, values: &mut [f64]) {
+        // Each arm gets a loop of its own, so that the light ones are vectorised.
+        fn map(values: &mut [f64], function: impl Fn(f64) -> f64) {
+            values.iter_mut().for_each(|x| *x = function(*x));
+        }
+        let wide = f64::from;
+        match self {
+            Self::LeakyRelu { alpha } => map(values, |x| leak(x, wide(alpha))),
+            Self::Clamp { min, max } => map(values, |x| clamp(x, wide(min), wide(max))),
+            Self::Linear { alpha, beta } => map(values, |x| wide(alpha) * x + wide(beta)),
+            Self::Abs => map(values, f64::abs),
+            Self::Square => map(values, |x| x * x),
+            Self::Sqrt => map(values, libm::sqrt),
+            Self::Exp => map(values, libm::exp),
+            Self::Log => map(values, libm::log),
+            Self::Pow { exponent } => {
+                map(values, |x| if x.is_nan() { x } else { libm::pow(x, wide(exponent)) });
+            }
+            Self::Round => map(values, libm::roundeven),
+            Self::Tanh => map(values, libm::tanh),
+            Self::Sigmoid => map(values, sigmoid),
+            Self::Silu => map(values, |x| gate(x, sigmoid(x))),
+            Self::Elu { alpha } => {
+                map(values, |x| if x < 0.0 { wide(alpha) * libm::expm1(x) } else { x });
+            }
+            Self::Softplus => map(values, softplus),
+            Self::Mish => map(values, |x| gate(x, libm::tanh(softplus(x)))),
+            Self::Gelu => map(values, |x| gate(x, 0.5 * libm::erfc(-x * FRAC_1_SQRT_2))),
+            // (1 + tanh y) / 2 = sigmoid 2y
+            Self::GeluTanh => map(values, |x| {
+                gate(x, sigmoid(SQRT_2 * FRAC_2_SQRT_PI * (x + 0.044715 * x * x * x)))
+            }),
+            Self::HardSwish => map(values, |x| gate(x, clamp(x / 6.0 + 0.5, 0.0, 1.0))),
+        }
+    }
+}
+
+impl Binary {
+    fn apply(self, values: &mut [f64], operands: impl Iterator<Item = f64>) {
+        let pairs = values.iter_mut().zip(operands);
+        match self {
+            Self::Add => pairs.for_each(|(x, y)| *x += y),
+            Self::Sub => pairs.for_each(|(x, y)| *x -= y),
+            Self::Mul => pairs.for_each(|(x, y)| *x *= y),
+            Self::Div => pairs.for_each(|(x, y)| *x /= y),
+            Self::Min => pairs.for_each(|(x, y)| *x = if y < *x || y.is_nan() { y } else { *x }),
+            Self::Max => pairs.for_each(|(x, y)| *x = if y > *x || y.is_nan() { y } else { *x }),
+            Self::Prelu => pairs.for_each(|(x, y)| *x = leak(*x, y)),
+        }
+    }
+}
+
+fn leak(x: f64, slope: f64) -> f64 {
+    if x < 0.0 { slope * x } else { x }
+}
+
+fn clamp(x: f64, min: f64, max: f64) -> f64 {
+    let x = if x < min { min } else { x };
+    if x > max { max } else { x }
+}
+
+/// `x` times a factor that vanishes faster than `x` falls.
+fn gate(x: f64, factor: f64) -> f64 {
+    clamp(x, f64::MIN, f64::INFINITY) * factor
+}
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + libm::exp(-x))
+}
+
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + libm::log1p(libm::exp(-x.abs()))
+}

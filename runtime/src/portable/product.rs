@@ -1,0 +1,187 @@
+//! The matrix product inside every task, and how output channels are cut into its columns.
+
+use super::tensor::{Place, Tensor};
+use super::{Convolution, Side, div_ceil};
+use crate::schedule::Task;
+
+/// Columns of a register tile. With [`TILE_ROWS`], its sums fill 12 vectors of 128 bits.
+pub const LANES: usize = 16;
+pub const TILE_ROWS: usize = 3;
+/// The most rows of a task.
+pub const ROWS: usize = 48;
+/// The most columns of a task.
+pub const COLUMNS: usize = 64;
+/// The longest sum in `f32`. Its error is a tenth of the promised bound, and so many products of
+/// 8-bit integers would still be exact.
+pub const TERMS: usize = 256;
+
+/// One term of the right-hand factor, for a tile's columns.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Lanes(pub [f32; LANES]);
+
+/// A task's scratch.
+#[repr(C)]
+pub struct Block {
+    /// The left-hand factor.
+    pub inputs: [f32; ROWS * TERMS],
+    pub sums: [[f64; COLUMNS]; ROWS],
+}
+
+/// How the channels of the side that supplies the columns are cut into tasks.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    /// Whether each column has an input of its own. Groups with one input channel and few outputs
+    /// share tiles in that way; otherwise a task stays within a group.
+    lanewise: bool,
+    /// Columns in a group.
+    width: i64,
+    /// Input channels in a group.
+    pub depth: i64,
+    channels: i64,
+}
+
+/// The columns of one task.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first: i64,
+    pub count: usize,
+    /// The number of tiles in a row of all earlier spans.
+    pub earlier_tiles: i64,
+}
+
+/// The size of [`Block::inputs`], and where its values are.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub rows: usize,
+    pub row_stride: usize,
+    pub term_stride: usize,
+}
+
+impl Columns {
+    #[inline(always)]
+    pub fn new(convolution: &Convolution, columns: Side, inputs: Side) -> Self {
+        let (width, depth) = (convolution.width(columns), convolution.width(inputs));
+        let lanewise = convolution.groups > 1 && depth == 1 && width < LANES as i64 / 2;
+        Self { lanewise, width, depth, channels: convolution.tensor(columns).channels }
+    }
+
+    /// The values that an input takes up in [`Block::inputs`].
+    #[inline(always)]
+    pub fn spread(self) -> usize {
+        if self.lanewise { LANES } else { 1 }
+    }
+
+    /// The length of the runs of channels that no span crosses, and of a whole span.
+    #[inline(always)]
+    fn cut(self) -> (i64, i64) {
+        if self.lanewise { (self.channels, LANES as i64) } else { (self.width, COLUMNS as i64) }
+    }
+
+    #[inline(always)]
+    pub fn spans(self) -> i64 {
+        let (run, span) = self.cut();
+        self.channels / run * div_ceil(run, span)
+    }
+
+    /// The number of tiles in a row of all spans.
+    pub fn tiles(self) -> i64 {
+        let (run, _) = self.cut();
+        self.channels / run * div_ceil(run, LANES as i64)
+    }
+
+    #[inline(always)]
+    pub fn span(self, index: i64) -> Span {
+        let (run, span) = self.cut();
+        let (earlier_runs, start) =
+            (index / div_ceil(run, span), index % div_ceil(run, span) * span);
+        Span {
+            first: earlier_runs * run + start,
+            count: span.min(run - start) as usize,
+            earlier_tiles: earlier_runs * div_ceil(run, LANES as i64) + start / LANES as i64,
+        }
+    }
+
+    /// The group of a column, and its channel within that.
+    #[inline(always)]
+    pub fn locate(self, span: Span, column: usize) -> (i64, i64) {
+        let channel = span.first + column as i64;
+        (channel / self.width, channel % self.width)
+    }
+
+    /// Fills `values` with the inputs of `span` at `place`, whose channel counts within a group.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Tensor::load`].
+    #[inline(always)]
+    pub unsafe fn load(
+        self,
+        span: Span,
+        (tensor, task): (&Tensor, &Task),
+        place: Place,
+        values: &mut [f32],
+    ) {
+        let of = |column| Place {
+            channel: self.locate(span, column).0 * self.depth + place.channel,
+            ..place
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !self.lanewise || self.width == 1 && span.count == LANES {
+                tensor.load(task, of(0), values);
+            } else {
+                for column in 0..span.count {
+                    tensor.load(task, of(column), &mut values[column..=column]);
+                }
+                values[span.count..].fill(0.0);
+            }
+        }
+    }
+}
+
+impl Block {
+    /// Adds the product of the inputs and `factor` to the sums in the `tile`th [`LANES`] columns.
+    pub fn multiply(&mut self, columns: Columns, shape: Shape, factor: &[Lanes], tile: usize) {
+        let Shape { rows, row_stride, term_stride } = shape;
+        for first in (0..rows).step_by(TILE_ROWS) {
+            // Rows past the end repeat the last one, and are dropped.
+            let inputs = core::array::from_fn(|row| {
+                &self.inputs[(first + row).min(rows - 1) * row_stride..]
+            });
+            let products = if columns.lanewise {
+                multiply_tile::<LANES>(inputs, term_stride, factor)
+            } else {
+                multiply_tile::<1>(inputs, term_stride, factor)
+            };
+            for (sums, products) in self.sums[first..rows].iter_mut().zip(&products) {
+                for (sum, &product) in sums[tile * LANES..][..LANES].iter_mut().zip(products) {
+                    *sum += f64::from(product);
+                }
+            }
+        }
+    }
+}
+
+/// The innermost loop. It stands alone so that no caller can disturb its vectorisation.
+#[inline(never)]
+fn multiply_tile<const SPREAD: usize>(
+    inputs: [&[f32]; TILE_ROWS],
+    term_stride: usize,
+    factor: &[Lanes],
+) -> [[f32; LANES]; TILE_ROWS] {
+    let end = factor.len().saturating_sub(1) * term_stride + SPREAD;
+    assert!(inputs.iter().all(|row| row.len() >= end));
+    let mut sums = [[0.0; LANES]; TILE_ROWS];
+    for (term, Lanes(factor)) in factor.iter().enumerate() {
+        for row in 0..TILE_ROWS {
+            for lane in 0..LANES {
+                // SAFETY: the index is below `end`.
+                let input =
+                    unsafe { inputs[row].get_unchecked(term * term_stride + lane % SPREAD) };
+                sums[row][lane] += input * factor[lane];
+            }
+        }
+    }
+    sums
+}
