@@ -1,0 +1,73 @@
+//! Specs as files: the ones that the project ships, their names and their sizes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kernelgen::spec::{Spec, limits};
+
+use super::{kernel, parse, refuses};
+
+fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+#[test]
+fn the_ready_specs_are_valid() {
+    let files: Vec<_> = fs::read_dir(project("kernel-specs")).unwrap().collect();
+    assert!(files.len() >= 8);
+    for path in files.into_iter().map(|entry| entry.unwrap().path()) {
+        let headers = fs::read_to_string(&path).unwrap().matches("[[kernel]]").count();
+        assert_eq!(Spec::read(&path).unwrap().kernels.len(), headers);
+    }
+}
+
+#[test]
+fn the_examples_in_the_manual_are_valid() {
+    let manual = fs::read_to_string(project("docs/spec.md")).unwrap();
+    let examples: Vec<_> =
+        manual.split("```").filter_map(|part| part.strip_prefix("toml")).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        parse(example).unwrap();
+    }
+}
+
+#[test]
+fn any_file_name_gives_a_package_name() {
+    for (file, expected) in [
+        ("specs/my-net.toml", "my-net"),
+        ("my net.v2.toml", "my_net_v2"),
+        ("3d.toml", "kernels_3d"),
+        ("-x.toml", "kernels_-x"),
+        ("match.toml", "kernels_match"),
+        ("std.toml", "kernels_std"),
+        ("网络.toml", "kernels"),
+    ] {
+        assert_eq!(Spec::parse(&kernel(""), Path::new(file)).unwrap().crate_name, expected);
+    }
+}
+
+#[test]
+fn what_is_not_a_text_file_is_refused_by_name() {
+    let binary = Path::new(env!("CARGO_TARGET_TMPDIR")).join("binary.toml");
+    fs::write(&binary, [0xff, 0xfe, b'a', 0]).unwrap();
+    for path in [project("kernel-specs"), project("absent.toml"), binary] {
+        let message = Spec::read(&path).unwrap_err().to_string();
+        assert!(message.contains(&format!("cannot read {}", path.display())), "{message}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_endless_file_is_refused() {
+    assert!(Spec::read(Path::new("/dev/zero")).unwrap_err().to_string().contains("limit"));
+}
+
+#[test]
+fn the_largest_spec_is_read_and_no_larger_one() {
+    let kernels: String = (0..limits::KERNELS).map(|n| kernel(&format!("name = 'k{n}'"))).collect();
+    refuses(&(kernels.clone() + &kernel("")), "`kernel`|limit");
+    let full = "#".repeat(limits::SPEC_BYTES - kernels.len() - 1) + "\n" + &kernels;
+    assert_eq!(parse(&full).unwrap().kernels.len(), limits::KERNELS);
+    refuses(&(full + "\n"), "16 MiB|limit");
+}
