@@ -39,6 +39,12 @@ pub enum Error {
         /// The size of the allocation that failed.
         bytes: usize,
     },
+    /// A `dynasm!` body could not be assembled, or the system denied it executable memory.
+    #[non_exhaustive]
+    Assembly {
+        /// What the assembler or the system said.
+        reason: String,
+    },
 }
 
 impl fmt::Display for Error {
@@ -63,6 +69,7 @@ impl fmt::Display for Error {
                 write!(f, "KERNELGEN_MAX_ISA is {value:?}, but must be one of {}", Names(Isa::ALL))
             }
             Error::Memory { bytes } => write!(f, "could not allocate {bytes} bytes"),
+            Error::Assembly { reason } => write!(f, "could not assemble the body: {reason}"),
         }
     }
 }

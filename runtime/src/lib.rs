@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `std` | yes | `KERNELGEN_MAX_ISA`; without it the crate needs only `alloc` |
 //! | `rayon` | yes | `Context::parallel` |
+//! | `dynasm` | no | the assembler that `bodies = "dynasm"` needs |
 //!
 //! A kernel picks the best [`Isa`] of its bodies that the CPU has when it is created. The
 //! environment variable `KERNELGEN_MAX_ISA` names the best that it may pick.
@@ -14,7 +15,10 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
+mod assembler;
 mod buffer;
+mod compiled;
 mod context;
 mod cpu;
 mod error;
@@ -59,7 +63,14 @@ macro_rules! include_kernels {
 pub mod internal {
     pub use alloc::borrow::Cow;
 
+    #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
+    pub use {
+        crate::assembler::{Assembler, Assembly},
+        dynasmrt::dynasm,
+    };
+
     pub use crate::buffer::Allocator;
+    pub use crate::compiled::{Code, Compiled, Entry, input, output};
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;

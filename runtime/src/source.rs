@@ -16,12 +16,16 @@ const MANIFEST: &str = concat!(
 default = ["std", "rayon"]
 std = []
 rayon = ["std", "dep:rayon"]
+dynasm = ["std", "dep:dynasmrt"]
 source = []
 
 [dependencies]
 half = { version = "2.4", default-features = false }
 libm = "0.2"
 rayon = { version = "1.10", optional = true }
+
+[target.'cfg(target_arch = "x86_64")'.dependencies]
+dynasmrt = { version = "5.1", optional = true }
 "#
 );
 
@@ -33,7 +37,9 @@ macro_rules! files {
 
 /// The path and text of each file of a crate that builds on its own.
 pub const SOURCE: &[(&str, &str)] = files![
+    "assembler.rs",
     "buffer.rs",
+    "compiled.rs",
     "context.rs",
     "cpu.rs",
     "error.rs",

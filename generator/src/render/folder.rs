@@ -43,6 +43,11 @@ impl File {
     pub fn new(path: impl Into<String>, text: impl Into<String>) -> Self {
         Self { path: path.into(), text: text.into() }
     }
+
+    /// The same file in a subfolder.
+    pub fn within(self, subfolder: &str) -> Self {
+        Self { path: format!("{subfolder}/{}", self.path), ..self }
+    }
 }
 
 /// Makes `folder` hold `files`, and removes the generated files that are no longer among them from

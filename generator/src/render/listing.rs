@@ -1,7 +1,7 @@
 //! Disassembly: the listing that `explain` shows, and the assembler source of a linked body.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
 use iced_x86::{
     Formatter, Instruction, IntelFormatter, MemorySizeOptions, SymbolResolver, SymbolResult,
@@ -87,7 +87,7 @@ pub fn linked_source(program: &Program) -> String {
         let bytes = |text: &mut String, bytes: &[u8]| {
             let start = text.len();
             text.push_str(".byte ");
-            append_bytes(text, bytes, ",");
+            append_bytes(text, bytes);
             let gap = (start + COMMENT_COLUMN).saturating_sub(text.len());
             text.push_str(&" ".repeat(gap));
             text.push_str(" // ");
@@ -105,14 +105,14 @@ pub fn linked_source(program: &Program) -> String {
             bytes(text, row);
             writeln!(text, "{offset:#x}")?;
         }
-        fmt::Result::Ok(())
+        Ok(())
     })
 }
 
 /// Appends `0x1f`, `0x2e` and so on.
-pub fn append_bytes(text: &mut String, bytes: &[u8], separator: &str) {
+fn append_bytes(text: &mut String, bytes: &[u8]) {
     for (index, byte) in bytes.iter().enumerate() {
-        let separator = if index == 0 { "" } else { separator };
+        let separator = if index == 0 { "" } else { "," };
         write!(text, "{separator}{byte:#04x}").expect("a string takes any text");
     }
 }

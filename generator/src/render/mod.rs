@@ -1,16 +1,26 @@
 //! Turns a spec into the files of a crate, or of a module that a build script includes.
+//!
+//! The text depends on the spec and the options alone. `folder` then brings the disk up to date.
 
-#![allow(dead_code)]
-
+mod body;
 mod decode;
+mod dynasm;
 mod folder;
+mod kernel;
 mod listing;
+mod modules;
+mod names;
+mod package;
+mod prose;
 mod runtime_source;
+mod rust;
 
 use std::path::Path;
 
+pub use dynasm::dynasm_source;
 pub use folder::Report;
 pub use listing::listing;
+use modules::Root;
 pub use runtime_source::Runtime;
 
 use crate::problem::Problem;
@@ -30,18 +40,39 @@ pub fn check(spec: &Spec) -> Result<(), SpecError> {
     let kernels = spec.kernels.iter().enumerate().filter_map(|(index, problem)| {
         plan::check(problem).err().map(|refusal| spec.fault(index, refusal.key, &refusal))
     });
-    kernels.reduce(SpecError::and).map_or(Ok(()), Err)
+    let c_api = spec.c_api.then(|| {
+        spec.crate_fault(
+            "c_api",
+            "`c_api = true` is valid, but this release generates no C interface",
+        )
+    });
+    c_api.into_iter().chain(kernels).reduce(SpecError::and).map_or(Ok(()), Err)
 }
 
 /// Writes the crate of `spec` into `out`. `progress` hears of each kernel before it is planned.
 pub fn generate(
     spec: &Spec,
     out: &Path,
-    _options: &Options,
-    _progress: &mut dyn FnMut(&Problem),
+    options: &Options,
+    progress: &mut dyn FnMut(&Problem),
 ) -> Result<Report, Error> {
     check(spec)?;
-    folder::update(out, &[], &[])
+    let mut files = package::files(spec, out, options)?;
+    let modules = modules::files(spec, Root::Library, progress);
+    files.extend(modules.into_iter().map(|file| file.within("src")));
+    let swept: &[&str] =
+        if options.runtime.is_within(out) { &["src"] } else { &["src", package::RUNTIME_FOLDER] };
+    let mut report = folder::update(out, &files, swept)?;
+    if !options.workspace_member && report.written.contains(&out.join("Cargo.toml")) {
+        report.notes.extend(package::workspace_note(out));
+    }
+    Ok(report)
+}
+
+/// Writes `kernels.rs` and its modules into `out`, with machine code only if the target is x86-64.
+pub(crate) fn generate_module(spec: &Spec, out: &Path, x86_64: bool) -> Result<Report, Error> {
+    check(spec)?;
+    folder::update(out, &modules::files(spec, Root::Included { x86_64 }, &mut |_| {}), &[""])
 }
 
 /// The text that `write` produces.

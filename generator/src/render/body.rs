@@ -1,0 +1,135 @@
+//! The files of one body: its schedule, and its code in one of three forms.
+
+use kernelgen_runtime::internal::{Schedule, Stage};
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::folder::File;
+use super::rust::{self, number};
+use super::{dynasm_source, listing};
+use crate::plan::Plan;
+use crate::problem::{Isa, Problem};
+use crate::spec::Bodies;
+use crate::{emit, portable};
+
+/// A private module of a kernel, named like its ISA, whose `CODE` the runtime takes.
+pub struct Body {
+    pub isa: Isa,
+    pub schedule: Schedule,
+    /// Relative to the kernel's folder.
+    pub files: Vec<File>,
+}
+
+impl Body {
+    pub fn new(problem: &Problem, isa: Isa, form: Bodies) -> Self {
+        if isa == Isa::Portable {
+            return Self::portable(problem);
+        }
+        let program = emit::program(&Plan::new(problem, isa));
+        let files = match form {
+            Bodies::Linked => {
+                let name = format!("{isa}.s");
+                let module = module(
+                    &format!("The `{isa}` body, whose instructions are in `{name}`."),
+                    quote!(Task),
+                    &program.schedule,
+                    quote!(Entry::Linked(body)),
+                    quote! {
+                        #[unsafe(naked)]
+                        unsafe extern "sysv64" fn body(_task: *const Task) {
+                            ::core::arch::naked_asm!(include_str!(#name), options(raw))
+                        }
+                    },
+                );
+                vec![
+                    File::new(format!("{isa}.rs"), module),
+                    File::new(name, listing::linked_source(&program)),
+                ]
+            }
+            Bodies::Dynasm => {
+                let module = module(
+                    &format!(
+                        "The `{isa}` body, which is assembled when a kernel first picks it.\n\n\
+                         It is an `extern \"sysv64\" fn(*const Task)`. Instructions that dynasm lacks \
+                         appear as bytes. Nothing checks an edit: it must stay within the tensors."
+                    ),
+                    quote!(Assembler, Assembly, dynasm),
+                    &program.schedule,
+                    quote!(Entry::Dynasm(&ASSEMBLY)),
+                    quote!(
+                        static ASSEMBLY: Assembly = Assembly::new(assemble);
+                    ),
+                );
+                vec![File::new(format!("{isa}.rs"), module + "\n" + &dynasm_source(&program))]
+            }
+        };
+        Self { isa, schedule: program.schedule, files }
+    }
+
+    fn portable(problem: &Problem) -> Self {
+        let (convolution, schedule) = portable::describe(problem);
+        let convolution = portable::tokens(&convolution, &quote!(runtime));
+        let safety = rust::comment("SAFETY: the runtime makes the tasks from the schedule above.");
+        let module = module(
+            "The `portable` body: the runtime's loop nest, inlined with this kernel's constants.",
+            quote!(Task),
+            &schedule,
+            quote!(Entry::Rust(body)),
+            quote! {
+                const CONVOLUTION: runtime::internal::portable::Convolution = #convolution;
+
+                unsafe fn body(task: &Task) {
+                    #safety
+                    unsafe { runtime::internal::portable::execute(&CONVOLUTION, task) }
+                }
+            },
+        );
+        Self { isa: Isa::Portable, schedule, files: vec![File::new("portable.rs", module)] }
+    }
+}
+
+/// A body's module, where `imports` are those that `entry` and `items` need of `internal`.
+fn module(
+    docs: &str,
+    imports: TokenStream,
+    schedule: &Schedule,
+    entry: TokenStream,
+    items: TokenStream,
+) -> String {
+    let docs = rust::inner_docs(docs);
+    let Schedule { packed_bytes, shared_bytes, local_bytes, pack, run } = schedule;
+    let [packed_bytes, shared_bytes, local_bytes] =
+        [packed_bytes, shared_bytes, local_bytes].map(number);
+    let pack = stages(pack);
+    let run = run.iter().map(|sequence| {
+        let (rounds, stages) = (number(sequence.rounds), stages(&sequence.stages));
+        quote!(Sequence { rounds: #rounds, stages: #stages })
+    });
+    rust::format(quote! {
+        #docs
+
+        use super::runtime;
+        use runtime::internal::{Code, Cow, Entry, Schedule, Sequence, Stage, #imports};
+
+        pub(super) static CODE: Code = Code {
+            schedule: Schedule {
+                packed_bytes: #packed_bytes,
+                shared_bytes: #shared_bytes,
+                local_bytes: #local_bytes,
+                pack: #pack,
+                run: Cow::Borrowed(&[#(#run),*]),
+            },
+            entry: #entry,
+        };
+
+        #items
+    })
+}
+
+fn stages(stages: &[Stage]) -> TokenStream {
+    let stages = stages.iter().map(|Stage { id, tasks, nanoseconds }| {
+        let (id, tasks, nanoseconds) = (number(id), number(tasks), number(nanoseconds));
+        quote!(Stage { id: #id, tasks: #tasks, nanoseconds: #nanoseconds })
+    });
+    quote!(Cow::Borrowed(&[#(#stages),*]))
+}

@@ -1,0 +1,212 @@
+//! The module of one kernel: its constants, `Params`, `Args` and `Kernel`.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
+
+use super::body::Body;
+use super::rust::{self, identifier, number};
+use super::{names, prose};
+use crate::problem::{DType, Field, Isa, Problem, Role};
+
+/// A field of `Params` or `Args`, with the names of its constants.
+struct Tensor<'a> {
+    field: &'a Field,
+    shape: Ident,
+    length: Ident,
+}
+
+/// The text of the kernel's `mod.rs`.
+pub fn module(problem: &Problem, bodies: &[Body]) -> String {
+    let (params, args) = (problem.params(), problem.args());
+    let fields: Vec<&Field> = params.iter().chain(&args).collect();
+    let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+    let tensors: Vec<Tensor> = (fields.iter().zip(names::constant_prefixes(&names)))
+        .map(|(field, prefix)| Tensor {
+            field,
+            shape: format_ident!("{prefix}_SHAPE"),
+            length: format_ident!("{prefix}_LEN"),
+        })
+        .collect();
+    let (params, args) = tensors.split_at(params.len());
+
+    let docs = format!("{}\n\n{}", prose::summary(problem), prose::table(problem));
+    let docs = rust::inner_docs(&docs);
+    let modules = bodies.iter().map(|body| {
+        let (condition, name) = (condition(body.isa), identifier(body.isa.name()));
+        quote!(#condition mod #name;)
+    });
+    let constants = tensors.iter().map(|tensor| tensor.constants(problem));
+    let bodies = body_constants(bodies);
+    let kernel = kernel(params.is_empty());
+    let (params, args) = (structure("Params", params), structure("Args", args));
+    rust::format(quote! {
+        #docs
+
+        #(#modules)*
+
+        use super::runtime::{self, Context, Error, Isa, Scratch, internal};
+
+        #(#constants)*
+        #bodies
+
+        /// What a [`Kernel`] packs once and keeps.
+        #[derive(Clone, Copy, Debug)]
+        #params
+
+        /// The tensors of one call.
+        #[derive(Debug)]
+        #args
+
+        #kernel
+    })
+}
+
+/// Machine code exists only for x86-64, and reads pointers of 64 bits.
+fn condition(isa: Isa) -> Option<TokenStream> {
+    (isa != Isa::Portable)
+        .then(|| quote!(#[cfg(all(target_arch = "x86_64", target_pointer_width = "64"))]))
+}
+
+fn body_constants(bodies: &[Body]) -> TokenStream {
+    let conditions: Vec<_> = bodies.iter().map(|body| condition(body.isa)).collect();
+    let variants = bodies.iter().map(|body| identifier(&format!("{:?}", body.isa)));
+    let modules = bodies.iter().map(|body| identifier(body.isa.name()));
+    let most = |bytes: fn(&Body) -> usize| number(bodies.iter().map(bytes).max().unwrap_or(0));
+    let shared = most(|body| body.schedule.shared_bytes);
+    let local = most(|body| body.schedule.local_bytes);
+    quote! {
+        /// Enough scratch for any body, to give to [`Context::reserve`].
+        pub const SCRATCH: Scratch = Scratch::new(#shared, #local);
+
+        /// The instruction sets of the bodies for this target, the most preferred first.
+        pub const ISAS: &[Isa] = &[#(#conditions Isa::#variants),*];
+
+        static BODIES: &[&runtime::internal::Code] = &[#(#conditions &#modules::CODE),*];
+    }
+}
+
+impl Tensor<'_> {
+    fn constants(&self, problem: &Problem) -> TokenStream {
+        let Self { field, shape, length } = self;
+        let name = &field.name;
+        let shape_docs = format!("The shape of `{name}`: {}.", prose::axes(problem, field));
+        let shape_docs = rust::docs(&shape_docs);
+        let length_docs = rust::docs(&format!("The number of elements of `{name}`."));
+        let (rank, extents) = (number(field.shape.len()), field.shape.iter().map(number));
+        let elements = number(field.elements());
+        quote! {
+            #shape_docs
+            pub const #shape: [usize; #rank] = [#(#extents),*];
+            #length_docs
+            pub const #length: usize = #elements;
+        }
+    }
+
+    fn declaration(&self) -> TokenStream {
+        let Self { field, shape, .. } = self;
+        let docs = rust::docs(&format!("{}; of shape [`{shape}`].", prose::role(field)));
+        let name = identifier(&field.name);
+        let mutability = (field.role != Role::Input).then(|| quote!(mut));
+        let element = match field.dtype {
+            DType::F32 => quote!(f32),
+            DType::Bf16 => quote!(runtime::bf16),
+            DType::F16 => quote!(runtime::f16),
+            DType::U8 => quote!(u8),
+            DType::I8 => quote!(i8),
+            DType::I32 => quote!(i32),
+        };
+        quote!(#docs pub #name: &'a #mutability [#element])
+    }
+
+    /// An expression that checks the length and gives the address.
+    fn address(&self) -> TokenStream {
+        let Self { field, length, .. } = self;
+        let (text, name) = (&field.name, identifier(&field.name));
+        let access = if field.role == Role::Input { quote!(input) } else { quote!(output) };
+        quote!(internal::#access(#text, self.#name, #length)?)
+    }
+}
+
+/// `Params` or `Args`, after its docs.
+fn structure(name: &str, tensors: &[Tensor]) -> TokenStream {
+    let name = identifier(name);
+    let (declared, elided) = (!tensors.is_empty()).then(|| (quote!(<'a>), quote!(<'_>))).unzip();
+    let allowance = tensors.iter().find_map(|tensor| rust::allow_name(&tensor.field.name));
+    let fields = tensors.iter().map(Tensor::declaration);
+    let (count, addresses) = (number(tensors.len()), tensors.iter().map(Tensor::address));
+    quote! {
+        #allowance
+        pub struct #name #declared { #(#fields),* }
+
+        impl #name #elided {
+            fn addresses(self) -> Result<[*mut u8; #count], Error> {
+                Ok([#(#addresses),*])
+            }
+        }
+    }
+}
+
+fn kernel(without_params: bool) -> TokenStream {
+    let params = if without_params { quote!(Params) } else { quote!(Params<'_>) };
+    let paired = rust::comment(
+        "SAFETY: `BODIES` follows `ISAS`, and the slices have the lengths that the bodies expect.",
+    );
+    let checked = rust::comment(
+        "SAFETY: the slices have the lengths that the body expects, and are still borrowed.",
+    );
+    quote! {
+        /// The best body for this CPU, with its packed parameters. Threads may share it.
+        #[derive(Debug)]
+        pub struct Kernel(internal::Compiled);
+
+        impl Kernel {
+            /// Picks a body and packs `params` for it.
+            ///
+            /// # Errors
+            ///
+            /// If a slice has the wrong length, this CPU can run none of [`ISAS`], or memory runs out.
+            pub fn new(params: #params) -> Result<Self, Error> {
+                let params = params.addresses()?;
+                #paired
+                let compiled = unsafe { internal::Compiled::new(ISAS, BODIES, &params) }?;
+                Ok(Self(compiled))
+            }
+
+            /// Computes the outputs among `args`.
+            ///
+            /// # Errors
+            ///
+            /// If a slice has the wrong length, or there is no memory for scratch. Nothing has been
+            /// written then.
+            pub fn run(&self, context: &mut Context, args: Args<'_>) -> Result<(), Error> {
+                let args = args.addresses()?;
+                #checked
+                unsafe { self.0.run(context, &args) }
+            }
+
+            /// Replaces the parameters in place, without allocating.
+            ///
+            /// # Errors
+            ///
+            /// If a slice has the wrong length. The old parameters stay then.
+            pub fn repack(&mut self, params: #params) -> Result<(), Error> {
+                let params = params.addresses()?;
+                #checked
+                unsafe { self.0.repack(&params) };
+                Ok(())
+            }
+
+            /// The instruction set of the body that runs.
+            #[must_use]
+            pub fn isa(&self) -> Isa {
+                self.0.isa()
+            }
+
+            /// The scratch that this body needs, which is at most [`SCRATCH`].
+            #[must_use]
+            pub fn scratch(&self) -> Scratch {
+                self.0.scratch()
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Names derived from the user's, which must stay distinct where case is lost.
+
+use std::collections::BTreeSet;
+
+/// Folders that Cargo or rustc would take for something else.
+const RESERVED: &[&str] = &["bin", "kernels", "lib", "main", "target"];
+/// Names that Windows gives no file, alone or before a digit.
+const DEVICES: &[&str] = &["aux", "com", "con", "lpt", "nul", "prn"];
+/// Keeps paths well within the limits of every file system.
+const MAX_FOLDER_BYTES: usize = 64;
+
+/// The folder of each kernel: its name if that is safe everywhere. No identifier has the hyphen that
+/// the others get.
+pub fn folders(kernels: &[&str]) -> Vec<String> {
+    let folder = |name: &str| name[..name.len().min(MAX_FOLDER_BYTES)].to_ascii_lowercase();
+    let is_reserved = |folder: &str| {
+        RESERVED.contains(&folder)
+            || DEVICES
+                .contains(&folder.strip_suffix(|last: char| last.is_numeric()).unwrap_or(folder))
+    };
+    distinct(kernels, '-', |name| {
+        let folder = folder(name);
+        if is_reserved(&folder) { format!("{folder}-kernel") } else { folder }
+    })
+}
+
+/// What the constants of each field start with.
+pub fn constant_prefixes(fields: &[&str]) -> Vec<String> {
+    distinct(fields, '_', str::to_ascii_uppercase)
+}
+
+/// Converts each name, and numbers those that then collide. Lower-case names choose first.
+fn distinct(names: &[&str], separator: char, convert: impl Fn(&str) -> String) -> Vec<String> {
+    let mut order: Vec<usize> = (0..names.len()).collect();
+    order.sort_by_key(|&index| names[index].contains(|letter: char| letter.is_uppercase()));
+    let mut taken = BTreeSet::new();
+    let mut results = vec![String::new(); names.len()];
+    for index in order {
+        let converted = convert(names[index]);
+        let mut result = converted.clone();
+        // Counting from the position keeps thousands of collisions linear.
+        for number in index + 1.. {
+            if taken.insert(result.clone()) {
+                break;
+            }
+            result = format!("{converted}{separator}{number}");
+        }
+        results[index] = result;
+    }
+    results
+}

@@ -1,0 +1,88 @@
+//! What makes a crate of the generated modules: its manifest, README and runtime.
+
+use std::fs;
+use std::path::Path;
+
+use kernelgen_runtime::internal::SOURCE;
+use kernelgen_template::TEMPLATES;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, UndefinedBehavior, Value, context};
+use toml::de::DeTable;
+
+use super::folder::File;
+use super::{Options, Runtime, prose};
+use crate::Error;
+use crate::problem::{Field, Role};
+use crate::spec::{Bodies, Spec};
+
+/// The subfolder with the copy of the runtime.
+pub const RUNTIME_FOLDER: &str = "runtime";
+
+/// Every file but those under `src`.
+pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<File>, Error> {
+    let example = &spec.kernels[0];
+    let kernels = spec.kernels.iter().map(|problem| {
+        let isas: Vec<String> = problem.isas.iter().map(|isa| format!("`{isa}`")).collect();
+        context! {
+            name => problem.name.as_str(),
+            summary => prose::summary(problem),
+            isas => isas.join(", "),
+        }
+    });
+    let values = context! {
+        package => spec.crate_name.as_str(),
+        library => spec.crate_name.replace('-', "_"),
+        rust_version => env!("CARGO_PKG_RUST_VERSION"),
+        runtime => options.runtime.dependency(out)?,
+        dynasm => spec.bodies == Bodies::Dynasm,
+        workspace_member => options.workspace_member,
+        kernels => kernels.collect::<Value>(),
+        example => context! {
+            name => example.name.as_str(),
+            params => initialisers(&example.params()),
+            args => initialisers(&example.args()),
+        },
+    };
+
+    let mut environment = Environment::empty();
+    let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
+    environment.set_syntax(syntax.expect("the delimiters are the default ones"));
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    let mut files: Vec<File> = (TEMPLATES.iter())
+        .map(|&(path, template)| {
+            let text = environment.render_str(template, values.clone());
+            File::new(path, text.expect("the templates use only these values"))
+        })
+        .collect();
+    if options.runtime == Runtime::Copy {
+        files.extend(
+            SOURCE.iter().map(|&(path, text)| File::new(path, text).within(RUNTIME_FOLDER)),
+        );
+    }
+    Ok(files)
+}
+
+/// The braces of a struct expression that borrows variables named like the fields.
+fn initialisers(fields: &[Field]) -> String {
+    let borrow = |Field { name, role, .. }: &Field| {
+        format!(" {name}: &{}{name}", if *role == Role::Input { "" } else { "mut " })
+    };
+    let fields: Vec<String> = fields.iter().map(borrow).collect();
+    format!("{{{}{}}}", fields.join(","), if fields.is_empty() { "" } else { " " })
+}
+
+/// Cargo lets no manifest be both the root of a workspace and a member of one around it, and only
+/// the user knows which is meant.
+pub fn workspace_note(out: &Path) -> Option<String> {
+    let out = fs::canonicalize(out).ok()?;
+    let manifest =
+        out.ancestors().skip(1).map(|folder| folder.join("Cargo.toml")).find(|path| {
+            let text = fs::read_to_string(path).unwrap_or_default();
+            DeTable::parse(&text).is_ok_and(|table| table.get_ref().contains_key("workspace"))
+        })?;
+    Some(format!(
+        "the crate is a workspace of its own; to depend on it from the workspace of {}, \
+         generate it with --workspace-member",
+        manifest.display()
+    ))
+}

@@ -1,0 +1,86 @@
+//! What the generated docs say about a kernel and its tensors.
+
+use crate::problem::{Axis, Field, Layout, Op, Pass, PostOp, Problem, Role};
+
+/// One sentence, such as "A 3×3 convolution from 64 channels of 56×56 to 128 of 28×28."
+pub fn summary(problem: &Problem) -> String {
+    let extents =
+        |extent: fn(&Axis) -> i64| per_axis(problem, "×", |axis| extent(axis).to_string());
+    let subject = match problem.pass {
+        Pass::Forward => "The",
+        Pass::BackwardData => "The data gradient of the",
+        Pass::BackwardWeights => "The weight gradient of the",
+    };
+    format!(
+        "{subject} {}{} {}convolution from {} channel{} of {} to {} of {}.",
+        extents(|axis| axis.kernel),
+        if problem.axes.len() == 1 { "-tap" } else { "" },
+        if problem.op == Op::Deconv { "transposed " } else { "" },
+        problem.in_channels,
+        if problem.in_channels == 1 { "" } else { "s" },
+        extents(|axis| axis.input),
+        problem.out_channels,
+        extents(|axis| axis.output),
+    )
+}
+
+/// A Markdown table of what the summary leaves out.
+pub fn table(problem: &Problem) -> String {
+    let list = |entry: fn(&Axis) -> String| per_axis(problem, ", ", entry);
+    let post_ops: Vec<String> = problem.post_ops.iter().map(post_op).collect();
+    let rows = [
+        ("Batch", problem.batch.to_string()),
+        ("Groups", problem.groups.to_string()),
+        ("Stride", list(|axis| axis.stride.to_string())),
+        ("Dilation", list(|axis| axis.dilation.to_string())),
+        ("Padding", list(|axis| format!("({}, {})", axis.pad_begin, axis.pad_end))),
+        ("Post-ops", if post_ops.is_empty() { "none".to_owned() } else { post_ops.join(", ") }),
+    ];
+    let rows = rows.map(|(setting, value)| format!("| {setting} | {value} |\n"));
+    format!("| Setting | Value |\n|---|---|\n{}", rows.concat())
+}
+
+fn per_axis(problem: &Problem, separator: &str, entry: impl Fn(&Axis) -> String) -> String {
+    problem.axes.iter().map(entry).collect::<Vec<_>>().join(separator)
+}
+
+fn post_op(op: &PostOp) -> String {
+    match op {
+        PostOp::Unary(unary) => format!("`{unary:?}`"),
+        PostOp::Sum { scale, .. } => format!("`Sum {{ scale: {scale:?} }}`"),
+        PostOp::Binary(binary, operand) => format!("`{binary:?}({})`", operand.name),
+    }
+}
+
+/// What the axes of a field's shape are.
+pub fn axes(problem: &Problem, field: &Field) -> String {
+    let spatial = ["depth", "height", "width"][3 - problem.axes.len()..].join(", ");
+    let layout = match field.name.as_str() {
+        _ if field.shape == [1] => return "one value".to_owned(),
+        _ if field.shape.len() == 1 => return "one value for each channel".to_owned(),
+        "weights" | "diff_weights" => {
+            return match problem.op {
+                Op::Conv => format!("output channel, input channel of the group, {spatial}"),
+                Op::Deconv => format!("input channel, output channel of the group, {spatial}"),
+            };
+        }
+        "src" | "diff_src" => problem.src_layout,
+        _ => problem.dst_layout,
+    };
+    match layout {
+        Layout::Nhwc => format!("batch, {spatial}, channel"),
+        Layout::Nchw => format!("batch, channel, {spatial}"),
+        Layout::Nchw8c | Layout::Nchw16c => {
+            format!("batch, channel block, {spatial}, channel of the block")
+        }
+    }
+}
+
+/// What a call does with a field.
+pub fn role(field: &Field) -> &'static str {
+    match field.role {
+        Role::Input => "Read",
+        Role::Output => "Overwritten",
+        Role::Updated => "Read by `sum`, then overwritten",
+    }
+}
