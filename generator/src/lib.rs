@@ -50,6 +50,9 @@
 
 #[doc(hidden)]
 pub mod emit;
+#[cfg(feature = "execute")]
+#[doc(hidden)]
+pub mod execute;
 #[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]
@@ -58,6 +61,9 @@ pub mod portable;
 pub mod problem;
 #[doc(hidden)]
 pub mod program;
+#[cfg(feature = "execute")]
+#[doc(hidden)]
+pub mod reference;
 #[doc(hidden)]
 pub mod render;
 #[doc(hidden)]

@@ -1,0 +1,118 @@
+//! A kernel's code for one instruction set, ready to be called.
+
+use dynasmrt::mmap::MutableBuffer;
+use kernelgen_runtime::internal::{self, Schedule, Task};
+
+use super::Error;
+use crate::plan::Plan;
+use crate::problem::{Field, Isa, Problem};
+use crate::program::Program;
+use crate::{emit, portable};
+
+/// Carries out one task.
+pub(super) type Code = Box<dyn Fn(&Task) + Send + Sync>;
+
+/// Code with the schedule and the fields that it was made for.
+pub struct Body {
+    pub(super) params: Vec<Field>,
+    pub(super) args: Vec<Field>,
+    pub(super) schedule: Schedule,
+    pub(super) code: Code,
+}
+
+impl Body {
+    /// Plans, emits and maps a problem that passed [`crate::plan::check`], or takes the portable
+    /// body. Fails if the CPU lacks `isa`.
+    pub fn new(problem: &Problem, isa: Isa) -> Result<Self, Error> {
+        let (schedule, code): (_, Code) = if isa == Isa::Portable {
+            let (convolution, schedule) = portable::describe(problem);
+            // SAFETY: a body gets its tasks from an instance with its schedule.
+            (
+                schedule,
+                Box::new(move |task| unsafe { internal::portable::execute(&convolution, task) }),
+            )
+        } else {
+            let program = emit::program(&Plan::new(problem, isa));
+            // SAFETY: as above.
+            let code = unsafe { map(&program) }?;
+            (program.schedule, code)
+        };
+        // SAFETY: schedule and code were made together, for this problem.
+        Ok(unsafe { Self::with_code(problem, schedule, code) })
+    }
+
+    /// A body whose tasks `code` carries out, such as by interpreting a [`Program`].
+    ///
+    /// # Safety
+    ///
+    /// Given the tasks of `schedule`, `code` keeps to the problem's tensors and the schedule's
+    /// memory, and the tasks of a stage write disjoint memory.
+    pub unsafe fn with_code(
+        problem: &Problem,
+        schedule: Schedule,
+        code: impl Fn(&Task) + Send + Sync + 'static,
+    ) -> Self {
+        Self { params: problem.params(), args: problem.args(), schedule, code: Box::new(code) }
+    }
+
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    /// Makes every stage seem long, so that the runtime shares even a small one among threads.
+    pub fn eager_for_threads(mut self) -> Self {
+        for sequence in self.schedule.run.to_mut() {
+            sequence.stages.to_mut().iter_mut().for_each(|stage| stage.nanoseconds = 1 << 40);
+        }
+        self
+    }
+}
+
+/// Copies a program into executable memory. Fails if the CPU lacks its instruction set.
+///
+/// # Safety
+///
+/// The result is called only with tasks that the program expects.
+pub(super) unsafe fn map(program: &Program) -> Result<Code, Error> {
+    #[cfg(target_arch = "x86_64")]
+    type Entry = unsafe extern "sysv64" fn(*const Task);
+    #[cfg(not(target_arch = "x86_64"))]
+    type Entry = unsafe extern "C" fn(*const Task);
+
+    if !program.isa.is_available() {
+        return Err(Error::Unavailable(format!("this CPU lacks {}", program.isa)));
+    }
+    let bytes = program.bytes.len();
+    let mapped = MutableBuffer::new(bytes).and_then(|mut buffer| {
+        buffer.set_len(bytes);
+        buffer.copy_from_slice(&program.bytes);
+        buffer.make_exec()
+    });
+    let mapped = mapped.map_err(|cause| Error::Memory { bytes, cause: cause.to_string() })?;
+    // SAFETY: a program starts with such a function, and runs at the start of a page on a CPU with
+    // its instruction set. The closure owns the mapping, and the caller vouches for the task.
+    Ok(Box::new(move |task| unsafe {
+        std::mem::transmute::<*const u8, Entry>(mapped.as_ptr())(task)
+    }))
+}
+
+/// Why a kernel created here would not use its body for `isa`, if there is a reason.
+pub fn obstacle(isa: Isa) -> Result<Option<String>, Error> {
+    let cap = internal::max_isa()?.filter(|&cap| isa > cap);
+    if !isa.is_available() {
+        return Ok(Some(format!("this CPU lacks {isa}")));
+    }
+    Ok(cap.map(|cap| format!("KERNELGEN_MAX_ISA={cap} excludes {isa}")))
+}
+
+/// The body that a kernel created here would use.
+pub fn best_isa(problem: &Problem) -> Result<Isa, Error> {
+    let mut obstacles = Vec::new();
+    for &isa in &problem.isas {
+        match obstacle(isa)? {
+            Some(obstacle) => obstacles.push(obstacle),
+            None => return Ok(isa),
+        }
+    }
+    Err(Error::Unavailable(format!("no body can run: {}", obstacles.join("; "))))
+}

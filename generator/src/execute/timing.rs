@@ -1,0 +1,95 @@
+//! Times contestants in turns, so that a change in the machine's speed meets them all alike.
+
+use std::ptr;
+use std::time::{Duration, Instant};
+
+use kernelgen_runtime::internal::Task;
+
+use super::Error;
+use super::body::{Code, map};
+use crate::emit;
+use crate::problem::Isa;
+
+/// How long a contestant runs in one turn: far above the clock's resolution and the cost of
+/// refilling the caches, and below the scheduler's time slice.
+const TURN: Duration = Duration::from_millis(2);
+const MIN_ROUNDS: usize = 5;
+
+/// The median time in seconds of one call of each contestant. Each gets turns until all together
+/// have used `budget`, and five at least.
+pub fn in_turns(contestants: &mut [&mut dyn FnMut()], budget: Duration) -> Vec<f64> {
+    let calls: Vec<_> = contestants.iter_mut().map(|call| calls_in_a_turn(call)).collect();
+    let mut samples = vec![Vec::new(); contestants.len()];
+    let (start, mut round) = (Instant::now(), 0);
+    while round < MIN_ROUNDS || start.elapsed() < budget {
+        // No contestant is always first.
+        for index in (0..contestants.len()).map(|turn| (turn + round) % calls.len()) {
+            let call = &mut contestants[index];
+            // Brings back what the others evicted.
+            call();
+            samples[index].push(time(call, calls[index]).as_secs_f64() / f64::from(calls[index]));
+        }
+        round += 1;
+    }
+    samples.into_iter().map(median).collect()
+}
+
+fn calls_in_a_turn(call: &mut dyn FnMut()) -> u32 {
+    // The first call pays for page faults.
+    call();
+    let mut calls = 1;
+    while time(call, calls) < TURN * 2 / 3 && calls < 1 << 20 {
+        calls *= 2;
+    }
+    calls
+}
+
+fn time(call: &mut dyn FnMut(), calls: u32) -> Duration {
+    let start = Instant::now();
+    (0..calls).for_each(|_| call());
+    start.elapsed()
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// The geometric mean of positive figures, unless there are none.
+pub fn geometric_mean(figures: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let logarithms: Vec<_> = figures.into_iter().map(f64::ln).collect();
+    (!logarithms.is_empty())
+        .then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
+}
+
+/// A contestant that does nothing but multiply and add, as fast as one core can.
+pub struct Peak {
+    code: Code,
+    /// The operations in one call.
+    pub flops: f64,
+}
+
+impl Peak {
+    /// `None` for `portable`, whose instructions are the compiler's choice.
+    pub fn new(isa: Isa) -> Result<Option<Self>, Error> {
+        if isa == Isa::Portable {
+            return Ok(None);
+        }
+        let (program, flops) = emit::peak(isa);
+        // SAFETY: this program ignores its task.
+        Ok(Some(Self { code: unsafe { map(&program) }?, flops }))
+    }
+
+    pub fn call(&self) {
+        let (tensors, none) = (ptr::null(), ptr::null_mut());
+        (self.code)(&Task {
+            tensors,
+            packed: none,
+            shared: none,
+            local: none,
+            stage: 0,
+            round: 0,
+            index: 0,
+        });
+    }
+}

@@ -1,0 +1,216 @@
+//! The right answer to any problem, computed naively in `f64`, and the comparison with what a
+//! body wrote. It shares nothing with the planner or the runtime.
+//!
+//! A [`Reference`] is computed once for some [`inputs`], and then checks any number of bodies.
+
+mod band;
+mod epilogue;
+mod geometry;
+mod inputs;
+mod sums;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+pub use band::{Band, binary, unary};
+use geometry::{Image, Side};
+pub use inputs::{Values, inputs};
+use sums::Sums;
+
+use crate::execute::{Error, Tensor, Tensors};
+use crate::problem::{Algorithm, Isa, Pass, Problem};
+
+/// How many steps beyond its windows a NaN may spread under [`Accuracy::Fast`]: more than a
+/// Winograd tile has outputs on an axis, and as many as a vector has lanes.
+const NEIGHBOURHOOD: i128 = 16;
+
+/// How close a sum must be. Integer passes are exact under each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accuracy {
+    /// Equal, as direct sums of [`Values::SmallIntegers`] are.
+    Exact,
+    /// The promise for `direct`.
+    Direct,
+    /// The promise for other algorithms, under which a NaN may also reach neighbours.
+    Fast,
+}
+
+impl Accuracy {
+    /// What a body promises on [`Values::Normal`].
+    pub fn promised(problem: &Problem, isa: Isa) -> Self {
+        let is_direct = problem.algorithm == Algorithm::Direct || isa == Isa::Portable;
+        if is_direct { Self::Direct } else { Self::Fast }
+    }
+
+    /// The largest error of a sum over the output's root mean square.
+    pub fn bound(self) -> f64 {
+        match self {
+            Self::Exact => 0.0,
+            Self::Direct => 2e-5,
+            Self::Fast => 1e-4,
+        }
+    }
+}
+
+/// The sums of a problem on given inputs.
+pub struct Reference<'a> {
+    problem: &'a Problem,
+    inputs: &'a Tensors,
+    /// The pixels of `dst` or `diff_src` that were computed.
+    pixels: Vec<usize>,
+    outputs: Vec<Output>,
+}
+
+struct Output {
+    name: &'static str,
+    /// With scales and bias.
+    sums: Vec<f64>,
+    /// What errors are relative to: the root mean square of the sums.
+    magnitude: f64,
+}
+
+/// The elements of an output that break the promise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mismatch {
+    pub field: &'static str,
+    /// The coordinates of the first, in the stored shape.
+    pub at: Vec<usize>,
+    pub found: f64,
+    pub allowed: Band,
+    pub wrong: usize,
+    pub compared: usize,
+}
+
+impl<'a> Reference<'a> {
+    /// Computes every output.
+    pub fn new(problem: &'a Problem, inputs: &'a Tensors) -> Result<Self, Error> {
+        let mut pixels = sums::zeros(written(problem).map_or(0, |image| image.pixels()))?;
+        pixels.iter_mut().enumerate().for_each(|(index, pixel)| *pixel = index);
+        Self::sampled(problem, inputs, pixels)
+    }
+
+    /// Computes only some pixels of `dst` or `diff_src`, which are numbered through the batch with
+    /// the last axis varying fastest. A weight gradient is always computed whole.
+    pub fn sampled(
+        problem: &'a Problem,
+        inputs: &'a Tensors,
+        pixels: Vec<usize>,
+    ) -> Result<Self, Error> {
+        let computed = match problem.pass {
+            Pass::Forward => {
+                let mut sums = sums::pixels(problem, inputs, &pixels)?;
+                sums.typical *=
+                    root_mean_square(epilogue::scale(problem, inputs, &mut sums.values));
+                vec![("dst", sums)]
+            }
+            Pass::BackwardData => vec![("diff_src", sums::pixels(problem, inputs, &pixels)?)],
+            Pass::BackwardWeights => {
+                let names = ["diff_weights", "diff_bias"].into_iter();
+                let present = 1 + usize::from(problem.bias);
+                names.zip(sums::gradients(problem, inputs)?).take(present).collect()
+            }
+        };
+        let outputs = computed.into_iter().map(|(name, Sums { values, typical })| {
+            let magnitude = root_mean_square(values.iter().copied()).max(typical);
+            Output { name, sums: values, magnitude }
+        });
+        Ok(Self { problem, inputs, pixels, outputs: outputs.collect() })
+    }
+
+    /// Compares a body's outputs with the promise, spare lanes included. Returns the largest
+    /// error, as a share of what was allowed: 0 at the middle of a band and 1 at its ends.
+    pub fn check(&self, outputs: &Tensors, accuracy: Accuracy) -> Result<f64, Mismatch> {
+        let mut largest: f64 = 0.0;
+        for output in &self.outputs {
+            let tensor = &outputs[output.name];
+            let (mut first, mut wrong, mut compared) = (None, 0, 0);
+            self.visit(output, accuracy, |index, allowed| {
+                let (dtype, found) = (tensor.field().dtype, tensor.get(index));
+                compared += 1;
+                if allowed.allows(dtype, found) {
+                    largest = largest.max(allowed.share_used(dtype, found));
+                } else {
+                    first.get_or_insert((index, found, allowed));
+                    wrong += 1;
+                }
+            });
+            if let Some((index, found, allowed)) = first {
+                let at = geometry::coordinates(index, &tensor.field().shape);
+                return Err(Mismatch { field: output.name, at, found, allowed, wrong, compared });
+            }
+        }
+        Ok(largest)
+    }
+
+    /// Passes on each computed element's position in storage and the values allowed there.
+    fn visit(&self, output: &Output, accuracy: Accuracy, mut visit: impl FnMut(usize, Band)) {
+        let Self { problem, inputs, .. } = *self;
+        let error = accuracy.bound() * output.magnitude;
+        let spreads = |name, side| match (accuracy, inputs.find(name)) {
+            (Accuracy::Fast, Some(tensor)) => non_finite_pixels(tensor, Image::new(problem, side)),
+            _ => Vec::new(),
+        };
+        let spreading = [spreads("src", Side::Src), spreads("diff_dst", Side::Dst)].concat();
+        let Some(image) = written(problem) else {
+            for (index, &sum) in output.sums.iter().enumerate() {
+                visit(index, Band::around(sum, error).or_nan(!spreading.is_empty()));
+            }
+            return;
+        };
+
+        let is_integer = problem.types.src.is_quantised();
+        let scaling_error = epilogue::scaling_error(problem, inputs);
+        let finish = epilogue::finish(problem, inputs, accuracy == Accuracy::Exact);
+        for (&pixel, sums) in self.pixels.iter().zip(output.sums.chunks(image.channels)) {
+            let reached = spreading.iter().any(|&other| image.is_near(pixel, other, NEIGHBOURHOOD));
+            for (channel, index) in image.indices(pixel).enumerate() {
+                let Some(&sum) = sums.get(channel) else {
+                    visit(index, Band::around(0.0, 0.0));
+                    continue;
+                };
+                let scales = is_integer && accuracy != Accuracy::Exact;
+                let error = if scales { scaling_error(channel, sum) } else { error };
+                visit(index, finish(Band::around(sum, error).or_nan(reached), channel, index));
+            }
+        }
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { field, at, allowed, wrong, compared, .. } = self;
+        let found = self.found as f32;
+        write!(f, "{field}{at:?} is {found:?}, expected {allowed}; {wrong} of {compared} are wrong")
+    }
+}
+
+impl std::error::Error for Mismatch {}
+
+/// The output of a pass, unless that is a weight gradient.
+fn written(problem: &Problem) -> Option<Image<'_>> {
+    match problem.pass {
+        Pass::Forward => Some(Image::new(problem, Side::Dst)),
+        Pass::BackwardData => Some(Image::new(problem, Side::Src)),
+        Pass::BackwardWeights => None,
+    }
+}
+
+fn non_finite_pixels(tensor: &Tensor, image: Image) -> Vec<usize> {
+    let is_finite = |index| tensor.get(index).is_finite();
+    let pixels = 0..image.pixels();
+    pixels.filter(|&pixel| !image.indices(pixel).take(image.channels).all(is_finite)).collect()
+}
+
+/// A parameter's value by channel, whether it is a scalar, has one for each, or is `absent`.
+fn parameter<'a>(inputs: &'a Tensors, name: &str, absent: f64) -> impl Fn(usize) -> f64 + use<'a> {
+    let found = inputs.find(name).map(|tensor| (tensor, tensor.elements() - 1));
+    move |channel| found.map_or(absent, |(tensor, last)| tensor.get(channel.min(last)))
+}
+
+/// Of the finite values, or 0 if there are none.
+fn root_mean_square(values: impl IntoIterator<Item = f64>) -> f64 {
+    let finite = values.into_iter().filter(|value| value.is_finite());
+    let (count, squares) = finite.fold((0usize, 0.0), |(count, sum), x| (count + 1, sum + x * x));
+    (squares / count.max(1) as f64).sqrt()
+}
