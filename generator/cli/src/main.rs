@@ -1,3 +1,52 @@
-//! The `kernelgen` command.
+//! The `kernelgen` program. It exits with 0, with 1 for a bad spec, input or result, and with 2
+//! for bad usage.
 
-fn main() {}
+mod bench;
+mod explain;
+mod generate;
+mod output;
+mod run;
+mod select;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use kernelgen::spec::SpecError;
+
+/// Generates, verifies and times convolution kernels specialised to fixed shapes
+#[derive(Parser)]
+#[command(name = "kernelgen", version, after_help = AFTER_HELP)]
+enum Command {
+    /// Write a crate with the kernels of a spec
+    Generate(generate::Generate),
+    /// Validate a spec
+    Check(generate::Check),
+    /// Run one kernel on the tensors of a safetensors file
+    Run(run::Run),
+    /// Compare each body that this CPU can run with a float64 reference
+    Verify(verify::Verify),
+    /// Show how each kernel is computed
+    Explain(explain::Explain),
+    /// Time each kernel
+    Bench(bench::Bench),
+}
+
+const AFTER_HELP: &str =
+    "KERNELGEN_MAX_ISA names the best instruction set that run, verify and bench may use.";
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Generate(command) => command.execute(),
+        Command::Check(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Verify(command) => command.execute(),
+        Command::Explain(command) => command.execute(),
+        Command::Bench(command) => command.execute(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // A spec's faults each bring their own label.
+    let label = if error.is::<SpecError>() { "" } else { "error: " };
+    output::remark(format_args!("{label}{error:#}"));
+    ExitCode::FAILURE
+}

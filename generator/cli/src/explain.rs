@@ -1,0 +1,164 @@
+//! `kernelgen explain`: the plan and the sizes of each body, on any CPU.
+
+use std::fmt;
+
+use anyhow::Result;
+use indicatif::BinaryBytes;
+use kernelgen::plan::Plan;
+use kernelgen::problem::{Field, Isa, Problem};
+use kernelgen::{emit, portable, render};
+use serde::{Serialize, Serializer};
+
+use crate::output::{Progress, count, print_json};
+use crate::select::Selection;
+
+#[derive(clap::Args)]
+pub struct Explain {
+    #[command(flatten)]
+    selection: Selection,
+    /// Also list each body's machine code
+    #[arg(long)]
+    disassembly: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    kernels: Vec<Kernel<'a>>,
+}
+
+#[derive(Serialize)]
+struct Kernel<'a> {
+    kernel: &'a str,
+    flops: f64,
+    params: Vec<Tensor>,
+    args: Vec<Tensor>,
+    bodies: Vec<Body>,
+}
+
+#[derive(Serialize)]
+struct Tensor {
+    name: String,
+    dtype: String,
+    shape: Vec<i64>,
+}
+
+#[derive(Serialize)]
+struct Body {
+    isa: &'static str,
+    #[serde(serialize_with = "as_object")]
+    plan: Vec<(&'static str, String)>,
+    /// `None` for `portable`, which rustc compiles.
+    code_bytes: Option<usize>,
+    packed_bytes: usize,
+    shared_scratch_bytes: usize,
+    thread_scratch_bytes: usize,
+    sequences: Vec<Sequence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disassembly: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Sequence {
+    rounds: usize,
+    /// One count for each stage.
+    tasks: Vec<usize>,
+}
+
+impl Explain {
+    pub fn execute(self) -> Result<()> {
+        let problems = self.selection.problems()?;
+        let progress = Progress::new("planning", problems.len());
+        let mut kernels = Vec::new();
+        for problem in &problems {
+            progress.begin(&problem.name);
+            let kernel = Kernel {
+                kernel: &problem.name,
+                flops: problem.flops(),
+                params: problem.params().into_iter().map(Tensor::from).collect(),
+                args: problem.args().into_iter().map(Tensor::from).collect(),
+                bodies: problem.isas.iter().map(|&isa| self.body(problem, isa)).collect(),
+            };
+            if self.json {
+                kernels.push(kernel);
+            } else {
+                progress.print(kernel)?;
+            }
+        }
+        drop(progress);
+        if self.json { print_json(&Report { kernels }) } else { Ok(()) }
+    }
+
+    fn body(&self, problem: &Problem, isa: Isa) -> Body {
+        let (plan, schedule, program) = if isa == Isa::Portable {
+            let plan = vec![("algorithm", "direct, in plain Rust".to_owned())];
+            (plan, portable::describe(problem).1, None)
+        } else {
+            let plan = Plan::new(problem, isa);
+            let program = emit::program(&plan);
+            (plan.describe(), program.schedule.clone(), Some(program))
+        };
+        let sequences = schedule.run.iter().map(|sequence| Sequence {
+            rounds: sequence.rounds,
+            tasks: sequence.stages.iter().map(|stage| stage.tasks).collect(),
+        });
+        Body {
+            isa: isa.name(),
+            plan,
+            code_bytes: program.as_ref().map(|program| program.bytes.len()),
+            packed_bytes: schedule.packed_bytes,
+            shared_scratch_bytes: schedule.shared_bytes,
+            thread_scratch_bytes: schedule.local_bytes,
+            sequences: sequences.collect(),
+            disassembly: program.as_ref().filter(|_| self.disassembly).map(render::listing),
+        }
+    }
+}
+
+impl From<Field> for Tensor {
+    fn from(Field { name, dtype, shape, .. }: Field) -> Self {
+        Self { name, dtype: format!("{dtype:?}").to_lowercase(), shape }
+    }
+}
+
+impl fmt::Display for Kernel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}: {:.3} MFLOP", self.kernel, self.flops / 1e6)?;
+        for Tensor { name, dtype, shape } in self.params.iter().chain(&self.args) {
+            writeln!(f, "  {name:13} {dtype} {shape:?}")?;
+        }
+        self.bodies.iter().try_for_each(|body| body.fmt(f))
+    }
+}
+
+impl fmt::Display for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = |bytes: usize| BinaryBytes(bytes as u64).to_string();
+        let (shared, thread) = (size(self.shared_scratch_bytes), size(self.thread_scratch_bytes));
+        let sequences: Vec<_> = self.sequences.iter().map(Sequence::to_string).collect();
+        let code = self.code_bytes.map(|bytes| ("code", size(bytes)));
+        let sizes = [
+            ("packed", size(self.packed_bytes)),
+            ("scratch", format!("{shared} shared, {thread} a thread")),
+            ("tasks", sequences.join("; ")),
+        ];
+        writeln!(f, "  {}", self.isa)?;
+        for (label, phrase) in self.plan.iter().chain(&code).chain(&sizes) {
+            writeln!(f, "    {label:11} {phrase}")?;
+        }
+        self.disassembly.iter().try_for_each(|listing| writeln!(f, "\n{listing}"))
+    }
+}
+
+impl fmt::Display for Sequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tasks: Vec<_> = self.tasks.iter().map(usize::to_string).collect();
+        write!(f, "{} in {}", tasks.join(" + "), count(self.rounds, "round", "rounds"))
+    }
+}
+
+fn as_object<S: Serializer>(pairs: &[(&str, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(label, phrase)| (label, phrase)))
+}

@@ -1,0 +1,66 @@
+//! `kernelgen generate` and `kernelgen check`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use kernelgen::render::{self, Options, Runtime};
+use kernelgen::spec::Spec;
+
+use crate::output::{Progress, count, print, remark};
+
+#[derive(clap::Args)]
+pub struct Generate {
+    /// The TOML file
+    spec: PathBuf,
+    /// The crate's folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Depend on kernelgen-runtime at a path, a git URL or a version, instead of carrying a copy
+    #[arg(long, value_name = "SOURCE")]
+    runtime: Option<Runtime>,
+    /// Leave out the `[workspace]` table, so that a workspace around DIR can hold the crate
+    #[arg(long)]
+    workspace_member: bool,
+}
+
+impl Generate {
+    pub fn execute(self) -> Result<()> {
+        let spec = Spec::read(&self.spec)?;
+        render::check(&spec)?;
+        let runtime = self.runtime.unwrap_or_default();
+        let options = Options { runtime, workspace_member: self.workspace_member };
+        let progress = Progress::new("generating", spec.kernels.len());
+        let report =
+            render::generate(&spec, &self.out, &options, &mut |next| progress.begin(&next.name))?;
+        drop(progress);
+        report.notes.iter().for_each(|note| remark(format_args!("note: {note}")));
+        print(format_args!(
+            "{}: crate `{}` with {}; {} written, {} unchanged, {} removed",
+            self.out.display(),
+            spec.crate_name,
+            count(spec.kernels.len(), "kernel", "kernels"),
+            count(report.written.len(), "file", "files"),
+            report.unchanged.len(),
+            report.removed.len(),
+        ))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The TOML file
+    spec: PathBuf,
+}
+
+impl Check {
+    pub fn execute(self) -> Result<()> {
+        let spec = Spec::read(&self.spec)?;
+        if let Err(refusal) = render::check(&spec) {
+            remark(format_args!(
+                "warning: the spec is valid, but `generate` would say:\n{refusal}"
+            ));
+        }
+        let kernels = count(spec.kernels.len(), "valid kernel", "valid kernels");
+        print(format_args!("{}: {kernels}", self.spec.display()))
+    }
+}

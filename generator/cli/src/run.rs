@@ -1,0 +1,113 @@
+//! `kernelgen run`: one kernel, from a safetensors file to another.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
+use kernelgen::problem::{DType, Field, Problem, Role};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+
+use crate::output::remark;
+use crate::select;
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// The TOML file
+    spec: PathBuf,
+    /// The kernel's name
+    #[arg(long, value_name = "NAME")]
+    kernel: String,
+    /// A safetensors file with the fields of `Params` and the inputs among `Args`
+    #[arg(long, value_name = "IN")]
+    input: PathBuf,
+    /// The safetensors file to write the outputs to
+    #[arg(long, value_name = "OUT")]
+    output: PathBuf,
+    /// The most threads to use
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = select::threads())]
+    threads: usize,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<()> {
+        let problem = select::named(&self.spec, &self.kernel)?;
+        let inputs = read(&self.input, &problem)
+            .with_context(|| format!("cannot use {}", self.input.display()))?;
+        // The guarded copies, and the file's bytes.
+        execute::ensure_room(&problem, 4)?;
+        let body = Body::new(&problem, execute::best_isa(&problem)?)?;
+        let options = Options { threads: self.threads, ..Options::default() };
+        let outputs = execute::run(&body, &inputs, options)?;
+        write(&self.output, &outputs)
+            .with_context(|| format!("cannot write {}", self.output.display()))
+    }
+}
+
+fn read(path: &Path, problem: &Problem) -> Result<Tensors> {
+    let bytes = fs::read(path)?;
+    let file = SafeTensors::deserialize(&bytes).context("it is not a safetensors file")?;
+    let mut fields = [problem.params(), problem.args()].concat();
+    fields.retain(|field| field.role != Role::Output);
+
+    let mut unused = file.names();
+    unused.retain(|&name| fields.iter().all(|field| field.name != name));
+    unused.sort_unstable();
+    if !unused.is_empty() {
+        remark(format_args!("warning: `{}` does not read the tensors {unused:?}", problem.name));
+    }
+    let faults: Vec<_> = fields.iter().filter_map(|field| fault(field, &file)).collect();
+    if !faults.is_empty() {
+        bail!("its tensors do not fit `{}`:\n  {}", problem.name, faults.join("\n  "));
+    }
+
+    let copy = |field: Field| {
+        let view = file.tensor(&field.name)?;
+        let mut tensor = Tensor::zeros(field, Placement::Start)?;
+        tensor.bytes_mut().copy_from_slice(view.data());
+        Ok(tensor)
+    };
+    fields.into_iter().map(copy).collect::<Result<_>>().map(Tensors)
+}
+
+/// Why the file has no tensor for a field.
+fn fault(field: &Field, file: &SafeTensors) -> Option<String> {
+    let (name, (dtype, shape)) = (&field.name, stored(field));
+    let found = match file.tensor(name) {
+        Ok(view) if view.dtype() == dtype && view.shape() == shape => return None,
+        Ok(view) => format!("{} {:?}", view.dtype(), view.shape()),
+        Err(_) => "missing".to_owned(),
+    };
+    let reason = if field.role == Role::Updated { ", which `sum` reads" } else { "" };
+    Some(format!("`{name}` is {found}, expected {dtype} {shape:?}{reason}"))
+}
+
+/// Replaces the file in one step, so that a failure leaves what was there.
+fn write(path: &Path, tensors: &Tensors) -> Result<()> {
+    // Renaming would replace a device or a pipe, where writing to it was meant.
+    ensure!(!path.exists() || path.is_file(), "it is not a regular file");
+    let views = tensors.0.iter().map(|tensor| {
+        let (dtype, shape) = stored(tensor.field());
+        Ok((&tensor.field().name, TensorView::new(dtype, shape, tensor.bytes())?))
+    });
+    let bytes = safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None)?;
+    // `File` gives the usual permissions, where a plain temporary file would be private.
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    file.write_all(&bytes)?;
+    file.into_temp_path().persist(path).map_err(|failure| failure.error.into())
+}
+
+fn stored(field: &Field) -> (Dtype, Vec<usize>) {
+    let dtype = match field.dtype {
+        DType::F32 => Dtype::F32,
+        DType::Bf16 => Dtype::BF16,
+        DType::F16 => Dtype::F16,
+        DType::U8 => Dtype::U8,
+        DType::I8 => Dtype::I8,
+        DType::I32 => Dtype::I32,
+    };
+    (dtype, field.shape.iter().map(|&extent| extent as usize).collect())
+}
