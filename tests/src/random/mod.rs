@@ -42,10 +42,10 @@ impl Kernel {
         self.with(key, format!("{word:?}"))
     }
 
-    /// Sets the keys of lines of the form `key = value`.
-    pub fn with_lines(self, lines: &str) -> Self {
-        lines.lines().filter(|line| !line.trim().is_empty()).fold(self, |kernel, line| {
-            let (key, value) = line.split_once('=').expect("a line is `key = value`");
+    /// Sets the keys of a text of the form `key = value; key = value`.
+    pub fn with_keys(self, keys: &str) -> Self {
+        keys.split_terminator(';').fold(self, |kernel, pair| {
+            let (key, value) = pair.split_once('=').expect("a pair is `key = value`");
             kernel.with(key.trim(), value.trim())
         })
     }

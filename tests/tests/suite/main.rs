@@ -1,3 +1,10 @@
 //! The integration tests, in one binary so that they link once.
 
+mod adjoint;
+mod families;
+mod interpreter_avx512;
+mod interpreter_native;
+mod invariance;
+mod limits;
+mod long_sums;
 mod spec;

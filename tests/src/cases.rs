@@ -1,0 +1,111 @@
+//! Runs a property over many kernels and instruction sets, and reports failures as specs.
+//!
+//! | Variable | Chooses |
+//! |---|---|
+//! | `KERNELGEN_TEST_SEED` | the seed of shapes and values |
+//! | `KERNELGEN_TEST_CASES` | how many kernels of each family a test takes |
+//! | `KERNELGEN_TEST_KERNEL` | the one kernel to check, by name |
+//! | `KERNELGEN_TEST_ISA` | the one instruction set to check |
+
+use std::any::Any;
+use std::env;
+use std::panic::{self, AssertUnwindSafe};
+
+use kernelgen::problem::{Isa, Problem};
+
+use crate::bodies;
+use crate::random::{Family, ISAS, Kernel};
+
+/// How many failures are printed in full.
+const SHOWN: usize = 3;
+
+fn number(variable: &str) -> Option<u64> {
+    let text = env::var(variable).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a number, not {text:?}")))
+}
+
+/// The seed of this run.
+pub fn seed() -> u64 {
+    number("KERNELGEN_TEST_SEED").unwrap_or(0)
+}
+
+/// `usual` kernels from each family, unless the environment asks for another number.
+pub fn random(families: &[Family], usual: u64) -> Vec<Kernel> {
+    let count = number("KERNELGEN_TEST_CASES").unwrap_or(usual);
+    let cases = |&family: &Family| (0..count).map(move |case| family.case(seed(), case));
+    families.iter().flat_map(cases).collect()
+}
+
+/// Each kernel in each of the three passes.
+pub fn in_every_pass(kernels: impl IntoIterator<Item = Kernel>) -> Vec<Kernel> {
+    let passes = |kernel: Kernel| {
+        ["forward", "backward_data", "backward_weights"]
+            .map(|pass| kernel.clone().with_word("pass", pass))
+    };
+    kernels.into_iter().flat_map(passes).collect()
+}
+
+/// One kernel under test.
+pub struct Case {
+    /// Its text.
+    pub kernel: Kernel,
+    /// What the text means.
+    pub problem: Problem,
+}
+
+impl Case {
+    /// Checks a property on each instruction set that can run here, even after one has failed.
+    pub fn on_each_isa(&self, mut property: impl FnMut(Isa)) {
+        let only = env::var("KERNELGEN_TEST_ISA").ok();
+        let is_chosen = |isa: &Isa| only.as_ref().is_none_or(|name| name == isa.name());
+        assert!(ISAS.iter().any(is_chosen), "KERNELGEN_TEST_ISA must be one of {ISAS:?}");
+        let mut failures = Vec::new();
+        for isa in ISAS.into_iter().filter(is_chosen) {
+            if !bodies::is_runnable(isa) {
+                eprintln!("skipped: this CPU lacks {isa}");
+            } else if let Err(why) = self.attempt(isa, || property(isa)) {
+                failures.push(format!("{isa}: {why}"));
+            }
+        }
+        if !failures.is_empty() {
+            panic::resume_unwind(Box::new(failures.join("\n# ")));
+        }
+    }
+
+    fn attempt(&self, isa: Isa, work: impl FnOnce()) -> Result<(), String> {
+        #[cfg(unix)]
+        let work = || {
+            let note = format!("\n# The {isa} body crashed with seed {}.\n{}", seed(), self.kernel);
+            crate::crash::noting(&note, work);
+        };
+        catch(work)
+    }
+}
+
+/// Checks a property of every kernel, and then panics with the smallest of those that failed.
+pub fn check_each(kernels: impl IntoIterator<Item = Kernel>, property: impl Fn(&Case)) {
+    let only = env::var("KERNELGEN_TEST_KERNEL").ok();
+    let (mut count, mut failures) = (0, Vec::new());
+    for kernel in kernels {
+        let case = Case { problem: kernel.problem(), kernel };
+        if only.as_ref().is_some_and(|name| *name != case.problem.name) {
+            continue;
+        }
+        count += 1;
+        let accepted = kernelgen::plan::check(&case.problem).map_err(|why| why.to_string());
+        if let Err(why) = accepted.and_then(|()| catch(|| property(&case))) {
+            failures.push((case.problem.flops(), format!("\n# {why}\n{}", case.kernel)));
+        }
+    }
+    failures.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let shown: String = failures.iter().take(SHOWN).map(|failure| failure.1.as_str()).collect();
+    let failed = failures.len();
+    assert!(failed == 0, "{failed} of {count} kernels fail with seed {}:\n{shown}", seed());
+}
+
+fn catch(work: impl FnOnce()) -> Result<(), String> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload: Box<dyn Any + Send>| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        text.or(payload.downcast_ref().copied()).unwrap_or("a panic").to_owned()
+    })
+}

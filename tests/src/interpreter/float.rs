@@ -1,0 +1,73 @@
+//! The x86 rules for one `f32`, given as its bits, where they say more than IEEE 754 does.
+
+pub const SIGN: u32 = 1 << 31;
+const QUIET: u32 = 1 << 22;
+/// The result of an invalid operation.
+const DEFAULT_NAN: u32 = 0xffc0_0000;
+
+#[inline(always)]
+fn is_nan(bits: u32) -> bool {
+    bits & !SIGN > 0x7f80_0000
+}
+
+/// The bits of a result. A NaN is the first NaN among the sources, made quiet.
+#[inline(always)]
+fn settle<const N: usize>(result: f32, sources: [u32; N]) -> u32 {
+    #[cold]
+    fn first_nan(sources: &[u32]) -> u32 {
+        sources.iter().find(|&&bits| is_nan(bits)).map_or(DEFAULT_NAN, |bits| bits | QUIET)
+    }
+    if is_nan(result.to_bits()) { first_nan(&{ sources }) } else { result.to_bits() }
+}
+
+pub fn unary(source: u32, operation: impl Fn(f32) -> f32) -> u32 {
+    settle(operation(f32::from_bits(source)), [source])
+}
+
+#[inline(always)]
+pub fn binary(first: u32, last: u32, operation: impl Fn(f32, f32) -> f32) -> u32 {
+    settle(operation(f32::from_bits(first), f32::from_bits(last)), [first, last])
+}
+
+/// ±(left × right) ± addend, rounded once. Each sign is zero or [`SIGN`], and leaves a NaN as it is.
+#[inline(always)]
+pub fn fused([left, right, addend]: [u32; 3], [product_sign, addend_sign]: [u32; 2]) -> u32 {
+    let result = f32::from_bits(left ^ product_sign)
+        .mul_add(f32::from_bits(right), f32::from_bits(addend ^ addend_sign));
+    settle(result, [left, right, addend])
+}
+
+/// `last` wins every tie and every comparison with a NaN.
+pub fn min(first: u32, last: u32) -> u32 {
+    if f32::from_bits(first) < f32::from_bits(last) { first } else { last }
+}
+
+/// `last` wins every tie and every comparison with a NaN.
+pub fn max(first: u32, last: u32) -> u32 {
+    if f32::from_bits(first) > f32::from_bits(last) { first } else { last }
+}
+
+/// One of the 32 predicates of `vcmpps`, whose upper half only differ in what they signal.
+pub fn compare(first: u32, last: u32, predicate: usize) -> bool {
+    let ordered = predicate & 7;
+    match f32::from_bits(first).partial_cmp(&f32::from_bits(last)) {
+        None => (3..=6).contains(&ordered) != (predicate & 8 != 0),
+        Some(order) => {
+            [order.is_eq(), order.is_lt(), order.is_le(), false][ordered & 3] != (ordered >= 4)
+        }
+    }
+}
+
+/// Rounds to `control >> 4` binary places, in the direction that its low three bits name.
+pub fn round(source: u32, control: usize) -> u32 {
+    let mode = if control & 4 != 0 { 0 } else { control & 3 };
+    let round = [f64::round_ties_even, f64::floor, f64::ceil, f64::trunc][mode];
+    let scale = f64::from(1 << (control >> 4));
+    unary(source, |value| (round(f64::from(value) * scale) / scale) as f32)
+}
+
+/// What does not fit, and NaN, become the least integer.
+pub fn to_integer(source: u32, round: fn(f32) -> f32) -> u32 {
+    let value = round(f32::from_bits(source));
+    if value.abs() < 2_147_483_648.0 { value as i32 as u32 } else { SIGN }
+}

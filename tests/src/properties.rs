@@ -1,0 +1,65 @@
+//! What every body must do, checked against the naive reference. Each call has guard pages around
+//! its buffers and poison in its outputs and scratch.
+
+use kernelgen::execute::{self, Body, Options, Placement, Tensors};
+use kernelgen::problem::Problem;
+use kernelgen::reference::{self, Accuracy, Reference, Values};
+
+use crate::bodies::body;
+use crate::cases::{Case, seed};
+
+/// Seeded values for everything that a problem reads.
+pub fn inputs(problem: &Problem, values: Values) -> Tensors {
+    reference::inputs(problem, values, seed()).expect("memory for the inputs")
+}
+
+/// The outputs of one guarded call.
+pub fn run(body: &Body, inputs: &Tensors, options: Options) -> Tensors {
+    execute::run(body, inputs, options).unwrap_or_else(|error| panic!("{error}, with {options:?}"))
+}
+
+/// Panics unless the outputs keep the promise.
+pub fn expect(reference: &Reference, outputs: &Tensors, accuracy: Accuracy) {
+    if let Err(mismatch) = reference.check(outputs, accuracy) {
+        panic!("{mismatch}, at accuracy {accuracy:?}");
+    }
+}
+
+/// Results on these inputs are within the promised bound, and have the same bits in each placement.
+pub fn bounded(case: &Case, inputs: &Tensors, placements: &[Placement]) {
+    let reference = Reference::new(&case.problem, inputs).expect("memory for the reference");
+    case.on_each_isa(|isa| {
+        let (body, mut first) = (body(&case.problem, isa), None);
+        for &placement in placements {
+            let outputs = run(&body, inputs, Options { placement, threads: 1 });
+            let Some(first) = &first else {
+                expect(&reference, &outputs, Accuracy::promised(&case.problem, isa));
+                first = Some(outputs);
+                continue;
+            };
+            assert!(outputs == *first, "the bits change with placement {placement:?}");
+        }
+    });
+}
+
+/// Under `direct`, sums of small integers are exact.
+pub fn exact(case: &Case) {
+    let problem = case.kernel.clone().with_word("algorithm", "direct").problem();
+    let inputs = inputs(&problem, Values::SmallIntegers);
+    let reference = Reference::new(&problem, &inputs).expect("memory for the reference");
+    case.on_each_isa(|isa| {
+        let outputs = run(&body(&problem, isa), &inputs, Options::default());
+        expect(&reference, &outputs, Accuracy::Exact);
+    });
+}
+
+/// Results on normally distributed values are bounded, wherever the buffers lie.
+pub fn accurate(case: &Case) {
+    bounded(case, &inputs(&case.problem, Values::Normal), &Placement::ALL);
+}
+
+/// [`exact`] and [`accurate`].
+pub fn correct(case: &Case) {
+    exact(case);
+    accurate(case);
+}

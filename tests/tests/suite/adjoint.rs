@@ -1,0 +1,58 @@
+//! The three passes agree with one another: ⟨conv(x, w), dy⟩ = ⟨x, dx⟩ = ⟨w, dw⟩. This needs no
+//! reference, so it would catch a mistake that the reference shared.
+
+use kernelgen::execute::{Options, Tensor};
+use kernelgen::problem::Algorithm;
+use kernelgen::reference::{Accuracy, Values};
+use kernelgen_tests::bodies::body;
+use kernelgen_tests::cases::{check_each, in_every_pass, random};
+use kernelgen_tests::properties::{inputs, run};
+use kernelgen_tests::random::Family;
+
+#[test]
+fn the_passes_are_adjoint() {
+    let kernels = random(&Family::ALL, 6).into_iter();
+    check_each(kernels.map(|kernel| kernel.with_keys("bias = false; post_ops = []")), |case| {
+        let passes: Vec<_> =
+            in_every_pass([case.kernel.clone()]).iter().map(|kernel| kernel.problem()).collect();
+        let mut values = inputs(&passes[0], Values::SmallIntegers);
+        let gradients = inputs(&passes[2], Values::SmallIntegers).0.into_iter();
+        values.0.extend(gradients.filter(|tensor| tensor.field().name == "diff_dst"));
+
+        case.on_each_isa(|isa| {
+            let [forward, data, weights] =
+                [(0, "diff_dst"), (1, "src"), (2, "weights")].map(|(pass, partner)| {
+                    let outputs = run(&body(&passes[pass], isa), &values, Options::default());
+                    Product::of(&outputs.0[0], &values[partner])
+                });
+            let is_exact = case.problem.algorithm == Algorithm::Direct;
+            let accuracy = if is_exact { Accuracy::Exact } else { Accuracy::Fast };
+            for other in [data, weights] {
+                let tolerance = accuracy.bound() * (forward.largest + other.largest).max(1.0);
+                let difference = (forward.value - other.value).abs();
+                assert!(difference <= tolerance, "{forward:?}, {data:?} and {weights:?} differ");
+            }
+        });
+    });
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Product {
+    value: f64,
+    /// The product of the two norms, which bounds the value.
+    largest: f64,
+}
+
+impl Product {
+    /// Leaves out spare lanes, which are NaN in an input.
+    fn of(output: &Tensor, input: &Tensor) -> Self {
+        let dot = |a: &Tensor, b: &Tensor| -> f64 {
+            let indices = (0..input.elements()).filter(|&index| !input.get(index).is_nan());
+            indices.map(|index| a.get(index) * b.get(index)).sum()
+        };
+        Self {
+            value: dot(output, input),
+            largest: (dot(output, output) * dot(input, input)).sqrt(),
+        }
+    }
+}

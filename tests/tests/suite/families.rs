@@ -1,0 +1,67 @@
+//! Random kernels of each family against the reference.
+
+use kernelgen::execute::Placement;
+use kernelgen::problem::{Pass, Problem};
+use kernelgen::reference::Values;
+use kernelgen_tests::cases::{Case, check_each, random, seed};
+use kernelgen_tests::properties::{accurate, bounded, correct, inputs};
+use kernelgen_tests::random::{Family, Rng};
+
+fn check(family: Family) {
+    check_each(random(&[family], 40), if family.is_winograd() { accurate } else { correct });
+}
+
+macro_rules! families {
+    ($($test:ident: $family:ident,)*) => {
+        const _: () = assert!([$(Family::$family),*].len() == Family::ALL.len());
+        $(#[test]
+        fn $test() {
+            check(Family::$family);
+        })*
+    };
+}
+
+families! {
+    dense: Dense,
+    borders: Borders,
+    post_ops: PostOps,
+    thin: Thin,
+    blocking: Blocking,
+    grouped: Grouped,
+    depthwise: Depthwise,
+    deconv: Deconv,
+    backward_data: BackwardData,
+    backward_weights: BackwardWeights,
+    layouts: Layouts,
+    winograd: Winograd,
+    winograd_other: WinogradOther,
+}
+
+#[test]
+fn a_nan_reaches_the_outputs_that_depend_on_it() {
+    check_nan(Pass::Forward, &Family::ALL, 12);
+}
+
+#[test]
+fn a_nan_reaches_the_weight_gradients_that_depend_on_it() {
+    check_nan(Pass::BackwardWeights, &[Family::BackwardWeights, Family::Winograd], 30);
+}
+
+/// Under `direct` it reaches no others, and otherwise only neighbours.
+fn check_nan(pass: Pass, families: &[Family], count: u64) {
+    let kernels = random(families, count).into_iter();
+    check_each(kernels.filter(|kernel| kernel.problem().pass == pass), |case: &Case| {
+        let mut inputs = inputs(&case.problem, Values::Normal);
+        let (src, mut rng) = (&mut inputs["src"], rng_for(&case.problem));
+        // A corner is where filler, tails and neighbouring rows lie close.
+        let corner = if rng.bool() { 0 } else { src.elements() - 1 };
+        for index in [corner, rng.usize(..src.elements())] {
+            src.set(index, f64::NAN);
+        }
+        bounded(case, &inputs, &[Placement::End]);
+    });
+}
+
+fn rng_for(problem: &Problem) -> Rng {
+    Rng::with_seed(seed() ^ problem.flops() as u64)
+}
