@@ -14,6 +14,7 @@ mod package;
 mod prose;
 mod runtime_source;
 mod rust;
+mod spelling;
 
 use std::path::Path;
 
