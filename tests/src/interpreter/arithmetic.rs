@@ -4,7 +4,6 @@ use iced_x86::Mnemonic;
 
 use super::Effect;
 use super::float::{self, SIGN};
-use super::machine::Machine;
 use super::operands::{ALL, Operands, Place};
 
 pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
@@ -75,47 +74,36 @@ pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
     })
 }
 
-/// Applies an operation to the lanes of the target and both sources.
-#[inline(always)]
-fn apply(operands: &Operands, machine: &mut Machine, operation: impl Fn([u32; 3]) -> u32) {
-    let selected = operands.selected(machine);
-    let mut result = operands.read(machine, &operands.target, selected);
-    let first = operands.read(machine, &operands.first, selected);
-    let last = operands.read(machine, &operands.last, selected);
-    for lane in 0..16 {
-        result[lane] = operation([result[lane], first[lane], last[lane]]);
-    }
-    operands.write(machine, &result);
-}
-
-fn ternary(
-    operands: Operands,
-    operation: impl Fn([u32; 3]) -> u32 + Copy + Send + Sync + 'static,
-) -> Effect {
-    Box::new(move |machine| apply(&operands, machine, operation))
-}
-
 fn binary(
     operands: Operands,
-    operation: impl Fn(u32, u32) -> u32 + Copy + Send + Sync + 'static,
+    operation: impl Fn(u32, u32) -> u32 + Send + Sync + 'static,
 ) -> Effect {
-    ternary(operands, move |[_, first, last]| operation(first, last))
+    Box::new(move |machine| {
+        let selected = operands.selected(machine);
+        let mut result = operands.read(machine, &operands.first, selected);
+        let last = operands.read(machine, &operands.last, selected);
+        for lane in 0..16 {
+            result[lane] = operation(result[lane], last[lane]);
+        }
+        operands.write(machine, &result);
+    })
 }
 
-fn unary(
-    operands: Operands,
-    operation: impl Fn(u32) -> u32 + Copy + Send + Sync + 'static,
-) -> Effect {
-    ternary(operands, move |[_, _, last]| operation(last))
+fn unary(operands: Operands, operation: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Effect {
+    binary(operands, move |_, last| operation(last))
 }
 
 /// The digits of `ORDER` number the operands that are the two factors and the addend.
 fn fused<const ORDER: usize>(operands: Operands, signs: [u32; 2]) -> Effect {
-    let operation = move |lanes: [u32; 3]| {
-        let sources = [lanes[ORDER / 100 - 1], lanes[ORDER / 10 % 10 - 1], lanes[ORDER % 10 - 1]];
-        float::fused(sources, signs)
-    };
-    ternary(operands, operation)
+    Box::new(move |machine| {
+        let selected = operands.selected(machine);
+        let last = operands.read(machine, &operands.last, selected);
+        let values = [operands.target.register(machine), operands.first.register(machine), &last];
+        let sources =
+            [values[ORDER / 100 - 1], values[ORDER / 10 % 10 - 1], values[ORDER % 10 - 1]];
+        let result = float::fused(sources, signs);
+        operands.write(machine, &result);
+    })
 }
 
 /// A shift by an immediate.
@@ -127,7 +115,7 @@ fn shift(operands: Operands, operation: fn(u32, u32) -> u32) -> Option<Effect> {
 /// Writes a bit a lane to a mask register, or all ones or zeros to each lane of a vector.
 fn comparison(
     operands: Operands,
-    holds: impl Fn(u32, u32) -> bool + Copy + Send + Sync + 'static,
+    holds: impl Fn(u32, u32) -> bool + Send + Sync + 'static,
 ) -> Effect {
     let Place::Mask(target) = operands.target.place else {
         return binary(operands, move |first, last| if holds(first, last) { !0 } else { 0 });

@@ -1,4 +1,6 @@
-//! The x86 rules for one `f32`, given as its bits, where they say more than IEEE 754 does.
+//! The x86 rules for `f32` lanes, given as their bits, where they say more than IEEE 754 does.
+
+use super::machine::Vector;
 
 pub const SIGN: u32 = 1 << 31;
 const QUIET: u32 = 1 << 22;
@@ -17,7 +19,7 @@ fn settle<const N: usize>(result: f32, sources: [u32; N]) -> u32 {
     fn first_nan(sources: &[u32]) -> u32 {
         sources.iter().find(|&&bits| is_nan(bits)).map_or(DEFAULT_NAN, |bits| bits | QUIET)
     }
-    if is_nan(result.to_bits()) { first_nan(&{ sources }) } else { result.to_bits() }
+    if result.is_nan() { first_nan(&{ sources }) } else { result.to_bits() }
 }
 
 pub fn unary(source: u32, operation: impl Fn(f32) -> f32) -> u32 {
@@ -29,12 +31,31 @@ pub fn binary(first: u32, last: u32, operation: impl Fn(f32, f32) -> f32) -> u32
     settle(operation(f32::from_bits(first), f32::from_bits(last)), [first, last])
 }
 
-/// ±(left × right) ± addend, rounded once. Each sign is zero or [`SIGN`], and leaves a NaN as it is.
-#[inline(always)]
-pub fn fused([left, right, addend]: [u32; 3], [product_sign, addend_sign]: [u32; 2]) -> u32 {
-    let result = f32::from_bits(left ^ product_sign)
-        .mul_add(f32::from_bits(right), f32::from_bits(addend ^ addend_sign));
-    settle(result, [left, right, addend])
+/// ±(left × right) ± addend in each lane, rounded once. Each sign is zero or [`SIGN`], and leaves
+/// a NaN as it is.
+pub fn fused(sources: [&Vector; 3], signs: [u32; 2]) -> Vector {
+    #[inline(always)]
+    fn lanes([left, right, addend]: [&Vector; 3], signs: [u32; 2]) -> Vector {
+        let mut result = [0; 16];
+        for lane in 0..16 {
+            let sum = f32::from_bits(left[lane] ^ signs[0])
+                .mul_add(f32::from_bits(right[lane]), f32::from_bits(addend[lane] ^ signs[1]));
+            result[lane] = settle(sum, [left[lane], right[lane], addend[lane]]);
+        }
+        result
+    }
+
+    // Most of a body's time goes here, and without the feature each lane is a library call.
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("fma") {
+        #[target_feature(enable = "fma")]
+        fn inlined(sources: [&Vector; 3], signs: [u32; 2]) -> Vector {
+            lanes(sources, signs)
+        }
+        // SAFETY: the CPU has the feature.
+        return unsafe { inlined(sources, signs) };
+    }
+    lanes(sources, signs)
 }
 
 /// `last` wins every tie and every comparison with a NaN.

@@ -76,10 +76,14 @@ impl Machine {
     }
 
     pub fn pop(&mut self) -> u64 {
-        let mut bytes = [0; 8];
-        self.load(self.general[STACK_POINTER], &mut bytes);
         self.general[STACK_POINTER] += 8;
-        u64::from_le_bytes(bytes)
+        self.value(self.general[STACK_POINTER] - 8)
+    }
+
+    #[inline(always)]
+    pub fn value<T: bytemuck::Pod>(&self, address: u64) -> T {
+        // SAFETY: the code may read this address, as the type's comment says.
+        unsafe { ptr::with_exposed_provenance::<T>(address as usize).read_unaligned() }
     }
 
     #[inline(always)]

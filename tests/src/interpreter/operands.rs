@@ -87,11 +87,23 @@ impl Operands {
         machine.masks[mask] & ALL >> (64 - bytes / self.element)
     }
 
-    /// Reads a source, of which only the `selected` elements of memory are touched.
+    /// Reads a source, of which only the `selected` elements of memory are touched. The commonest
+    /// kinds are inlined.
     #[inline(always)]
     pub fn read(&self, machine: &Machine, source: &Operand, selected: u64) -> Vector {
         match source.place {
             Place::Vector(number) => machine.vectors[number],
+            Place::Memory(address) if selected == ALL && source.bytes == 64 => {
+                machine.value(address.resolve(machine))
+            }
+            Place::Memory(address) if selected == ALL && source.bytes == 4 => {
+                let mut value = [0; 16];
+                value[0] = machine.value(address.resolve(machine));
+                value
+            }
+            Place::Broadcast(address) if selected != 0 && source.bytes == 4 => {
+                [machine.value(address.resolve(machine)); 16]
+            }
             _ => source.fetch(machine, selected, self.element),
         }
     }
@@ -148,6 +160,13 @@ impl Operand {
         Some(Self { place: place(register.number()), bytes: register.size() })
     }
 
+    /// The value of an operand that can only be a vector register.
+    #[inline(always)]
+    pub fn register<'a>(&self, machine: &'a Machine) -> &'a Vector {
+        let Place::Vector(number) = self.place else { unreachable!("not a vector register") };
+        &machine.vectors[number]
+    }
+
     fn fetch(&self, machine: &Machine, selected: u64, element: usize) -> Vector {
         let word = |word: u64| bytemuck::cast([word, 0, 0, 0, 0, 0, 0, 0]);
         let mut value = [0; 16];
@@ -162,8 +181,7 @@ impl Operand {
                 });
             }
             Place::Broadcast(address) if selected != 0 => {
-                machine.load(address.resolve(machine), &mut bytes_of_mut(&mut value)[..self.bytes]);
-                return bytemuck::cast([[value[0], value[self.bytes / 8]]; 8]);
+                return bytemuck::cast([machine.value::<u64>(address.resolve(machine)); 8]);
             }
             Place::Broadcast(_) | Place::Absent => {}
         }
