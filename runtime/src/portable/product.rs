@@ -4,9 +4,9 @@ use super::tensor::{Place, Tensor};
 use super::{Convolution, Side, div_ceil};
 use crate::schedule::Task;
 
-/// Columns of a register tile. With [`TILE_ROWS`], its sums fill 12 vectors of 128 bits.
+/// Columns of a register tile. With [`TILE_ROWS`], its sums and operands fit 16 vectors of 128 bits.
 pub const LANES: usize = 16;
-pub const TILE_ROWS: usize = 3;
+pub const TILE_ROWS: usize = 2;
 /// The most rows of a task.
 pub const ROWS: usize = 48;
 /// The most columns of a task.
