@@ -59,3 +59,24 @@ pub const SOURCE: &[(&str, &str)] = files![
     "team.rs",
     "version.rs",
 ];
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::vec::Vec;
+
+    #[test]
+    fn every_source_file_is_listed() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let mut unvisited = Vec::from([root.join("src")]);
+        while let Some(path) = unvisited.pop() {
+            match path.read_dir() {
+                Ok(entries) => unvisited.extend(entries.map(|entry| entry.unwrap().path())),
+                Err(_) if path.extension().is_some_and(|extension| extension == "rs") => {
+                    assert!(super::SOURCE.iter().any(|file| root.join(file.0) == path), "{path:?}");
+                }
+                Err(_) => {}
+            }
+        }
+    }
+}

@@ -7,4 +7,6 @@ mod interpreter_native;
 mod invariance;
 mod limits;
 mod long_sums;
+mod portable;
+mod post_op_range;
 mod spec;
