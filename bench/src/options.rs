@@ -1,0 +1,143 @@
+//! The command line, and the kernels that it selects.
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use kernelgen::problem::{Algorithm, DType, Isa, Layout, Problem};
+use kernelgen::spec::{Keyword, Spec};
+use toml::{Table, Value};
+
+use crate::Failure;
+
+/// Checks kernelgen's results, then times it in turns with oneDNN.
+#[derive(clap::Parser)]
+#[command(bin_name = "bench/run")]
+pub struct Options {
+    /// Spec files [default: all of kernel-specs/]
+    #[arg(value_name = "SPEC")]
+    specs: Vec<PathBuf>,
+    /// Race only the kernels whose name contains this
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+    /// Use this body, and hold oneDNN to the same instruction set
+    #[arg(long, value_parser = keyword::<Isa>(), ignore_case = true)]
+    pub isa: Option<Isa>,
+    /// Threads for each side
+    #[arg(long, default_value = "1")]
+    pub threads: NonZeroUsize,
+    /// Replace each kernel's algorithm; oneDNN always chooses its own
+    #[arg(long, value_parser = keyword::<Algorithm>(), ignore_case = true)]
+    algorithm: Option<Algorithm>,
+    /// Replace each kernel's type; an integer one brings a scale for each output channel
+    #[arg(long, value_parser = keyword::<DType>(), ignore_case = true)]
+    dtype: Option<DType>,
+    /// Replace each kernel's layout, on kernelgen's side
+    #[arg(long, value_parser = keyword::<Layout>(), ignore_case = true)]
+    layout: Option<Layout>,
+    /// Time a kernel with a lower speed-up twice more, and fail if the middle result is lower too
+    #[arg(long, value_name = "SPEED_UP", default_value_t = 0.0)]
+    pub floor: f64,
+    /// Print JSON instead of tables
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn keyword<T: Keyword + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::VALUES.iter().map(|value| value.word()))
+        .try_map(|word| T::from_word(&word).ok_or("unknown value"))
+}
+
+/// The selected kernels of one spec.
+pub struct Workload {
+    pub name: String,
+    pub kernels: Vec<Problem>,
+}
+
+impl Options {
+    /// Not empty, and neither is any workload.
+    pub fn workloads(&self) -> Result<Vec<Workload>, Failure> {
+        let mut paths = self.specs.clone();
+        if paths.is_empty() {
+            for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../kernel-specs"))? {
+                paths.push(entry?.path());
+            }
+            paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+            paths.sort();
+        }
+        let mut workloads = Vec::new();
+        for path in &paths {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            workloads.extend(self.kernels(path)?.map(|kernels| Workload { name, kernels }));
+        }
+        if workloads.is_empty() {
+            return Err("no kernel's name contains the text of --only".into());
+        }
+        Ok(workloads)
+    }
+
+    /// The options go through the parser as keys of each kernel, so that all its rules hold.
+    fn kernels(&self, path: &Path) -> Result<Option<Vec<Problem>>, Failure> {
+        // Faults of the file itself are shown at their true lines.
+        Spec::read(path)?;
+        let mut document: Table = fs::read_to_string(path)?.parse()?;
+        let Some(Value::Array(kernels)) = document.get_mut("kernel") else { return Ok(None) };
+        let only = self.only.as_deref().unwrap_or_default();
+        kernels.retain(|kernel| kernel["name"].as_str().is_some_and(|name| name.contains(only)));
+        if kernels.is_empty() {
+            return Ok(None);
+        }
+        for kernel in kernels.iter_mut().filter_map(Value::as_table_mut) {
+            kernel.extend(self.overrides());
+        }
+        let label = format!("{} with the options applied", path.display());
+        Ok(Some(Spec::parse(&document.to_string(), Path::new(&label))?.kernels))
+    }
+
+    fn overrides(&self) -> Table {
+        let words = [
+            ("isa", self.isa.map(Keyword::word)),
+            ("algorithm", self.algorithm.map(Keyword::word)),
+            ("dtype", self.dtype.map(Keyword::word)),
+            ("layout", self.layout.map(Keyword::word)),
+        ];
+        let given = words.into_iter().filter_map(|(key, word)| Some((key.into(), word?.into())));
+        let mut keys: Table = given.collect();
+        if self.dtype.is_some_and(DType::is_quantised) {
+            keys.extend(toml::toml! { scales = { weights = "channel" } });
+        }
+        keys
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use kernelgen::problem::Per;
+
+    use super::*;
+
+    fn workloads(arguments: &str) -> Result<Vec<Workload>, Failure> {
+        Options::try_parse_from(["run"].into_iter().chain(arguments.split(' ')))?.workloads()
+    }
+
+    #[test]
+    fn options_select_kernels_and_replace_their_keys() {
+        let selected = workloads("--only lenet --isa AVX2 --dtype u8 --algorithm direct").unwrap();
+        let [Workload { name, kernels }] = &selected[..] else { panic!("several workloads") };
+        assert_eq!((&**name, kernels.len()), ("odd", 2));
+        for kernel in kernels {
+            assert_eq!((&kernel.isas[..], kernel.algorithm), (&[Isa::Avx2][..], Algorithm::Direct));
+            assert_eq!((kernel.types.src, kernel.scales.weights), (DType::U8, Some(Per::Channel)));
+        }
+    }
+
+    #[test]
+    fn options_that_leave_nothing_valid_are_refused() {
+        for (arguments, word) in [("--only absent", "--only"), ("--dtype f16 --isa sse41", "sse41")]
+        {
+            assert!(workloads(arguments).err().unwrap().to_string().contains(word));
+        }
+    }
+}

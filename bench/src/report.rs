@@ -1,0 +1,127 @@
+//! Prints the outcomes: as tables while the race runs, or as JSON at its end.
+
+use std::fmt::Arguments;
+use std::io::{self, Write};
+
+use kernelgen::execute::timing::geometric_mean;
+use kernelgen::problem::Problem;
+use serde_json::{Value, json};
+
+use crate::onednn::Activations;
+use crate::race::Outcome;
+
+pub struct Report {
+    json: bool,
+    onednn: String,
+    threads: usize,
+    workloads: Vec<Workload>,
+}
+
+struct Workload {
+    name: String,
+    rows: Vec<Value>,
+    /// Those that count, with their kernels' names.
+    speed_ups: Vec<(String, f64)>,
+}
+
+impl Workload {
+    fn mean(&self) -> Option<f64> {
+        geometric_mean(self.speed_ups.iter().map(|&(_, speed_up)| speed_up))
+    }
+}
+
+impl Report {
+    pub fn start(onednn: String, threads: usize, json: bool) -> io::Result<Self> {
+        let report = Self { json, onednn, threads, workloads: Vec::new() };
+        report.line(format_args!("oneDNN {}, threads: {threads}", report.onednn))?;
+        Ok(report)
+    }
+
+    /// With JSON on the standard output, the tables go to the standard error as progress.
+    fn line(&self, text: Arguments) -> io::Result<()> {
+        if self.json { writeln!(io::stderr(), "{text}") } else { writeln!(io::stdout(), "{text}") }
+    }
+
+    pub fn begin_workload(&mut self, name: &str) -> io::Result<()> {
+        self.workloads.push(Workload { name: name.into(), rows: vec![], speed_ups: vec![] });
+        self.line(format_args!(
+            "\n{name:28} {:12} {:>12} {:>12} {:>9}  oneDNN's choice",
+            "body", "kernelgen µs", "oneDNN µs", "speed-up"
+        ))
+    }
+
+    pub fn add(&mut self, problem: &Problem, outcome: Outcome) -> io::Result<()> {
+        let (name, isa, speed_up) = (&problem.name, outcome.isa, outcome.speed_up());
+        let ours = outcome.seconds * 1e6;
+        let theirs = outcome.rival.as_ref().ok().map(|rival| rival.seconds * 1e6);
+        let (remark, onednn) = match outcome.rival {
+            Ok(rival) => {
+                let layout = match rival.activations {
+                    Activations::Preferred => "preferred",
+                    Activations::ChannelsLast => "nhwc",
+                };
+                let (implementation, accurate) = (rival.implementation, rival.accurate);
+                let doubt = if accurate { "" } else { ", inaccurate" };
+                let remark = format!("{implementation}, {layout} layout{doubt}");
+                let details = json!({
+                    "microseconds": theirs,
+                    "implementation": implementation,
+                    "layout": layout,
+                    "accurate": accurate,
+                });
+                (remark, details)
+            }
+            Err(reason) => (format!("none: {reason}"), json!({ "unavailable": reason })),
+        };
+        let workload = self.workloads.last_mut().expect("a workload has begun");
+        workload.speed_ups.extend(speed_up.map(|speed_up| (name.clone(), speed_up)));
+        workload.rows.push(json!({
+            "name": name,
+            "flops": problem.flops(),
+            "kernelgen": { "microseconds": ours, "isa": isa.name() },
+            "onednn": onednn,
+            "speed_up": speed_up,
+        }));
+        let (theirs, speed_up) = (figure(theirs), figure(speed_up));
+        self.line(format_args!(
+            "{name:28} {isa:12} {ours:12.2} {theirs:>12} {speed_up:>9}  {remark}"
+        ))
+    }
+
+    pub fn end_workload(&self) -> io::Result<()> {
+        let mean = figure(self.workloads.last().and_then(Workload::mean));
+        self.line(format_args!("{:67} {mean:>9}", "geometric mean"))
+    }
+
+    /// Returns the lowest speed-up, if any counts.
+    pub fn finish(self) -> io::Result<Option<f64>> {
+        let counted = self.workloads.iter().flat_map(|workload| {
+            workload.speed_ups.iter().map(|(kernel, speed_up)| (&workload.name, kernel, *speed_up))
+        });
+        let mean = geometric_mean(counted.clone().map(|(.., speed_up)| speed_up));
+        let lowest = counted.clone().min_by(|a, b| a.2.total_cmp(&b.2));
+        if let Some((workload, kernel, lowest)) = lowest {
+            let (count, mean) = (counted.count(), figure(mean));
+            self.line(format_args!(
+                "\nkernels counted: {count}; geometric mean: {mean}; lowest: {lowest:.2} ({workload}, {kernel})"
+            ))?;
+        }
+        if self.json {
+            let workloads = self.workloads.iter().map(|workload| {
+                json!({ "name": workload.name, "speed_up": workload.mean(), "kernels": workload.rows })
+            });
+            let all = json!({
+                "onednn": self.onednn,
+                "threads": self.threads,
+                "speed_up": mean,
+                "workloads": workloads.collect::<Vec<_>>(),
+            });
+            writeln!(io::stdout(), "{all:#}")?;
+        }
+        Ok(lowest.map(|(.., speed_up)| speed_up))
+    }
+}
+
+fn figure(value: Option<f64>) -> String {
+    value.map_or("-".into(), |value| format!("{value:.2}"))
+}
