@@ -74,5 +74,4 @@ mod error;
 
 pub use builder::{Builder, build};
 pub use error::Error;
-#[allow(dead_code)]
 mod int;

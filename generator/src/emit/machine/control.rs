@@ -1,5 +1,7 @@
 //! Branches and loops. Those whose outcome is known leave no trace in the code.
 
+use std::ops::Range;
+
 use super::x86::{self, Condition};
 use super::{Machine, Pointer};
 use crate::int::Int;
@@ -119,6 +121,15 @@ impl Machine {
             }
             assert_eq!(sizes.last(), Some(&1), "the pieces must cover any total");
         });
+    }
+
+    /// Block `index`, of `blocks` that cover at least `0..total`. It may be empty.
+    pub fn block(&mut self, (index, blocks): (&Int, i64), size: i64, total: &Int) -> Range<Int> {
+        let start = index * size;
+        match total.known() {
+            Some(total) if total == blocks * size => start.clone()..start + size,
+            _ => self.bind(start.min(total))..self.bind((start + size).min(total)),
+        }
     }
 
     /// Gives `body` the size of block `index` of `total` as a known number.

@@ -1,0 +1,93 @@
+//! Fills a band from a tensor, with zeros where the tensor ends.
+
+use super::machine::Machine;
+use super::transfer::{Dim, Place, Transfer, View, move_pixels};
+use crate::int::Int;
+use crate::plan::band::Band;
+use crate::plan::filter::{AXES, ROW};
+use crate::plan::walk::{Walk, inside};
+
+/// The part of a tensor that goes into a band.
+pub struct Fill<'a> {
+    pub band: &'a Band,
+    pub walks: &'a [Walk; AXES],
+    pub tensor: &'a View,
+    /// Where the first tap of the first output falls along each axis.
+    pub origin: [Int; AXES],
+    /// The outputs along each axis, up to those that the band has room for.
+    pub outputs: [Int; AXES],
+    pub first_channel: Int,
+    pub channels: i64,
+}
+
+impl Fill<'_> {
+    pub fn run(&self, m: &mut Machine, to: &Place) {
+        m.remark("fill the band");
+        m.scope(|m| self.axis(m, 0, &self.tensor.start, to, &Int::from(1)));
+    }
+
+    /// `present` is positive if the position on the outer axes lies inside the tensor.
+    fn axis(&self, m: &mut Machine, axis: usize, from: &Place, to: &Place, present: &Int) {
+        let (span, walk) = (self.band.spans[axis], &self.walks[axis]);
+        let (from_step, to_step) = (self.tensor.strides.axes[axis], self.band.strides().axes[axis]);
+        let length = m.bind((&self.outputs[axis] - span.outputs) * span.per_output + span.length);
+        m.for_range(0, span.copies, |m, copy| {
+            let first = m.bind(&self.origin[axis] + &copy * walk.tap_step());
+            let to = to.plus(copy * (span.length * to_step));
+            if axis == ROW {
+                return self.row(m, (from, &first, &length), &to, present);
+            }
+            m.for_range(0, &length, |m, index| {
+                let position = &first + &index * span.step;
+                let room = Int::from(walk.inputs) - &position;
+                let present = if walk.is_pointwise() && axis == 0 {
+                    present.clone()
+                } else {
+                    m.bind(present.min(&position + 1).min(room))
+                };
+                self.axis(
+                    m,
+                    axis + 1,
+                    &from.plus(position * from_step),
+                    &to.plus(index * to_step),
+                    &present,
+                );
+            });
+        });
+    }
+
+    fn row(
+        &self,
+        m: &mut Machine,
+        (from, first, length): (&Place, &Int, &Int),
+        to: &Place,
+        present: &Int,
+    ) {
+        let (span, strides) = (self.band.spans[ROW], self.band.strides());
+        let valid = inside(first, span.step, length, self.walks[ROW].inputs);
+        let start = m.bind(valid.start);
+        let count = m.bind((valid.end - &start).min(present.max(0).min(1) * span.length));
+        let (from, to) = (from.bound(m), to.bound(m));
+        let end = &start + &count;
+        for (first, pixels) in [(0.into(), start.clone()), (end.clone(), length - &end)] {
+            let dims = [Dim::new(&pixels, 0, self.band.pitch), Dim::new(self.channels, 0, 1)];
+            m.when_positive(&pixels, |m| {
+                Transfer::zeros(to.plus(first * self.band.pitch)).run(m, dims)
+            });
+        }
+        let on_row = |value: Int, elsewhere: i64| {
+            std::array::from_fn(|axis| if axis == ROW { value.clone() } else { elsewhere.into() })
+        };
+        let from = View { start: from, strides: self.tensor.strides }
+            .at(&on_row(first + &start * span.step, 0));
+        let to = View { start: to, strides }.at(&on_row(start, 0));
+        let from = from.every([span.step; AXES]);
+        move_pixels(
+            m,
+            (&from, &self.first_channel),
+            (&to, &0.into()),
+            (&on_row(count, 1), self.channels),
+            None,
+        );
+    }
+}

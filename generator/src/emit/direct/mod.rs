@@ -1,0 +1,434 @@
+//! The loops of a direct kernel, from a task down to its tiles.
+
+mod pack;
+mod tile;
+
+use std::ops::Range;
+
+use kernelgen_runtime::internal::Stage;
+pub use pack::pack;
+use tile::{Shape, Window};
+
+use super::band::Fill;
+use super::epilogue::Epilogue;
+use super::machine::Machine;
+use super::transfer::{Place, View, clear_spare_lanes, move_pixels};
+use super::{Body, bind_phase, scratch_bytes};
+use crate::int::{Int, ceil_div};
+use crate::plan::direct::Direct;
+use crate::plan::filter::{AXES, ROW};
+use crate::plan::row::{Row, Run};
+use crate::plan::target::Target;
+use crate::plan::tile::Lanes;
+use crate::plan::walk::Phase;
+use crate::problem::{LoopOrder, Problem};
+
+struct Task<'a> {
+    plan: &'a Direct,
+    epilogue: &'a Epilogue<'a>,
+    input: &'a View,
+    /// The outputs of the task's phase, from the first of the tensor.
+    output: View,
+    /// The sums in scratch, indexed like `output`, from the task's first channel.
+    sums: Option<View>,
+    weights: Int,
+    set: &'a Int,
+    channel_block: &'a Int,
+    phases: [Phase; AXES],
+    outputs: [Range<Int>; AXES],
+    /// The row's tiles with those of the task, if they are fixed.
+    tiles: Option<(&'a Row, Range<Int>)>,
+}
+
+/// One part of the reduction.
+struct Chunk {
+    window: Window,
+    weights: Int,
+    /// The first input channel, as the window counts them.
+    first_input: Int,
+    inputs: i64,
+    taps: [Range<Int>; AXES],
+    /// Positive if there are chunks before this one.
+    earlier: Int,
+    /// Positive if there are chunks after this one.
+    later: Int,
+}
+
+/// What the loops around a tile have chosen.
+#[derive(Clone)]
+struct Cursor {
+    input: Int,
+    weights: Int,
+    /// An element of the output.
+    output: Int,
+    sums: Int,
+    channel: Int,
+    /// The taps along each outer axis.
+    taps: [Int; ROW],
+}
+
+pub fn body(m: &mut Machine, problem: &Problem, plan: &Direct, weights: &Int) -> Body {
+    let sums_bytes = plan.sums().map_or(0, |sums| scratch_bytes(sums.axes[0] * plan.block[0]));
+    let stage: Stage =
+        m.stage("direct", plan.tasks(), Target::nanoseconds(plan.cycles), |m, index| {
+            let (epilogue, input) = (Epilogue::new(m, problem), View::of(m, &plan.filter.input));
+            let output = View::of(m, &plan.filter.output);
+            let (boxes, phases) = (plan.boxes(), plan.filter.walks.map(|walk| walk.phases()));
+            let (box_count, sets) =
+                (boxes.iter().product(), [plan.channels.sets, plan.channel_blocks()]);
+            let mut grid = [box_count, sets[0] * sets[1], phases.iter().product()];
+            grid.swap(0, usize::from(plan.channels_outer));
+            let mut coordinates = m.unravel(&index, grid);
+            coordinates.swap(0, usize::from(plan.channels_outer));
+            let boxes = m.unravel(&coordinates[0], boxes);
+            let [set, channel_block] = m.unravel(&coordinates[1], sets);
+            let phase_indices = m.unravel(&coordinates[2], phases);
+            let steps = plan.weight_steps(m.lanes());
+            let weights = m.bind(weights + &set * steps[0] + &channel_block * steps[1]);
+
+            let run = |m: &mut Machine, row_phase: Int, row: Option<&Row>| {
+                let walks = &plan.filter.walks;
+                let phases: [Phase; AXES] = std::array::from_fn(|axis| {
+                    bind_phase(
+                        m,
+                        &walks[axis],
+                        if axis == ROW { &row_phase } else { &phase_indices[axis] },
+                    )
+                });
+                let mut outputs: [Range<Int>; AXES] = std::array::from_fn(|axis| {
+                    m.block(
+                        (&boxes[axis], plan.boxes()[axis]),
+                        plan.block[axis],
+                        &phases[axis].outputs,
+                    )
+                });
+                let tiles = row.map(|row| {
+                    let tiles = m.block(
+                        (&boxes[ROW], plan.boxes()[ROW]),
+                        plan.block[ROW] / plan.tile.rows,
+                        &row.tiles.into(),
+                    );
+                    outputs[ROW] = m.bind(row.start(&tiles.start))..m.bind(row.start(&tiles.end));
+                    (row, tiles)
+                });
+                let first_outputs = phases.each_ref().map(|phase| phase.first_output.clone());
+                let output = output.at(&first_outputs).every(walks.map(|walk| walk.output_step()));
+                let sums = plan.sums().map(|strides| {
+                    View { start: Place::new(m.local()), strides }
+                        .at(&outputs.each_ref().map(|range| &range.start * -1))
+                });
+                let (epilogue, input, set, channel_block, weights) =
+                    (&epilogue, &input, &set, &channel_block, weights.clone());
+                let task = Task {
+                    plan,
+                    epilogue,
+                    input,
+                    output,
+                    sums,
+                    weights,
+                    set,
+                    channel_block,
+                    phases,
+                    outputs,
+                    tiles,
+                };
+                m.when_positive(&task.extents()[ROW], |m| {
+                    task.run(m, &Place::new(m.local()).plus(sums_bytes / 4))
+                });
+            };
+            match &plan.rows {
+                None => run(m, phase_indices[ROW].clone(), None),
+                Some(rows) => (0..).zip(rows).for_each(|(phase, row)| {
+                    m.when_equal(&phase_indices[ROW], phase, |m| run(m, phase.into(), Some(row)));
+                }),
+            }
+        });
+    let local_bytes = sums_bytes + plan.band.map_or(0, |band| scratch_bytes(band.elements()));
+    Body { sequences: vec![(1, vec![stage])], shared_bytes: 0, local_bytes }
+}
+
+impl Task<'_> {
+    fn extents(&self) -> [Int; AXES] {
+        self.outputs.each_ref().map(|range| &range.end - &range.start)
+    }
+
+    fn starts(&self) -> [Int; AXES] {
+        self.outputs.each_ref().map(|range| range.start.clone())
+    }
+
+    fn first_output_channel(&self) -> Int {
+        self.set * self.plan.channels.set_outputs + self.channel_block * self.plan.task_outputs()
+    }
+
+    fn run(&self, m: &mut Machine, band: &Place) {
+        let plan = self.plan;
+        let tap_chunks = plan.tap_chunks();
+        let tap_chunk_count: i64 = tap_chunks.iter().product();
+        m.for_range(0, tap_chunk_count, |m, tap_chunk| {
+            let indices = m.unravel(&tap_chunk, tap_chunks);
+            let taps: [Range<Int>; AXES] = std::array::from_fn(|axis| {
+                m.block(
+                    (&indices[axis], tap_chunks[axis]),
+                    plan.chunk_taps[axis],
+                    &self.phases[axis].taps,
+                )
+            });
+            m.for_pieces(&plan.filter.inputs.into(), &[plan.chunk_inputs], |m, first, inputs| {
+                let (window, first_input) = self.window(m, band, &taps, &first, inputs);
+                let index = first.floor_div(plan.chunk_inputs);
+                let weights = &self.weights + &index * plan.weight_steps(m.lanes())[2];
+                let before_odd_chunk =
+                    inputs == plan.chunk_inputs && plan.filter.inputs % inputs != 0;
+                let earlier = &tap_chunk + index;
+                let later = match before_odd_chunk {
+                    true => 1.into(),
+                    false => Int::from(tap_chunk_count + plan.input_chunks() - 2) - &earlier,
+                };
+                self.chunk(
+                    m,
+                    &Chunk {
+                        window,
+                        weights,
+                        first_input,
+                        inputs,
+                        taps: taps.clone(),
+                        earlier,
+                        later,
+                    },
+                );
+            });
+        });
+
+        let (output, channel) = (self.output.at(&self.starts()), self.first_output_channel());
+        if let (true, Some(sums)) = (plan.staged_output, &self.sums) {
+            m.remark("finish the sums");
+            m.with_block_size(
+                self.channel_block,
+                plan.task_outputs(),
+                plan.channels.set_outputs,
+                |m, channels| {
+                    let from = (&sums.at(&self.starts()), &0.into());
+                    move_pixels(
+                        m,
+                        from,
+                        (&output, &channel),
+                        (&self.extents(), channels),
+                        Some(self.epilogue),
+                    );
+                },
+            );
+        }
+        if plan.filter.output.strides.block.is_some() {
+            m.when_equal(
+                &(self.set + self.channel_block),
+                plan.channels.sets + plan.channel_blocks() - 2,
+                |m| {
+                    clear_spare_lanes(m, &output, &self.extents(), plan.filter.output.channels);
+                },
+            );
+        }
+    }
+
+    /// Makes a chunk's inputs ready. Returns them with the index there of the first channel.
+    fn window(
+        &self,
+        m: &mut Machine,
+        place: &Place,
+        taps: &[Range<Int>; AXES],
+        first: &Int,
+        inputs: i64,
+    ) -> (Window, Int) {
+        let Direct { filter, channels, .. } = self.plan;
+        let own_inputs = self.plan.task_inputs() * channels.input_width.min(1);
+        let first_channel =
+            self.set * channels.set_inputs + self.channel_block * own_inputs + first;
+        let walks = &filter.walks;
+        let Some(band) = &self.plan.band else {
+            let view = self.input.at(&self.phases.each_ref().map(|phase| phase.origin.clone()));
+            let window = Window::new(
+                &view,
+                walks.map(|walk| walk.input_step()),
+                walks.map(|walk| walk.tap_step()),
+            );
+            return (window, first_channel);
+        };
+        let origin = std::array::from_fn(|axis| {
+            let (walk, output, tap) = (&walks[axis], &self.outputs[axis].start, &taps[axis].start);
+            &self.phases[axis].origin + output * walk.input_step() + tap * walk.tap_step()
+        });
+        let mut fill = Fill {
+            band,
+            walks,
+            tensor: self.input,
+            origin,
+            outputs: self.extents(),
+            first_channel,
+            channels: inputs,
+        };
+        if let Lanes::Groups(_) = channels.lanes {
+            m.with_block_size(
+                self.channel_block,
+                own_inputs,
+                channels.set_inputs,
+                |m, channels| {
+                    fill.channels = channels;
+                    fill.run(m, place);
+                },
+            );
+        } else {
+            fill.run(m, place);
+        }
+        let before = std::array::from_fn(|axis| {
+            let span = &band.spans[axis];
+            (&self.outputs[axis].start * span.per_output + &taps[axis].start * span.per_tap) * -1
+        });
+        let view = View { start: place.clone(), strides: band.strides() }.at(&before);
+        (
+            Window::new(
+                &view,
+                band.spans.map(|span| span.per_output),
+                band.spans.map(|span| span.per_tap),
+            ),
+            0.into(),
+        )
+    }
+
+    fn chunk(&self, m: &mut Machine, chunk: &Chunk) {
+        let mut cursor = Cursor {
+            input: chunk.window.start.address(),
+            weights: chunk.weights.clone(),
+            output: self.output.start.element.clone(),
+            sums: self.sums.as_ref().map_or(0.into(), |sums| sums.start.address()),
+            channel: 0.into(),
+            taps: Default::default(),
+        };
+        self.start_taps(m, chunk, &mut cursor, ROW, &chunk.taps[ROW].start);
+        match self.plan.order {
+            LoopOrder::RowsInner => self.panels(m, chunk, &cursor, &mut |m, cursor, outputs| {
+                self.pixels(m, chunk, cursor, 0, &mut |m, cursor, rows, runs| {
+                    self.tile(m, chunk, cursor, &Shape { rows, runs, outputs });
+                });
+            }),
+            LoopOrder::ChannelsInner => {
+                self.pixels(m, chunk, &cursor, 0, &mut |m, cursor, rows, runs| {
+                    let cursor = cursor.bound(m);
+                    self.panels(m, chunk, &cursor, &mut |m, cursor, outputs| {
+                        self.tile(m, chunk, cursor, &Shape { rows, runs, outputs });
+                    });
+                })
+            }
+        }
+    }
+
+    /// Moves the cursor to a tap of the phase along one axis.
+    fn start_taps(&self, m: &Machine, chunk: &Chunk, cursor: &mut Cursor, axis: usize, tap: &Int) {
+        let filter = &self.plan.filter;
+        let filter_tap = &self.phases[axis].first_tap + tap * filter.walks[axis].filter_step();
+        cursor.input = &cursor.input + tap * chunk.window.tap_steps[axis];
+        cursor.weights = &cursor.weights
+            + filter_tap * (filter.tap_strides()[axis] * self.plan.weight_steps(m.lanes())[4]);
+    }
+
+    /// Loops over the task's panels, and gives `body` the output channels of each.
+    fn panels(
+        &self,
+        m: &mut Machine,
+        chunk: &Chunk,
+        cursor: &Cursor,
+        body: &mut dyn FnMut(&mut Machine, &Cursor, i64),
+    ) {
+        let plan = self.plan;
+        let (width, total) = (plan.panel_outputs(), plan.channels.set_outputs);
+        let mut visit = |m: &mut Machine, panel: Int, outputs: i64| {
+            let input =
+                &chunk.first_input + &panel * (plan.tile.vectors * plan.channels.input_width);
+            let channel = self.first_output_channel() + &panel * width;
+            let cursor = Cursor {
+                input: &cursor.input + chunk.window.strides.channel_offset(&input) * 4,
+                weights: &cursor.weights + &panel * plan.weight_steps(m.lanes())[3],
+                output: &cursor.output + self.output.strides.channel_offset(&channel),
+                sums: &cursor.sums + &panel * (width * 4),
+                channel,
+                taps: cursor.taps.clone(),
+            };
+            body(m, &cursor, outputs);
+        };
+        let whole = Int::from(total / width) - self.channel_block * plan.panels;
+        let count = if total % (plan.panels * width) == 0 {
+            plan.panels.into()
+        } else {
+            whole.min(plan.panels)
+        };
+        m.for_range(0, count, |m, panel| visit(m, panel, width));
+        if total % width != 0 {
+            let last = (ceil_div(total, width) - 1) % plan.panels;
+            m.when_equal(self.channel_block, plan.channel_blocks() - 1, |m| {
+                visit(m, last.into(), total % width)
+            });
+        }
+    }
+
+    /// Loops over the task's tiles from one axis inwards, and gives `body` the rows and taps of each.
+    fn pixels(
+        &self,
+        m: &mut Machine,
+        chunk: &Chunk,
+        cursor: &Cursor,
+        axis: usize,
+        body: &mut dyn FnMut(&mut Machine, &Cursor, i64, &[Run]),
+    ) {
+        let at = |cursor: &Cursor, q: &Int| Cursor {
+            input: &cursor.input + q * chunk.window.output_steps[axis],
+            output: &cursor.output + q * self.output.strides.axes[axis],
+            sums: &cursor.sums
+                + q * self.sums.as_ref().map_or(0, |sums| sums.strides.axes[axis] * 4),
+            ..cursor.clone()
+        };
+        let (outputs, taps) = (&self.outputs[axis], &chunk.taps[axis]);
+        if axis < ROW {
+            return m.for_range(&outputs.start, &outputs.end, |m, q| {
+                let mut cursor = at(cursor, &q);
+                let mut valid = self.plan.filter.walks[axis].valid_taps(&self.phases[axis], &q);
+                if self.plan.tap_chunks()[axis] > 1 {
+                    valid = valid.start.max(&taps.start).min(&taps.end)
+                        ..valid.end.max(&taps.start).min(&taps.end);
+                }
+                let first = m.bind(valid.start);
+                cursor.taps[axis] = m.bind(valid.end - &first);
+                self.start_taps(m, chunk, &mut cursor, axis, &first);
+                self.pixels(m, chunk, &cursor, axis + 1, body);
+            });
+        }
+        let cursor = cursor.bound(m);
+        let Some((row, tiles)) = &self.tiles else {
+            return m.for_pieces(
+                &(&outputs.end - &outputs.start),
+                &[self.plan.tile.rows, 1],
+                |m, first, rows| {
+                    let run = Run {
+                        first_tap: 0,
+                        batches: &taps.end - &taps.start,
+                        valid_rows: std::iter::once(0..rows).collect(),
+                    };
+                    body(m, &at(&cursor, &(&outputs.start + first)), rows, &[run]);
+                },
+            );
+        };
+        for segment in &row.segments {
+            let Range { start, end } = segment.tiles;
+            m.for_range(tiles.start.max(start), tiles.end.min(end), |m, tile| {
+                let first = row.start(&start.into()) + (tile - start) * segment.rows;
+                body(m, &at(&cursor, &first), segment.rows, &segment.runs);
+            });
+        }
+    }
+}
+
+impl Cursor {
+    fn bound(&self, m: &mut Machine) -> Cursor {
+        let [input, weights, output, sums, channel] =
+            [&self.input, &self.weights, &self.output, &self.sums, &self.channel]
+                .map(|int| m.bind(int));
+        Cursor { input, weights, output, sums, channel, taps: self.taps.clone() }
+    }
+}

@@ -1,0 +1,246 @@
+//! One tile of a direct kernel: its reduction over a chunk, and where its sums go.
+
+use super::{Chunk, Cursor, Task};
+use crate::emit::epilogue::{Site, Sum};
+use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};
+use crate::emit::product::{Load, Product, multiply, unrolled, zeros};
+use crate::emit::transfer::{Place, View};
+use crate::int::{Int, ceil_div};
+use crate::plan::direct::Direct;
+use crate::plan::filter::{AXES, ROW, Strides};
+use crate::plan::row::Run;
+use crate::plan::tile::Lanes;
+
+/// The inputs of a phase, indexed by output and tap.
+pub struct Window {
+    pub start: Place,
+    pub strides: Strides,
+    /// In bytes.
+    pub output_steps: [i64; AXES],
+    /// In bytes.
+    pub tap_steps: [i64; AXES],
+}
+
+pub struct Shape<'a> {
+    pub rows: i64,
+    pub runs: &'a [Run],
+    /// Output channels.
+    pub outputs: i64,
+}
+
+/// Steps of the reduction over input channels that run the same code.
+struct Depth {
+    /// Loops over the input and the weights.
+    levels: Vec<Level<2>>,
+    offsets: [i64; 2],
+    /// The input channels that a step takes.
+    inputs: i64,
+}
+
+impl Window {
+    pub fn new(view: &View, per_output: [i64; AXES], per_tap: [i64; AXES]) -> Window {
+        let bytes = |steps| view.every(steps).strides.axes.map(|step| step.wrapping_mul(4));
+        Window {
+            start: view.start.clone(),
+            strides: view.strides,
+            output_steps: bytes(per_output),
+            tap_steps: bytes(per_tap),
+        }
+    }
+}
+
+impl Task<'_> {
+    pub(super) fn tile(&self, m: &mut Machine, chunk: &Chunk, cursor: &Cursor, shape: &Shape) {
+        let Direct { filter, channels, tile, .. } = self.plan;
+        let vectors = ceil_div(shape.outputs, channels.width);
+        m.remark(format!("tile of {} rows by {vectors} vectors", shape.rows));
+        let sums = zeros(m, shape.rows * vectors);
+        let tap_bytes = self.plan.weight_steps(m.lanes())[4];
+        let tap_steps = |axis: usize| {
+            let filter_taps =
+                filter.walks[axis].filter_step().wrapping_mul(filter.tap_strides()[axis]);
+            [chunk.window.tap_steps[axis], filter_taps.wrapping_mul(tap_bytes)]
+        };
+        let outer: Vec<_> =
+            (0..ROW).map(|axis| Level::new(&cursor.taps[axis], tap_steps(axis))).collect();
+        let pointers = [m.pointer(&cursor.input), m.pointer(&cursor.weights)];
+        let depths = self.depths(m, chunk);
+        m.nest(&outer, pointers.each_ref(), &mut |m| {
+            let mut moved = [0_i64; 2];
+            for (run, depth) in
+                shape.runs.iter().flat_map(|run| depths.iter().map(move |depth| (run, depth)))
+            {
+                let held = run.valid_rows.len() as i64;
+                let batches =
+                    Level::new(&run.batches, tap_steps(ROW).map(|step| step.wrapping_mul(held)));
+                let start = [0, 1].map(|i| {
+                    let skipped = tap_steps(ROW)[i]
+                        .wrapping_mul(run.first_tap)
+                        .wrapping_add(depth.offsets[i]);
+                    pointers[i].at(skipped.wrapping_sub(moved[i]))
+                });
+                let levels = [batches].into_iter().chain(depth.levels.clone());
+                let further =
+                    unrolled(m, levels, tile.unroll, pointers.each_ref(), &mut |m, offsets| {
+                        let at = [0, 1].map(|i| start[i].plus(offsets[i]));
+                        self.step(
+                            m,
+                            &chunk.window,
+                            (shape, run, depth.inputs),
+                            (at, tap_steps(ROW)),
+                            &sums,
+                        );
+                    });
+                for (i, further) in further.into_iter().enumerate() {
+                    moved[i] = moved[i].wrapping_add(further.offset);
+                    m.advance(&pointers[i], &(Int::from(further.offset) - further));
+                }
+            }
+            moved.map(Int::from)
+        });
+        drop(pointers);
+        self.deliver(m, chunk, cursor, shape, sums);
+    }
+
+    fn depths(&self, m: &Machine, chunk: &Chunk) -> Vec<Depth> {
+        let Direct { filter, channels, .. } = self.plan;
+        let (strides, weight_step) = (&chunk.window.strides, self.plan.weight_steps(m.lanes())[5]);
+        let single = |count: i64| Level::new(count, [strides.channel * 4, weight_step]);
+        // Whole units of channels come first, then the rest.
+        let (unit, whole, rest) = match (channels.lanes, strides.block) {
+            _ if channels.spreads(filter) => (chunk.inputs, (vec![], chunk.inputs), (vec![], 0)),
+            (Lanes::Inputs, _) => {
+                (m.lanes(), (vec![], m.lanes()), (vec![], chunk.inputs % m.lanes()))
+            }
+            (Lanes::Outputs, Some(block)) => (
+                block.channels,
+                (vec![single(block.channels)], 1),
+                (vec![single(chunk.inputs % block.channels)], 1),
+            ),
+            _ => (1, (vec![], 1), (vec![], 0)),
+        };
+        let steps =
+            [strides.known_channel_offset(unit) * 4, weight_step * unit / channels.step_inputs];
+        let units = chunk.inputs / unit;
+        let levels = [vec![Level::new(units, steps)], whole.0].concat();
+        let whole = (units > 0).then_some(Depth { levels, offsets: [0; 2], inputs: whole.1 });
+        let rest =
+            Depth { levels: rest.0, offsets: steps.map(|step| step * units), inputs: rest.1 };
+        whole.into_iter().chain((chunk.inputs % unit > 0).then_some(rest)).collect()
+    }
+
+    /// The products of one batch of taps with `inputs` channels, at an input and its weights.
+    fn step(
+        &self,
+        m: &mut Machine,
+        window: &Window,
+        (shape, run, inputs): (&Shape, &Run, i64),
+        ([input, weights], [input_tap, weights_tap]): ([Memory; 2], [i64; 2]),
+        sums: &[Vector],
+    ) {
+        let Direct { filter, channels, .. } = self.plan;
+        let (lanes, vectors) = (m.lanes(), ceil_div(shape.outputs, channels.width));
+        let weight_step = self.plan.weight_steps(lanes)[5];
+        for member in 0..if channels.spreads(filter) { inputs } else { 1 } {
+            let mut products = Vec::new();
+            for row in 0..shape.rows {
+                for (tap, _) in
+                    (0_i64..).zip(&run.valid_rows).filter(|(_, rows)| rows.contains(&row))
+                {
+                    let pixel = input
+                        .plus(window.output_steps[ROW].wrapping_mul(row))
+                        .plus(input_tap.wrapping_mul(tap));
+                    for vector in 0..vectors {
+                        let streamed = match channels.lanes {
+                            Lanes::Outputs => Load::Broadcast(pixel),
+                            Lanes::Inputs => Load::Lanes(pixel, inputs),
+                            Lanes::Groups(groups) => {
+                                let at = pixel.plus(
+                                    window
+                                        .strides
+                                        .known_channel_offset(vector * channels.input_width)
+                                        * 4,
+                                );
+                                let groups =
+                                    groups.min(shape.outputs / filter.outputs - vector * groups);
+                                Load::for_groups(
+                                    m,
+                                    at,
+                                    groups,
+                                    (filter.inputs, filter.outputs),
+                                    member,
+                                )
+                            }
+                        };
+                        let at = weights
+                            .plus(weights_tap.wrapping_mul(tap))
+                            .plus(member * weight_step + vector * lanes * 4);
+                        products.push(Product {
+                            sum: (row * vectors + vector) as usize,
+                            streamed,
+                            held: Load::Lanes(at, lanes),
+                        });
+                    }
+                }
+            }
+            multiply(m, sums, &products);
+        }
+    }
+
+    /// Adds the sums of earlier chunks, and stores the result in scratch or in the output.
+    fn deliver(
+        &self,
+        m: &mut Machine,
+        chunk: &Chunk,
+        cursor: &Cursor,
+        shape: &Shape,
+        vectors: Vec<Vector>,
+    ) {
+        let channels = &self.plan.channels;
+        let (vectors, width) = match channels.lanes {
+            Lanes::Inputs => {
+                let mut rest = vectors.into_iter();
+                let rows = (0..shape.rows)
+                    .map(|_| m.sum_lanes(rest.by_ref().take(shape.outputs as usize).collect()));
+                (rows.collect(), shape.outputs)
+            }
+            _ => (vectors, channels.width),
+        };
+        let strides = &self.output.strides;
+        let places = (0..shape.rows).flat_map(|row| {
+            (0..shape.outputs).step_by(width as usize).map(move |channel| (row, channel))
+        });
+        let (rows, sums): (Vec<i64>, Vec<Sum>) = places
+            .zip(vectors)
+            .map(|((row, channel), vector)| {
+                let element = row * strides.axes[ROW] + strides.known_channel_offset(channel);
+                (row, Sum { vector, element, channel, lanes: width.min(shape.outputs - channel) })
+            })
+            .unzip();
+        let pitch = self.sums.as_ref().map_or(0, |sums| sums.strides.axes[ROW]);
+        let kept =
+            || rows.iter().zip(&sums).map(|(row, sum)| ((row * pitch + sum.channel) * 4, sum));
+        m.when_positive(&chunk.earlier, |m| {
+            let scratch = m.pointer(&cursor.sums);
+            for (offset, sum) in kept() {
+                let earlier = m.load_lanes(scratch.at(offset), sum.lanes);
+                m.update(Binary::Add, &sum.vector, &earlier);
+            }
+        });
+        let keeps = if self.plan.staged_output { 1.into() } else { chunk.later.clone() };
+        m.branch(&keeps, |m, keeps| {
+            if keeps {
+                let scratch = m.pointer(&cursor.sums);
+                kept()
+                    .for_each(|(offset, sum)| m.store(scratch.at(offset), &sum.vector, sum.lanes));
+            } else {
+                let site = Site {
+                    element: cursor.output.clone(),
+                    channel: cursor.channel.clone(),
+                    across_channels: true,
+                };
+                self.epilogue.store(m, &site, &sums);
+            }
+        });
+    }
+}

@@ -1,0 +1,139 @@
+//! The multiply-adds of every tile, and the unrolled loops around them.
+//!
+//! One step of a reduction holds a few vectors in registers and streams others past them. A dense
+//! tile holds a row of weights and streams one input for each row; a depthwise tile holds several
+//! taps and streams each input once; a weight gradient holds gradients and streams inputs.
+
+use super::machine::{Level, Machine, Memory, Operand, Pointer, Vector};
+use crate::int::Int;
+
+/// How a factor gets into a vector.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Load {
+    /// This many elements.
+    Lanes(Memory, i64),
+    Broadcast(Memory),
+    /// This many elements, with the index of the one for each lane.
+    Spread(Memory, i64, Vec<u32>),
+}
+
+/// `sums[sum] += streamed × held`.
+pub struct Product {
+    pub sum: usize,
+    pub streamed: Load,
+    pub held: Load,
+}
+
+impl Load {
+    /// Input `input` of each of `groups` groups of `inputs` channels, in all `outputs` lanes of its group.
+    pub fn for_groups(
+        m: &Machine,
+        at: Memory,
+        groups: i64,
+        (inputs, outputs): (i64, i64),
+        input: i64,
+    ) -> Load {
+        if groups == 1 {
+            return Load::Broadcast(at.plus(input * 4));
+        }
+        if inputs * outputs == 1 {
+            return Load::Lanes(at, groups);
+        }
+        let element = |lane: i64| ((lane / outputs).min(groups - 1) * inputs + input) as u32;
+        Load::Spread(at, groups * inputs, (0..m.lanes()).map(element).collect())
+    }
+
+    fn emit(&self, m: &mut Machine) -> Vector {
+        match self {
+            Load::Lanes(at, lanes) => m.load_lanes(*at, *lanes),
+            Load::Broadcast(at) => m.load(Operand::Broadcast(*at)),
+            Load::Spread(at, count, pattern) => m.load_spread(*at, *count, pattern),
+        }
+    }
+
+    fn operand(&self, m: &Machine) -> Option<Operand<'static>> {
+        match *self {
+            Load::Lanes(at, lanes) if lanes == m.lanes() => Some(Operand::Memory(at)),
+            Load::Broadcast(at) => Some(Operand::Broadcast(at)),
+            _ => None,
+        }
+    }
+}
+
+pub fn zeros(m: &mut Machine, count: i64) -> Vec<Vector> {
+    (0..count).map(|_| m.load(0.0)).collect()
+}
+
+/// Emits one step. Each distinct factor is loaded once, the streamed ones in the order given.
+pub fn multiply(m: &mut Machine, sums: &[Vector], products: &[Product]) {
+    let mut held: Vec<(&Load, Vector)> = Vec::new();
+    let mut streamed: Vec<(&Load, Vec<(usize, usize)>)> = Vec::new();
+    for product in products {
+        let factor = held.iter().position(|known| *known.0 == product.held).unwrap_or_else(|| {
+            held.push((&product.held, product.held.emit(m)));
+            held.len() - 1
+        });
+        match streamed.iter_mut().rfind(|known| *known.0 == product.streamed) {
+            Some(known) => known.1.push((product.sum, factor)),
+            None => streamed.push((&product.streamed, vec![(product.sum, factor)])),
+        }
+    }
+    for (load, uses) in streamed {
+        let (&(last_sum, last_factor), earlier) = uses.split_last().expect("a use");
+        if let (true, [], Some(operand)) = (m.fuses(), earlier, load.operand(m)) {
+            m.mul_add(&sums[last_sum], &held[last_factor].1, operand);
+            continue;
+        }
+        let vector = load.emit(m);
+        for &(sum, factor) in earlier {
+            m.mul_add(&sums[sum], &vector, &held[factor].1);
+        }
+        m.mul_add_last(&sums[last_sum], vector, &held[last_factor].1);
+    }
+}
+
+/// Runs `step` at every point of a loop nest, with up to `unroll` of them in the innermost body.
+/// `step` gets the bytes to add to each pointer. Returns how far the pointers have moved.
+pub fn unrolled<const N: usize>(
+    m: &mut Machine,
+    levels: impl IntoIterator<Item = Level<N>>,
+    unroll: i64,
+    pointers: [&Pointer; N],
+    step: &mut dyn FnMut(&mut Machine, [i64; N]),
+) -> [Int; N] {
+    let mut levels = Level::simplify(levels);
+    let mut offsets = vec![[0; N]];
+    let mut split = None;
+    while let Some(count) = levels.last().and_then(|level| level.count.known()) {
+        let steps = levels.pop().expect("a level").steps;
+        let room = unroll / offsets.len().max(1) as i64;
+        if count > room {
+            let factor = (room / 2 + 1..=room).rfind(|factor| count % factor == 0).unwrap_or(room);
+            split = Some((count, factor, steps));
+            break;
+        }
+        offsets = repeated(&offsets, count, steps);
+    }
+    let mut straight = |m: &mut Machine, offsets: &[[i64; N]]| {
+        offsets.iter().for_each(|&offset| step(m, offset));
+        [(); N].map(|()| Int::from(0))
+    };
+    m.nest(&levels, pointers, &mut |m| {
+        let Some((count, factor, steps)) = split else { return straight(m, &offsets) };
+        let turns = Level::new(count / factor, steps.map(|step| step.wrapping_mul(factor)));
+        if count / factor == 1 {
+            return straight(m, &repeated(&offsets, count, steps));
+        }
+        let moved =
+            m.nest(&[turns], pointers, &mut |m| straight(m, &repeated(&offsets, factor, steps)));
+        straight(m, &repeated(&offsets, count % factor, steps));
+        moved
+    })
+}
+
+fn repeated<const N: usize>(offsets: &[[i64; N]], count: i64, steps: [i64; N]) -> Vec<[i64; N]> {
+    let moved = |turn: i64, offset: &[i64; N]| {
+        std::array::from_fn(|i| offset[i].wrapping_add(steps[i].wrapping_mul(turn)))
+    };
+    (0..count).flat_map(|turn| offsets.iter().map(move |offset| moved(turn, offset))).collect()
+}

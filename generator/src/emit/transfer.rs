@@ -1,0 +1,276 @@
+//! Moves a box of elements from one layout to another.
+//!
+//! It packs weights, fills bands and takes sums from scratch to the output. Vectors run along the
+//! dimension that is contiguous in the destination, and are read whole, transposed or gathered as
+//! the source allows.
+
+use super::epilogue::{Epilogue, Site, Sum};
+use super::machine::{Machine, Pointer, Vector};
+use crate::int::{Int, ceil_div, gcd};
+use crate::plan::filter::{AXES, Strides, Tensor};
+
+/// An element of an array.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub array: Int,
+    pub element: Int,
+}
+
+/// Pixels with channels, whose first lies at `start`.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub start: Place,
+    pub strides: Strides,
+}
+
+/// One dimension of the box, with its steps in elements.
+#[derive(Clone, Debug)]
+pub struct Dim {
+    pub count: Int,
+    pub from: i64,
+    pub to: i64,
+    /// Whether it runs over the output's channels, which an epilogue needs to know.
+    pub channels: bool,
+}
+
+/// What is moved, and how.
+#[derive(Clone)]
+pub struct Transfer<'a> {
+    /// Zeros, if absent.
+    pub from: Option<Place>,
+    pub to: Place,
+    /// With the channel of the first element.
+    pub epilogue: Option<(&'a Epilogue<'a>, Int)>,
+}
+
+impl Place {
+    pub fn new(array: Int) -> Place {
+        Place { array, element: 0.into() }
+    }
+
+    pub fn plus(&self, elements: impl Into<Int>) -> Place {
+        Place { array: self.array.clone(), element: &self.element + elements }
+    }
+
+    pub fn address(&self) -> Int {
+        &self.array + &self.element * 4
+    }
+
+    /// The same place, with its offset evaluated once.
+    pub fn bound(&self, m: &mut Machine) -> Place {
+        Place { array: self.array.clone(), element: m.bind(&self.element) }
+    }
+}
+
+impl View {
+    pub fn of(m: &mut Machine, tensor: &Tensor) -> View {
+        View { start: Place::new(m.tensor(tensor.field)), strides: tensor.strides }
+    }
+
+    /// The view that starts at this pixel.
+    pub fn at(&self, pixel: &[Int; AXES]) -> View {
+        let offset: Int =
+            pixel.iter().zip(self.strides.axes).map(|(index, step)| index * step).sum();
+        View { start: self.start.plus(offset), strides: self.strides }
+    }
+
+    /// The view of every so many pixels along each axis.
+    pub fn every(&self, steps: [i64; AXES]) -> View {
+        let axes = std::array::from_fn(|axis| self.strides.axes[axis].wrapping_mul(steps[axis]));
+        View { start: self.start.clone(), strides: Strides { axes, ..self.strides } }
+    }
+
+    pub fn channel(&self, channel: &Int) -> Place {
+        self.start.plus(self.strides.channel_offset(channel))
+    }
+}
+
+impl Dim {
+    pub fn new(count: impl Into<Int>, from: i64, to: i64) -> Dim {
+        Dim { count: count.into(), from, to, channels: false }
+    }
+}
+
+/// Moves `channels` channels of a box of pixels, from and to a view and its first channel.
+pub fn move_pixels(
+    m: &mut Machine,
+    (from, from_channel): (&View, &Int),
+    (to, to_channel): (&View, &Int),
+    (pixels, channels): (&[Int; AXES], i64),
+    epilogue: Option<&Epilogue>,
+) {
+    // A run of channels must not cross the end of a block.
+    let run_in = |view: &View, first: &Int| {
+        view.strides.block.map(|block| gcd(block.channels, first.divisor()))
+    };
+    let run = run_in(from, from_channel).or(run_in(to, to_channel)).unwrap_or(channels);
+    m.for_pieces(&channels.into(), &[run], |m, first, count| {
+        let transfer = Transfer {
+            from: Some(from.channel(&(from_channel + &first))),
+            to: to.channel(&(to_channel + &first)),
+            epilogue: epilogue.map(|epilogue| (epilogue, to_channel + &first)),
+        };
+        let axes = (0..AXES)
+            .map(|axis| Dim::new(&pixels[axis], from.strides.axes[axis], to.strides.axes[axis]));
+        let across =
+            Dim { channels: true, ..Dim::new(count, from.strides.channel, to.strides.channel) };
+        transfer.run(m, axes.chain([across]));
+    });
+}
+
+/// Zeroes the lanes past the last channel of a blocked tensor, in a box of its pixels.
+pub fn clear_spare_lanes(m: &mut Machine, view: &View, pixels: &[Int; AXES], channels: i64) {
+    if let Some(block) = view.strides.block.filter(|block| channels % block.channels != 0) {
+        let axes = (0..AXES).map(|axis| Dim::new(&pixels[axis], 0, view.strides.axes[axis]));
+        let spare = Dim::new(block.channels - channels % block.channels, 0, 1);
+        Transfer::zeros(view.channel(&channels.into())).run(m, axes.chain([spare]));
+    }
+}
+
+impl Transfer<'_> {
+    pub fn copy(from: Place, to: Place) -> Self {
+        Transfer { from: Some(from), to, epilogue: None }
+    }
+
+    pub fn zeros(to: Place) -> Self {
+        Transfer { from: None, to, epilogue: None }
+    }
+
+    /// Moves the box with these dimensions, outermost first.
+    pub fn run(&self, m: &mut Machine, dims: impl IntoIterator<Item = Dim>) {
+        let mut dims = self.joined(dims);
+        let mut take = |wanted: &dyn Fn(&Dim) -> bool| {
+            dims.iter().rposition(wanted).map(|index| dims.remove(index))
+        };
+        let unit = Dim::new(1, 1, 1);
+        let lane = take(&|dim| dim.to == 1).unwrap_or(unit.clone());
+        let contiguous = self.from.is_none() || lane.from == 1;
+        let line =
+            take(&|dim| !contiguous && dim.from == 1).or_else(|| take(&|_| true)).unwrap_or(unit);
+        m.scope(|m| self.outer_loops(m, &dims, &line, &lane));
+    }
+
+    /// Drops dimensions of one element, and joins those that continue one another.
+    fn joined(&self, dims: impl IntoIterator<Item = Dim>) -> Vec<Dim> {
+        let mut joined: Vec<Dim> = Vec::new();
+        for mut dim in dims.into_iter().filter(|dim| dim.count.known() != Some(1)) {
+            dim.channels &= self.epilogue.is_some();
+            if let (Some(outer), Some(count), false) =
+                (joined.last(), dim.count.known(), dim.channels)
+                && (outer.from, outer.to)
+                    == (dim.from.wrapping_mul(count), dim.to.wrapping_mul(count))
+            {
+                dim.count = &outer.count * count;
+                joined.pop();
+            }
+            joined.push(dim);
+        }
+        joined
+    }
+
+    fn along(&self, dim: &Dim, index: &Int) -> Self {
+        let channel = |first: &Int| first + index * i64::from(dim.channels);
+        Transfer {
+            from: self.from.as_ref().map(|from| from.plus(index * dim.from)),
+            to: self.to.plus(index * dim.to),
+            epilogue: self.epilogue.as_ref().map(|(epilogue, first)| (*epilogue, channel(first))),
+        }
+    }
+
+    fn outer_loops(&self, m: &mut Machine, dims: &[Dim], line: &Dim, lane: &Dim) {
+        if let Some((dim, inner)) = dims.split_first() {
+            return m.for_range(0, &dim.count, |m, index| {
+                self.along(dim, &index).outer_loops(m, inner, line, lane)
+            });
+        }
+        let bound = Transfer {
+            from: self.from.as_ref().map(|from| from.bound(m)),
+            to: self.to.bound(m),
+            epilogue: self.epilogue.clone(),
+        };
+        let (lanes, contiguous) = (m.lanes(), self.from.is_none() || lane.from == 1);
+        let vectors = lane.count.known().map_or(4, |count| ceil_div(count, lanes).min(4));
+        let (lines, vectors) =
+            if contiguous { (4 / vectors.max(1), vectors.max(1)) } else { (4, 1) };
+        let mut lane_sizes = vec![vectors * lanes, lanes, 4, 1];
+        lane_sizes.dedup();
+        let mut loops = [(line, &[lines, 1][..]), (lane, &lane_sizes[..])];
+        // The inner loop runs along the caller's tensor, since the other side is in cache.
+        let lines_inner = !contiguous && self.epilogue.is_none();
+        if lines_inner {
+            loops.reverse();
+        }
+        let [(outer, outer_sizes), (inner, inner_sizes)] = loops;
+        m.for_pieces(&outer.count, outer_sizes, |m, outer_start, outer_size| {
+            m.for_pieces(&inner.count, inner_sizes, |m, inner_start, inner_size| {
+                let (lines, elements) =
+                    if lines_inner { (inner_size, outer_size) } else { (outer_size, inner_size) };
+                bound.along(outer, &outer_start).along(inner, &inner_start).block(
+                    m,
+                    (line, lines),
+                    (lane, elements),
+                );
+            });
+        });
+    }
+
+    fn block(&self, m: &mut Machine, (line, lines): (&Dim, i64), (lane, elements): (&Dim, i64)) {
+        let from = self.from.as_ref().map(|from| m.pointer(&from.address()));
+        let mut sums = Vec::new();
+        for first in (0..elements).step_by(m.lanes() as usize) {
+            let lanes = m.lanes().min(elements - first);
+            let vectors = match &from {
+                Some(from) => read(m, from, (line, lines), lane, first..first + lanes),
+                None => (0..lines).map(|_| m.load(0.0)).collect(),
+            };
+            sums.extend((0..).zip(vectors).map(|(index, vector): (i64, _)| Sum {
+                vector,
+                element: index.wrapping_mul(line.to) + first,
+                channel: index * i64::from(line.channels) + first * i64::from(lane.channels),
+                lanes,
+            }));
+        }
+        if let Some((epilogue, channel)) = &self.epilogue {
+            let site = Site {
+                element: self.to.element.clone(),
+                channel: channel.clone(),
+                across_channels: lane.channels,
+            };
+            return epilogue.store(m, &site, &sums);
+        }
+        let to = m.pointer(&self.to.address());
+        for sum in sums {
+            m.store(to.at(sum.element.wrapping_mul(4)), &sum.vector, sum.lanes);
+        }
+    }
+}
+
+/// A vector for each of `lines`, with the given elements along `lane`.
+fn read(
+    m: &mut Machine,
+    from: &Pointer,
+    (line, lines): (&Dim, i64),
+    lane: &Dim,
+    elements: std::ops::Range<i64>,
+) -> Vec<Vector> {
+    let places = |index: i64| -> Vec<_> {
+        let offset = |element: i64| {
+            index.wrapping_mul(line.from).wrapping_add(element.wrapping_mul(lane.from))
+        };
+        elements.clone().map(|element| from.at(offset(element).wrapping_mul(4))).collect()
+    };
+    let lanes = elements.end - elements.start;
+    if lane.from == 1 || lanes == 1 {
+        return (0..lines).map(|index| m.load_lanes(places(index)[0], lanes)).collect();
+    }
+    // The last lines of a known count are read together with some that came before.
+    let overlaps = lines > 1 && line.count.known().is_some_and(|count| count > 4);
+    if line.from == 1 && (lines == 4 || overlaps) {
+        return m
+            .load_transposed(&places(lines - 4))
+            .into_iter()
+            .skip(4 - lines as usize)
+            .collect();
+    }
+    (0..lines).map(|index| m.gather(&places(index))).collect()
+}

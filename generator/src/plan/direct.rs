@@ -1,0 +1,289 @@
+//! Plans the direct method for every pass that applies a filter.
+//!
+//! A task is a box of outputs of one stride phase, by some panels of one set. It takes its
+//! reduction in chunks, and keeps partial sums in scratch between them.
+
+use super::band::{Band, pitch};
+use super::filter::{AXES, Filter, ROW, Strides};
+use super::row::Row;
+use super::target::{LONGEST_SUM, Target};
+use super::tile::{Channels, Lanes, Tile};
+use super::{cheapest, even_block, fill_box};
+use crate::int::{ceil_div, round_up};
+use crate::problem::{Blocking, LoopOrder, Source};
+
+/// The most phases along the row that get code of their own.
+const MAX_FIXED_PHASES: i64 = 16;
+/// The estimated code size from which borders are no longer specialised.
+const BORDER_CODE_BYTES: i64 = 96 << 10;
+/// The estimated code size that no plan exceeds. Routines and copies take the rest of the limit.
+const MAX_CODE_BYTES: i64 = 128 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Direct {
+    pub filter: Filter,
+    pub channels: Channels,
+    pub tile: Tile,
+    /// The tiles of each phase along the row. Without them, sizes and taps are left to run time.
+    pub rows: Option<Vec<Row>>,
+    /// The outputs of a task along each axis; along the row, a multiple of the tile.
+    pub block: [i64; AXES],
+    /// The panels of a task.
+    pub panels: i64,
+    /// The input channels of a group, and the taps along each axis, in a chunk.
+    pub chunk_inputs: i64,
+    pub chunk_taps: [i64; AXES],
+    pub order: LoopOrder,
+    /// Whether neighbouring tasks share weights rather than inputs.
+    pub channels_outer: bool,
+    pub band: Option<Band>,
+    /// Whether finished sums go through scratch, because the output's layout cannot take the tile's vectors.
+    pub staged_output: bool,
+    pub cycles: f64,
+}
+
+impl Direct {
+    pub fn new(filter: Filter, target: &Target, blocking: &Blocking, post_ops: i64) -> Direct {
+        let options = Channels::options(&filter, target.lanes()).into_iter().flat_map(|channels| {
+            let tiles = Tile::options(&filter, &channels, target, blocking);
+            tiles.into_iter().map(move |tile| (channels, tile))
+        });
+        let (channels, mut tile) =
+            cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
+        let mut in_place = blocking.source != Some(Source::Band);
+        let mut fixed = filter.walks[ROW].phases() <= MAX_FIXED_PHASES;
+        loop {
+            let plan =
+                Direct::with_tile(&filter, channels, tile, target, blocking, (in_place, fixed));
+            let bytes = plan.code_bytes(post_ops);
+            if plan.band.is_none() && bytes > BORDER_CODE_BYTES {
+                in_place = false;
+            } else if bytes <= MAX_CODE_BYTES {
+                return plan;
+            } else if tile.unroll > 1 {
+                tile.unroll /= 2;
+            } else if fixed {
+                fixed = false;
+            } else if tile.rows > 1 {
+                tile.rows /= 2;
+            } else {
+                tile.vectors = ceil_div(tile.vectors, 2);
+            }
+        }
+    }
+
+    fn with_tile(
+        filter: &Filter,
+        channels: Channels,
+        tile: Tile,
+        target: &Target,
+        blocking: &Blocking,
+        (in_place, fixed): (bool, bool),
+    ) -> Direct {
+        let walk = &filter.walks[ROW];
+        let (chunk_inputs, chunk_taps) = chunk(filter, &channels, &tile, target, blocking);
+        let fixed = fixed && chunk_taps[ROW] == walk.phase_taps();
+        let rows = |padded| -> Option<Vec<Row>> {
+            let row = |phase| Row::new(walk, phase, tile.rows, tile.held_taps, padded);
+            if fixed { (0..walk.phases()).map(row).collect() } else { None }
+        };
+        let bordered =
+            if in_place && reads_in_place(filter, &channels, &tile) { rows(false) } else { None };
+        let banded = bordered.is_none();
+        let mut plan = Direct {
+            filter: filter.clone(),
+            channels,
+            tile,
+            rows: bordered.or_else(|| rows(true)),
+            block: [1; AXES],
+            panels: 1,
+            chunk_inputs,
+            chunk_taps,
+            order: blocking.order.unwrap_or(match channels.lanes {
+                Lanes::Groups(_) => LoopOrder::ChannelsInner,
+                _ => LoopOrder::RowsInner,
+            }),
+            channels_outer: false,
+            band: None,
+            staged_output: !writes_in_place(filter, &channels, &tile),
+            cycles: cycles(filter, &channels, &tile, target),
+        };
+        plan.size_tasks(target, blocking);
+        let band = Band::new(&filter.walks, plan.block, chunk_taps, plan.task_inputs());
+        plan.band = banded.then_some(band);
+        plan
+    }
+
+    /// Sizes a task so that its inputs and sums stay in the second-level cache.
+    fn size_tasks(&mut self, target: &Target, blocking: &Blocking) {
+        let Direct { filter, channels, tile, .. } = &*self;
+        let (panels, width) = (ceil_div(channels.vectors(), tile.vectors), self.panel_outputs());
+        let outputs = filter.walks.map(|walk| walk.phase_outputs());
+        let task_outputs = blocking.channel_block.unwrap_or(match channels.lanes {
+            Lanes::Groups(_) => 1024,
+            _ => 256,
+        });
+        self.panels = even_block(panels, (task_outputs / width).max(1));
+        let filter = &self.filter;
+        let strides = filter.volume(|walk| walk.input_step().min(walk.phase_taps()));
+        let pixel_bytes =
+            4.0 * (self.task_inputs() as f64 * strides + (self.panels * width) as f64);
+        let fitting = (target.l2_bytes as f64 / 3.0 / pixel_bytes) as i64;
+        let pixels = blocking.row_block.unwrap_or(fitting.clamp(64, 1024));
+        self.channels_outer =
+            (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
+        self.block = fill_box(outputs, pixels, self.tile.rows);
+    }
+
+    /// Output channels of a panel.
+    pub fn panel_outputs(&self) -> i64 {
+        self.tile.vectors * self.channels.width
+    }
+
+    /// Output channels of a task.
+    pub fn task_outputs(&self) -> i64 {
+        (self.panels * self.panel_outputs()).min(self.channels.set_outputs)
+    }
+
+    /// Input channels that a task reads for one chunk.
+    pub fn task_inputs(&self) -> i64 {
+        match self.channels.lanes {
+            Lanes::Groups(_) => self.task_outputs() / self.filter.outputs * self.filter.inputs,
+            _ => self.chunk_inputs,
+        }
+    }
+
+    pub fn channel_blocks(&self) -> i64 {
+        ceil_div(self.channels.set_outputs, self.task_outputs())
+    }
+
+    /// Boxes along each axis.
+    pub fn boxes(&self) -> [i64; AXES] {
+        std::array::from_fn(|axis| {
+            ceil_div(self.filter.walks[axis].phase_outputs(), self.block[axis])
+        })
+    }
+
+    pub fn tasks(&self) -> i64 {
+        let phases: i64 = self.filter.walks.iter().map(|walk| walk.phases()).product();
+        self.channels.sets * self.channel_blocks() * self.boxes().iter().product::<i64>() * phases
+    }
+
+    pub fn input_chunks(&self) -> i64 {
+        ceil_div(self.filter.inputs, self.chunk_inputs)
+    }
+
+    pub fn tap_chunks(&self) -> [i64; AXES] {
+        std::array::from_fn(|axis| {
+            ceil_div(self.filter.walks[axis].phase_taps(), self.chunk_taps[axis])
+        })
+    }
+
+    pub fn chunks(&self) -> i64 {
+        self.input_chunks() * self.tap_chunks().iter().product::<i64>()
+    }
+
+    /// Where a task keeps its sums, if it needs to.
+    pub fn sums(&self) -> Option<Strides> {
+        let strides = Strides::channels_last(self.block, pitch(self.task_outputs()));
+        (self.staged_output || self.chunks() > 1).then_some(strides)
+    }
+
+    /// Bytes between neighbours in the packed weights, which lie in the order that tasks read
+    /// them: `[set][channel block][chunk of inputs][panel][tap][step][vector][lane]`.
+    pub fn weight_steps(&self, lanes: i64) -> [i64; 6] {
+        let steps = ceil_div(self.chunk_inputs, self.channels.step_inputs);
+        let extents =
+            [1, self.channel_blocks(), self.input_chunks(), self.panels, self.filter.taps(), steps];
+        super::filter::dense_strides(extents, self.tile.vectors * lanes * 4)
+    }
+
+    /// An upper estimate of the tiles' code.
+    fn code_bytes(&self, post_ops: i64) -> i64 {
+        let Direct { filter, channels, tile, .. } = self;
+        let spread = if channels.spreads(filter) { filter.inputs } else { 1 };
+        let steps =
+            (ceil_div(filter.inputs, spread) * filter.walks[ROW].phase_taps()).min(tile.unroll);
+        let tile_bytes = |rows: i64, runs: i64| {
+            let sums = rows * tile.vectors;
+            let step = spread * tile.held_taps * (sums * 12 + rows * 12 + tile.vectors * 10);
+            runs * (steps + steps / 2 + 1) * step + sums * (60 + 60 * post_ops) + 400
+        };
+        let segments = self.rows.iter().flatten().flat_map(|row| &row.segments);
+        let tiles = match self.rows {
+            Some(_) => {
+                segments.map(|segment| tile_bytes(segment.rows, segment.runs.len() as i64)).sum()
+            }
+            None => tile_bytes(tile.rows, 1) + tile_bytes(1, 1),
+        };
+        let variants =
+            |total: i64, block: i64| if total > block && total % block != 0 { 2 } else { 1 };
+        tiles
+            * variants(channels.set_outputs, self.panel_outputs())
+            * variants(filter.inputs, self.chunk_inputs)
+    }
+}
+
+/// The input channels and taps of a chunk: a panel of it should stay in the first-level cache.
+fn chunk(
+    filter: &Filter,
+    channels: &Channels,
+    tile: &Tile,
+    target: &Target,
+    blocking: &Blocking,
+) -> (i64, [i64; AXES]) {
+    let taps = filter.walks.map(|walk| walk.phase_taps());
+    let all_taps: i64 = taps.iter().product();
+    let inputs = if let Lanes::Groups(_) = channels.lanes {
+        filter.inputs
+    } else {
+        let unit = channels.step_inputs.max(16);
+        let steps = target.l1_bytes * 3 / 4 / (tile.vectors * target.lanes() * 4 * all_taps);
+        let wanted = blocking.reduction_block.unwrap_or(steps * channels.step_inputs);
+        let most = wanted.min(LONGEST_SUM / all_taps * channels.step_inputs);
+        match filter.inputs <= most {
+            true => filter.inputs,
+            false => (even_block(ceil_div(filter.inputs, unit), (most / unit).max(1)) * unit)
+                .min(filter.inputs),
+        }
+    };
+    let steps = round_up(inputs, channels.step_inputs) / channels.step_inputs;
+    (inputs, fill_box(taps, LONGEST_SUM / steps, 1))
+}
+
+fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target) -> f64 {
+    let walk = &filter.walks[ROW];
+    let outputs = filter.volume(|walk| walk.outputs);
+    let rows = outputs / walk.outputs as f64 * (walk.phases() * channels.sets) as f64;
+    let copy = |in_place: bool, elements: f64| {
+        if in_place { 0.0 } else { 2.0 * elements / target.lanes() as f64 }
+    };
+    rows * tile.row_cycles(filter, channels, target)
+        + copy(
+            reads_in_place(filter, channels, tile),
+            filter.volume(|walk| walk.inputs) * filter.input.channels as f64,
+        )
+        + copy(writes_in_place(filter, channels, tile), outputs * filter.output.channels as f64)
+}
+
+fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
+    let strides = &filter.input.strides;
+    match (channels.lanes, strides.block) {
+        (Lanes::Groups(_), _) => {
+            strides.holds_vectors(channels.input_width, channels.input_width * tile.vectors, None)
+        }
+        (Lanes::Inputs, _) => strides.is_channels_last(),
+        (Lanes::Outputs, Some(block)) => filter.groups == 1 || filter.inputs % block.channels == 0,
+        (Lanes::Outputs, None) => true,
+    }
+}
+
+fn writes_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
+    let panel = channels.width * tile.vectors;
+    let width = if channels.lanes == Lanes::Inputs { panel } else { channels.width };
+    filter.output.strides.holds_vectors(
+        width,
+        panel,
+        (channels.sets > 1).then_some(channels.set_outputs),
+    )
+}

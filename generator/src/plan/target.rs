@@ -1,0 +1,60 @@
+//! What the planner assumes of the cores that run an instruction set. It never asks the machine.
+
+use crate::problem::{Isa, Registers};
+
+const CYCLES_PER_NANOSECOND: f64 = 3.0;
+const LATENCY: f64 = 4.0;
+
+/// The longest chain of f32 additions that keeps the contract's bound with a wide margin.
+pub const LONGEST_SUM: i64 = 2400;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub isa: Isa,
+    pub registers: Registers,
+    pub l1_bytes: i64,
+    pub l2_bytes: i64,
+    /// Multiply-adds in a loop body that is long enough to hide the loop's own instructions.
+    pub unrolled_products: i64,
+}
+
+/// The vector instructions in one step of a reduction.
+pub struct Step {
+    pub sums: i64,
+    pub products: i64,
+    pub weights: i64,
+    pub inputs: i64,
+    pub shuffles: i64,
+}
+
+impl Target {
+    pub fn new(isa: Isa) -> Target {
+        let registers = Registers::of(isa).expect("a vector instruction set");
+        let l2_bytes = if registers.lanes == 16 { 1 << 20 } else { 512 << 10 };
+        Target { isa, registers, l1_bytes: 32 << 10, l2_bytes, unrolled_products: 100 }
+    }
+
+    pub fn lanes(&self) -> i64 {
+        self.registers.lanes
+    }
+
+    /// Two multiply-adds and two loads issue each cycle. A step that only just meets these limits
+    /// loses a little to each, so every load and a short dependence distance cost something.
+    pub fn step_cycles(&self, step: Step) -> f64 {
+        let products = step.products as f64;
+        let arithmetic = (products + step.shuffles as f64 / 2.0) / 2.0;
+        let loads = (step.weights + step.inputs) as f64 / 2.0;
+        let chain = (LATENCY + 0.4) * products / step.sums as f64;
+        let weight_lines = (step.weights * self.lanes()) as f64 / 16.0;
+        arithmetic.max(loads).max(chain) + 0.04 * loads + 0.06 * weight_lines
+    }
+
+    /// The cost of a tile beside its reduction.
+    pub fn tile_cycles(&self, sums: i64) -> f64 {
+        8.0 + sums as f64
+    }
+
+    pub fn nanoseconds(cycles: f64) -> f64 {
+        cycles / CYCLES_PER_NANOSECOND
+    }
+}

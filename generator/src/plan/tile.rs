@@ -1,0 +1,191 @@
+//! The register tile of a direct kernel: what its lanes hold, its shape, and what it costs.
+
+use super::filter::{Filter, ROW};
+use super::target::Target;
+use crate::int::ceil_div;
+use crate::problem::Blocking;
+
+/// What the lanes of an accumulator hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lanes {
+    /// Output channels of one group, which all take the same input.
+    Outputs,
+    /// All output channels of this many groups.
+    Groups(i64),
+    /// Parts of one output's sum, by input channel. This fills the lanes of layers with few outputs.
+    Inputs,
+}
+
+/// How channels map to vectors. A set is a run of channels that is cut into panels, and a panel is
+/// the width of a tile.
+#[derive(Clone, Copy, Debug)]
+pub struct Channels {
+    pub lanes: Lanes,
+    pub sets: i64,
+    pub set_inputs: i64,
+    pub set_outputs: i64,
+    /// Output channels of a vector.
+    pub width: i64,
+    /// Input channels that belong to a vector, or 0 if vectors share their inputs.
+    pub input_width: i64,
+    /// Input channels that one step of the reduction takes for each output.
+    pub step_inputs: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tile {
+    pub rows: i64,
+    pub vectors: i64,
+    /// Taps along the row whose weights are in registers together, so that they share input loads.
+    pub held_taps: i64,
+    pub unroll: i64,
+}
+
+impl Channels {
+    /// The mappings that can serve a filter.
+    pub fn options(filter: &Filter, lanes: i64) -> Vec<Channels> {
+        let Filter { groups, inputs, outputs, .. } = *filter;
+        let by_outputs = Channels {
+            lanes: Lanes::Outputs,
+            sets: groups,
+            set_inputs: inputs,
+            set_outputs: outputs,
+            width: lanes,
+            input_width: 0,
+            step_inputs: 1,
+        };
+        let sharing = (lanes / inputs.max(outputs)).min(groups);
+        let mut options = match groups > 1 && sharing > 0 {
+            false => vec![by_outputs],
+            true => vec![Channels {
+                lanes: Lanes::Groups(sharing),
+                sets: 1,
+                set_inputs: groups * inputs,
+                set_outputs: groups * outputs,
+                width: sharing * outputs,
+                input_width: sharing * inputs,
+                step_inputs: 1,
+            }],
+        };
+        if outputs < lanes && inputs > outputs {
+            options.push(Channels {
+                lanes: Lanes::Inputs,
+                width: 1,
+                step_inputs: lanes,
+                ..by_outputs
+            });
+        }
+        options
+    }
+
+    /// Whether inputs are shuffled into their groups' lanes, which unrolls the reduction over them.
+    pub fn spreads(&self, filter: &Filter) -> bool {
+        matches!(self.lanes, Lanes::Groups(2..)) && filter.inputs * filter.outputs > 1
+    }
+
+    pub fn vectors(&self) -> i64 {
+        ceil_div(self.set_outputs, self.width)
+    }
+}
+
+/// `total` cut into the fewest pieces of at most `most`, as even as can be: each size with its count.
+pub fn even_pieces(total: i64, most: i64) -> [(i64, i64); 2] {
+    let pieces = ceil_div(total, most);
+    [(total / pieces + 1, total % pieces), (total / pieces, pieces - total % pieces)]
+}
+
+/// `total` cut into pieces of `size` and a rest: each size with its count.
+pub fn whole_pieces(total: i64, size: i64) -> [(i64, i64); 2] {
+    [(size, total / size), (total % size, (total % size).min(1))]
+}
+
+/// The cycles for a grid of tiles, given those for one of each shape.
+pub fn grid_cycles(
+    rows: [(i64, i64); 2],
+    vectors: [(i64, i64); 2],
+    tile: impl Fn(i64, i64) -> f64,
+) -> f64 {
+    let shapes = rows.into_iter().flat_map(|rows| vectors.map(|vectors| (rows, vectors)));
+    let used = shapes.filter(|(rows, vectors)| rows.1 > 0 && vectors.1 > 0);
+    used.map(|(rows, vectors)| rows.1 as f64 * vectors.1 as f64 * tile(rows.0, vectors.0)).sum()
+}
+
+/// Every (rows, vectors) within the registers, the work and the spec's blocking.
+pub fn shapes(target: &Target, blocking: &Blocking, rows: i64, vectors: i64) -> Vec<(i64, i64)> {
+    let registers = target.registers;
+    let fitting =
+        (1..registers.count).flat_map(|v| (1..=registers.max_rows(v)).map(move |r| (r, v)));
+    let fitting: Vec<_> = fitting.filter(|&(r, v)| r <= rows && v <= vectors).collect();
+    let nearest = |shapes: Vec<(i64, i64)>, wanted: Option<i64>, side: fn(&(i64, i64)) -> i64| {
+        let best = wanted.and_then(|wanted| shapes.iter().map(side).filter(|&n| n <= wanted).max());
+        shapes.into_iter().filter(|shape| best.is_none_or(|best| side(shape) == best)).collect()
+    };
+    nearest(nearest(fitting, blocking.tile_vectors, |shape| shape.1), blocking.tile_rows, |shape| {
+        shape.0
+    })
+}
+
+impl Tile {
+    /// The tiles worth comparing.
+    pub fn options(
+        filter: &Filter,
+        channels: &Channels,
+        target: &Target,
+        blocking: &Blocking,
+    ) -> Vec<Tile> {
+        let (walk, registers) = (&filter.walks[ROW], target.registers);
+        let vectors = match channels.lanes {
+            Lanes::Inputs => channels.vectors().min(4),
+            _ => channels.vectors(),
+        };
+        let spare = 1 + registers.temporaries + i64::from(channels.spreads(filter));
+        let mut options = Vec::new();
+        for (rows, vectors) in shapes(target, blocking, walk.phase_outputs(), vectors) {
+            let room = |rows: i64| (registers.count - spare) / vectors - rows;
+            let rows = if room(rows) > 0 { rows } else { rows - 1 };
+            let most = room(rows).clamp(1, walk.phase_taps());
+            let shared = ceil_div(walk.phase_taps(), ceil_div(walk.phase_taps(), most));
+            for held_taps in [1, shared] {
+                let unroll =
+                    (target.unrolled_products / (rows * vectors * held_taps).max(1)).clamp(1, 16);
+                let unroll = blocking.unroll.unwrap_or(unroll);
+                options.extend((rows > 0).then_some(Tile { rows, vectors, held_taps, unroll }));
+            }
+        }
+        if options.is_empty() {
+            options.push(Tile { rows: 1, vectors: 1, held_taps: 1, unroll: 1 });
+        }
+        options
+    }
+
+    /// Estimates the cycles for one row of outputs of one phase and set, with every tap valid.
+    pub fn row_cycles(&self, filter: &Filter, channels: &Channels, target: &Target) -> f64 {
+        let walk = &filter.walks[ROW];
+        let taps = filter.volume(|walk| walk.taps) / filter.volume(|walk| walk.phases());
+        let steps =
+            taps * ceil_div(filter.inputs, channels.step_inputs) as f64 / self.held_taps as f64;
+        let cycles = |rows: i64, vectors: i64| {
+            let columns = super::band::Span::new(walk, rows, self.held_taps).positions();
+            let inputs = columns * if channels.input_width > 0 { vectors } else { 1 };
+            let step = target.step_cycles(super::target::Step {
+                sums: rows * vectors,
+                products: rows * vectors * self.held_taps,
+                weights: vectors * self.held_taps,
+                inputs,
+                shuffles: match channels.lanes {
+                    _ if channels.spreads(filter) => inputs,
+                    Lanes::Outputs | Lanes::Groups(1) => inputs * target.registers.temporaries,
+                    _ => 0,
+                },
+            });
+            let folds =
+                if channels.lanes == Lanes::Inputs { 2 * rows * vectors + 3 * rows } else { 0 };
+            steps * step + target.tile_cycles(rows * vectors) + folds as f64
+        };
+        grid_cycles(
+            even_pieces(walk.phase_outputs(), self.rows),
+            whole_pieces(channels.vectors(), self.vectors),
+            cycles,
+        )
+    }
+}
