@@ -9,6 +9,8 @@ mod buffer;
 mod guarded;
 mod kernel;
 mod tensor;
+#[cfg(test)]
+mod tests;
 pub mod timing;
 
 use std::fmt;

@@ -9,7 +9,7 @@ mod geometry;
 mod inputs;
 mod sums;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::fmt;
 
