@@ -2,6 +2,7 @@
 
 mod adjoint;
 mod families;
+mod generated;
 mod interpreter_avx512;
 mod interpreter_native;
 mod invariance;

@@ -1,0 +1,10 @@
+//! Generated code as its users meet it: written to disk, compiled by Cargo, and run.
+
+mod build_script;
+mod golden;
+mod package;
+mod project;
+mod regeneration;
+mod sample;
+#[cfg(target_arch = "x86_64")]
+mod spelling;

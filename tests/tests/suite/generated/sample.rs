@@ -1,0 +1,147 @@
+//! Random kernels compiled into one crate give the bits of the in-process run, on every ISA here.
+//!
+//! The same program checks each kernel's wrong lengths, `repack`, and that calls do not allocate.
+
+use std::fmt::Write;
+use std::fs;
+
+use kernelgen::execute::{self, Body, Placement, Tensor};
+use kernelgen::problem::{Field, Isa, Problem, Role};
+use kernelgen::reference::{self, Values};
+use kernelgen_tests::random::{self, Family};
+
+use super::project::{Project, shared_runtime, spec, stdout};
+
+#[test]
+fn linked_bodies_match_the_run_in_process() {
+    // Optimised, since the compiler must not change the portable body's bits either.
+    check("linked", 1, "[profile.dev.package.kernels]\nopt-level = 2\n");
+}
+
+#[test]
+fn dynasm_bodies_match_the_run_in_process() {
+    check("dynasm", 2, "");
+}
+
+fn check(bodies: &str, seed: u64, profile: &str) {
+    let kernels = random::sample(seed, Family::ALL.len());
+    let spec = spec(&format!("[crate]\nbodies = \"{bodies}\"\n{kernels}"));
+    let project = Project::new(&format!("sample-{bodies}"));
+    project.generate(&spec, &shared_runtime()).unwrap();
+    let manifest = format!("[dependencies]\nkernels.path = \"../kernels\"\n{profile}");
+    project.app(&manifest, include_str!("../../../fixtures/driver.rs"));
+    let calls: String = spec.kernels.iter().map(calls).collect();
+    let header = "use kernels::runtime::Context;\nuse super::*;\n";
+    project.write("app/src/calls.rs", format!("{header}pub fn all() {{\n{calls}}}\n"));
+
+    let inputs = |problem| reference::inputs(problem, Values::Normal, seed).unwrap();
+    let inputs: Vec<_> = spec.kernels.iter().map(inputs).collect();
+    for (problem, inputs) in spec.kernels.iter().zip(&inputs) {
+        for tensor in &inputs.0 {
+            let name = format!("tensors/{}.{}", problem.name, tensor.field().name);
+            project.write(&name, &**tensor.bytes());
+        }
+    }
+    for &isa in Isa::ALL {
+        if spec.kernels.iter().all(|problem| !problem.isas.contains(&isa)) {
+            continue;
+        }
+        if !isa.is_available() {
+            eprintln!("skipped {isa}, which this CPU lacks");
+            continue;
+        }
+        stdout(project.cargo("app", &["run", "../tensors"]).env("KERNELGEN_MAX_ISA", isa.name()));
+        let kernels = spec.kernels.iter().zip(&inputs);
+        for (problem, inputs) in kernels.filter(|(problem, _)| problem.isas.contains(&isa)) {
+            let body = Body::new(problem, isa).unwrap();
+            for expected in execute::run(&body, inputs, execute::Options::default()).unwrap().0 {
+                let name = format!("tensors/{}.{}.{isa}", problem.name, expected.field().name);
+                let mut actual = Tensor::zeros(expected.field().clone(), Placement::Start).unwrap();
+                actual.bytes_mut().copy_from_slice(&fs::read(project.path(&name)).unwrap());
+                for index in 0..expected.elements() {
+                    let (actual, expected) = (actual.get(index), expected.get(index));
+                    // Rust leaves the bits of a NaN to the optimiser.
+                    let both_nan = isa == Isa::Portable && actual.is_nan() && expected.is_nan();
+                    assert!(
+                        both_nan || actual.to_bits() == expected.to_bits(),
+                        "{name}[{index}] is {actual}, not {expected}"
+                    );
+                }
+            }
+        }
+    }
+    project.lint("kernels", &[]);
+}
+
+/// A block that exercises one kernel. The variable of field `x` is `x_values`.
+fn calls(problem: &Problem) -> String {
+    let (name, params, args) = (&problem.name, problem.params(), problem.args());
+    let length = |field: &Field| format!("{}_LEN", field.name.to_uppercase());
+    let mut text = format!("{{\nuse kernels::{name}::*;\n");
+    for field in params.iter().chain(&args) {
+        let (field_name, length) = (&field.name, length(field));
+        let values = match field.role {
+            Role::Output => format!("filled(0xff, {length})"),
+            _ => format!("load(\"{name}.{field_name}\", {length})"),
+        };
+        let mutable = if field.role == Role::Input { "" } else { "mut" };
+        let shape = format!("{}_SHAPE", field_name.to_uppercase());
+        writeln!(text, "let {mutable} {field_name}_values = {values};").unwrap();
+        writeln!(text, "assert_eq!({shape}, {:?});", field.shape).unwrap();
+    }
+
+    let real = |field: &Field| format!("{}_values", field.name);
+    let stale = structure("Params", &params, |field| match field.name.as_str() {
+        "weights" | "bias" => format!("filled(0x3c, {})", length(field)),
+        _ => real(field),
+    });
+    writeln!(
+        text,
+        "let mut kernel = Kernel::new({stale}).unwrap();
+        assert_shareable(&kernel);
+        without_allocating(|| kernel.repack({}));
+        assert_eq!(SCRATCH.max(kernel.scratch()), SCRATCH);
+        let mut context = Context::serial();
+        context.reserve(SCRATCH).unwrap();
+        without_allocating(|| kernel.run(&mut context, {}));",
+        structure("Params", &params, real),
+        structure("Args", &args, real),
+    )
+    .unwrap();
+
+    // These come after the real call, so a refused call that wrote anything would be seen.
+    for (call, kind, fields) in [
+        ("Kernel::new(", "Params", &params),
+        ("kernel.repack(", "Params", &params),
+        ("kernel.run(&mut context, ", "Args", &args),
+    ] {
+        for wrong in fields {
+            let given = structure(kind, fields, |field| match field.role {
+                _ if field == wrong => "filled(0, given)".to_owned(),
+                Role::Input => format!("filled(0, {})", length(field)),
+                _ => real(field),
+            });
+            let (field_name, length) = (&wrong.name, length(wrong));
+            writeln!(
+                text,
+                "for given in [{length} - 1, {length} + 1] {{
+                    assert_length_error({call}{given}), \"{field_name}\", {length}, given);
+                }}"
+            )
+            .unwrap();
+        }
+    }
+    for field in args.iter().filter(|field| field.role != Role::Input) {
+        writeln!(text, "store(\"{name}.{}\", kernel.isa(), &mut {});", field.name, real(field))
+            .unwrap();
+    }
+    text + "}\n"
+}
+
+fn structure(name: &str, fields: &[Field], value: impl Fn(&Field) -> String) -> String {
+    let fields = fields.iter().map(|field| {
+        let mutable = if field.role == Role::Input { "" } else { "mut " };
+        format!("{}: &{mutable}{}, ", field.name, value(field))
+    });
+    format!("{name} {{ {}}}", fields.collect::<String>())
+}

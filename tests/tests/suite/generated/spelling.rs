@@ -1,0 +1,146 @@
+//! `dynasm!` source assembles to the instructions that it was derived from. Nothing is executed, so
+//! this covers AVX-512 on any x86-64 CPU.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::fs;
+
+use iced_x86::{
+    Code, Decoder, DecoderOptions, EncodingKind, Formatter, Instruction, IntelFormatter,
+    MemorySizeOptions, Mnemonic, OpKind,
+};
+use kernelgen::plan::Plan;
+use kernelgen::problem::Isa;
+use kernelgen::program::Program;
+use kernelgen::{emit, render};
+use kernelgen_tests::{features, random};
+
+use super::project::{Project, repository, small, spec, stdout};
+
+#[test]
+fn bodies_assemble_to_the_same_instructions() {
+    let spec = spec(&random::sample(3, 4));
+    let programs = spec.kernels.iter().flat_map(|problem| {
+        let isas = problem.isas.iter().filter(|&&isa| isa != Isa::Portable);
+        isas.map(|&isa| emit::program(&Plan::new(problem, isa)))
+    });
+    assert_round_trip("spelling-bodies", &programs.collect::<Vec<_>>());
+}
+
+/// So that the emitter may start to use any of them.
+#[test]
+fn every_form_of_every_allowed_instruction_is_spelled_right() {
+    let mut forms = forms();
+    // `vcmpps ymm0, ymm1, ymm2` has a spelling for each predicate.
+    forms.extend((0..32).map(|predicate| vec![0xc5, 0xf4, 0xc2, 0xc2, predicate]));
+    assert!(forms.len() > 2000, "only {} forms", forms.len());
+    let mut bytes = forms.concat();
+    bytes.resize(bytes.len().next_multiple_of(64), 0xcc);
+    let constants_at = bytes.len();
+    let schedule = kernelgen::portable::describe(&spec(&small("any", "")).kernels[0]).1;
+    let program = Program { isa: Isa::Avx2, schedule, bytes, constants_at, remarks: Vec::new() };
+    assert_round_trip("spelling-forms", &[program]);
+}
+
+/// An encoding of each instruction up to AVX2 with a register and with a memory operand, found by
+/// decoding every opcode under every prefix. Registers, addresses and immediates are random.
+fn forms() -> Vec<Vec<u8>> {
+    let mut prefixes: Vec<Vec<u8>> = Vec::new();
+    for legacy in [&[][..], &[0x66], &[0xf2], &[0xf3]] {
+        for rex in [&[][..], &[0x47], &[0x48], &[0x4f]] {
+            for map in [&[][..], &[0x0f], &[0x0f, 0x38], &[0x0f, 0x3a]] {
+                prefixes.push([legacy, rex, map].concat());
+            }
+        }
+    }
+    // The last byte of a VEX prefix holds W, an inverted register, L and the implied prefix.
+    for map in 1..=3 {
+        let lasts = (0..=0xff).filter(|last| matches!(last >> 3 & 15, 6 | 15));
+        prefixes.extend(lasts.map(|last| vec![0xc4, 0x60 | map, last]));
+    }
+
+    let mut rng = random::Rng::with_seed(0);
+    let mut seen: BTreeSet<(Code, bool)> = BTreeSet::new();
+    let mut forms = Vec::new();
+    for prefix in prefixes {
+        for (opcode, variant) in (0..=0xff).flat_map(|opcode| (0..16).map(move |v| (opcode, v))) {
+            let mode = if variant < 8 { 3 } else { rng.u8(0..3) };
+            let mut bytes = prefix.clone();
+            bytes.extend([opcode, mode << 6 | (variant & 7) << 3 | rng.u8(0..8)]);
+            bytes.extend(std::iter::repeat_with(|| rng.u8(..)).take(12));
+            let instruction = Decoder::new(64, &bytes, DecoderOptions::NONE).decode();
+            let is_relative = instruction.is_ip_rel_memory_operand()
+                || instruction.op0_kind() == OpKind::NearBranch64;
+            let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+            if !instruction.is_invalid()
+                && !is_relative
+                && instruction.encoding() != EncodingKind::EVEX
+                && !instruction.has_segment_prefix()
+                && !instruction.has_rep_prefix()
+                && features::allows(Isa::Avx2Vnni, &instruction)
+                && seen.insert((instruction.code(), has_memory))
+            {
+                forms.push(bytes[..instruction.len()].to_vec());
+            }
+        }
+    }
+    forms
+}
+
+fn assert_round_trip(name: &str, programs: &[Program]) {
+    let project = Project::new(name);
+    let mut main = "use kernelgen_runtime::internal::*;\nfn main() {\n".to_owned();
+    for (number, program) in programs.iter().enumerate() {
+        let source = render::dynasm_source(program);
+        let write =
+            format!("std::fs::write(\"{number}\", Assembly::new(assemble).code().unwrap())");
+        writeln!(main, "{{\n{source}{write}.unwrap();\n}}").unwrap();
+    }
+    let runtime = format!("{{ path = {:?}, features = [\"dynasm\"] }}", repository("runtime"));
+    project.app(&format!("[dependencies]\nkernelgen-runtime = {runtime}\n"), &(main + "}\n"));
+    stdout(&mut project.cargo("app", &["run"]));
+
+    for (number, program) in programs.iter().enumerate() {
+        let assembled = fs::read(project.path(&format!("app/{number}"))).unwrap();
+        let (code, constants) = program.bytes.split_at(program.constants_at);
+        let (new_code, new_constants) = assembled.split_at(assembled.len() - constants.len());
+        assert_eq!(new_constants, constants);
+        assert_eq!(new_code.len() % 64, 0, "the constants are not aligned");
+        let (expected, actual) = (meaning(code), meaning(new_code));
+        let differing: Vec<_> = expected.iter().zip(&actual).filter(|(a, b)| a != b).collect();
+        assert!(
+            differing.is_empty(),
+            "{}: {:?}",
+            program.isa,
+            &differing[..differing.len().min(99)]
+        );
+        assert_eq!(expected.len(), actual.len());
+    }
+}
+
+/// The instructions without filler, in a form that no choice of encoding changes. An address in the
+/// code becomes the number of instructions before it.
+fn meaning(code: &[u8]) -> Vec<String> {
+    let decoded = Decoder::new(64, code, DecoderOptions::NONE).into_iter();
+    let instructions: Vec<Instruction> =
+        decoded.filter(|instruction| instruction.mnemonic() != Mnemonic::Nop).collect();
+    let mut formatter = IntelFormatter::new();
+    formatter.options_mut().set_memory_size_options(MemorySizeOptions::Always);
+    formatter.options_mut().set_signed_immediate_operands(true);
+    let describe = |instruction: &Instruction| {
+        let mut instruction = *instruction;
+        if instruction.op0_kind() == OpKind::NearBranch64 {
+            let target = instruction.near_branch_target();
+            let position = instructions.partition_point(|other| other.ip() < target);
+            return format!("{:?} to instruction {position}", instruction.mnemonic());
+        }
+        if instruction.is_ip_rel_memory_operand() {
+            let offset = instruction.ip_rel_memory_address() - code.len() as u64;
+            instruction.set_memory_displacement64(offset);
+        }
+        let mut text = String::new();
+        formatter.format(&instruction, &mut text);
+        text
+    };
+    instructions.iter().map(describe).collect()
+}
