@@ -2,7 +2,7 @@
 
 use kernelgen_runtime::internal::{Schedule, Stage};
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 
 use super::folder::File;
 use super::rust::{self, number};
@@ -101,10 +101,9 @@ fn module(
     let [packed_bytes, shared_bytes, local_bytes] =
         [packed_bytes, shared_bytes, local_bytes].map(number);
     let pack = stages(pack);
-    let run = run.iter().map(|sequence| {
-        let (rounds, stages) = (number(sequence.rounds), stages(&sequence.stages));
-        quote!(Sequence { rounds: #rounds, stages: #stages })
-    });
+    let rounds: Vec<_> = (1..=run.len()).map(|number| format_ident!("ROUND_{number}")).collect();
+    let counts = run.iter().map(|sequence| number(sequence.rounds));
+    let run = run.iter().map(|sequence| stages(&sequence.stages));
     rust::format(quote! {
         #docs
 
@@ -116,11 +115,15 @@ fn module(
                 packed_bytes: #packed_bytes,
                 shared_bytes: #shared_bytes,
                 local_bytes: #local_bytes,
-                pack: #pack,
-                run: Cow::Borrowed(&[#(#run),*]),
+                pack: Cow::Borrowed(PACK),
+                run: Cow::Borrowed(RUN),
             },
             entry: #entry,
         };
+
+        const PACK: &[Stage] = #pack;
+        const RUN: &[Sequence] = &[#(Sequence { rounds: #counts, stages: Cow::Borrowed(#rounds) }),*];
+        #(const #rounds: &[Stage] = #run;)*
 
         #items
     })
@@ -131,5 +134,5 @@ fn stages(stages: &[Stage]) -> TokenStream {
         let (id, tasks, nanoseconds) = (number(id), number(tasks), number(nanoseconds));
         quote!(Stage { id: #id, tasks: #tasks, nanoseconds: #nanoseconds })
     });
-    quote!(Cow::Borrowed(&[#(#stages),*]))
+    quote!(&[#(#stages),*])
 }

@@ -2,7 +2,7 @@
 
 use crate::problem::{Axis, Field, Layout, Op, Pass, PostOp, Problem, Role};
 
-/// One sentence, such as "A 3×3 convolution from 64 channels of 56×56 to 128 of 28×28."
+/// One sentence, such as "The 3×3 convolution with channels 64 → 128 and size 56×56 → 28×28."
 pub fn summary(problem: &Problem) -> String {
     let extents =
         |extent: fn(&Axis) -> i64| per_axis(problem, "×", |axis| extent(axis).to_string());
@@ -12,14 +12,13 @@ pub fn summary(problem: &Problem) -> String {
         Pass::BackwardWeights => "The weight gradient of the",
     };
     format!(
-        "{subject} {}{} {}convolution from {} channel{} of {} to {} of {}.",
+        "{subject} {}{} {}convolution with channels {} → {} and size {} → {}.",
         extents(|axis| axis.kernel),
         if problem.axes.len() == 1 { "-tap" } else { "" },
         if problem.op == Op::Deconv { "transposed " } else { "" },
         problem.in_channels,
-        if problem.in_channels == 1 { "" } else { "s" },
-        extents(|axis| axis.input),
         problem.out_channels,
+        extents(|axis| axis.input),
         extents(|axis| axis.output),
     )
 }
