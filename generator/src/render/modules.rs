@@ -39,7 +39,7 @@ pub fn files(spec: &Spec, root: Root, progress: &mut dyn FnMut(&Problem)) -> Vec
 
     let modules = names.iter().zip(&folders).map(|(name, folder)| module(name, folder, root));
     let needs_dynasm = has_machine_code && spec.bodies == Bodies::Dynasm;
-    let dynasm_check = needs_dynasm.then(|| quote!(runtime::require_dynasm!();));
+    let dynasm_check = needs_dynasm.then(|| quote!(::kernelgen_runtime::require_dynasm!();));
     let (name, header, allowance) = match root {
         Root::Library => ("lib.rs", Some(library_header(spec)), None),
         Root::Included { .. } => ("kernels.rs", None, Some(quote!(#[allow(unused_imports)]))),
@@ -51,7 +51,7 @@ pub fn files(spec: &Spec, root: Root, progress: &mut dyn FnMut(&Problem)) -> Vec
         #allowance
         pub use ::kernelgen_runtime as runtime;
 
-        runtime::require_version!(#VERSION);
+        ::kernelgen_runtime::require_version!(#VERSION);
         #dynasm_check
 
         #(#modules)*

@@ -46,6 +46,8 @@ fn a_downstream_crate_builds_runs_and_follows_its_spec() {
     }
     stdout(run().args(["--features", "kernelgen-runtime/dynasm"]));
 
+    // One kernel has the runtime crate's name, so the macro needs its full path.
+    project.edit("app/src/main.rs", "kernelgen_runtime::", "::kernelgen_runtime::");
     let others = odd_names().replace("\"conv1\"", "\"conv2\"");
     project.write("app/kernels.toml", format!("{spec}{others}"));
     project.lint("app", &[]);
