@@ -21,6 +21,7 @@ pub struct Band {
 }
 
 impl Band {
+    pub const ZERO: Band = Band { low: 0.0, high: 0.0, nan: false };
     const EMPTY: Band = Band { low: f64::INFINITY, high: f64::NEG_INFINITY, nan: false };
 
     /// A value with an absolute error.
@@ -80,11 +81,12 @@ impl Band {
                 || (dtype == DType::Bf16 && flushed))
     }
 
-    /// How far an allowed `f32` lies from the middle, where the ends are 1. Other types give 0,
-    /// since their rounding hides the error.
-    pub fn share_used(self, dtype: DType, stored: f64) -> f64 {
-        let (low, high) = (rounded(dtype, self.low), rounded(dtype, self.high));
-        let share = (2.0 * stored - low - high).abs() / (high - low);
+    /// The error of an allowed `f32` over the largest allowed, where `ideal` is the band of an
+    /// exact sum. Other types give 0, since their rounding hides the error.
+    pub fn share_used(self, ideal: Self, dtype: DType, stored: f64) -> f64 {
+        let [low, ideal, high] =
+            [self.low, ideal.low.midpoint(ideal.high), self.high].map(|x| rounded(dtype, x));
+        let share = (stored - ideal).abs() / (high - ideal).max(ideal - low);
         if dtype == DType::F32 && share.is_finite() { share } else { 0.0 }
     }
 

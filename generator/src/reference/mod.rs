@@ -119,17 +119,17 @@ impl<'a> Reference<'a> {
     }
 
     /// Compares a body's outputs with the promise, spare lanes included. Returns the largest
-    /// error, as a share of what was allowed: 0 at the middle of a band and 1 at its ends.
+    /// error, as a share of what was allowed.
     pub fn check(&self, outputs: &Tensors, accuracy: Accuracy) -> Result<f64, Mismatch> {
         let mut largest: f64 = 0.0;
         for output in &self.outputs {
             let tensor = &outputs[output.name];
             let (mut first, mut wrong, mut compared) = (None, 0, 0);
-            self.visit(output, accuracy, |index, allowed| {
+            self.visit(output, accuracy, |index, allowed, ideal| {
                 let (dtype, found) = (tensor.field().dtype, tensor.get(index));
                 compared += 1;
                 if allowed.allows(dtype, found) {
-                    largest = largest.max(allowed.share_used(dtype, found));
+                    largest = largest.max(allowed.share_used(ideal, dtype, found));
                 } else {
                     first.get_or_insert((index, found, allowed));
                     wrong += 1;
@@ -143,8 +143,9 @@ impl<'a> Reference<'a> {
         Ok(largest)
     }
 
-    /// Passes on each computed element's position in storage and the values allowed there.
-    fn visit(&self, output: &Output, accuracy: Accuracy, mut visit: impl FnMut(usize, Band)) {
+    /// Passes on each computed element's position in storage, the values allowed there, and
+    /// those that an exact sum would allow.
+    fn visit(&self, output: &Output, accuracy: Accuracy, mut visit: impl FnMut(usize, Band, Band)) {
         let Self { problem, inputs, .. } = *self;
         let error = accuracy.bound() * output.magnitude;
         let spreads = |name, side| match (accuracy, inputs.find(name)) {
@@ -154,7 +155,8 @@ impl<'a> Reference<'a> {
         let spreading = [spreads("src", Side::Src), spreads("diff_dst", Side::Dst)].concat();
         let Some(image) = written(problem) else {
             for (index, &sum) in output.sums.iter().enumerate() {
-                visit(index, Band::around(sum, error).or_nan(!spreading.is_empty()));
+                let allowed = Band::around(sum, error).or_nan(!spreading.is_empty());
+                visit(index, allowed, Band::around(sum, 0.0));
             }
             return;
         };
@@ -166,12 +168,14 @@ impl<'a> Reference<'a> {
             let reached = spreading.iter().any(|&other| image.is_near(pixel, other, NEIGHBOURHOOD));
             for (channel, index) in image.indices(pixel).enumerate() {
                 let Some(&sum) = sums.get(channel) else {
-                    visit(index, Band::around(0.0, 0.0));
+                    visit(index, Band::ZERO, Band::ZERO);
                     continue;
                 };
                 let scales = is_integer && accuracy != Accuracy::Exact;
                 let error = if scales { scaling_error(channel, sum) } else { error };
-                visit(index, finish(Band::around(sum, error).or_nan(reached), channel, index));
+                let finish =
+                    |error| finish(Band::around(sum, error).or_nan(reached), channel, index);
+                visit(index, finish(error), finish(0.0));
             }
         }
     }

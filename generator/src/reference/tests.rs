@@ -144,6 +144,13 @@ fn each_accuracy_refuses_what_is_past_its_bound() {
 }
 
 #[test]
+fn a_right_value_at_the_end_of_a_clipped_band_uses_none_of_the_bound() {
+    let inputs: &[(_, &[_])] = &[("src", &[1.; 4]), ("weights", &[1., -1.])];
+    let keys = format!("{LINE}; post_ops = ['relu']");
+    assert_eq!(judge(&keys, inputs, &[("dst", &[0.; 3])], Accuracy::Direct), Ok(0.0));
+}
+
+#[test]
 fn a_sum_that_cancels_by_chance_is_judged_by_the_size_of_its_terms() {
     let inputs: &[(_, &[_])] = &[("src", &[1.; 4]), ("weights", &[1., -1.])];
     let off_by = |error| judge(LINE, inputs, &[("dst", &[0., error, 0.])], Accuracy::Direct);
