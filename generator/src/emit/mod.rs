@@ -3,16 +3,24 @@
 mod band;
 mod direct;
 mod epilogue;
+mod gradient;
+mod linear;
 mod machine;
 mod math;
+mod panels;
 mod product;
+mod sweep;
 mod transfer;
+mod winograd;
+
+use std::ops::Range;
 
 use kernelgen_runtime::internal::{ALIGNMENT, Schedule, Sequence, Stage};
 use machine::{Binary, Level, Machine};
 use transfer::{Dim, Place, Transfer};
 
 use crate::int::{Int, round_up};
+use crate::plan::filter::AXES;
 use crate::plan::walk::{Phase, Walk};
 use crate::plan::{Method, Plan};
 use crate::problem::{Isa, Pass};
@@ -22,33 +30,51 @@ use crate::program::Program;
 struct Body {
     /// Each with its number of rounds.
     sequences: Vec<(i64, Vec<Stage>)>,
-    shared_bytes: i64,
-    local_bytes: i64,
+    /// In elements.
+    shared: i64,
+    /// In elements.
+    local: i64,
 }
 
 /// Emits the body of a plan.
 pub fn program(plan: &Plan) -> Program {
     let (problem, mut m) = (&plan.problem, Machine::new(plan.target.isa));
     let has_bias = problem.bias && problem.pass == Pass::Forward;
-    let bias_bytes = if has_bias { scratch_bytes(problem.out_channels + m.lanes()) } else { 0 };
-    let weights = Place::new(m.packed()).plus(bias_bytes / 4);
-    let body = match &plan.method {
-        Method::Direct(direct) => direct::body(&mut m, problem, direct, &weights.address()),
+    let bias = if has_bias { aligned(problem.out_channels + m.lanes()) } else { 0 };
+    let weights = Place::new(m.packed()).plus(bias);
+    let (mut body, weight_elements) = match &plan.method {
+        Method::Direct(direct) => {
+            (direct::body(&mut m, problem, direct, &weights.address()), direct.panels.elements())
+        }
+        Method::Gradient(gradient) => {
+            (gradient::body(&mut m, gradient, problem.bias && plan.bias_pass.is_none()), 0)
+        }
+        Method::Winograd(winograd) => (
+            winograd::body(&mut m, problem, winograd, &weights),
+            winograd.sheets() * winograd.sheet_weights(),
+        ),
     };
-    let mut weights_bytes = 0;
-    let pack = (problem.pass != Pass::BackwardWeights).then(|| {
-        m.stage("pack", 1, 0.0, |m, _| {
-            if has_bias {
-                let bias = Transfer::copy(Place::new(m.tensor(1)), Place::new(m.packed()));
-                bias.run(m, [Dim::new(problem.out_channels, 1, 1)]);
+    if let Some(bias_pass) = &plan.bias_pass {
+        body = body.then(gradient::bias::pass(&mut m, bias_pass));
+    }
+    if problem.pass == Pass::BackwardWeights {
+        return m.finish(body.schedule(None, 0));
+    }
+    let pack = m.stage("pack", 1, 0.0, |m, _| {
+        if has_bias {
+            let bias = Transfer::copy(Place::new(m.tensor(1)), Place::new(m.packed()));
+            bias.run(m, [Dim::new(problem.out_channels, 1, 1)]);
+        }
+        let plain = Place::new(m.tensor(0));
+        match &plan.method {
+            Method::Direct(direct) => {
+                panels::pack(m, &direct.filter, &direct.panels, &plain, &weights)
             }
-            let plain = Place::new(m.tensor(0));
-            weights_bytes = match &plan.method {
-                Method::Direct(direct) => direct::pack(m, direct, &plain, &weights),
-            };
-        })
+            Method::Winograd(winograd) => winograd::pack(m, winograd, &plain, &weights),
+            Method::Gradient(_) => unreachable!("a gradient has no parameters"),
+        }
     });
-    m.finish(body.schedule(pack, bias_bytes + weights_bytes))
+    m.finish(body.schedule(Some(pack), bias + weight_elements))
 }
 
 /// A body that ignores its argument and issues nothing but independent multiply-adds, with the
@@ -71,20 +97,31 @@ pub fn peak(isa: Isa) -> (Program, f64) {
     });
     let operations = (2 * TURNS * SUMS * m.lanes()) as f64;
     let stage = Stage { id: 0, tasks: 1, nanoseconds: 0 };
-    let body = Body { sequences: vec![(1, vec![stage])], shared_bytes: 0, local_bytes: 0 };
+    let body = Body { sequences: vec![(1, vec![stage])], shared: 0, local: 0 };
     (m.finish(body.schedule(None, 0)), operations)
 }
 
 impl Body {
-    fn schedule(self, pack: Option<Stage>, packed_bytes: i64) -> Schedule {
+    /// This, and afterwards `next` in the same scratch.
+    fn then(mut self, next: Body) -> Body {
+        self.sequences.extend(next.sequences);
+        Body {
+            sequences: self.sequences,
+            shared: self.shared.max(next.shared),
+            local: self.local.max(next.local),
+        }
+    }
+
+    fn schedule(self, pack: Option<Stage>, packed: i64) -> Schedule {
+        let bytes = |elements: i64| aligned(elements) as usize * 4;
         let sequence = |(rounds, stages): (i64, Vec<Stage>)| Sequence {
             rounds: rounds as usize,
             stages: stages.into(),
         };
         Schedule {
-            packed_bytes: packed_bytes as usize,
-            shared_bytes: self.shared_bytes as usize,
-            local_bytes: self.local_bytes as usize,
+            packed_bytes: bytes(packed),
+            shared_bytes: bytes(self.shared),
+            local_bytes: bytes(self.local),
             pack: pack.into_iter().collect(),
             run: self.sequences.into_iter().map(sequence).collect(),
         }
@@ -92,8 +129,12 @@ impl Body {
 }
 
 /// Room for this many f32, after which the next area is aligned.
-fn scratch_bytes(elements: i64) -> i64 {
-    round_up(elements * 4, ALIGNMENT as i64)
+fn aligned(elements: i64) -> i64 {
+    round_up(elements, ALIGNMENT as i64 / 4)
+}
+
+fn extents(ranges: &[Range<Int>; AXES]) -> [Int; AXES] {
+    ranges.each_ref().map(|range| &range.end - &range.start)
 }
 
 /// A phase, with its figures evaluated once.

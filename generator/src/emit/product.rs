@@ -5,7 +5,7 @@
 //! taps and streams each input once; a weight gradient holds gradients and streams inputs.
 
 use super::machine::{Level, Machine, Memory, Operand, Pointer, Vector};
-use crate::int::Int;
+use crate::int::{Int, round_up};
 
 /// How a factor gets into a vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,6 +129,13 @@ pub fn unrolled<const N: usize>(
         straight(m, &repeated(&offsets, count % factor, steps));
         moved
     })
+}
+
+/// Prefetches the lines that start within the `bytes` from `offset`, as one step's share of a stream.
+pub fn prefetch_share(m: &mut Machine, stream: &Pointer, offset: i64, bytes: i64) {
+    for line in (round_up(offset, 64)..offset + bytes).step_by(64) {
+        m.prefetch(stream.at(line));
+    }
 }
 
 fn repeated<const N: usize>(offsets: &[[i64; N]], count: i64, steps: [i64; N]) -> Vec<[i64; N]> {

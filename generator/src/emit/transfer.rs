@@ -118,6 +118,10 @@ pub fn move_pixels(
     });
 }
 
+pub fn clear(m: &mut Machine, place: &Place, elements: i64) {
+    Transfer::zeros(place.clone()).run(m, [Dim::new(elements, 0, 1)]);
+}
+
 /// Zeroes the lanes past the last channel of a blocked tensor, in a box of its pixels.
 pub fn clear_spare_lanes(m: &mut Machine, view: &View, pixels: &[Int; AXES], channels: i64) {
     if let Some(block) = view.strides.block.filter(|block| channels % block.channels != 0) {

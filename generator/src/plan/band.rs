@@ -49,6 +49,13 @@ impl Span {
         }
     }
 
+    /// Like `new`, but with every input between the first and the last.
+    pub fn unbroken(walk: &Walk, outputs: i64, taps: i64) -> Span {
+        let (per_output, per_tap) = (walk.input_step(), walk.tap_step());
+        let length = (outputs - 1) * per_output + (taps - 1) * per_tap + 1;
+        Span { copies: 1, length, step: 1, outputs, per_output, per_tap }
+    }
+
     pub fn positions(&self) -> i64 {
         self.copies * self.length
     }

@@ -1,46 +1,142 @@
 //! Puts a plan into words.
 
 use super::direct::Direct;
+use super::filter::ROW;
+use super::gradient::Gradient;
+use super::sweep::Sweep;
+use super::target::Target;
 use super::tile::Lanes;
+use super::transform::Transform;
+use super::winograd::Winograd;
 use super::{Method, Plan};
-use crate::problem::LoopOrder;
+use crate::problem::{Algorithm, LoopOrder, WinogradSchedule};
 
 type Lines = Vec<(&'static str, String)>;
 
 impl Plan {
     /// The decisions as labelled phrases, for `explain`.
     pub fn describe(&self) -> Lines {
-        match &self.method {
-            Method::Direct(plan) => direct(plan),
+        let (algorithm, lines) = match &self.method {
+            Method::Direct(plan) => ("direct".to_owned(), direct(plan)),
+            Method::Gradient(plan) => ("direct".to_owned(), gradient(plan)),
+            Method::Winograd(plan) => (format!("winograd {}", transforms(plan)), winograd(plan)),
+        };
+        [vec![("algorithm", algorithm), ("reason", self.reason())], lines].concat()
+    }
+
+    fn reason(&self) -> String {
+        let microseconds = |cycles: f64| Target::nanoseconds(cycles) / 1e3;
+        match (self.problem.algorithm, self.estimates) {
+            (Algorithm::Direct | Algorithm::Winograd, _) => "the spec asks for it".to_owned(),
+            (Algorithm::Auto, (_, None)) => {
+                "the filter has no axis that Winograd's transforms serve".to_owned()
+            }
+            (Algorithm::Auto, (direct, Some(winograd))) => format!(
+                "estimated {:.1} µs direct and {:.1} µs with the best Winograd tile",
+                microseconds(direct),
+                microseconds(winograd)
+            ),
         }
     }
 }
 
-fn direct(plan: &Direct) -> Lines {
-    let tile = plan.tile;
-    let lanes = match plan.channels.lanes {
+fn lanes(lanes: Lanes) -> (&'static str, String) {
+    let text = match lanes {
         Lanes::Outputs => "output channels".to_owned(),
         Lanes::Groups(groups) => format!("the channels of {groups} group(s)"),
-        Lanes::Inputs => "input channels, added up at the end".to_owned(),
+        Lanes::Inputs => "input channels".to_owned(),
     };
+    ("lanes", text)
+}
+
+fn tile(rows: i64, vectors: i64, unroll: i64, held: (i64, &str)) -> (&'static str, String) {
+    let held = if held.0 > 1 { format!(", {} {} held", held.0, held.1) } else { String::new() };
+    ("tile", format!("{rows} rows × {vectors} vectors, unroll {unroll}{held}"))
+}
+
+fn source(in_place: bool) -> (&'static str, String) {
+    ("source", if in_place { "in_place" } else { "band" }.to_owned())
+}
+
+fn partial_sums(sweep: Sweep) -> (&'static str, String) {
+    ("partial sums", format!("{} partition(s), {} round(s)", sweep.partitions, sweep.rounds))
+}
+
+fn direct(plan: &Direct) -> Lines {
     let order = match plan.order {
         LoopOrder::RowsInner => "rows_inner",
         LoopOrder::ChannelsInner => "channels_inner",
     };
     let pixels: i64 = plan.block.iter().product();
     vec![
-        ("algorithm", "direct".to_owned()),
-        ("lanes", lanes),
+        lanes(plan.panels.channels.lanes),
+        tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, (plan.tile.held_taps, "taps")),
         (
-            "tile",
-            format!(
-                "{} rows × {} vectors, {} tap(s) held, unroll {}",
-                tile.rows, tile.vectors, tile.held_taps, tile.unroll
-            ),
+            "reduction",
+            format!("{} chunk(s) of {} channels", plan.chunks(), plan.panels.chunk_inputs),
         ),
-        ("reduction", format!("{} chunk(s) of {} channels", plan.chunks(), plan.chunk_inputs)),
-        ("task", format!("{pixels} pixels × {} channels, {order}", plan.task_outputs())),
-        ("source", if plan.band.is_some() { "band" } else { "in_place" }.to_owned()),
+        ("task", format!("{pixels} pixels × {} channels, {order}", plan.panels.block_outputs())),
+        source(plan.band.is_none()),
         ("destination", if plan.staged_output { "through scratch" } else { "in place" }.to_owned()),
     ]
+}
+
+fn gradient(plan: &Gradient) -> Lines {
+    let Gradient { panels, pixels, .. } = plan;
+    vec![
+        lanes(panels.channels.lanes),
+        tile(
+            plan.tile.rows,
+            plan.tile.vectors,
+            plan.tile.unroll,
+            (plan.tile.held_pixels, "pixels"),
+        ),
+        ("reduction", format!("{} pixels at a time", pixels.block.iter().product::<i64>())),
+        ("task", format!("{} × {} channels", panels.chunk_inputs, panels.block_outputs())),
+        source(plan.outputs_in_place),
+        partial_sums(pixels.sweep),
+    ]
+}
+
+/// As in `F(4×4, 3×3)`.
+fn transforms(plan: &Winograd) -> String {
+    let first = if plan.filter.walks[ROW - 1].taps == 1 { ROW } else { ROW - 1 };
+    let sizes = |size: fn(&Transform) -> i64| {
+        plan.axes[first..]
+            .iter()
+            .map(|axis| size(&axis.transform).to_string())
+            .collect::<Vec<_>>()
+            .join("×")
+    };
+    let pieces = plan.depth() / plan.filter.inputs;
+    let pieces =
+        if pieces > 1 { format!(" on {pieces} pieces of the filter") } else { String::new() };
+    format!(
+        "F({}, {}){pieces}",
+        sizes(|transform| transform.outputs),
+        sizes(|transform| transform.taps)
+    )
+}
+
+fn winograd(plan: &Winograd) -> Lines {
+    let schedule = match plan.schedule {
+        WinogradSchedule::Fused => "fused",
+        WinogradSchedule::Staged => "staged",
+    };
+    let tiles = plan.batch_cells * plan.cell_tiles();
+    let mut lines = vec![
+        (
+            "schedule",
+            format!(
+                "{schedule}, {tiles} tiles × {} channels at a time",
+                plan.panels.block_outputs()
+            ),
+        ),
+        tile(plan.rows, plan.panels.vectors, plan.unroll, (1, "")),
+    ];
+    lines.push(match plan.gradient {
+        true => partial_sums(plan.sweep()),
+        false => ("reduction", format!("{} of {} steps at a time", plan.chunk_depth, plan.depth())),
+    });
+    lines
 }

@@ -5,6 +5,7 @@
 
 use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW, Strides};
+use super::panels::Panels;
 use super::row::Row;
 use super::target::{LONGEST_SUM, Target};
 use super::tile::{Channels, Lanes, Tile};
@@ -22,16 +23,13 @@ const MAX_CODE_BYTES: i64 = 128 << 10;
 #[derive(Clone, Debug)]
 pub struct Direct {
     pub filter: Filter,
-    pub channels: Channels,
+    pub panels: Panels,
     pub tile: Tile,
     /// The tiles of each phase along the row. Without them, sizes and taps are left to run time.
     pub rows: Option<Vec<Row>>,
     /// The outputs of a task along each axis; along the row, a multiple of the tile.
     pub block: [i64; AXES],
-    /// The panels of a task.
-    pub panels: i64,
-    /// The input channels of a group, and the taps along each axis, in a chunk.
-    pub chunk_inputs: i64,
+    /// The taps along each axis in a chunk.
     pub chunk_taps: [i64; AXES],
     pub order: LoopOrder,
     /// Whether neighbouring tasks share weights rather than inputs.
@@ -90,14 +88,24 @@ impl Direct {
         let bordered =
             if in_place && reads_in_place(filter, &channels, &tile) { rows(false) } else { None };
         let banded = bordered.is_none();
+        let block_outputs = blocking.channel_block.unwrap_or(match channels.lanes {
+            Lanes::Groups(_) => 1024,
+            _ => 256,
+        });
+        let panels = Panels::new(
+            filter,
+            channels,
+            (tile.vectors, target.lanes()),
+            block_outputs,
+            chunk_inputs,
+        );
         let mut plan = Direct {
             filter: filter.clone(),
-            channels,
+            panels,
             tile,
             rows: bordered.or_else(|| rows(true)),
             block: [1; AXES],
-            panels: 1,
-            chunk_inputs,
+
             chunk_taps,
             order: blocking.order.unwrap_or(match channels.lanes {
                 Lanes::Groups(_) => LoopOrder::ChannelsInner,
@@ -109,52 +117,23 @@ impl Direct {
             cycles: cycles(filter, &channels, &tile, target),
         };
         plan.size_tasks(target, blocking);
-        let band = Band::new(&filter.walks, plan.block, chunk_taps, plan.task_inputs());
+        let band = Band::new(&filter.walks, plan.block, chunk_taps, plan.panels.block_inputs());
         plan.band = banded.then_some(band);
         plan
     }
 
     /// Sizes a task so that its inputs and sums stay in the second-level cache.
     fn size_tasks(&mut self, target: &Target, blocking: &Blocking) {
-        let Direct { filter, channels, tile, .. } = &*self;
-        let (panels, width) = (ceil_div(channels.vectors(), tile.vectors), self.panel_outputs());
-        let outputs = filter.walks.map(|walk| walk.phase_outputs());
-        let task_outputs = blocking.channel_block.unwrap_or(match channels.lanes {
-            Lanes::Groups(_) => 1024,
-            _ => 256,
-        });
-        self.panels = even_block(panels, (task_outputs / width).max(1));
+        let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
         let filter = &self.filter;
         let strides = filter.volume(|walk| walk.input_step().min(walk.phase_taps()));
-        let pixel_bytes =
-            4.0 * (self.task_inputs() as f64 * strides + (self.panels * width) as f64);
+        let pixel_bytes = 4.0
+            * (self.panels.block_inputs() as f64 * strides + self.panels.block_outputs() as f64);
         let fitting = (target.l2_bytes as f64 / 3.0 / pixel_bytes) as i64;
         let pixels = blocking.row_block.unwrap_or(fitting.clamp(64, 1024));
         self.channels_outer =
             (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
         self.block = fill_box(outputs, pixels, self.tile.rows);
-    }
-
-    /// Output channels of a panel.
-    pub fn panel_outputs(&self) -> i64 {
-        self.tile.vectors * self.channels.width
-    }
-
-    /// Output channels of a task.
-    pub fn task_outputs(&self) -> i64 {
-        (self.panels * self.panel_outputs()).min(self.channels.set_outputs)
-    }
-
-    /// Input channels that a task reads for one chunk.
-    pub fn task_inputs(&self) -> i64 {
-        match self.channels.lanes {
-            Lanes::Groups(_) => self.task_outputs() / self.filter.outputs * self.filter.inputs,
-            _ => self.chunk_inputs,
-        }
-    }
-
-    pub fn channel_blocks(&self) -> i64 {
-        ceil_div(self.channels.set_outputs, self.task_outputs())
     }
 
     /// Boxes along each axis.
@@ -166,11 +145,10 @@ impl Direct {
 
     pub fn tasks(&self) -> i64 {
         let phases: i64 = self.filter.walks.iter().map(|walk| walk.phases()).product();
-        self.channels.sets * self.channel_blocks() * self.boxes().iter().product::<i64>() * phases
-    }
-
-    pub fn input_chunks(&self) -> i64 {
-        ceil_div(self.filter.inputs, self.chunk_inputs)
+        self.panels.channels.sets
+            * self.panels.blocks()
+            * self.boxes().iter().product::<i64>()
+            * phases
     }
 
     pub fn tap_chunks(&self) -> [i64; AXES] {
@@ -180,27 +158,19 @@ impl Direct {
     }
 
     pub fn chunks(&self) -> i64 {
-        self.input_chunks() * self.tap_chunks().iter().product::<i64>()
+        self.panels.chunks() * self.tap_chunks().iter().product::<i64>()
     }
 
     /// Where a task keeps its sums, if it needs to.
     pub fn sums(&self) -> Option<Strides> {
-        let strides = Strides::channels_last(self.block, pitch(self.task_outputs()));
+        let strides = Strides::channels_last(self.block, pitch(self.panels.block_outputs()));
         (self.staged_output || self.chunks() > 1).then_some(strides)
-    }
-
-    /// Bytes between neighbours in the packed weights, which lie in the order that tasks read
-    /// them: `[set][channel block][chunk of inputs][panel][tap][step][vector][lane]`.
-    pub fn weight_steps(&self, lanes: i64) -> [i64; 6] {
-        let steps = ceil_div(self.chunk_inputs, self.channels.step_inputs);
-        let extents =
-            [1, self.channel_blocks(), self.input_chunks(), self.panels, self.filter.taps(), steps];
-        super::filter::dense_strides(extents, self.tile.vectors * lanes * 4)
     }
 
     /// An upper estimate of the tiles' code.
     fn code_bytes(&self, post_ops: i64) -> i64 {
-        let Direct { filter, channels, tile, .. } = self;
+        let Direct { filter, panels, tile, .. } = self;
+        let channels = &panels.channels;
         let spread = if channels.spreads(filter) { filter.inputs } else { 1 };
         let steps =
             (ceil_div(filter.inputs, spread) * filter.walks[ROW].phase_taps()).min(tile.unroll);
@@ -219,8 +189,8 @@ impl Direct {
         let variants =
             |total: i64, block: i64| if total > block && total % block != 0 { 2 } else { 1 };
         tiles
-            * variants(channels.set_outputs, self.panel_outputs())
-            * variants(filter.inputs, self.chunk_inputs)
+            * variants(channels.set_outputs, self.panels.outputs())
+            * variants(filter.inputs, self.panels.chunk_inputs)
     }
 }
 

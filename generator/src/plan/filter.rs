@@ -4,9 +4,9 @@
 //! and `deconv` is `conv` with those two passes exchanged. A weight gradient reads both tensors of
 //! the direction that is not transposed.
 
-use super::walk::Walk;
+use super::walk::{Walk, inside};
 use crate::int::{Int, ceil_div};
-use crate::problem::{DType, Layout, Op, Pass, Problem};
+use crate::problem::{Layout, Op, Pass, Problem};
 
 /// The batch and three spatial axes. A problem with fewer gets leading axes of one position.
 pub const AXES: usize = 4;
@@ -30,7 +30,6 @@ pub struct Filter {
 pub struct Tensor {
     /// Its index in `Args`.
     pub field: usize,
-    pub dtype: DType,
     pub channels: i64,
     pub strides: Strides,
 }
@@ -53,7 +52,6 @@ pub struct Block {
 /// Steps in the plain weights, whose taps are innermost.
 #[derive(Clone, Copy, Debug)]
 pub struct Weights {
-    pub dtype: DType,
     pub group: i64,
     pub input: i64,
     pub output: i64,
@@ -83,11 +81,10 @@ impl Filter {
             Pass::BackwardData => (last, 0),
             Pass::BackwardWeights => (0, 1),
         };
-        let src = (src_field, problem.types.src, problem.in_channels, problem.src_layout);
-        let dst = (dst_field, problem.types.dst, problem.out_channels, problem.dst_layout);
-        let tensor = |(field, dtype, channels, layout), extents| Tensor {
+        let src = (src_field, problem.in_channels, problem.src_layout);
+        let dst = (dst_field, problem.out_channels, problem.dst_layout);
+        let tensor = |(field, channels, layout), extents| Tensor {
             field,
-            dtype,
             channels,
             strides: Strides::new(layout, channels, extents),
         };
@@ -98,8 +95,9 @@ impl Filter {
         let (inputs, outputs) = (input.channels / groups, output.channels / groups);
         let (input_step, output_step) =
             if transposed { (outputs * taps, taps) } else { (taps, inputs * taps) };
-        let (dtype, group) = (problem.types.weights, inputs * outputs * taps);
-        let weights = Weights { dtype, group, input: input_step, output: output_step };
+
+        let weights =
+            Weights { group: inputs * outputs * taps, input: input_step, output: output_step };
         Filter { walks, groups, inputs, outputs, input, output, weights }.with_long_rows()
     }
 
@@ -129,6 +127,29 @@ impl Filter {
     /// The taps between neighbours along each axis of the filter.
     pub fn tap_strides(&self) -> [i64; AXES] {
         dense_strides(self.walks.map(|walk| walk.taps), 1)
+    }
+
+    /// Estimates the share of all products whose tap does not fall on padding.
+    pub fn valid_share(&self) -> f64 {
+        let share = |walk: &Walk| {
+            let (narrow, wide) = if walk.transposed {
+                (walk.inputs, walk.outputs)
+            } else {
+                (walk.outputs, walk.inputs)
+            };
+            let sampled = (0..walk.taps).step_by(ceil_div(walk.taps, 64) as usize);
+            let valid = sampled.clone().map(|tap| {
+                let range = inside(
+                    &(tap * walk.dilation - walk.pad).into(),
+                    walk.stride,
+                    &narrow.into(),
+                    wide,
+                );
+                (range.end - range.start).offset as f64
+            });
+            valid.sum::<f64>() / (sampled.count() as f64 * narrow as f64)
+        };
+        self.walks.iter().map(share).product()
     }
 
     /// The product of some figure of each walk.

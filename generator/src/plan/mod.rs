@@ -4,19 +4,29 @@ pub(crate) mod band;
 mod describe;
 pub(crate) mod direct;
 pub(crate) mod filter;
+pub(crate) mod gradient;
+pub(crate) mod panels;
 pub(crate) mod row;
+pub(crate) mod sweep;
 pub(crate) mod target;
 pub(crate) mod tile;
+pub(crate) mod transform;
 pub(crate) mod walk;
+pub(crate) mod winograd;
 
 use std::fmt;
 
 use direct::Direct;
 use filter::{AXES, Filter, ROW};
+use gradient::{BiasPass, Gradient};
 use target::Target;
+use winograd::Winograd;
 
 use crate::int::ceil_div;
-use crate::problem::{Algorithm, DType, Isa, Pass, PostOp, Problem};
+use crate::problem::{Algorithm, DType, Isa, Op, Pass, PostOp, Problem};
+
+/// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
+const WINOGRAD_MARGIN: f64 = 0.9;
 
 /// Every decision about one body.
 #[derive(Clone, Debug)]
@@ -24,11 +34,17 @@ pub struct Plan {
     pub(crate) problem: Problem,
     pub(crate) target: Target,
     pub(crate) method: Method,
+    /// The bias gradient, unless the method adds it up on the way.
+    pub(crate) bias_pass: Option<BiasPass>,
+    /// The estimated cycles of the direct method, and of Winograd's if it was considered.
+    pub(crate) estimates: (f64, Option<f64>),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Method {
     Direct(Direct),
+    Gradient(Gradient),
+    Winograd(Winograd),
 }
 
 /// Something valid that this release cannot generate.
@@ -63,15 +79,18 @@ pub fn check(problem: &Problem) -> Result<(), Unsupported> {
         ("zero_points", "`zero_points`", problem.zero_points != Default::default()),
         ("dynamic", "`dynamic`", problem.dynamic_batch || problem.dynamic_length),
         ("streaming", "`streaming`", problem.streaming),
-        ("pass", "the `pass` `backward_weights`", problem.pass == Pass::BackwardWeights),
-        ("algorithm", "the `algorithm` `winograd`", problem.algorithm == Algorithm::Winograd),
     ];
-    match refusals.into_iter().find(|refusal| refusal.2) {
-        Some((key, what, _)) => {
-            Err(Unsupported { key, message: format!("{what} is not supported yet") })
-        }
-        None => Ok(()),
+    if let Some((key, what, _)) = refusals.into_iter().find(|refusal| refusal.2) {
+        return Err(Unsupported { key, message: format!("{what} is not supported yet") });
     }
+    let (target, gradient) = (Target::new(Isa::Avx2), problem.pass == Pass::BackwardWeights);
+    if problem.algorithm == Algorithm::Winograd
+        && Winograd::best(&Filter::new(problem), &target, &Default::default(), gradient).is_none()
+    {
+        let message = "the `algorithm` `winograd` needs a short filter that moves one input at a time along one of its last two axes; use `auto` or `direct`";
+        return Err(Unsupported { key: "algorithm", message: message.to_owned() });
+    }
+    Ok(())
 }
 
 impl Plan {
@@ -79,9 +98,34 @@ impl Plan {
     pub fn new(problem: &Problem, isa: Isa) -> Plan {
         let (target, filter) = (Target::new(isa), Filter::new(problem));
         let blocking = problem.blocking.get(&isa).copied().unwrap_or_default();
-        let method =
-            Method::Direct(Direct::new(filter, &target, &blocking, problem.post_ops.len() as i64));
-        Plan { problem: problem.clone(), target, method }
+        let gradient = problem.pass == Pass::BackwardWeights;
+        let (direct_cycles, direct) = if gradient {
+            let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
+            (plan.cycles, Method::Gradient(plan))
+        } else {
+            let plan =
+                Direct::new(filter.clone(), &target, &blocking, problem.post_ops.len() as i64);
+            (plan.cycles, Method::Direct(plan))
+        };
+        let direct_cycles = direct_cycles * filter.valid_share();
+        let winograd = match problem.algorithm {
+            Algorithm::Direct => None,
+            _ => Winograd::best(&filter, &target, &blocking, gradient),
+        };
+        let estimates = (direct_cycles, winograd.as_ref().map(|plan| plan.cycles.total()));
+        let asked = problem.algorithm == Algorithm::Winograd
+            || blocking.winograd_tile.is_some()
+            || blocking.schedule.is_some();
+        let method = match winograd {
+            Some(plan) if asked || plan.cycles.total() < WINOGRAD_MARGIN * direct_cycles => {
+                Method::Winograd(plan)
+            }
+            _ => direct,
+        };
+        let on_the_way = matches!(method, Method::Gradient(_)) && problem.op == Op::Conv;
+        let bias_pass = (gradient && problem.bias && !on_the_way)
+            .then(|| BiasPass::new(problem, &filter, &target));
+        Plan { problem: problem.clone(), target, method, bias_pass, estimates }
     }
 }
 

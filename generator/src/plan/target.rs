@@ -14,6 +14,8 @@ pub struct Target {
     pub registers: Registers,
     pub l1_bytes: i64,
     pub l2_bytes: i64,
+    /// The share of the last-level cache that one kernel can count on.
+    pub l3_bytes: i64,
     /// Multiply-adds in a loop body that is long enough to hide the loop's own instructions.
     pub unrolled_products: i64,
 }
@@ -31,7 +33,14 @@ impl Target {
     pub fn new(isa: Isa) -> Target {
         let registers = Registers::of(isa).expect("a vector instruction set");
         let l2_bytes = if registers.lanes == 16 { 1 << 20 } else { 512 << 10 };
-        Target { isa, registers, l1_bytes: 32 << 10, l2_bytes, unrolled_products: 100 }
+        Target {
+            isa,
+            registers,
+            l1_bytes: 32 << 10,
+            l2_bytes,
+            l3_bytes: 12 << 20,
+            unrolled_products: 100,
+        }
     }
 
     pub fn lanes(&self) -> i64 {
@@ -52,6 +61,16 @@ impl Target {
     /// The cost of a tile beside its reduction.
     pub fn tile_cycles(&self, sums: i64) -> f64 {
         8.0 + sums as f64
+    }
+
+    /// The cycles to read an array once more, from the cache level that it fits.
+    pub fn stream_cycles(&self, bytes: f64) -> f64 {
+        let bytes_per_cycle = match bytes {
+            _ if bytes <= self.l2_bytes as f64 / 2.0 => 32.0,
+            _ if bytes <= self.l3_bytes as f64 => 14.0,
+            _ => 4.5,
+        };
+        bytes / bytes_per_cycle
     }
 
     pub fn nanoseconds(cycles: f64) -> f64 {

@@ -42,18 +42,23 @@ pub struct Tile {
 }
 
 impl Channels {
-    /// The mappings that can serve a filter.
-    pub fn options(filter: &Filter, lanes: i64) -> Vec<Channels> {
-        let Filter { groups, inputs, outputs, .. } = *filter;
-        let by_outputs = Channels {
+    pub fn by_outputs(filter: &Filter, lanes: i64) -> Channels {
+        let Filter { groups: sets, inputs: set_inputs, outputs: set_outputs, .. } = *filter;
+        Channels {
             lanes: Lanes::Outputs,
-            sets: groups,
-            set_inputs: inputs,
-            set_outputs: outputs,
+            sets,
+            set_inputs,
+            set_outputs,
             width: lanes,
             input_width: 0,
             step_inputs: 1,
-        };
+        }
+    }
+
+    /// The mappings that can serve a filter.
+    pub fn options(filter: &Filter, lanes: i64) -> Vec<Channels> {
+        let Filter { groups, inputs, outputs, .. } = *filter;
+        let by_outputs = Channels::by_outputs(filter, lanes);
         let sharing = (lanes / inputs.max(outputs)).min(groups);
         let mut options = match groups > 1 && sharing > 0 {
             false => vec![by_outputs],
@@ -81,6 +86,15 @@ impl Channels {
     /// Whether inputs are shuffled into their groups' lanes, which unrolls the reduction over them.
     pub fn spreads(&self, filter: &Filter) -> bool {
         matches!(self.lanes, Lanes::Groups(2..)) && filter.inputs * filter.outputs > 1
+    }
+
+    /// The shuffles that loading this many inputs takes. SSE needs one for a broadcast.
+    pub fn shuffles(&self, filter: &Filter, target: &Target, inputs: i64) -> i64 {
+        match self.lanes {
+            _ if self.spreads(filter) => inputs,
+            Lanes::Outputs | Lanes::Groups(1) => inputs * target.registers.temporaries,
+            _ => 0,
+        }
     }
 
     pub fn vectors(&self) -> i64 {
@@ -172,11 +186,7 @@ impl Tile {
                 products: rows * vectors * self.held_taps,
                 weights: vectors * self.held_taps,
                 inputs,
-                shuffles: match channels.lanes {
-                    _ if channels.spreads(filter) => inputs,
-                    Lanes::Outputs | Lanes::Groups(1) => inputs * target.registers.temporaries,
-                    _ => 0,
-                },
+                shuffles: channels.shuffles(filter, target, inputs),
             });
             let folds =
                 if channels.lanes == Lanes::Inputs { 2 * rows * vectors + 3 * rows } else { 0 };

@@ -1,25 +1,23 @@
 //! The loops of a direct kernel, from a task down to its tiles.
 
-mod pack;
 mod tile;
 
 use std::ops::Range;
 
-use kernelgen_runtime::internal::Stage;
-pub use pack::pack;
 use tile::{Shape, Window};
 
 use super::band::Fill;
 use super::epilogue::Epilogue;
 use super::machine::Machine;
+use super::panels::{first_block_input, first_block_output, for_panels, with_block_inputs};
 use super::transfer::{Place, View, clear_spare_lanes, move_pixels};
-use super::{Body, bind_phase, scratch_bytes};
-use crate::int::{Int, ceil_div};
+use super::{Body, aligned, bind_phase, extents};
+use crate::int::Int;
 use crate::plan::direct::Direct;
 use crate::plan::filter::{AXES, ROW};
 use crate::plan::row::{Row, Run};
 use crate::plan::target::Target;
-use crate::plan::tile::Lanes;
+
 use crate::plan::walk::Phase;
 use crate::problem::{LoopOrder, Problem};
 
@@ -68,88 +66,83 @@ struct Cursor {
 }
 
 pub fn body(m: &mut Machine, problem: &Problem, plan: &Direct, weights: &Int) -> Body {
-    let sums_bytes = plan.sums().map_or(0, |sums| scratch_bytes(sums.axes[0] * plan.block[0]));
-    let stage: Stage =
-        m.stage("direct", plan.tasks(), Target::nanoseconds(plan.cycles), |m, index| {
-            let (epilogue, input) = (Epilogue::new(m, problem), View::of(m, &plan.filter.input));
-            let output = View::of(m, &plan.filter.output);
-            let (boxes, phases) = (plan.boxes(), plan.filter.walks.map(|walk| walk.phases()));
-            let (box_count, sets) =
-                (boxes.iter().product(), [plan.channels.sets, plan.channel_blocks()]);
-            let mut grid = [box_count, sets[0] * sets[1], phases.iter().product()];
-            grid.swap(0, usize::from(plan.channels_outer));
-            let mut coordinates = m.unravel(&index, grid);
-            coordinates.swap(0, usize::from(plan.channels_outer));
-            let boxes = m.unravel(&coordinates[0], boxes);
-            let [set, channel_block] = m.unravel(&coordinates[1], sets);
-            let phase_indices = m.unravel(&coordinates[2], phases);
-            let steps = plan.weight_steps(m.lanes());
-            let weights = m.bind(weights + &set * steps[0] + &channel_block * steps[1]);
+    let sums_elements = plan.sums().map_or(0, |sums| aligned(sums.axes[0] * plan.block[0]));
+    let stage = m.stage("direct", plan.tasks(), Target::nanoseconds(plan.cycles), |m, index| {
+        let (epilogue, input) = (Epilogue::new(m, problem), View::of(m, &plan.filter.input));
+        let output = View::of(m, &plan.filter.output);
+        let (boxes, phases) = (plan.boxes(), plan.filter.walks.map(|walk| walk.phases()));
+        let (box_count, sets) =
+            (boxes.iter().product(), [plan.panels.channels.sets, plan.panels.blocks()]);
+        let mut grid = [box_count, sets[0] * sets[1], phases.iter().product()];
+        grid.swap(0, usize::from(plan.channels_outer));
+        let mut coordinates = m.unravel(&index, grid);
+        coordinates.swap(0, usize::from(plan.channels_outer));
+        let boxes = m.unravel(&coordinates[0], boxes);
+        let [set, channel_block] = m.unravel(&coordinates[1], sets);
+        let phase_indices = m.unravel(&coordinates[2], phases);
+        let steps = plan.panels.steps();
+        let weights = m.bind(weights + (&set * steps.set + &channel_block * steps.block) * 4);
 
-            let run = |m: &mut Machine, row_phase: Int, row: Option<&Row>| {
-                let walks = &plan.filter.walks;
-                let phases: [Phase; AXES] = std::array::from_fn(|axis| {
-                    bind_phase(
-                        m,
-                        &walks[axis],
-                        if axis == ROW { &row_phase } else { &phase_indices[axis] },
-                    )
-                });
-                let mut outputs: [Range<Int>; AXES] = std::array::from_fn(|axis| {
-                    m.block(
-                        (&boxes[axis], plan.boxes()[axis]),
-                        plan.block[axis],
-                        &phases[axis].outputs,
-                    )
-                });
-                let tiles = row.map(|row| {
-                    let tiles = m.block(
-                        (&boxes[ROW], plan.boxes()[ROW]),
-                        plan.block[ROW] / plan.tile.rows,
-                        &row.tiles.into(),
-                    );
-                    outputs[ROW] = m.bind(row.start(&tiles.start))..m.bind(row.start(&tiles.end));
-                    (row, tiles)
-                });
-                let first_outputs = phases.each_ref().map(|phase| phase.first_output.clone());
-                let output = output.at(&first_outputs).every(walks.map(|walk| walk.output_step()));
-                let sums = plan.sums().map(|strides| {
-                    View { start: Place::new(m.local()), strides }
-                        .at(&outputs.each_ref().map(|range| &range.start * -1))
-                });
-                let (epilogue, input, set, channel_block, weights) =
-                    (&epilogue, &input, &set, &channel_block, weights.clone());
-                let task = Task {
-                    plan,
-                    epilogue,
-                    input,
-                    output,
-                    sums,
-                    weights,
-                    set,
-                    channel_block,
-                    phases,
-                    outputs,
-                    tiles,
-                };
-                m.when_positive(&task.extents()[ROW], |m| {
-                    task.run(m, &Place::new(m.local()).plus(sums_bytes / 4))
-                });
+        let run = |m: &mut Machine, row_phase: Int, row: Option<&Row>| {
+            let walks = &plan.filter.walks;
+            let phases: [Phase; AXES] = std::array::from_fn(|axis| {
+                bind_phase(
+                    m,
+                    &walks[axis],
+                    if axis == ROW { &row_phase } else { &phase_indices[axis] },
+                )
+            });
+            let mut outputs: [Range<Int>; AXES] = std::array::from_fn(|axis| {
+                m.block((&boxes[axis], plan.boxes()[axis]), plan.block[axis], &phases[axis].outputs)
+            });
+            let tiles = row.map(|row| {
+                let tiles = m.block(
+                    (&boxes[ROW], plan.boxes()[ROW]),
+                    plan.block[ROW] / plan.tile.rows,
+                    &row.tiles.into(),
+                );
+                outputs[ROW] = m.bind(row.start(&tiles.start))..m.bind(row.start(&tiles.end));
+                (row, tiles)
+            });
+            let first_outputs = phases.each_ref().map(|phase| phase.first_output.clone());
+            let output = output.at(&first_outputs).every(walks.map(|walk| walk.output_step()));
+            let sums = plan.sums().map(|strides| {
+                View { start: Place::new(m.local()), strides }
+                    .at(&outputs.each_ref().map(|range| &range.start * -1))
+            });
+            let (epilogue, input, set, channel_block, weights) =
+                (&epilogue, &input, &set, &channel_block, weights.clone());
+            let task = Task {
+                plan,
+                epilogue,
+                input,
+                output,
+                sums,
+                weights,
+                set,
+                channel_block,
+                phases,
+                outputs,
+                tiles,
             };
-            match &plan.rows {
-                None => run(m, phase_indices[ROW].clone(), None),
-                Some(rows) => (0..).zip(rows).for_each(|(phase, row)| {
-                    m.when_equal(&phase_indices[ROW], phase, |m| run(m, phase.into(), Some(row)));
-                }),
-            }
-        });
-    let local_bytes = sums_bytes + plan.band.map_or(0, |band| scratch_bytes(band.elements()));
-    Body { sequences: vec![(1, vec![stage])], shared_bytes: 0, local_bytes }
+            m.when_positive(&task.extents()[ROW], |m| {
+                task.run(m, &Place::new(m.local()).plus(sums_elements))
+            });
+        };
+        match &plan.rows {
+            None => run(m, phase_indices[ROW].clone(), None),
+            Some(rows) => (0..).zip(rows).for_each(|(phase, row)| {
+                m.when_equal(&phase_indices[ROW], phase, |m| run(m, phase.into(), Some(row)));
+            }),
+        }
+    });
+    let local = sums_elements + plan.band.map_or(0, |band| band.elements());
+    Body { sequences: vec![(1, vec![stage])], shared: 0, local }
 }
 
 impl Task<'_> {
     fn extents(&self) -> [Int; AXES] {
-        self.outputs.each_ref().map(|range| &range.end - &range.start)
+        extents(&self.outputs)
     }
 
     fn starts(&self) -> [Int; AXES] {
@@ -157,7 +150,7 @@ impl Task<'_> {
     }
 
     fn first_output_channel(&self) -> Int {
-        self.set * self.plan.channels.set_outputs + self.channel_block * self.plan.task_outputs()
+        first_block_output(&self.plan.panels, self.set, self.channel_block)
     }
 
     fn run(&self, m: &mut Machine, band: &Place) {
@@ -173,30 +166,34 @@ impl Task<'_> {
                     &self.phases[axis].taps,
                 )
             });
-            m.for_pieces(&plan.filter.inputs.into(), &[plan.chunk_inputs], |m, first, inputs| {
-                let (window, first_input) = self.window(m, band, &taps, &first, inputs);
-                let index = first.floor_div(plan.chunk_inputs);
-                let weights = &self.weights + &index * plan.weight_steps(m.lanes())[2];
-                let before_odd_chunk =
-                    inputs == plan.chunk_inputs && plan.filter.inputs % inputs != 0;
-                let earlier = &tap_chunk + index;
-                let later = match before_odd_chunk {
-                    true => 1.into(),
-                    false => Int::from(tap_chunk_count + plan.input_chunks() - 2) - &earlier,
-                };
-                self.chunk(
-                    m,
-                    &Chunk {
-                        window,
-                        weights,
-                        first_input,
-                        inputs,
-                        taps: taps.clone(),
-                        earlier,
-                        later,
-                    },
-                );
-            });
+            m.for_pieces(
+                &plan.filter.inputs.into(),
+                &[plan.panels.chunk_inputs],
+                |m, first, inputs| {
+                    let (window, first_input) = self.window(m, band, &taps, &first, inputs);
+                    let index = first.floor_div(plan.panels.chunk_inputs);
+                    let weights = &self.weights + &index * plan.panels.steps().chunk * 4;
+                    let before_odd_chunk =
+                        inputs == plan.panels.chunk_inputs && plan.filter.inputs % inputs != 0;
+                    let earlier = &tap_chunk + index;
+                    let later = match before_odd_chunk {
+                        true => 1.into(),
+                        false => Int::from(tap_chunk_count + plan.panels.chunks() - 2) - &earlier,
+                    };
+                    self.chunk(
+                        m,
+                        &Chunk {
+                            window,
+                            weights,
+                            first_input,
+                            inputs,
+                            taps: taps.clone(),
+                            earlier,
+                            later,
+                        },
+                    );
+                },
+            );
         });
 
         let (output, channel) = (self.output.at(&self.starts()), self.first_output_channel());
@@ -204,8 +201,8 @@ impl Task<'_> {
             m.remark("finish the sums");
             m.with_block_size(
                 self.channel_block,
-                plan.task_outputs(),
-                plan.channels.set_outputs,
+                plan.panels.block_outputs(),
+                plan.panels.channels.set_outputs,
                 |m, channels| {
                     let from = (&sums.at(&self.starts()), &0.into());
                     move_pixels(
@@ -221,7 +218,7 @@ impl Task<'_> {
         if plan.filter.output.strides.block.is_some() {
             m.when_equal(
                 &(self.set + self.channel_block),
-                plan.channels.sets + plan.channel_blocks() - 2,
+                plan.panels.channels.sets + plan.panels.blocks() - 2,
                 |m| {
                     clear_spare_lanes(m, &output, &self.extents(), plan.filter.output.channels);
                 },
@@ -238,10 +235,7 @@ impl Task<'_> {
         first: &Int,
         inputs: i64,
     ) -> (Window, Int) {
-        let Direct { filter, channels, .. } = self.plan;
-        let own_inputs = self.plan.task_inputs() * channels.input_width.min(1);
-        let first_channel =
-            self.set * channels.set_inputs + self.channel_block * own_inputs + first;
+        let Direct { filter, panels, .. } = self.plan;
         let walks = &filter.walks;
         let Some(band) = &self.plan.band else {
             let view = self.input.at(&self.phases.each_ref().map(|phase| phase.origin.clone()));
@@ -250,34 +244,23 @@ impl Task<'_> {
                 walks.map(|walk| walk.input_step()),
                 walks.map(|walk| walk.tap_step()),
             );
-            return (window, first_channel);
+            return (window, first_block_input(panels, self.set, self.channel_block) + first);
         };
         let origin = std::array::from_fn(|axis| {
             let (walk, output, tap) = (&walks[axis], &self.outputs[axis].start, &taps[axis].start);
             &self.phases[axis].origin + output * walk.input_step() + tap * walk.tap_step()
         });
-        let mut fill = Fill {
-            band,
-            walks,
-            tensor: self.input,
-            origin,
-            outputs: self.extents(),
-            first_channel,
-            channels: inputs,
-        };
-        if let Lanes::Groups(_) = channels.lanes {
-            m.with_block_size(
-                self.channel_block,
-                own_inputs,
-                channels.set_inputs,
-                |m, channels| {
-                    fill.channels = channels;
-                    fill.run(m, place);
-                },
-            );
-        } else {
-            fill.run(m, place);
-        }
+        with_block_inputs(
+            m,
+            panels,
+            (self.set, self.channel_block),
+            (first, inputs),
+            |m, first_channel, channels| {
+                let (origin, outputs) = (Clone::clone(&origin), self.extents());
+                Fill { band, walks, tensor: self.input, origin, outputs, first_channel, channels }
+                    .run(m, place);
+            },
+        );
         let before = std::array::from_fn(|axis| {
             let span = &band.spans[axis];
             (&self.outputs[axis].start * span.per_output + &taps[axis].start * span.per_tap) * -1
@@ -302,7 +285,7 @@ impl Task<'_> {
             channel: 0.into(),
             taps: Default::default(),
         };
-        self.start_taps(m, chunk, &mut cursor, ROW, &chunk.taps[ROW].start);
+        self.start_taps(chunk, &mut cursor, ROW, &chunk.taps[ROW].start);
         match self.plan.order {
             LoopOrder::RowsInner => self.panels(m, chunk, &cursor, &mut |m, cursor, outputs| {
                 self.pixels(m, chunk, cursor, 0, &mut |m, cursor, rows, runs| {
@@ -321,12 +304,12 @@ impl Task<'_> {
     }
 
     /// Moves the cursor to a tap of the phase along one axis.
-    fn start_taps(&self, m: &Machine, chunk: &Chunk, cursor: &mut Cursor, axis: usize, tap: &Int) {
+    fn start_taps(&self, chunk: &Chunk, cursor: &mut Cursor, axis: usize, tap: &Int) {
         let filter = &self.plan.filter;
         let filter_tap = &self.phases[axis].first_tap + tap * filter.walks[axis].filter_step();
         cursor.input = &cursor.input + tap * chunk.window.tap_steps[axis];
         cursor.weights = &cursor.weights
-            + filter_tap * (filter.tap_strides()[axis] * self.plan.weight_steps(m.lanes())[4]);
+            + filter_tap * (filter.tap_strides()[axis] * self.plan.panels.steps().tap * 4);
     }
 
     /// Loops over the task's panels, and gives `body` the output channels of each.
@@ -338,14 +321,14 @@ impl Task<'_> {
         body: &mut dyn FnMut(&mut Machine, &Cursor, i64),
     ) {
         let plan = self.plan;
-        let (width, total) = (plan.panel_outputs(), plan.channels.set_outputs);
-        let mut visit = |m: &mut Machine, panel: Int, outputs: i64| {
-            let input =
-                &chunk.first_input + &panel * (plan.tile.vectors * plan.channels.input_width);
+        let width = plan.panels.outputs();
+        let visit = |m: &mut Machine, panel: Int, outputs: i64| {
+            let input = &chunk.first_input
+                + &panel * (plan.tile.vectors * plan.panels.channels.input_width);
             let channel = self.first_output_channel() + &panel * width;
             let cursor = Cursor {
                 input: &cursor.input + chunk.window.strides.channel_offset(&input) * 4,
-                weights: &cursor.weights + &panel * plan.weight_steps(m.lanes())[3],
+                weights: &cursor.weights + &panel * plan.panels.steps().panel * 4,
                 output: &cursor.output + self.output.strides.channel_offset(&channel),
                 sums: &cursor.sums + &panel * (width * 4),
                 channel,
@@ -353,19 +336,7 @@ impl Task<'_> {
             };
             body(m, &cursor, outputs);
         };
-        let whole = Int::from(total / width) - self.channel_block * plan.panels;
-        let count = if total % (plan.panels * width) == 0 {
-            plan.panels.into()
-        } else {
-            whole.min(plan.panels)
-        };
-        m.for_range(0, count, |m, panel| visit(m, panel, width));
-        if total % width != 0 {
-            let last = (ceil_div(total, width) - 1) % plan.panels;
-            m.when_equal(self.channel_block, plan.channel_blocks() - 1, |m| {
-                visit(m, last.into(), total % width)
-            });
-        }
+        for_panels(m, &plan.panels, self.channel_block, visit);
     }
 
     /// Loops over the task's tiles from one axis inwards, and gives `body` the rows and taps of each.
@@ -395,7 +366,7 @@ impl Task<'_> {
                 }
                 let first = m.bind(valid.start);
                 cursor.taps[axis] = m.bind(valid.end - &first);
-                self.start_taps(m, chunk, &mut cursor, axis, &first);
+                self.start_taps(chunk, &mut cursor, axis, &first);
                 self.pixels(m, chunk, &cursor, axis + 1, body);
             });
         }

@@ -8,6 +8,7 @@ use crate::emit::transfer::{Place, View};
 use crate::int::{Int, ceil_div};
 use crate::plan::direct::Direct;
 use crate::plan::filter::{AXES, ROW, Strides};
+use crate::plan::panels::Panels;
 use crate::plan::row::Run;
 use crate::plan::tile::Lanes;
 
@@ -51,11 +52,11 @@ impl Window {
 
 impl Task<'_> {
     pub(super) fn tile(&self, m: &mut Machine, chunk: &Chunk, cursor: &Cursor, shape: &Shape) {
-        let Direct { filter, channels, tile, .. } = self.plan;
+        let Direct { filter, tile, panels: Panels { channels, .. }, .. } = self.plan;
         let vectors = ceil_div(shape.outputs, channels.width);
         m.remark(format!("tile of {} rows by {vectors} vectors", shape.rows));
         let sums = zeros(m, shape.rows * vectors);
-        let tap_bytes = self.plan.weight_steps(m.lanes())[4];
+        let tap_bytes = self.plan.panels.steps().tap * 4;
         let tap_steps = |axis: usize| {
             let filter_taps =
                 filter.walks[axis].filter_step().wrapping_mul(filter.tap_strides()[axis]);
@@ -103,8 +104,8 @@ impl Task<'_> {
     }
 
     fn depths(&self, m: &Machine, chunk: &Chunk) -> Vec<Depth> {
-        let Direct { filter, channels, .. } = self.plan;
-        let (strides, weight_step) = (&chunk.window.strides, self.plan.weight_steps(m.lanes())[5]);
+        let Direct { filter, panels: Panels { channels, .. }, .. } = self.plan;
+        let (strides, weight_step) = (&chunk.window.strides, self.plan.panels.steps().input * 4);
         let single = |count: i64| Level::new(count, [strides.channel * 4, weight_step]);
         // Whole units of channels come first, then the rest.
         let (unit, whole, rest) = match (channels.lanes, strides.block) {
@@ -138,9 +139,9 @@ impl Task<'_> {
         ([input, weights], [input_tap, weights_tap]): ([Memory; 2], [i64; 2]),
         sums: &[Vector],
     ) {
-        let Direct { filter, channels, .. } = self.plan;
+        let Direct { filter, panels: Panels { channels, .. }, .. } = self.plan;
         let (lanes, vectors) = (m.lanes(), ceil_div(shape.outputs, channels.width));
-        let weight_step = self.plan.weight_steps(lanes)[5];
+        let weight_step = self.plan.panels.steps().input * 4;
         for member in 0..if channels.spreads(filter) { inputs } else { 1 } {
             let mut products = Vec::new();
             for row in 0..shape.rows {
@@ -196,7 +197,7 @@ impl Task<'_> {
         shape: &Shape,
         vectors: Vec<Vector>,
     ) {
-        let channels = &self.plan.channels;
+        let channels = &self.plan.panels.channels;
         let (vectors, width) = match channels.lanes {
             Lanes::Inputs => {
                 let mut rest = vectors.into_iter();

@@ -1,0 +1,84 @@
+//! The bias gradient: the sum of `diff_dst` over its pixels.
+
+use std::ops::Range;
+
+use kernelgen_runtime::internal::Stage;
+
+use crate::emit::machine::{Level, Machine};
+use crate::emit::sweep::{Partials, add_up, for_boxes};
+use crate::emit::transfer::{Dim, Place, Transfer, View, clear, move_pixels};
+use crate::emit::{Body, aligned};
+use crate::int::{Int, ceil_div};
+use crate::plan::filter::AXES;
+use crate::plan::gradient::{BiasPass, Pixels};
+use crate::plan::sweep::Sweep;
+use crate::plan::target::Target;
+
+/// The index of `diff_bias` in `Args`.
+const FIELD: usize = 3;
+
+pub fn partials(sweep: Sweep, first: Place, channels: i64) -> Partials {
+    Partials { sweep, first, step: aligned(channels) }
+}
+
+/// Adds a box of channels-last pixels, from a view's first, to `sums`.
+pub fn add_pixels(m: &mut Machine, view: &View, pixels: &[Int; AXES], sums: &Place, channels: i64) {
+    m.remark("add up the bias gradient");
+    let levels: Vec<_> =
+        (0..AXES).map(|axis| Level::new(&pixels[axis], [view.strides.axes[axis] * 4])).collect();
+    add_up(m, &view.start, &levels, sums, channels);
+}
+
+/// A channels-last view of some channels of a box: the tensor itself, or a copy at `band`.
+pub fn box_view(
+    m: &mut Machine,
+    tensor: &View,
+    (pixels, ranges): (&Pixels, &[Range<Int>; AXES]),
+    (first, channels): (&Int, i64),
+    band: Option<(&Place, i64)>,
+) -> View {
+    let view = tensor.at(&ranges.each_ref().map(|range| range.start.clone()));
+    let Some((place, room)) = band else {
+        return View { start: view.channel(first), strides: view.strides };
+    };
+    let copy = View { start: place.clone(), strides: pixels.band(room).strides() };
+    move_pixels(
+        m,
+        (&view, first),
+        (&copy, &0.into()),
+        (&crate::emit::extents(ranges), channels),
+        None,
+    );
+    copy
+}
+
+pub fn total_stage(m: &mut Machine, partials: &Partials, channels: i64) -> Stage {
+    m.stage("add the bias gradient's partitions", 1, 0.0, |m, _| {
+        let total = partials.total(m, &0.into(), channels);
+        Transfer::copy(total, Place::new(m.tensor(FIELD))).run(m, [Dim::new(channels, 1, 1)]);
+    })
+}
+
+/// Stages of its own, which may use any scratch.
+pub fn pass(m: &mut Machine, plan: &BiasPass) -> Body {
+    let (sweep, channels, block) = (plan.pixels.sweep, plan.tensor.channels, plan.block_channels);
+    let partials = partials(sweep, Place::new(m.shared()), channels);
+    let (grid, local) = ([sweep.partitions, ceil_div(channels, block)], Place::new(m.local()));
+    let band = (!plan.tensor.strides.is_channels_last()).then_some((&local, block));
+    let nanoseconds = Target::nanoseconds(plan.cycles) / sweep.rounds as f64;
+    let add = m.stage("bias gradient", grid[0] * grid[1], nanoseconds, |m, index| {
+        let ([partition, index], tensor) = (m.unravel(&index, grid), View::of(m, &plan.tensor));
+        m.with_block_size(&index, block, channels, |m, count| {
+            let first = &index * block;
+            let sums = partials.of(&partition).plus(&first);
+            clear(m, &sums, count);
+            for_boxes(m, &plan.pixels, &partition, |m, ranges| {
+                let view = box_view(m, &tensor, (&plan.pixels, &ranges), (&first, count), band);
+                add_pixels(m, &view, &crate::emit::extents(&ranges), &sums, count);
+            });
+        });
+    });
+    let stages = vec![add, total_stage(m, &partials, channels)];
+    let local = band.map_or(0, |_| plan.pixels.band(block).elements());
+    Body { sequences: vec![(sweep.rounds, stages)], shared: partials.elements(), local }
+}

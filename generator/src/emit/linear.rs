@@ -1,0 +1,200 @@
+//! Small constant matrices applied to vectors: Winograd's transforms.
+//!
+//! Rows that differ only in the signs of their odd entries share their even and odd parts, and so
+//! do such columns. That is the symmetry which opposite interpolation points give.
+
+use super::machine::{Binary, Machine, Memory, Operand, Vector};
+use crate::plan::transform::{Matrix, transposed};
+
+type Terms = Vec<(f32, usize)>;
+
+/// A matrix along each of two axes, with as many constants in registers as there is room for.
+pub struct LinearMap {
+    passes: [Pass; 2],
+    constants: Vec<(f32, Vector)>,
+}
+
+struct Pass {
+    inputs: usize,
+    /// Inputs that are first replaced by their sum and their difference.
+    butterflies: Vec<(usize, usize)>,
+    rows: Vec<Rows>,
+}
+
+enum Rows {
+    Single(usize, Terms),
+    /// Two rows, `even ± scale × odd`.
+    Pair {
+        first: usize,
+        even: Terms,
+        scale: f32,
+        odd: Terms,
+    },
+}
+
+fn mirrors(a: &[f64], b: &[f64]) -> bool {
+    let mirrored = a
+        .iter()
+        .zip(b)
+        .enumerate()
+        .all(|(index, (a, b))| *b == if index % 2 == 0 { *a } else { -a });
+    mirrored && a != b && a.iter().step_by(2).any(|entry| *entry != 0.0)
+}
+
+fn terms(entries: impl Iterator<Item = (usize, f64)>) -> Terms {
+    entries.filter(|entry| entry.1 != 0.0).map(|(input, factor)| (factor as f32, input)).collect()
+}
+
+impl Pass {
+    fn new(matrix: &Matrix) -> Pass {
+        let (mut matrix, columns) = (matrix.clone(), transposed(matrix));
+        let butterflies: Vec<_> = (1..columns.len())
+            .filter(|&b| mirrors(&columns[b - 1], &columns[b]))
+            .map(|b| (b - 1, b))
+            .collect();
+        for &(sum, difference) in &butterflies {
+            for (index, row) in matrix.iter_mut().enumerate() {
+                (row[sum], row[difference]) =
+                    if index % 2 == 0 { (row[sum], 0.0) } else { (0.0, row[sum]) };
+            }
+        }
+        let (mut rows, mut first) = (Vec::new(), 0);
+        while let Some(row) = matrix.get(first) {
+            let entries = || row.iter().copied().enumerate();
+            if matrix.get(first + 1).is_some_and(|next| mirrors(row, next)) {
+                let scale = entries()
+                    .skip(1)
+                    .step_by(2)
+                    .rfind(|entry| entry.1 != 0.0)
+                    .map_or(1.0, |entry| entry.1);
+                let odd = terms(
+                    entries().skip(1).step_by(2).map(|(input, factor)| (input, factor / scale)),
+                );
+                rows.push(Rows::Pair {
+                    first,
+                    even: terms(entries().step_by(2)),
+                    scale: scale as f32,
+                    odd,
+                });
+                first += 2;
+            } else {
+                rows.push(Rows::Single(first, terms(entries())));
+                first += 1;
+            }
+        }
+        Pass { inputs: columns.len(), butterflies, rows }
+    }
+
+    fn outputs(&self) -> usize {
+        self.rows.iter().map(|rows| if let Rows::Pair { .. } = rows { 2 } else { 1 }).sum()
+    }
+
+    fn factors(&self) -> Vec<f32> {
+        let of = |terms: &Terms| terms.iter().map(|term| term.0).collect::<Vec<_>>();
+        let factors = self.rows.iter().flat_map(|rows| match rows {
+            Rows::Single(_, terms) => of(terms),
+            Rows::Pair { even, scale, odd, .. } => [of(even), of(odd), vec![*scale; 2]].concat(),
+        });
+        factors.map(f32::abs).filter(|factor| *factor != 1.0).collect()
+    }
+}
+
+impl LinearMap {
+    /// `spare` registers stay free for loads and stores.
+    pub fn new(m: &mut Machine, matrices: [Matrix; 2], spare: i64) -> LinearMap {
+        let passes = matrices.each_ref().map(Pass::new);
+        let mut factors: Vec<f32> = passes.iter().flat_map(Pass::factors).collect();
+        factors.sort_by(f32::total_cmp);
+        let mut uses: Vec<_> = factors.chunk_by(|a, b| a == b).collect();
+        uses.sort_by_key(|same| std::cmp::Reverse(same.len()));
+        let busy = passes[0].inputs.max(passes[1].inputs) as i64 + 3 + i64::from(!m.fuses());
+        let room = (m.free_vectors() - busy - spare).max(0) as usize;
+        LinearMap {
+            constants: uses.iter().take(room).map(|same| (same[0], m.load(same[0]))).collect(),
+            passes,
+        }
+    }
+
+    /// Maps the vectors that `load` gives by their two indices, and hands the results to `store`.
+    pub fn apply(
+        &self,
+        m: &mut Machine,
+        mut load: impl FnMut(&mut Machine, i64, i64) -> Vector,
+        mut store: impl FnMut(&mut Machine, i64, i64, Vector),
+    ) {
+        let [outer, inner] = &self.passes;
+        if (outer.inputs, outer.outputs()) == (1, 1) {
+            return self
+                .pass(m, inner, &mut |m, j| load(m, 0, j), &mut |m, j, x| store(m, 0, j, x));
+        }
+        let columns = inner.inputs as i64;
+        let between = |m: &Machine, i: i64, j: i64| -> Memory { m.stash(i * columns + j) };
+        for j in 0..columns {
+            self.pass(m, outer, &mut |m, i| load(m, i, j), &mut |m, i, x| {
+                m.store(between(m, i, j), &x, m.lanes())
+            });
+        }
+        for i in 0..outer.outputs() as i64 {
+            self.pass(m, inner, &mut |m, j| m.load(between(m, i, j)), &mut |m, j, x| {
+                store(m, i, j, x)
+            });
+        }
+    }
+
+    fn pass(
+        &self,
+        m: &mut Machine,
+        pass: &Pass,
+        load: &mut dyn FnMut(&mut Machine, i64) -> Vector,
+        store: &mut dyn FnMut(&mut Machine, i64, Vector),
+    ) {
+        let mut inputs: Vec<Vector> = (0..pass.inputs as i64).map(|index| load(m, index)).collect();
+        for &(a, b) in &pass.butterflies {
+            let difference = m.combine(Binary::Sub, &inputs[a], &inputs[b]);
+            m.update(Binary::Add, &inputs[a], &inputs[b]);
+            inputs[b] = difference;
+        }
+        for rows in &pass.rows {
+            match rows {
+                Rows::Single(row, terms) => {
+                    let result = self.sum(m, terms, &inputs);
+                    store(m, *row as i64, result);
+                }
+                Rows::Pair { first, even, scale, odd } => {
+                    let (even, odd) = (self.sum(m, even, &inputs), self.sum(m, odd, &inputs));
+                    let plus = m.load(&even);
+                    self.add(m, &plus, *scale, &odd);
+                    self.add(m, &even, -scale, &odd);
+                    store(m, *first as i64, plus);
+                    store(m, *first as i64 + 1, even);
+                }
+            }
+        }
+    }
+
+    fn sum(&self, m: &mut Machine, terms: &Terms, inputs: &[Vector]) -> Vector {
+        let start = terms.iter().position(|term| term.0 == 1.0).unwrap_or(0);
+        let sum = match terms[start] {
+            (1.0, input) => m.load(&inputs[input]),
+            (factor, input) => m.combine(Binary::Mul, &inputs[input], self.constant(factor)),
+        };
+        for (_, &(factor, input)) in terms.iter().enumerate().filter(|term| term.0 != start) {
+            self.add(m, &sum, factor, &inputs[input]);
+        }
+        sum
+    }
+
+    fn add(&self, m: &mut Machine, sum: &Vector, factor: f32, x: &Vector) {
+        match factor {
+            1.0 => m.update(Binary::Add, sum, x),
+            -1.0 => m.update(Binary::Sub, sum, x),
+            0.0.. => m.mul_add(sum, x, self.constant(factor)),
+            _ => m.mul_sub(sum, x, self.constant(-factor)),
+        }
+    }
+
+    fn constant(&self, value: f32) -> Operand<'_> {
+        let held = self.constants.iter().find(|constant| constant.0 == value);
+        held.map_or(value.into(), |constant| (&constant.1).into())
+    }
+}

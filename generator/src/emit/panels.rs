@@ -1,0 +1,155 @@
+//! Loops over panels of weights, and moves them between the plain and the packed order.
+
+use super::machine::Machine;
+use super::transfer::{Dim, Place, Transfer};
+use crate::int::Int;
+use crate::plan::filter::Filter;
+use crate::plan::panels::Panels;
+use crate::plan::tile::Lanes;
+
+/// One panel of one chunk.
+pub struct Part {
+    pub set: Int,
+    /// Its index in the set.
+    pub panel: Int,
+    pub outputs: i64,
+    pub chunk: Int,
+    pub inputs: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Pack,
+    Unpack,
+}
+
+/// Loops over a block's panels, and gives `body` the index in the block and the output channels of each.
+pub fn for_panels(
+    m: &mut Machine,
+    panels: &Panels,
+    block: &Int,
+    mut body: impl FnMut(&mut Machine, Int, i64),
+) {
+    let (width, total, per_block) =
+        (panels.outputs(), panels.channels.set_outputs, panels.per_block);
+    let whole = Int::from(total / width) - block * per_block;
+    let count =
+        if total % (per_block * width) == 0 { per_block.into() } else { whole.min(per_block) };
+    m.for_range(0, count, |m, panel| body(m, panel, width));
+    if total % width != 0 {
+        let last = (panels.count() - 1) % per_block;
+        m.when_equal(block, panels.blocks() - 1, |m| body(m, last.into(), total % width));
+    }
+}
+
+/// Gives `body` the first input channel that a block reads for a chunk of `inputs` channels from
+/// `first`, and how many it reads.
+pub fn with_block_inputs(
+    m: &mut Machine,
+    panels: &Panels,
+    (set, block): (&Int, &Int),
+    (first, inputs): (&Int, i64),
+    mut body: impl FnMut(&mut Machine, Int, i64),
+) {
+    let first = first_block_input(panels, set, block) + first;
+    match panels.channels.lanes {
+        Lanes::Groups(_) => m.with_block_size(
+            block,
+            panels.block_inputs(),
+            panels.channels.set_inputs,
+            |m, inputs| {
+                body(m, first.clone(), inputs);
+            },
+        ),
+        _ => body(m, first, inputs),
+    }
+}
+
+pub fn first_block_input(panels: &Panels, set: &Int, block: &Int) -> Int {
+    set * panels.channels.set_inputs
+        + block * (panels.block_inputs() * panels.channels.input_width.min(1))
+}
+
+pub fn first_block_output(panels: &Panels, set: &Int, block: &Int) -> Int {
+    set * panels.channels.set_outputs + block * panels.block_outputs()
+}
+
+pub fn pack(m: &mut Machine, filter: &Filter, panels: &Panels, plain: &Place, packed: &Place) {
+    m.for_range(0, panels.channels.sets, |m, set| {
+        m.for_pieces(
+            &panels.channels.set_outputs.into(),
+            &[panels.outputs()],
+            |m, first, outputs| {
+                m.for_pieces(&panels.inputs.into(), &[panels.chunk_inputs], |m, input, inputs| {
+                    let (panel, chunk) =
+                        (first.floor_div(panels.outputs()), input.floor_div(panels.chunk_inputs));
+                    let part = Part { set: set.clone(), panel, outputs, chunk, inputs };
+                    let packed = packed.plus(part.offset(m, panels));
+                    part.transfer(m, filter, panels, (plain, &packed), Direction::Pack);
+                });
+            },
+        );
+    });
+}
+
+impl Part {
+    /// Where it lies in the packed weights.
+    pub fn offset(&self, m: &mut Machine, panels: &Panels) -> Int {
+        let steps = panels.steps();
+        let [block, index] = m.unravel(&self.panel, [panels.blocks(), panels.per_block]);
+        m.bind(
+            &self.set * steps.set
+                + block * steps.block
+                + &self.chunk * steps.chunk
+                + index * steps.panel,
+        )
+    }
+
+    /// Moves it between the plain weights and its own packed place.
+    pub fn transfer(
+        &self,
+        m: &mut Machine,
+        filter: &Filter,
+        panels: &Panels,
+        (plain, packed): (&Place, &Place),
+        direction: Direction,
+    ) {
+        let (lanes, weights, steps, width) =
+            (m.lanes(), filter.weights, panels.steps(), panels.channels.width);
+        let plain = plain
+            .plus(&self.set * weights.group + &self.chunk * (panels.chunk_inputs * weights.input));
+        let first = &self.panel * panels.outputs();
+        let run = |m: &mut Machine, plain: Place, packed: Place, dims: &[Dim]| {
+            let dims = dims.iter().cloned().chain([Dim::new(filter.taps(), 1, steps.tap)]);
+            match direction {
+                Direction::Pack => Transfer::copy(plain, packed).run(m, dims),
+                Direction::Unpack => {
+                    Transfer::copy(packed, plain)
+                        .run(m, dims.map(|dim| Dim::new(dim.count, dim.to, dim.from)));
+                }
+            }
+        };
+        let inputs = Dim::new(self.inputs, weights.input, steps.input);
+        match panels.channels.lanes {
+            Lanes::Outputs => {
+                let dims = [Dim::new(self.outputs, weights.output, 1), inputs];
+                run(m, plain.plus(first * weights.output), packed.clone(), &dims);
+            }
+            Lanes::Inputs => m.for_pieces(&self.inputs.into(), &[lanes], |m, input, count| {
+                let dims = [
+                    Dim::new(self.outputs, weights.output, lanes),
+                    Dim::new(count, weights.input, 1),
+                ];
+                let plain = plain.plus(&first * weights.output + &input * weights.input);
+                run(m, plain, packed.plus(input.floor_div(lanes) * steps.input), &dims);
+            }),
+            Lanes::Groups(_) => m.for_pieces(&self.outputs.into(), &[width], |m, output, count| {
+                let groups = Dim::new(count / filter.outputs, weights.group, filter.outputs);
+                let dims = [groups, Dim::new(filter.outputs, weights.output, 1), inputs.clone()];
+                let plain =
+                    plain.plus((&first + &output).floor_div(filter.outputs) * weights.group);
+                run(m, plain, packed.plus(output.floor_div(width) * lanes), &dims);
+            }),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The partial sums of a [`Sweep`]: which batches a task takes, and how partitions are added.
+
+use std::ops::Range;
+
+use super::machine::{Binary, Level, Machine, Vector};
+use super::transfer::Place;
+use crate::int::Int;
+use crate::plan::filter::AXES;
+use crate::plan::gradient::Pixels;
+use crate::plan::sweep::Sweep;
+
+/// Copies of an array of sums, one after another in shared scratch.
+#[derive(Clone)]
+pub struct Partials {
+    pub sweep: Sweep,
+    pub first: Place,
+    /// Elements from one copy to the next.
+    pub step: i64,
+}
+
+/// Loops over the batches of a partition in the current round.
+pub fn for_batches(
+    m: &mut Machine,
+    sweep: &Sweep,
+    partition: &Int,
+    body: impl FnOnce(&mut Machine, Int),
+) {
+    let index = m.round() * (sweep.partitions * i64::from(sweep.rounds > 1)) + partition;
+    let batches = m.block(
+        (&index, sweep.partitions * sweep.rounds),
+        sweep.per_partition,
+        &sweep.batches.into(),
+    );
+    m.for_range(batches.start, batches.end, body);
+}
+
+/// Loops over the boxes of a partition in the current round.
+pub fn for_boxes(
+    m: &mut Machine,
+    pixels: &Pixels,
+    partition: &Int,
+    body: impl FnOnce(&mut Machine, [Range<Int>; AXES]),
+) {
+    for_batches(m, &pixels.sweep, partition, |m, batch| {
+        let boxes = pixels.boxes();
+        let at = m.unravel(&batch, boxes);
+        let ranges = std::array::from_fn(|axis| {
+            m.block((&at[axis], boxes[axis]), pixels.block[axis], &pixels.extents[axis].into())
+        });
+        body(m, ranges);
+    });
+}
+
+/// Adds to `count` elements at `to` those at every point of a loop nest from `from`.
+pub fn add_up(m: &mut Machine, from: &Place, levels: &[Level<1>], to: &Place, count: i64) {
+    let lanes = m.lanes();
+    m.for_pieces(&count.into(), &[8 * lanes], |m, first, count| {
+        let parts: Vec<_> =
+            (0..count).step_by(lanes as usize).map(|at| (at * 4, lanes.min(count - at))).collect();
+        let sums: Vec<Vector> = super::product::zeros(m, parts.len() as i64);
+        let add = |m: &mut Machine, pointer: &super::machine::Pointer| {
+            for (sum, &(at, lanes)) in sums.iter().zip(&parts) {
+                let term = m.load_lanes(pointer.at(at), lanes);
+                m.update(Binary::Add, sum, &term);
+            }
+        };
+        let from = m.pointer(&from.plus(&first).address());
+        m.nest(&Level::simplify(levels.to_vec()), [&from], &mut |m| {
+            add(m, &from);
+            [0.into()]
+        });
+        let to = m.pointer(&to.plus(first).address());
+        add(m, &to);
+        sums.iter().zip(&parts).for_each(|(sum, &(at, lanes))| m.store(to.at(at), sum, lanes));
+    });
+}
+
+impl Partials {
+    pub fn elements(&self) -> i64 {
+        self.sweep.copies() * self.step
+    }
+
+    pub fn of(&self, partition: &Int) -> Place {
+        self.first.plus((partition + i64::from(self.sweep.rounds > 1)) * self.step)
+    }
+
+    /// Brings the total of `count` sums from `offset` up to date with this round, and returns where it is.
+    pub fn total(&self, m: &mut Machine, offset: &Int, count: i64) -> Place {
+        let total = self.first.plus(offset);
+        if self.sweep.rounds > 1 {
+            m.when_equal(&m.round(), 0, |m| super::transfer::clear(m, &total, count));
+        }
+        if self.sweep.copies() > 1 {
+            add_up(
+                m,
+                &total.plus(self.step),
+                &[Level::new(self.sweep.copies() - 1, [self.step * 4])],
+                &total,
+                count,
+            );
+        }
+        total
+    }
+}

@@ -1,0 +1,207 @@
+//! Takes weights to the interpolation points when they are packed, and their gradients back.
+
+use kernelgen_runtime::internal::Stage;
+
+use super::Sheet;
+use crate::emit::gradient;
+use crate::emit::linear::LinearMap;
+use crate::emit::machine::Machine;
+use crate::emit::sweep::Partials;
+use crate::emit::transfer::{Dim, Place, Transfer};
+use crate::int::{Int, ceil_div};
+use crate::plan::filter::{AXES, ROW, dense_strides};
+use crate::plan::target::Target;
+use crate::plan::transform::{Matrix, transposed};
+use crate::plan::winograd::Winograd;
+
+/// The input channels whose gradients are transformed back before they are unpacked together.
+const UNPACKED_INPUTS: i64 = 16;
+
+fn matrices(plan: &Winograd) -> [Matrix; 2] {
+    [ROW - 1, ROW].map(|axis| plan.axes[axis].transform.filter_matrix())
+}
+
+/// Where a panel of the first point lies in a sheet's weights.
+fn panel_offset(m: &mut Machine, plan: &Winograd, panel: &Int) -> Int {
+    let [block, index] = m.unravel(panel, [plan.panels.blocks(), plan.panels.per_block]);
+    m.bind(block * (plan.points() * plan.weight_point_step()) + index * plan.panels.steps().panel)
+}
+
+/// Loops over the pieces of the filter, and gives `body` the first tap of each and its first row of depth.
+fn for_filter_pieces(
+    m: &mut Machine,
+    plan: &Winograd,
+    body: impl FnOnce(&mut Machine, [Int; AXES], Int),
+) {
+    let pieces = plan.axes.map(|axis| axis.pieces);
+    m.for_range(0, pieces.iter().product::<i64>(), |m, piece| {
+        let at = m.unravel(&piece, pieces);
+        body(
+            m,
+            std::array::from_fn(|axis| &at[axis] * plan.axes[axis].transform.taps),
+            piece * plan.filter.inputs,
+        );
+    });
+}
+
+pub fn pack(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place) {
+    let Winograd { filter, panels, .. } = plan;
+    let (lanes, weights, points) = (m.lanes(), filter.weights, plan.axes[ROW].transform.points());
+    let tap_steps: [i64; AXES] =
+        std::array::from_fn(|axis| filter.walks[axis].filter_step() * filter.tap_strides()[axis]);
+    let map = LinearMap::new(m, matrices(plan), 1);
+    let vector = |m: &mut Machine,
+                  sheet: &Sheet,
+                  taps: &[Int; AXES],
+                  (from, to): (Place, Place),
+                  outputs: i64| {
+        let (from, to) = (m.pointer(&from.address()), m.pointer(&to.address()));
+        let load = |m: &mut Machine, i: i64, j: i64| {
+            let tap = i * tap_steps[ROW - 1] + j * tap_steps[ROW];
+            let elements: Vec<_> =
+                (0..outputs).map(|output| from.at((output * weights.output + tap) * 4)).collect();
+            let within = [0, 0, i, j];
+            let left = (0..AXES).map(|axis| &sheet.phases[axis].taps - &taps[axis] - within[axis]);
+            let present = left
+                .filter(|left| left.known().is_none_or(|left| left <= 0))
+                .reduce(|a, b| a.min(b));
+            let Some(present) = present else { return m.gather(&elements) };
+            let value = m.load(0.0);
+            m.when_positive(&present, |m| {
+                let gathered = m.gather(&elements);
+                m.set(&value, &gathered);
+            });
+            value
+        };
+        map.apply(m, load, |m, i, j, x| {
+            m.store(to.at((i * points + j) * plan.weight_point_step() * 4), &x, lanes)
+        });
+    };
+    m.for_range(0, plan.sheets(), |m, index| {
+        let sheet = Sheet::new(m, plan, &index);
+        for_filter_pieces(m, plan, |m, taps, depth| {
+            let first_tap = |axis: usize| {
+                &sheet.phases[axis].first_tap * filter.tap_strides()[axis]
+                    + &taps[axis] * tap_steps[axis]
+            };
+            let plain = plain
+                .plus(&sheet.group * weights.group + (0..AXES).map(first_tap).sum::<Int>())
+                .bound(m);
+            m.for_pieces(&filter.outputs.into(), &[panels.outputs()], |m, first, outputs| {
+                let offset = panel_offset(m, plan, &first.floor_div(panels.outputs()));
+                let packed = packed
+                    .plus(&index * plan.sheet_weights() + offset + &depth * panels.steps().input)
+                    .bound(m);
+                m.for_range(0, filter.inputs, |m, input| {
+                    m.for_pieces(&outputs.into(), &[lanes], |m, output, count| {
+                        let from = plain
+                            .plus(&input * weights.input + (&first + &output) * weights.output);
+                        vector(
+                            m,
+                            &sheet,
+                            &taps,
+                            (from, packed.plus(&input * panels.steps().input + output)),
+                            count,
+                        );
+                    });
+                });
+            });
+        });
+    });
+}
+
+/// The stage that adds a gradient's partitions and writes `diff_weights`, with the scratch that a thread needs for it.
+pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, i64) {
+    let Winograd { filter, panels, .. } = plan;
+    let (lanes, weights, steps) = (m.lanes(), filter.weights, panels.steps());
+    let (points, point_step) = (plan.axes[ROW].transform.points(), plan.weight_point_step());
+    let padded_taps = plan.axes.map(|axis| axis.pieces * axis.transform.taps);
+    let tap_steps = dense_strides(padded_taps, panels.outputs());
+    let input_step = tap_steps[0];
+    let grid = [filter.groups, panels.count()];
+    let nanoseconds = Target::nanoseconds(plan.cycles.weights);
+    let stage =
+        m.stage(
+            "transform the weight gradient back",
+            grid[0] * grid[1],
+            nanoseconds,
+            |m, index| {
+                let ([group, panel], plain) =
+                    (m.unravel(&index, grid), Place::new(m.tensor(gradient::FIELD)));
+                let offset = panel_offset(m, plan, &panel) + &group * plan.sheet_weights();
+                m.for_range(0, plan.points(), |m, point| {
+                    partials.total(m, &(&offset + point * point_step), steps.panel);
+                });
+                let (sums, taps_place) =
+                    (partials.first.plus(offset).bound(m), Place::new(m.local()));
+                m.for_range(0, ceil_div(filter.inputs, UNPACKED_INPUTS), |m, block| {
+                    let first = block.clone() * UNPACKED_INPUTS;
+                    let map = LinearMap::new(m, matrices(plan).each_ref().map(transposed), 0);
+                    for_filter_pieces(m, plan, |m, taps, depth| {
+                        let tap: Int =
+                            taps.iter().zip(tap_steps).map(|(tap, step)| tap * step).sum();
+                        m.for_range(
+                            0,
+                            (Int::from(filter.inputs) - &first).min(UNPACKED_INPUTS),
+                            |m, input| {
+                                m.for_range(0, panels.vectors, |m, vector| {
+                                    let from = m.pointer(
+                                        &sums
+                                            .plus(
+                                                (&depth + &first + &input) * steps.input
+                                                    + &vector * lanes,
+                                            )
+                                            .address(),
+                                    );
+                                    let to = m.pointer(
+                                        &taps_place
+                                            .plus(&input * input_step + &tap + vector * lanes)
+                                            .address(),
+                                    );
+                                    map.apply(
+                                        m,
+                                        |m, i, j| {
+                                            m.load(from.at((i * points + j) * point_step * 4))
+                                        },
+                                        |m, i, j, x| {
+                                            m.store(
+                                                to.at((i * tap_steps[ROW - 1]
+                                                    + j * tap_steps[ROW])
+                                                    * 4),
+                                                &x,
+                                                lanes,
+                                            )
+                                        },
+                                    );
+                                });
+                            },
+                        );
+                    });
+                    drop(map);
+                    let plain = plain.plus(
+                        &group * weights.group
+                            + &panel * (panels.outputs() * weights.output)
+                            + first * weights.input,
+                    );
+                    m.with_block_size(&panel, panels.outputs(), filter.outputs, |m, outputs| {
+                        m.with_block_size(&block, UNPACKED_INPUTS, filter.inputs, |m, inputs| {
+                            let channels = [
+                                Dim::new(outputs, 1, weights.output),
+                                Dim::new(inputs, input_step, weights.input),
+                            ];
+                            let taps = (0..AXES).map(|axis| {
+                                Dim::new(
+                                    filter.walks[axis].taps,
+                                    tap_steps[axis],
+                                    filter.tap_strides()[axis],
+                                )
+                            });
+                            Transfer::copy(taps_place.clone(), plain.clone())
+                                .run(m, channels.into_iter().chain(taps));
+                        });
+                    });
+                });
+            },
+        );
+    (stage, UNPACKED_INPUTS * input_step)
+}

@@ -1,0 +1,238 @@
+//! Plans the direct weight gradient, and the bias gradient.
+//!
+//! A task adds up one block of weights, for one chunk of input channels, over one partition of the
+//! pixels. Its sums lie in shared scratch in the order of packed weights. A second stage adds the
+//! partitions and unpacks them.
+
+use super::band::{Band, Span};
+use super::filter::{AXES, Filter, ROW, Tensor};
+use super::panels::Panels;
+use super::sweep::Sweep;
+use super::target::{LONGEST_SUM, Step, Target};
+use super::tile::{Channels, Lanes, even_pieces, grid_cycles, shapes, whole_pieces};
+use super::walk::Walk;
+use super::{cheapest, even_block, fill_box};
+use crate::int::ceil_div;
+use crate::problem::{Algorithm, Blocking, Op, Problem, Source};
+
+/// Enough tasks for the threads of most machines.
+pub const WANTED_TASKS: i64 = 32;
+/// The fewest terms for which a partition is worth its copy of the sums.
+pub const PARTITION_TERMS: i64 = 768;
+
+#[derive(Clone, Debug)]
+pub struct Gradient {
+    pub filter: Filter,
+    pub panels: Panels,
+    pub tile: GradientTile,
+    pub pixels: Pixels,
+    pub band: Band,
+    /// Whether the filter's output side is read in place, and not from a band of its own.
+    pub outputs_in_place: bool,
+    pub cycles: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct GradientTile {
+    pub rows: i64,
+    pub vectors: i64,
+    /// Whether rows run over the taps along the row as well as over input channels. The taps then
+    /// share their pixels, so those in the padding are multiplied too.
+    pub spans_taps: bool,
+    /// Pixels whose gradients are in registers together, so that they share input loads.
+    pub held_pixels: i64,
+    pub unroll: i64,
+}
+
+/// A tensor's pixels as boxes, each a batch of a sweep.
+#[derive(Clone, Copy, Debug)]
+pub struct Pixels {
+    pub extents: [i64; AXES],
+    pub block: [i64; AXES],
+    pub sweep: Sweep,
+}
+
+/// A bias gradient that takes its own pass over `diff_dst`.
+#[derive(Clone, Copy, Debug)]
+pub struct BiasPass {
+    pub tensor: Tensor,
+    pub pixels: Pixels,
+    pub block_channels: i64,
+    pub cycles: f64,
+}
+
+impl Pixels {
+    /// With boxes of about `volume`, and enough partitions to multiply `tasks` to the wanted number.
+    fn new(extents: [i64; AXES], volume: i64, tasks: i64) -> Pixels {
+        let block = fill_box(extents, volume.min(LONGEST_SUM), 1);
+        let boxes = (0..AXES).map(|axis| ceil_div(extents[axis], block[axis])).product();
+        let partitions =
+            ceil_div(WANTED_TASKS, tasks).min(extents.iter().product::<i64>() / PARTITION_TERMS);
+        Pixels { extents, block, sweep: Sweep::new(boxes, partitions) }
+    }
+
+    pub fn boxes(&self) -> [i64; AXES] {
+        std::array::from_fn(|axis| ceil_div(self.extents[axis], self.block[axis]))
+    }
+
+    /// A band that holds one box.
+    pub fn band(&self, channels: i64) -> Band {
+        Band::new(&self.extents.map(Walk::pointwise), self.block, [1; AXES], channels)
+    }
+}
+
+impl BiasPass {
+    pub fn new(problem: &Problem, filter: &Filter, target: &Target) -> BiasPass {
+        let (tensor, extents) = match problem.op {
+            Op::Conv => (filter.output, filter.walks.map(|walk| walk.outputs)),
+            Op::Deconv => (filter.input, filter.walks.map(|walk| walk.inputs)),
+        };
+        let block_channels = tensor.channels.min(256);
+        let volume = (target.l1_bytes / 8 / block_channels).max(16);
+        let pixels = Pixels::new(extents, volume, ceil_div(tensor.channels, block_channels));
+        let vectors = extents.iter().product::<i64>() * ceil_div(tensor.channels, target.lanes());
+        BiasPass { tensor, pixels, block_channels, cycles: 2.0 * vectors as f64 }
+    }
+}
+
+impl GradientTile {
+    /// The rows that tiles cover for a chunk of input channels.
+    pub fn depth(&self, filter: &Filter, channels: &Channels, inputs: i64) -> i64 {
+        ceil_div(inputs, channels.step_inputs)
+            * if self.spans_taps { filter.walks[ROW].taps } else { 1 }
+    }
+}
+
+impl Gradient {
+    pub fn new(
+        problem: &Problem,
+        filter: Filter,
+        target: &Target,
+        blocking: &Blocking,
+    ) -> Gradient {
+        // Zeros in the padding of `diff_dst` would turn a NaN of `src` into one of a tap that it never meets.
+        let may_pad = problem.op == Op::Conv
+            || problem.algorithm != Algorithm::Direct
+            || !filter.walks[ROW].is_padded();
+        let options = Channels::options(&filter, target.lanes()).into_iter().flat_map(|channels| {
+            tiles(&filter, &channels, target, blocking, may_pad)
+                .into_iter()
+                .map(move |tile| (channels, tile))
+        });
+        let (channels, tile) =
+            cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
+
+        // The sums of a task take about half of the second-level cache.
+        let area = (target.l2_bytes / 8 / filter.taps()).max(256);
+        let side = area.isqrt().max(16);
+        let chunk_inputs = match channels.lanes {
+            Lanes::Groups(_) => filter.inputs,
+            _ if tile.spans_taps => filter.inputs,
+            _ => {
+                let most = blocking.row_block.unwrap_or(side.max(area / filter.outputs).min(256));
+                (even_block(ceil_div(filter.inputs, 16), ceil_div(most.min(filter.inputs), 16))
+                    * 16)
+                    .min(filter.inputs)
+            }
+        };
+        let block_outputs = blocking.channel_block.unwrap_or((area / chunk_inputs).clamp(16, 256));
+        let panels = Panels::new(
+            &filter,
+            channels,
+            (tile.vectors, target.lanes()),
+            block_outputs,
+            chunk_inputs,
+        );
+        let tasks = channels.sets * panels.blocks() * panels.chunks();
+        let volume = blocking.reduction_block.unwrap_or(target.l1_bytes / 160);
+        let pixels = Pixels::new(filter.walks.map(|walk| walk.outputs), volume, tasks);
+        let taps = filter.walks.map(|walk| walk.taps);
+        let mut band = Band::new(&filter.walks, pixels.block, taps, panels.block_inputs());
+        if tile.spans_taps && filter.inputs > 1 {
+            // Rows run on from one pixel's channels into the next pixel's.
+            band.spans[ROW] = Span::unbroken(&filter.walks[ROW], pixels.block[ROW], taps[ROW]);
+            band.pitch = filter.inputs;
+        }
+        let reread = !matches!(channels.lanes, Lanes::Groups(_));
+        let wanted = blocking
+            .source
+            .map_or(!reread || filter.output.channels <= 96, |source| source == Source::InPlace);
+        let outputs_in_place = wanted && filter.output.strides.is_channels_last();
+        let cycles = cycles(&filter, &channels, &tile, target);
+        Gradient { filter, panels, tile, pixels, band, outputs_in_place, cycles }
+    }
+
+    pub fn tasks(&self) -> [i64; 4] {
+        [
+            self.pixels.sweep.partitions,
+            self.panels.channels.sets,
+            self.panels.blocks(),
+            self.panels.chunks(),
+        ]
+    }
+}
+
+fn tiles(
+    filter: &Filter,
+    channels: &Channels,
+    target: &Target,
+    blocking: &Blocking,
+    may_pad: bool,
+) -> Vec<GradientTile> {
+    let (walk, registers) = (&filter.walks[ROW], target.registers);
+    let thin = channels.lanes == Lanes::Outputs
+        && filter.inputs <= 32
+        && walk.dilation == 1
+        && walk.stride <= walk.taps;
+    let may_span =
+        may_pad && walk.taps > 1 && (thin || filter.inputs == 1 && !channels.spreads(filter));
+    let spare = 1 + registers.temporaries + i64::from(channels.spreads(filter));
+    let single = GradientTile { rows: 1, vectors: 1, spans_taps: false, held_pixels: 1, unroll: 1 };
+    let mut options = Vec::new();
+    for spans_taps in [false, true].into_iter().take(1 + usize::from(may_span)) {
+        let depth = GradientTile { spans_taps, ..single }.depth(filter, channels, filter.inputs);
+        for (rows, vectors) in shapes(target, blocking, depth, channels.vectors()) {
+            let room = (registers.count - spare) / vectors - rows;
+            for held_pixels in
+                [1, 2, 4].into_iter().filter(|&held| held <= room && (held == 1 || spans_taps))
+            {
+                let most = if channels.spreads(filter) {
+                    4
+                } else {
+                    Blocking::MAX_UNROLL.min(400 / (rows * vectors))
+                };
+                let unroll =
+                    (blocking.unroll.unwrap_or(4).min(most) / held_pixels).max(1) * held_pixels;
+                options.push(GradientTile { rows, vectors, spans_taps, held_pixels, unroll });
+            }
+        }
+    }
+    if options.is_empty() { vec![single] } else { options }
+}
+
+fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Target) -> f64 {
+    let walk = &filter.walks[ROW];
+    let held = tile.held_pixels;
+    let step = |rows: i64, vectors: i64| {
+        let shift = if tile.spans_taps && walk.dilation == 1 {
+            rows.min(walk.stride * filter.inputs)
+        } else {
+            rows
+        };
+        let inputs =
+            (rows + (held - 1) * shift) * if channels.input_width > 0 { vectors } else { 1 };
+        let shuffles = channels.shuffles(filter, target, inputs);
+        let sums = rows * vectors;
+        target.step_cycles(Step {
+            sums,
+            products: sums * held,
+            weights: vectors * held,
+            inputs,
+            shuffles,
+        }) / held as f64
+    };
+    let depth = even_pieces(tile.depth(filter, channels, filter.inputs), tile.rows);
+    let taps = filter.taps() / if tile.spans_taps { walk.taps } else { 1 };
+    let per_pixel = grid_cycles(depth, whole_pieces(channels.vectors(), tile.vectors), step);
+    filter.volume(|walk| walk.outputs) * (taps * channels.sets) as f64 * per_pixel
+}

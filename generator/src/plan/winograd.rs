@@ -1,0 +1,368 @@
+//! Plans Winograd's algorithm, in every pass.
+//!
+//! The last two axes may each have a transform. Taps that it does not span are cut into pieces,
+//! which join the input channels as the depth of the products. A cell is the smallest box of
+//! outputs that whole tiles fill: with dilation, several tiles interleave in it. Cells are taken
+//! in row-major order, a batch at a time. A sheet is one group and stride phase, with weights of its own.
+
+use super::band::{Band, pitch};
+use super::filter::{AXES, Filter, ROW};
+use super::gradient::{GradientTile, PARTITION_TERMS, WANTED_TASKS};
+use super::panels::Panels;
+use super::sweep::Sweep;
+use super::target::{Step, Target};
+use super::tile::{Channels, even_pieces, grid_cycles, shapes, whole_pieces};
+use super::transform::{MAX_POINTS, Transform};
+use super::walk::Walk;
+use super::{cheapest, even_block};
+use crate::int::{ceil_div, round_up};
+use crate::problem::{Blocking, WinogradSchedule};
+
+/// Keeps the error within about half of the contract's bound.
+const MAX_AMPLIFICATION: f64 = 36.0;
+/// The longest chain of additions, whose error the output transform amplifies.
+const LONGEST_SUM: i64 = 384;
+/// The most batches that a staged gradient adds one after another.
+const MAX_STAGED_BATCHES: i64 = 512;
+const MAX_CELL_TILES: i64 = 64;
+const MAX_PHASES: f64 = 64.0;
+const MAX_PIECES: i64 = 128;
+
+#[derive(Clone, Debug)]
+pub struct Winograd {
+    pub filter: Filter,
+    pub axes: [Axis; AXES],
+    /// Whether this is a weight gradient.
+    pub gradient: bool,
+    pub schedule: WinogradSchedule,
+    /// The cells of a batch.
+    pub batch_cells: i64,
+    /// The cells along the row, and the channels, that go through a band together.
+    pub strip: (i64, i64),
+    /// The rows of a product's register tile.
+    pub rows: i64,
+    pub unroll: i64,
+    /// Those of one point, whose inputs are the depth.
+    pub panels: Panels,
+    pub chunk_depth: i64,
+    pub cycles: Cycles,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    pub transform: Transform,
+    pub pieces: i64,
+    /// The tiles that interleave in a cell.
+    pub tiles: i64,
+    pub cells: i64,
+}
+
+/// Estimates for a whole call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cycles {
+    pub inputs: f64,
+    pub products: f64,
+    pub outputs: f64,
+    /// Of the inverse transform of a weight gradient.
+    pub weights: f64,
+}
+
+/// Steps in elements of values by point, tile and channel.
+#[derive(Clone, Copy, Debug)]
+pub struct Spectrum {
+    pub point: i64,
+    pub tile: i64,
+    pub elements: i64,
+}
+
+impl Cycles {
+    pub fn total(&self) -> f64 {
+        self.inputs + self.products + self.outputs + self.weights
+    }
+}
+
+impl Axis {
+    fn new(walk: &Walk, transform: Transform) -> Axis {
+        let tiles = if transform == Transform::NONE { 1 } else { walk.tap_step() };
+        let cells = ceil_div(walk.phase_outputs(), transform.outputs * tiles);
+        Axis { transform, pieces: ceil_div(walk.phase_taps(), transform.taps), tiles, cells }
+    }
+
+    pub fn cell_outputs(&self) -> i64 {
+        self.transform.outputs * self.tiles
+    }
+
+    /// The transforms worth comparing: for each number of points, the most outputs with the taps cut evenly.
+    fn options(walk: &Walk, outputs: Option<i64>) -> Vec<Axis> {
+        let taps = walk.phase_taps();
+        let mut options = Vec::new();
+        if walk.input_step() == 1 && walk.tap_step() <= MAX_CELL_TILES {
+            for piece in
+                (2..MAX_POINTS.min(taps + 1)).filter(|&piece| piece == even_block(taps, piece))
+            {
+                let sizes = (2..=MAX_POINTS + 1 - piece)
+                    .filter(|size| outputs.is_none_or(|wanted| *size <= wanted));
+                options.extend(
+                    sizes.map(|outputs| Axis::new(walk, Transform { outputs, taps: piece })),
+                );
+            }
+        }
+        options.push(Axis::new(walk, Transform::NONE));
+        options
+    }
+}
+
+impl Winograd {
+    /// The cheapest plan within the error bound, if the filter has an axis to transform.
+    pub fn best(
+        filter: &Filter,
+        target: &Target,
+        blocking: &Blocking,
+        gradient: bool,
+    ) -> Option<Winograd> {
+        let mut options = Vec::new();
+        let along = |axis: usize| Axis::options(&filter.walks[axis], blocking.winograd_tile);
+        for (outer, inner) in along(ROW - 1)
+            .into_iter()
+            .flat_map(|outer| along(ROW).into_iter().map(move |inner| (outer, inner)))
+        {
+            let mut axes = filter.walks.each_ref().map(|walk| Axis::new(walk, Transform::NONE));
+            (axes[ROW - 1], axes[ROW]) = (outer, inner);
+            let fits = outer.transform.points() * inner.transform.points() > 1
+                && outer.tiles * inner.tiles <= MAX_CELL_TILES
+                && axes.iter().map(|axis| axis.pieces).product::<i64>() <= MAX_PIECES
+                && filter.volume(|walk| walk.phases()) <= MAX_PHASES
+                && outer.transform.amplification(gradient)
+                    * inner.transform.amplification(gradient)
+                    <= MAX_AMPLIFICATION;
+            options.extend(fits.then_some(axes));
+        }
+        if blocking.winograd_tile.is_some() {
+            let area =
+                |axes: &[Axis; AXES]| axes[ROW - 1].transform.outputs * axes[ROW].transform.outputs;
+            let largest = options.iter().map(area).max()?;
+            options.retain(|axes| area(axes) == largest);
+        }
+        let plans: Vec<_> = options
+            .into_iter()
+            .map(|axes| Winograd::new(filter, axes, target, blocking, gradient))
+            .collect();
+        (!plans.is_empty()).then(|| cheapest(plans, |plan| plan.cycles.total()))
+    }
+
+    fn new(
+        filter: &Filter,
+        axes: [Axis; AXES],
+        target: &Target,
+        blocking: &Blocking,
+        gradient: bool,
+    ) -> Winograd {
+        let channels = Channels::by_outputs(filter, target.lanes());
+        let panels = |vectors, outputs| {
+            Panels::new(filter, channels, (vectors, target.lanes()), outputs, filter.inputs)
+        };
+        let mut plan = Winograd {
+            filter: filter.clone(),
+            axes,
+            gradient,
+            schedule: WinogradSchedule::Fused,
+            batch_cells: 1,
+            strip: (1, 1),
+            rows: 1,
+            unroll: 1,
+            panels: panels(1, 1),
+            chunk_depth: 1,
+            cycles: Cycles::default(),
+        };
+        let (depth, points, cell_tiles) = (plan.depth(), plan.points(), plan.cell_tiles());
+        let tiles = plan.cells() * cell_tiles;
+        let weight_bytes = points as f64 * depth as f64 * filter.outputs as f64 * 4.0;
+        let wanted = plan.wanted_tiles(target, weight_bytes);
+        let few_batches =
+            tiles * plan.sheets() < 4 * wanted && weight_bytes > target.l2_bytes as f64;
+        let large_sums = gradient && weight_bytes > 2.0 * target.l2_bytes as f64;
+        plan.schedule = blocking.schedule.unwrap_or(match few_batches || large_sums {
+            true => WinogradSchedule::Staged,
+            false => WinogradSchedule::Fused,
+        });
+        let staged = plan.schedule == WinogradSchedule::Staged;
+        let wanted = if staged { wanted.max(if gradient { 128 } else { 64 }) } else { wanted };
+        let wanted =
+            if gradient { blocking.reduction_block } else { blocking.row_block }.unwrap_or(wanted);
+        let wanted = wanted.min(if gradient { LONGEST_SUM } else { 4096 });
+        let batch_tiles = even_block(plan.cells(), wanted / cell_tiles) * cell_tiles;
+
+        let product_rows = if gradient { depth } else { batch_tiles };
+        let tile_cycles = |rows: i64, vectors: i64| {
+            let (sums, shuffles) = (rows * vectors, rows * target.registers.temporaries);
+            let step = target.step_cycles(Step {
+                sums,
+                products: sums,
+                weights: vectors,
+                inputs: rows,
+                shuffles,
+            });
+            step * if gradient { batch_tiles } else { depth } as f64 + target.tile_cycles(sums)
+        };
+        let point_cycles = |&(rows, vectors): &(i64, i64)| {
+            grid_cycles(
+                even_pieces(product_rows, rows),
+                whole_pieces(channels.vectors(), vectors),
+                tile_cycles,
+            )
+        };
+        let (rows, vectors) =
+            cheapest(shapes(target, blocking, product_rows, channels.vectors()), point_cycles);
+        plan.rows = rows;
+        plan.batch_cells = batch_tiles / cell_tiles;
+        plan.unroll =
+            blocking.unroll.unwrap_or(target.unrolled_products / (rows * vectors)).clamp(1, 16);
+        plan.panels =
+            panels(vectors, blocking.channel_block.unwrap_or(if staged { 256 } else { 128 }))
+                .of_matrix(depth);
+        let chunk_depth =
+            blocking.reduction_block.filter(|_| !gradient).unwrap_or(256).min(LONGEST_SUM);
+        plan.chunk_depth = even_block(depth, chunk_depth.max(ceil_div(depth, LONGEST_SUM)));
+        plan.strip = plan.strip(target);
+        if gradient && plan.batches() > MAX_STAGED_BATCHES {
+            plan.schedule = WinogradSchedule::Fused;
+        }
+        plan.cycles = plan.estimate(
+            target,
+            point_cycles(&(rows, vectors)) / batch_tiles as f64,
+            weight_bytes,
+        );
+        plan
+    }
+
+    /// A batch should stay in the second-level cache, but must be large enough to pay for
+    /// streaming the transformed weights past it.
+    fn wanted_tiles(&self, target: &Target, weight_bytes: f64) -> i64 {
+        let tile_bytes = self.points() * (self.depth() + self.filter.outputs.min(128)) * 4;
+        let least = match weight_bytes * self.sheets() as f64 {
+            bytes if bytes > target.l3_bytes as f64 => 6 * target.lanes(),
+            bytes if bytes > target.l2_bytes as f64 / 3.0 => 3 * target.lanes(),
+            _ => 12,
+        };
+        (target.l2_bytes / 2 / tile_bytes).clamp(least * if self.gradient { 2 } else { 1 }, 192)
+    }
+
+    fn strip(&self, target: &Target) -> (i64, i64) {
+        let channels =
+            round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(64);
+        let cell_bytes = self.input_band(1).elements() / self.input_band(1).pitch * channels * 4;
+        (
+            even_block(self.axes[ROW].cells.min(self.batch_cells), target.l1_bytes / cell_bytes),
+            channels,
+        )
+    }
+
+    fn estimate(&self, target: &Target, product_cycles: f64, weight_bytes: f64) -> Cycles {
+        let (points, sheets) = (self.points() as f64, self.sheets() as f64);
+        let tiles = self.cells() as f64 * self.cell_tiles() as f64 * sheets;
+        let passes =
+            self.axes.iter().filter(|axis| axis.transform != Transform::NONE).count() as f64;
+        // A value at a point costs its share of the band, of each pass, and of the traffic of a vector.
+        let per_vector = points * (0.6 + 1.3 * passes + target.lanes() as f64 / 8.0);
+        let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
+        let pieces = (self.depth() / self.filter.inputs) as f64;
+        let products = tiles * points * product_cycles;
+        let traffic = target.stream_cycles(weight_bytes * sheets)
+            * self.batches() as f64
+            * if self.gradient { 2.0 } else { 1.0 };
+        let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
+            * (4 + self.sweep().copies()) as f64;
+        Cycles {
+            inputs: tiles * (per_vector * vectors(self.filter.inputs) * pieces + 60.0),
+            products: products.max(traffic) + 0.25 * products.min(traffic),
+            outputs: tiles * (per_vector * vectors(self.filter.outputs) + 40.0),
+            weights: if self.gradient {
+                inverse + 2.0 * target.stream_cycles(weight_bytes * sheets)
+            } else {
+                0.0
+            },
+        }
+    }
+
+    fn product(&self, figure: impl Fn(&Axis) -> i64) -> i64 {
+        self.axes.iter().map(figure).product()
+    }
+
+    pub fn points(&self) -> i64 {
+        self.product(|axis| axis.transform.points())
+    }
+
+    pub fn depth(&self) -> i64 {
+        self.product(|axis| axis.pieces) * self.filter.inputs
+    }
+
+    /// The cells of a sheet.
+    pub fn cells(&self) -> i64 {
+        self.product(|axis| axis.cells)
+    }
+
+    pub fn cell_tiles(&self) -> i64 {
+        self.product(|axis| axis.tiles)
+    }
+
+    /// The batches of a sheet.
+    pub fn batches(&self) -> i64 {
+        ceil_div(self.cells(), self.batch_cells)
+    }
+
+    pub fn sheets(&self) -> i64 {
+        self.filter.groups * self.filter.walks.iter().map(|walk| walk.phases()).product::<i64>()
+    }
+
+    /// The outputs along each axis of a strip of this many cells.
+    pub fn strip_outputs(&self, cells: i64) -> [i64; AXES] {
+        std::array::from_fn(|axis| {
+            self.axes[axis].cell_outputs() * if axis == ROW { cells } else { 1 }
+        })
+    }
+
+    pub fn input_band(&self, cells: i64) -> Band {
+        let taps = self.axes.map(|axis| axis.pieces * axis.transform.taps);
+        Band::new(&self.filter.walks, self.strip_outputs(cells), taps, self.strip.1)
+    }
+
+    pub fn output_band(&self) -> Band {
+        let outputs = self.strip_outputs(self.strip.0);
+        Band::new(&outputs.map(Walk::pointwise), outputs, [1; AXES], self.strip.1)
+    }
+
+    /// The layout of a batch with this many channels. Points lie an odd number of cache lines apart.
+    pub fn spectrum(&self, channels: i64, lanes: i64) -> Spectrum {
+        let tile = pitch(round_up(channels, lanes));
+        let point = odd_lines(self.batch_cells * self.cell_tiles() * tile);
+        Spectrum { point, tile, elements: point * self.points() }
+    }
+
+    /// Elements between the points of one block of weights, which lie `[sheet][block][point][panel]`.
+    pub fn weight_point_step(&self) -> i64 {
+        odd_lines(self.panels.steps().block)
+    }
+
+    pub fn sheet_weights(&self) -> i64 {
+        self.panels.blocks() * self.points() * self.weight_point_step()
+    }
+
+    /// How a gradient's batches are added up. A staged one has a single copy of the sums.
+    pub fn sweep(&self) -> Sweep {
+        let most = self.cells() * self.cell_tiles() / (PARTITION_TERMS / 4);
+        let fused = self.schedule == WinogradSchedule::Fused;
+        Sweep::new(
+            self.batches(),
+            if fused { ceil_div(WANTED_TASKS / 2, self.sheets()).min(most) } else { 1 },
+        )
+    }
+
+    pub fn gradient_tile(&self) -> GradientTile {
+        let (rows, vectors, unroll) = (self.rows, self.panels.vectors, self.unroll);
+        GradientTile { rows, vectors, spans_taps: false, held_pixels: 1, unroll }
+    }
+}
+
+fn odd_lines(elements: i64) -> i64 {
+    (ceil_div(elements, 16) | 1) * 16
+}
