@@ -27,7 +27,6 @@ pub enum Operand<'a> {
 pub enum Compare {
     Equal,
     Less,
-    LessOrEqual,
     NotLess,
     /// Either side is NaN.
     Unordered,

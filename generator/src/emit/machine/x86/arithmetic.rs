@@ -82,8 +82,6 @@ unary! {
     Sqrt: sqrtps vsqrtps EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er;
     /// To the nearest whole number, half to even.
     Round: roundps vroundps EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae, 8;
-    /// Towards zero. What does not fit becomes `i32::MIN`.
-    ToInt: cvttps2dq vcvttps2dq EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae;
     FromInt: cvtdq2ps vcvtdq2ps EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er;
 }
 
@@ -221,7 +219,6 @@ impl Code {
         let predicate: i8 = match compare {
             Compare::Equal => 0,
             Compare::Less => 1,
-            Compare::LessOrEqual => 2,
             Compare::Unordered => 3,
             Compare::NotLess => 5,
         };
@@ -244,7 +241,6 @@ impl Code {
                     match compare {
                         Compare::Equal => from!(code, Ry b, (vcmpeqps Ry(mask), Ry(a),) ()),
                         Compare::Less => from!(code, Ry b, (vcmpltps Ry(mask), Ry(a),) ()),
-                        Compare::LessOrEqual => from!(code, Ry b, (vcmpleps Ry(mask), Ry(a),) ()),
                         Compare::NotLess => from!(code, Ry b, (vcmpnltps Ry(mask), Ry(a),) ()),
                         Compare::Unordered => from!(code, Ry b, (vcmpunordps Ry(mask), Ry(a),) ()),
                     }

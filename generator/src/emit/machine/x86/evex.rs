@@ -42,7 +42,8 @@ impl Code {
     }
 
     pub(super) fn evex_masked(&mut self, opcode: Opcode, masking: Masking, arguments: &[Argument]) {
-        let mut instruction = Instruction::with(opcode);
+        let mut instruction = Instruction::default();
+        instruction.set_code(opcode);
         for (index, &argument) in (0..).zip(arguments) {
             let mut register = |first: Register, number: u8| {
                 instruction.set_op_kind(index, OpKind::Register);
