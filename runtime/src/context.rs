@@ -86,8 +86,9 @@ impl Context {
     /// Takes scratch from `allocator` from now on.
     #[doc(hidden)]
     #[must_use]
-    pub fn with_allocator(self, allocator: Allocator) -> Self {
-        Self { allocator, areas: None, ..self }
+    pub fn with_allocator(mut self, allocator: Allocator) -> Self {
+        (self.allocator, self.areas) = (allocator, None);
+        self
     }
 
     /// The most threads that a call from here would use.
