@@ -4,7 +4,7 @@ use super::machine::Machine;
 use super::transfer::{Dim, Place, Transfer, View, move_pixels};
 use crate::int::Int;
 use crate::plan::band::Band;
-use crate::plan::filter::{AXES, ROW};
+use crate::plan::filter::{AXES, ROW, Strides};
 use crate::plan::walk::{Walk, inside};
 
 /// The part of a tensor that goes into a band.
@@ -18,6 +18,41 @@ pub struct Fill<'a> {
     pub outputs: [Int; AXES],
     pub first_channel: Int,
     pub channels: i64,
+}
+
+/// Inputs indexed by output and tap, from where the first tap of the first output falls.
+pub struct Window {
+    pub start: Place,
+    pub strides: Strides,
+    /// In bytes.
+    pub output_steps: [i64; AXES],
+    /// In bytes.
+    pub tap_steps: [i64; AXES],
+}
+
+impl Window {
+    pub fn in_place(view: &View, walks: &[Walk; AXES]) -> Window {
+        Window::new(view, walks.map(|walk| walk.input_step()), walks.map(|walk| walk.tap_step()))
+    }
+
+    pub fn in_band(band: &Band, place: &Place) -> Window {
+        let view = View { start: place.clone(), strides: band.strides() };
+        Window::new(
+            &view,
+            band.spans.map(|span| span.per_output),
+            band.spans.map(|span| span.per_tap),
+        )
+    }
+
+    fn new(view: &View, per_output: [i64; AXES], per_tap: [i64; AXES]) -> Window {
+        let bytes = |steps| view.every(steps).strides.axes.map(|step| step.wrapping_mul(4));
+        Window {
+            start: view.start.clone(),
+            strides: view.strides,
+            output_steps: bytes(per_output),
+            tap_steps: bytes(per_tap),
+        }
+    }
 }
 
 impl Fill<'_> {

@@ -8,6 +8,7 @@ mod linear;
 mod machine;
 mod math;
 mod panels;
+mod prefetch;
 mod product;
 mod sweep;
 mod transfer;

@@ -4,8 +4,9 @@
 //! tile holds a row of weights and streams one input for each row; a depthwise tile holds several
 //! taps and streams each input once; a weight gradient holds gradients and streams inputs.
 
-use super::machine::{Level, Machine, Memory, Operand, Pointer, Vector};
-use crate::int::{Int, round_up};
+use super::machine::{Binary, Level, Machine, Memory, Operand, Pointer, Vector};
+use super::prefetch::Prefetcher;
+use crate::int::Int;
 
 /// How a factor gets into a vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +65,19 @@ pub fn zeros(m: &mut Machine, count: i64) -> Vec<Vector> {
     (0..count).map(|_| m.load(0.0)).collect()
 }
 
+/// Stores whole vectors of sums at their offsets from an address, added to what is there if `earlier` is positive.
+pub fn accumulate(
+    m: &mut Machine,
+    sums: &[Vector],
+    (address, offset): (&Int, impl Fn(i64) -> i64),
+    earlier: &Int,
+) {
+    let pointer = m.pointer(address);
+    let places = || (0..).zip(sums).map(|(index, sum)| (pointer.at(offset(index)), sum));
+    m.when_positive(earlier, |m| places().for_each(|(at, sum)| m.update(Binary::Add, sum, at)));
+    places().for_each(|(at, sum)| m.store(at, sum, m.lanes()));
+}
+
 /// Emits one step. Each distinct factor is loaded once, the streamed ones in the order given.
 pub fn multiply(m: &mut Machine, sums: &[Vector], products: &[Product]) {
     let mut held: Vec<(&Load, Vector)> = Vec::new();
@@ -98,7 +112,7 @@ pub fn unrolled<const N: usize>(
     m: &mut Machine,
     levels: impl IntoIterator<Item = Level<N>>,
     unroll: i64,
-    pointers: [&Pointer; N],
+    (pointers, ahead): ([&Pointer; N], &Prefetcher),
     step: &mut dyn FnMut(&mut Machine, [i64; N]),
 ) -> [Int; N] {
     let mut levels = Level::simplify(levels);
@@ -115,7 +129,7 @@ pub fn unrolled<const N: usize>(
         offsets = repeated(&offsets, count, steps);
     }
     let mut straight = |m: &mut Machine, offsets: &[[i64; N]]| {
-        offsets.iter().for_each(|&offset| step(m, offset));
+        ahead.during(m, offsets.len(), |m, index| step(m, offsets[index]));
         [(); N].map(|()| Int::from(0))
     };
     m.nest(&levels, pointers, &mut |m| {
@@ -129,13 +143,6 @@ pub fn unrolled<const N: usize>(
         straight(m, &repeated(&offsets, count % factor, steps));
         moved
     })
-}
-
-/// Prefetches the lines that start within the `bytes` from `offset`, as one step's share of a stream.
-pub fn prefetch_share(m: &mut Machine, stream: &Pointer, offset: i64, bytes: i64) {
-    for line in (round_up(offset, 64)..offset + bytes).step_by(64) {
-        m.prefetch(stream.at(line));
-    }
 }
 
 fn repeated<const N: usize>(offsets: &[[i64; N]], count: i64, steps: [i64; N]) -> Vec<[i64; N]> {

@@ -3,6 +3,7 @@
 //! A task is a box of outputs of one stride phase, by some panels of one set. It takes its
 //! reduction in chunks, and keeps partial sums in scratch between them.
 
+use super::ahead::Stream;
 use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW, Strides};
 use super::panels::Panels;
@@ -37,6 +38,10 @@ pub struct Direct {
     pub band: Option<Band>,
     /// Whether finished sums go through scratch, because the output's layout cannot take the tile's vectors.
     pub staged_output: bool,
+    /// The tensors in which tiles prefetch for the next box.
+    pub streams: Vec<Stream>,
+    /// Whether tiles prefetch the next panel of weights.
+    pub prefetches_weights: bool,
     pub cycles: f64,
 }
 
@@ -114,11 +119,14 @@ impl Direct {
             channels_outer: false,
             band: None,
             staged_output: !writes_in_place(filter, &channels, &tile),
+            streams: Vec::new(),
+            prefetches_weights: false,
             cycles: cycles(filter, &channels, &tile, target),
         };
         plan.size_tasks(target, blocking);
         let band = Band::new(&filter.walks, plan.block, chunk_taps, plan.panels.block_inputs());
         plan.band = banded.then_some(band);
+        plan.choose_prefetches(target);
         plan
     }
 
@@ -129,11 +137,24 @@ impl Direct {
         let strides = filter.volume(|walk| walk.input_step().min(walk.phase_taps()));
         let pixel_bytes = 4.0
             * (self.panels.block_inputs() as f64 * strides + self.panels.block_outputs() as f64);
-        let fitting = (target.l2_bytes as f64 / 3.0 / pixel_bytes) as i64;
-        let pixels = blocking.row_block.unwrap_or(fitting.clamp(64, 1024));
+        let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
+        let pixels = blocking.row_block.unwrap_or(fitting.clamp(48, 1024));
         self.channels_outer =
             (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
         self.block = fill_box(outputs, pixels, self.tile.rows);
+    }
+
+    fn choose_prefetches(&mut self, target: &Target) {
+        // A phase reads a fraction of each panel, and writes a fraction of each row.
+        let whole = self.filter.volume(|walk| walk.phases()) == 1.0;
+        self.prefetches_weights = whole
+            && self.order == LoopOrder::RowsInner
+            && self.panels.elements() * 8 > target.l2_bytes;
+        if self.panels.channels.sets == 1 && self.boxes() != [1; AXES] {
+            let whole_pixels = whole && (!self.channels_outer || self.panels.blocks() == 1);
+            self.streams = Stream::both(&self.filter, target);
+            self.streams.retain(|stream| whole_pixels || !stream.is_output);
+        }
     }
 
     /// Boxes along each axis.
@@ -194,7 +215,7 @@ impl Direct {
     }
 }
 
-/// The input channels and taps of a chunk: a panel of it should stay in the first-level cache.
+/// The input channels and taps of a chunk: a panel of it should leave most of the second-level cache free.
 fn chunk(
     filter: &Filter,
     channels: &Channels,
@@ -208,7 +229,7 @@ fn chunk(
         filter.inputs
     } else {
         let unit = channels.step_inputs.max(16);
-        let steps = target.l1_bytes * 3 / 4 / (tile.vectors * target.lanes() * 4 * all_taps);
+        let steps = target.l2_bytes / 6 / (tile.vectors * target.lanes() * 4 * all_taps);
         let wanted = blocking.reduction_block.unwrap_or(steps * channels.step_inputs);
         let most = wanted.min(LONGEST_SUM / all_taps * channels.step_inputs);
         match filter.inputs <= most {

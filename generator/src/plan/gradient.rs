@@ -4,6 +4,7 @@
 //! pixels. Its sums lie in shared scratch in the order of packed weights. A second stage adds the
 //! partitions and unpacks them.
 
+use super::ahead::Stream;
 use super::band::{Band, Span};
 use super::filter::{AXES, Filter, ROW, Tensor};
 use super::panels::Panels;
@@ -20,15 +21,20 @@ pub const WANTED_TASKS: i64 = 32;
 /// The fewest terms for which a partition is worth its copy of the sums.
 pub const PARTITION_TERMS: i64 = 768;
 
+/// The most pixels at the ends of a row that get code of their own.
+const MAX_EDGE_PIXELS: i64 = 12;
+
 #[derive(Clone, Debug)]
 pub struct Gradient {
     pub filter: Filter,
     pub panels: Panels,
     pub tile: GradientTile,
     pub pixels: Pixels,
-    pub band: Band,
+    /// Without one, the input is read in place, a whole row at a time.
+    pub band: Option<Band>,
     /// Whether the filter's output side is read in place, and not from a band of its own.
     pub outputs_in_place: bool,
+    pub streams: Vec<Stream>,
     pub cycles: f64,
 }
 
@@ -36,9 +42,9 @@ pub struct Gradient {
 pub struct GradientTile {
     pub rows: i64,
     pub vectors: i64,
-    /// Whether rows run over the taps along the row as well as over input channels. The taps then
-    /// share their pixels, so those in the padding are multiplied too.
-    pub spans_taps: bool,
+    /// The innermost axes whose taps the rows run over, as well as over input channels: 0, 1 or 2.
+    /// Such taps share their pixels, so those in the padding are multiplied too. One tile holds all the taps of two axes.
+    pub spanned_axes: usize,
     /// Pixels whose gradients are in registers together, so that they share input loads.
     pub held_pixels: i64,
     pub unroll: i64,
@@ -98,8 +104,23 @@ impl BiasPass {
 impl GradientTile {
     /// The rows that tiles cover for a chunk of input channels.
     pub fn depth(&self, filter: &Filter, channels: &Channels, inputs: i64) -> i64 {
-        ceil_div(inputs, channels.step_inputs)
-            * if self.spans_taps { filter.walks[ROW].taps } else { 1 }
+        ceil_div(inputs, channels.step_inputs) * self.spanned_taps(filter)
+    }
+
+    /// Lane-wise tiles do too little with an input to pay for copying it, so they specialise the ends of a row instead.
+    fn reads_in_place(&self, filter: &Filter, channels: &Channels) -> bool {
+        let walk = &filter.walks[ROW];
+        let interior = walk.interior(&walk.phase(&0.into()));
+        let edges = walk.outputs - (interior.end - interior.start);
+        matches!(channels.lanes, Lanes::Groups(_))
+            && filter.input.strides.is_channels_last()
+            && walk.outputs <= LONGEST_SUM
+            && (self.spanned_axes == 0
+                || self.spanned_axes == 1 && self.rows == walk.taps && edges <= MAX_EDGE_PIXELS)
+    }
+
+    fn spanned_taps(&self, filter: &Filter) -> i64 {
+        filter.walks[AXES - self.spanned_axes..].iter().map(|walk| walk.taps).product()
     }
 }
 
@@ -113,7 +134,7 @@ impl Gradient {
         // Zeros in the padding of `diff_dst` would turn a NaN of `src` into one of a tap that it never meets.
         let may_pad = problem.op == Op::Conv
             || problem.algorithm != Algorithm::Direct
-            || !filter.walks[ROW].is_padded();
+            || !filter.walks.iter().any(Walk::is_padded);
         let options = Channels::options(&filter, target.lanes()).into_iter().flat_map(|channels| {
             tiles(&filter, &channels, target, blocking, may_pad)
                 .into_iter()
@@ -127,7 +148,7 @@ impl Gradient {
         let side = area.isqrt().max(16);
         let chunk_inputs = match channels.lanes {
             Lanes::Groups(_) => filter.inputs,
-            _ if tile.spans_taps => filter.inputs,
+            _ if tile.spanned_axes > 0 => filter.inputs,
             _ => {
                 let most = blocking.row_block.unwrap_or(side.max(area / filter.outputs).min(256));
                 (even_block(ceil_div(filter.inputs, 16), ceil_div(most.min(filter.inputs), 16))
@@ -144,22 +165,31 @@ impl Gradient {
             chunk_inputs,
         );
         let tasks = channels.sets * panels.blocks() * panels.chunks();
-        let volume = blocking.reduction_block.unwrap_or(target.l1_bytes / 160);
+        let volume = blocking.reduction_block.unwrap_or(
+            (target.l2_bytes / 20 / (panels.block_inputs() + panels.block_outputs()))
+                .clamp(64, target.l1_bytes / 160),
+        );
+        let in_place =
+            blocking.source != Some(Source::Band) && tile.reads_in_place(&filter, &channels);
+        let volume = if in_place { volume.max(filter.walks[ROW].outputs) } else { volume };
         let pixels = Pixels::new(filter.walks.map(|walk| walk.outputs), volume, tasks);
         let taps = filter.walks.map(|walk| walk.taps);
         let mut band = Band::new(&filter.walks, pixels.block, taps, panels.block_inputs());
-        if tile.spans_taps && filter.inputs > 1 {
+        if tile.spanned_axes > 0 && filter.inputs > 1 {
             // Rows run on from one pixel's channels into the next pixel's.
             band.spans[ROW] = Span::unbroken(&filter.walks[ROW], pixels.block[ROW], taps[ROW]);
             band.pitch = filter.inputs;
         }
-        let reread = !matches!(channels.lanes, Lanes::Groups(_));
+        let band = (!in_place).then_some(band);
+        // A copy pays only if many tiles read it.
+        let reread = chunk_inputs * filter.taps() > 128;
         let wanted = blocking
             .source
             .map_or(!reread || filter.output.channels <= 96, |source| source == Source::InPlace);
         let outputs_in_place = wanted && filter.output.strides.is_channels_last();
         let cycles = cycles(&filter, &channels, &tile, target);
-        Gradient { filter, panels, tile, pixels, band, outputs_in_place, cycles }
+        let streams = Stream::both(&filter, target);
+        Gradient { filter, panels, tile, pixels, band, outputs_in_place, streams, cycles }
     }
 
     pub fn tasks(&self) -> [i64; 4] {
@@ -184,17 +214,22 @@ fn tiles(
         && filter.inputs <= 32
         && walk.dilation == 1
         && walk.stride <= walk.taps;
-    let may_span =
-        may_pad && walk.taps > 1 && (thin || filter.inputs == 1 && !channels.spreads(filter));
+    let most_axes = match may_pad && walk.taps > 1 {
+        true if filter.inputs == 1 && !channels.spreads(filter) => 2,
+        true if thin => 1,
+        _ => 0,
+    };
     let spare = 1 + registers.temporaries + i64::from(channels.spreads(filter));
-    let single = GradientTile { rows: 1, vectors: 1, spans_taps: false, held_pixels: 1, unroll: 1 };
+    let single = GradientTile { rows: 1, vectors: 1, spanned_axes: 0, held_pixels: 1, unroll: 1 };
     let mut options = Vec::new();
-    for spans_taps in [false, true].into_iter().take(1 + usize::from(may_span)) {
-        let depth = GradientTile { spans_taps, ..single }.depth(filter, channels, filter.inputs);
-        for (rows, vectors) in shapes(target, blocking, depth, channels.vectors()) {
+    for spanned_axes in 0..=most_axes {
+        let depth = GradientTile { spanned_axes, ..single }.depth(filter, channels, filter.inputs);
+        let shapes = shapes(target, blocking, depth, channels.vectors()).into_iter();
+        for (rows, vectors) in shapes.filter(|shape| spanned_axes < 2 || shape.0 == depth) {
             let room = (registers.count - spare) / vectors - rows;
-            for held_pixels in
-                [1, 2, 4].into_iter().filter(|&held| held <= room && (held == 1 || spans_taps))
+            for held_pixels in [1, 2, 4]
+                .into_iter()
+                .filter(|&held| held <= room && (held == 1 || spanned_axes > 0))
             {
                 let most = if channels.spreads(filter) {
                     4
@@ -203,7 +238,7 @@ fn tiles(
                 };
                 let unroll =
                     (blocking.unroll.unwrap_or(4).min(most) / held_pixels).max(1) * held_pixels;
-                options.push(GradientTile { rows, vectors, spans_taps, held_pixels, unroll });
+                options.push(GradientTile { rows, vectors, spanned_axes, held_pixels, unroll });
             }
         }
     }
@@ -214,8 +249,10 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
     let walk = &filter.walks[ROW];
     let held = tile.held_pixels;
     let step = |rows: i64, vectors: i64| {
-        let shift = if tile.spans_taps && walk.dilation == 1 {
-            rows.min(walk.stride * filter.inputs)
+        // The next pixel shares all inputs but those that the filter has moved on to.
+        let lines = tile.spanned_taps(filter) / walk.taps.min(tile.spanned_taps(filter));
+        let shift = if tile.spanned_axes > 0 && walk.dilation == 1 {
+            rows.min(lines * walk.stride.min(rows) * filter.inputs)
         } else {
             rows
         };
@@ -228,11 +265,17 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
             products: sums * held,
             weights: vectors * held,
             inputs,
+            vector_inputs: channels.input_width > 0,
             shuffles,
         }) / held as f64
     };
     let depth = even_pieces(tile.depth(filter, channels, filter.inputs), tile.rows);
-    let taps = filter.taps() / if tile.spans_taps { walk.taps } else { 1 };
+    let taps = filter.taps() / tile.spanned_taps(filter);
     let per_pixel = grid_cycles(depth, whole_pieces(channels.vectors(), tile.vectors), step);
-    filter.volume(|walk| walk.outputs) * (taps * channels.sets) as f64 * per_pixel
+    let copy = if tile.reads_in_place(filter, channels) {
+        0.0
+    } else {
+        4.0 * filter.input.channels as f64 / target.lanes() as f64
+    };
+    filter.volume(|walk| walk.outputs) * ((taps * channels.sets) as f64 * per_pixel + copy)
 }

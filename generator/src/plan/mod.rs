@@ -1,5 +1,6 @@
 //! Decides how a problem is computed on one vector instruction set.
 
+pub(crate) mod ahead;
 pub(crate) mod band;
 mod describe;
 pub(crate) mod direct;

@@ -42,16 +42,7 @@ impl Row {
             (phase.outputs.offset, phase.taps.offset, phase.origin.offset);
         let mut row = Row { outputs, tiles: ceil_div(outputs, rows), segments: Vec::new() };
         let known = |range: Range<Int>| range.start.offset..range.end.offset;
-        let reach = (taps - 1).max(0) * walk.tap_step();
-        let interior = match padded || taps == 0 {
-            true => 0..outputs,
-            false => known(inside(
-                &origin.into(),
-                walk.input_step(),
-                &outputs.into(),
-                walk.inputs - reach,
-            )),
-        };
+        let interior = if padded || taps == 0 { 0..outputs } else { walk.interior(&phase) };
         let (mut tile, mut inspected) = (0, 0);
         while tile < row.tiles {
             let start = row.start(&tile.into()).offset;

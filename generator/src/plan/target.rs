@@ -26,6 +26,8 @@ pub struct Step {
     pub products: i64,
     pub weights: i64,
     pub inputs: i64,
+    /// Whether the inputs are whole vectors, which often miss the first-level cache, and not broadcasts.
+    pub vector_inputs: bool,
     pub shuffles: i64,
 }
 
@@ -55,7 +57,10 @@ impl Target {
         let loads = (step.weights + step.inputs) as f64 / 2.0;
         let chain = (LATENCY + 0.4) * products / step.sums as f64;
         let weight_lines = (step.weights * self.lanes()) as f64 / 16.0;
-        arithmetic.max(loads).max(chain) + 0.04 * loads + 0.06 * weight_lines
+        let misses = if step.vector_inputs { 0.4 * step.inputs as f64 } else { 0.0 };
+        // Products into the same sum follow one another closely when a step has several.
+        let crowding = if step.products > step.sums { 1.08 } else { 1.0 };
+        arithmetic.max(loads).max(chain) * crowding + 0.04 * loads + 0.06 * weight_lines + misses
     }
 
     /// The cost of a tile beside its reduction.

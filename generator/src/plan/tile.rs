@@ -186,6 +186,7 @@ impl Tile {
                 products: rows * vectors * self.held_taps,
                 weights: vectors * self.held_taps,
                 inputs,
+                vector_inputs: channels.input_width > 0,
                 shuffles: channels.shuffles(filter, target, inputs),
             });
             let folds =

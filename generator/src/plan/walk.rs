@@ -126,6 +126,14 @@ impl Walk {
         inside(&(&phase.origin + q * self.input_step()), self.tap_step(), &phase.taps, self.inputs)
     }
 
+    /// The outputs of a known phase for which every tap is valid.
+    pub fn interior(&self, phase: &Phase) -> Range<i64> {
+        let reach = (phase.taps.offset - 1).max(0) * self.tap_step();
+        let range =
+            inside(&phase.origin, self.input_step(), &phase.outputs, (self.inputs - reach).max(0));
+        range.start.offset..range.end.offset
+    }
+
     /// Whether some tap may miss the input.
     pub fn is_padded(&self) -> bool {
         let reach = (self.taps - 1) * self.dilation + 1;

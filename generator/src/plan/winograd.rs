@@ -5,6 +5,7 @@
 //! outputs that whole tiles fill: with dilation, several tiles interleave in it. Cells are taken
 //! in row-major order, a batch at a time. A sheet is one group and stride phase, with weights of its own.
 
+use super::ahead::Stream;
 use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW};
 use super::gradient::{GradientTile, PARTITION_TERMS, WANTED_TASKS};
@@ -45,6 +46,7 @@ pub struct Winograd {
     /// Those of one point, whose inputs are the depth.
     pub panels: Panels,
     pub chunk_depth: i64,
+    pub streams: Vec<Stream>,
     pub cycles: Cycles,
 }
 
@@ -172,6 +174,7 @@ impl Winograd {
             unroll: 1,
             panels: panels(1, 1),
             chunk_depth: 1,
+            streams: Stream::both(filter, target),
             cycles: Cycles::default(),
         };
         let (depth, points, cell_tiles) = (plan.depth(), plan.points(), plan.cell_tiles());
@@ -200,6 +203,7 @@ impl Winograd {
                 products: sums,
                 weights: vectors,
                 inputs: rows,
+                vector_inputs: false,
                 shuffles,
             });
             step * if gradient { batch_tiles } else { depth } as f64 + target.tile_cycles(sums)
@@ -217,9 +221,7 @@ impl Winograd {
         plan.batch_cells = batch_tiles / cell_tiles;
         plan.unroll =
             blocking.unroll.unwrap_or(target.unrolled_products / (rows * vectors)).clamp(1, 16);
-        plan.panels =
-            panels(vectors, blocking.channel_block.unwrap_or(if staged { 256 } else { 128 }))
-                .of_matrix(depth);
+        plan.panels = panels(vectors, blocking.channel_block.unwrap_or(256)).of_matrix(depth);
         let chunk_depth =
             blocking.reduction_block.filter(|_| !gradient).unwrap_or(256).min(LONGEST_SUM);
         plan.chunk_depth = even_block(depth, chunk_depth.max(ceil_div(depth, LONGEST_SUM)));
@@ -241,18 +243,21 @@ impl Winograd {
         let tile_bytes = self.points() * (self.depth() + self.filter.outputs.min(128)) * 4;
         let least = match weight_bytes * self.sheets() as f64 {
             bytes if bytes > target.l3_bytes as f64 => 6 * target.lanes(),
-            bytes if bytes > target.l2_bytes as f64 / 3.0 => 3 * target.lanes(),
+            bytes if bytes > target.l2_bytes as f64 / 3.0 => 9 * target.lanes() / 4,
             _ => 12,
         };
         (target.l2_bytes / 2 / tile_bytes).clamp(least * if self.gradient { 2 } else { 1 }, 192)
     }
 
     fn strip(&self, target: &Target) -> (i64, i64) {
-        let channels =
-            round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(64);
+        let channels = round_up(self.filter.inputs.max(self.filter.outputs), target.lanes())
+            .min(32);
         let cell_bytes = self.input_band(1).elements() / self.input_band(1).pitch * channels * 4;
         (
-            even_block(self.axes[ROW].cells.min(self.batch_cells), target.l1_bytes / cell_bytes),
+            even_block(
+                self.axes[ROW].cells.min(self.batch_cells),
+                target.l1_bytes  / cell_bytes,
+            ),
             channels,
         )
     }
@@ -359,7 +364,7 @@ impl Winograd {
 
     pub fn gradient_tile(&self) -> GradientTile {
         let (rows, vectors, unroll) = (self.rows, self.panels.vectors, self.unroll);
-        GradientTile { rows, vectors, spans_taps: false, held_pixels: 1, unroll }
+        GradientTile { rows, vectors, spanned_axes: 0, held_pixels: 1, unroll }
     }
 }
 

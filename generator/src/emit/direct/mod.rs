@@ -4,17 +4,18 @@ mod tile;
 
 use std::ops::Range;
 
-use tile::{Shape, Window};
+use tile::Shape;
 
-use super::band::Fill;
+use super::band::{Fill, Window};
 use super::epilogue::Epilogue;
 use super::machine::Machine;
 use super::panels::{first_block_input, first_block_output, for_panels, with_block_inputs};
 use super::transfer::{Place, View, clear_spare_lanes, move_pixels};
 use super::{Body, aligned, bind_phase, extents};
 use crate::int::Int;
+use crate::plan::ahead::Stream;
 use crate::plan::direct::Direct;
-use crate::plan::filter::{AXES, ROW};
+use crate::plan::filter::{AXES, ROW, dense_strides};
 use crate::plan::row::{Row, Run};
 use crate::plan::target::Target;
 
@@ -63,6 +64,14 @@ struct Cursor {
     channel: Int,
     /// The taps along each outer axis.
     taps: [Int; ROW],
+    /// The tile's place in the next box, in each of the plan's streams.
+    ahead: Vec<Int>,
+    /// The index of that pixel in the box.
+    pixel: Int,
+    /// The panel's weights, from their first tap.
+    panel: Int,
+    /// The index of the panel and chunk among those that share the tile's pixels.
+    part: Int,
 }
 
 pub fn body(m: &mut Machine, problem: &Problem, plan: &Direct, weights: &Int) -> Body {
@@ -239,11 +248,7 @@ impl Task<'_> {
         let walks = &filter.walks;
         let Some(band) = &self.plan.band else {
             let view = self.input.at(&self.phases.each_ref().map(|phase| phase.origin.clone()));
-            let window = Window::new(
-                &view,
-                walks.map(|walk| walk.input_step()),
-                walks.map(|walk| walk.tap_step()),
-            );
+            let window = Window::in_place(&view, walks);
             return (window, first_block_input(panels, self.set, self.channel_block) + first);
         };
         let origin = std::array::from_fn(|axis| {
@@ -261,19 +266,13 @@ impl Task<'_> {
                     .run(m, place);
             },
         );
-        let before = std::array::from_fn(|axis| {
-            let span = &band.spans[axis];
-            (&self.outputs[axis].start * span.per_output + &taps[axis].start * span.per_tap) * -1
-        });
-        let view = View { start: place.clone(), strides: band.strides() }.at(&before);
-        (
-            Window::new(
-                &view,
-                band.spans.map(|span| span.per_output),
-                band.spans.map(|span| span.per_tap),
-            ),
-            0.into(),
-        )
+        let mut window = Window::in_band(band, place);
+        let before = |axis: usize| {
+            &self.outputs[axis].start * (window.output_steps[axis] / 4)
+                + &taps[axis].start * (window.tap_steps[axis] / 4)
+        };
+        window.start = window.start.plus((0..AXES).map(before).sum::<Int>() * -1);
+        (window, 0.into())
     }
 
     fn chunk(&self, m: &mut Machine, chunk: &Chunk) {
@@ -284,6 +283,10 @@ impl Task<'_> {
             sums: self.sums.as_ref().map_or(0.into(), |sums| sums.start.address()),
             channel: 0.into(),
             taps: Default::default(),
+            ahead: self.plan.streams.iter().map(|stream| self.stream_start(stream)).collect(),
+            pixel: 0.into(),
+            panel: chunk.weights.clone(),
+            part: &chunk.earlier * self.plan.panels.per_block,
         };
         self.start_taps(chunk, &mut cursor, ROW, &chunk.taps[ROW].start);
         match self.plan.order {
@@ -301,6 +304,14 @@ impl Task<'_> {
                 })
             }
         }
+    }
+
+    /// Where the next box starts in a tensor, as seen from the first output.
+    fn stream_start(&self, stream: &Stream) -> Int {
+        let (boxes, view) =
+            (self.plan.boxes(), if stream.is_output { &self.output } else { self.input });
+        let axis = (0..AXES).rfind(|&axis| boxes[axis] > 1).unwrap_or(ROW);
+        view.start.address() + stream.lead + self.plan.block[axis] * stream.step_bytes(axis)
     }
 
     /// Moves the cursor to a tap of the phase along one axis.
@@ -332,7 +343,9 @@ impl Task<'_> {
                 output: &cursor.output + self.output.strides.channel_offset(&channel),
                 sums: &cursor.sums + &panel * (width * 4),
                 channel,
-                taps: cursor.taps.clone(),
+                panel: &cursor.panel + &panel * (plan.panels.steps().panel * 4),
+                part: &cursor.part + &panel,
+                ..cursor.clone()
             };
             body(m, &cursor, outputs);
         };
@@ -353,6 +366,14 @@ impl Task<'_> {
             output: &cursor.output + q * self.output.strides.axes[axis],
             sums: &cursor.sums
                 + q * self.sums.as_ref().map_or(0, |sums| sums.strides.axes[axis] * 4),
+            ahead: cursor
+                .ahead
+                .iter()
+                .zip(&self.plan.streams)
+                .map(|(at, stream)| at + q * stream.step_bytes(axis))
+                .collect(),
+            pixel: &cursor.pixel
+                + (q - &self.outputs[axis].start) * dense_strides(self.plan.block, 1)[axis],
             ..cursor.clone()
         };
         let (outputs, taps) = (&self.outputs[axis], &chunk.taps[axis]);
@@ -400,6 +421,7 @@ impl Cursor {
         let [input, weights, output, sums, channel] =
             [&self.input, &self.weights, &self.output, &self.sums, &self.channel]
                 .map(|int| m.bind(int));
-        Cursor { input, weights, output, sums, channel, taps: self.taps.clone() }
+        let ahead = self.ahead.iter().map(|at| m.bind(at)).collect();
+        Cursor { input, weights, output, sums, channel, ahead, ..self.clone() }
     }
 }

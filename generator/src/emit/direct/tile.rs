@@ -1,26 +1,18 @@
 //! One tile of a direct kernel: its reduction over a chunk, and where its sums go.
 
 use super::{Chunk, Cursor, Task};
+use crate::emit::band::Window;
 use crate::emit::epilogue::{Site, Sum};
 use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};
+use crate::emit::prefetch::{Prefetcher, Share};
 use crate::emit::product::{Load, Product, multiply, unrolled, zeros};
-use crate::emit::transfer::{Place, View};
 use crate::int::{Int, ceil_div};
+use crate::plan::ahead::Region;
 use crate::plan::direct::Direct;
-use crate::plan::filter::{AXES, ROW, Strides};
+use crate::plan::filter::ROW;
 use crate::plan::panels::Panels;
 use crate::plan::row::Run;
 use crate::plan::tile::Lanes;
-
-/// The inputs of a phase, indexed by output and tap.
-pub struct Window {
-    pub start: Place,
-    pub strides: Strides,
-    /// In bytes.
-    pub output_steps: [i64; AXES],
-    /// In bytes.
-    pub tap_steps: [i64; AXES],
-}
 
 pub struct Shape<'a> {
     pub rows: i64,
@@ -38,18 +30,6 @@ struct Depth {
     inputs: i64,
 }
 
-impl Window {
-    pub fn new(view: &View, per_output: [i64; AXES], per_tap: [i64; AXES]) -> Window {
-        let bytes = |steps| view.every(steps).strides.axes.map(|step| step.wrapping_mul(4));
-        Window {
-            start: view.start.clone(),
-            strides: view.strides,
-            output_steps: bytes(per_output),
-            tap_steps: bytes(per_tap),
-        }
-    }
-}
-
 impl Task<'_> {
     pub(super) fn tile(&self, m: &mut Machine, chunk: &Chunk, cursor: &Cursor, shape: &Shape) {
         let Direct { filter, tile, panels: Panels { channels, .. }, .. } = self.plan;
@@ -62,9 +42,14 @@ impl Task<'_> {
                 filter.walks[axis].filter_step().wrapping_mul(filter.tap_strides()[axis]);
             [chunk.window.tap_steps[axis], filter_taps.wrapping_mul(tap_bytes)]
         };
+
         let outer: Vec<_> =
             (0..ROW).map(|axis| Level::new(&cursor.taps[axis], tap_steps(axis))).collect();
         let pointers = [m.pointer(&cursor.input), m.pointer(&cursor.weights)];
+        let steps =
+            if channels.spreads(filter) { 1 } else { ceil_div(chunk.inputs, channels.step_inputs) };
+        let steps = steps * ceil_div(self.plan.chunk_taps.iter().product(), tile.held_taps);
+        let ahead = Prefetcher::new(m, &self.shares(cursor, shape.rows), steps);
         let depths = self.depths(m, chunk);
         m.nest(&outer, pointers.each_ref(), &mut |m| {
             let mut moved = [0_i64; 2];
@@ -81,8 +66,12 @@ impl Task<'_> {
                     pointers[i].at(skipped.wrapping_sub(moved[i]))
                 });
                 let levels = [batches].into_iter().chain(depth.levels.clone());
-                let further =
-                    unrolled(m, levels, tile.unroll, pointers.each_ref(), &mut |m, offsets| {
+                let further = unrolled(
+                    m,
+                    levels,
+                    tile.unroll,
+                    (pointers.each_ref(), &ahead),
+                    &mut |m, offsets| {
                         let at = [0, 1].map(|i| start[i].plus(offsets[i]));
                         self.step(
                             m,
@@ -91,7 +80,8 @@ impl Task<'_> {
                             (at, tap_steps(ROW)),
                             &sums,
                         );
-                    });
+                    },
+                );
                 for (i, further) in further.into_iter().enumerate() {
                     moved[i] = moved[i].wrapping_add(further.offset);
                     m.advance(&pointers[i], &(Int::from(further.offset) - further));
@@ -99,8 +89,37 @@ impl Task<'_> {
             }
             moved.map(Int::from)
         });
+        drop(ahead);
         drop(pointers);
         self.deliver(m, chunk, cursor, shape, sums);
+    }
+
+    /// The tile's share of the next panel, and of the pixels at its own place in the next box.
+    fn shares(&self, cursor: &Cursor, rows: i64) -> Vec<Share> {
+        let Direct { filter, panels, .. } = self.plan;
+        let mut shares = Vec::new();
+        if self.plan.prefetches_weights {
+            let panel = panels.steps().panel * 4;
+            let per_pixel = ceil_div(panel, self.plan.block.iter().product());
+            shares.push(Share::new(
+                &cursor.panel + panel + &cursor.pixel * per_pixel,
+                rows * per_pixel,
+            ));
+        }
+        let parts = self.plan.chunks() * panels.per_block;
+        let (part, parts) = match self.plan.channels_outer {
+            true => (cursor.part.clone(), parts),
+            false => (&cursor.part + self.channel_block * parts, parts * panels.blocks()),
+        };
+        for (stream, at) in self.plan.streams.iter().zip(&cursor.ahead) {
+            let region = Region {
+                rows: stream.steps[ROW - 1].min(filter.walks[ROW - 1].taps),
+                row_step: stream.tensor.strides.axes[ROW - 1] * 4,
+                bytes: ceil_div(rows * stream.step_bytes(ROW), parts),
+            };
+            shares.push(Share { address: at + &part * region.bytes, region });
+        }
+        shares
     }
 
     fn depths(&self, m: &Machine, chunk: &Chunk) -> Vec<Depth> {

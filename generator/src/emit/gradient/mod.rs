@@ -5,11 +5,14 @@ pub mod tile;
 
 use std::ops::Range;
 
-use tile::Contraction;
+use tile::{Contraction, RowSteps};
 
-use super::band::Fill;
+use super::band::{Fill, Window};
 use super::machine::{Level, Machine};
-use super::panels::{Direction, Part, first_block_output, for_panels, with_block_inputs};
+use super::panels::{
+    Direction, Part, first_block_input, first_block_output, for_panels, with_block_inputs,
+};
+use super::prefetch::{Share, bind, divide};
 use super::sweep::{Partials, for_boxes};
 use super::transfer::{Place, View, clear};
 use super::{Body, aligned, extents};
@@ -32,10 +35,11 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
         bias::partials(sweep, weights.first.plus(weights.elements()), filter.output.channels);
     let input_band = Place::new(m.local());
     // A vector of slack lets tiles read whole vectors at the end.
-    let input_elements = aligned(plan.band.elements() + m.lanes());
+    let input_elements = plan.band.map_or(0, |band| aligned(band.elements() + m.lanes()));
     let output_band = input_band.plus(input_elements);
     let output_band = (!plan.outputs_in_place).then_some((&output_band, panels.block_outputs()));
 
+    let usual_pixels = pixels.block.iter().product();
     let nanoseconds = Target::nanoseconds(plan.cycles) / sweep.rounds as f64;
     let add = m.stage("weight gradient", plan.tasks().iter().product(), nanoseconds, |m, index| {
         let (input, output) = (View::of(m, &filter.input), View::of(m, &filter.output));
@@ -73,18 +77,28 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
             });
             m.with_block_size(&chunk, panels.chunk_inputs, filter.inputs, |m, inputs| {
                 let first = &chunk * panels.chunk_inputs;
+                let walks = &filter.walks;
+                let origin: [Int; AXES] = std::array::from_fn(|axis| {
+                    &ranges[axis].start * walks[axis].stride - walks[axis].pad
+                });
+                let window = match &plan.band {
+                    None => Window::in_place(&input.at(&origin), walks),
+                    Some(band) => Window::in_band(band, &input_band),
+                };
+                let first_input = if plan.band.is_some() {
+                    0.into()
+                } else {
+                    first_block_input(panels, &set, &block)
+                };
                 with_block_inputs(
                     m,
                     panels,
                     (&set, &block),
                     (&first, inputs),
                     |m, first_channel, channels| {
-                        let walks = &filter.walks;
-                        let origin = std::array::from_fn(|axis| {
-                            &ranges[axis].start * walks[axis].stride - walks[axis].pad
-                        });
+                        let (Some(band), origin) = (&plan.band, origin.clone()) else { return };
                         let fill = Fill {
-                            band: &plan.band,
+                            band,
                             walks,
                             tensor: &input,
                             origin,
@@ -95,22 +109,46 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
                         fill.run(m, &input_band);
                     },
                 );
+                let ahead = plan.streams.iter().map(|stream| {
+                    let (view, channel, channels) = match stream.is_output {
+                        true => (&output, first_output.clone(), panels.block_outputs()),
+                        false => (
+                            &input,
+                            first_block_input(panels, &set, &block) + &first,
+                            panels.block_inputs(),
+                        ),
+                    };
+                    let start = view
+                        .every(stream.steps)
+                        .at(&ranges.each_ref().map(|range| range.start.clone()))
+                        .channel(&channel);
+                    let region = stream.region(usual_pixels, channels);
+                    let size =
+                        if region.rows > 1 { region.rows * region.row_step } else { region.bytes };
+                    Share { address: start.address() + stream.lead + size, region }
+                });
+                let ahead = bind(m, &ahead.collect::<Vec<_>>());
                 for_panels(m, panels, &block, |m, panel, outputs| {
                     let contraction = Contraction {
                         panels,
                         tile: &plan.tile,
                         group_outputs: filter.outputs,
-                        input: input_band
-                            .plus(&panel * (panels.vectors * channels.input_width))
+                        input: window
+                            .start
+                            .plus(&first_input + &panel * (panels.vectors * channels.input_width))
                             .address(),
                         gradient: gradient.start.plus(&panel * panels.outputs()).address(),
                         sums: sums.plus(&panel * steps.panel).address(),
                         rows: plan.tile.depth(filter, channels, inputs),
-                        row_step: row_step(plan),
+                        row_steps: row_steps(plan, &window),
+                        edges: Vec::new(),
                         outputs,
                         pixels: Vec::new(),
+                        usual_pixels,
+                        earlier: 1.into(),
+                        ahead: divide(&ahead, &panel, panels.per_block),
                     };
-                    taps(m, plan, (&gradient, &ranges), 0, contraction);
+                    taps(m, plan, (&window, &gradient, &ranges), 0, contraction);
                 });
             });
         });
@@ -142,10 +180,15 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
     }
 }
 
-fn row_step(plan: &Gradient) -> i64 {
-    match plan.tile.spans_taps && plan.filter.inputs == 1 {
-        true => plan.band.spans[ROW].per_tap * plan.band.pitch * 4,
-        false => plan.panels.channels.step_inputs * 4,
+fn row_steps(plan: &Gradient, window: &Window) -> RowSteps {
+    let per_tap = |axis: usize| window.tap_steps[axis];
+    match plan.tile.spanned_axes {
+        2 => RowSteps {
+            bytes: per_tap(ROW),
+            wrap: Some((plan.filter.walks[ROW].taps, per_tap(ROW - 1))),
+        },
+        1 if plan.filter.inputs == 1 => RowSteps { bytes: per_tap(ROW), wrap: None },
+        _ => RowSteps { bytes: plan.panels.channels.step_inputs * 4, wrap: None },
     }
 }
 
@@ -153,37 +196,43 @@ fn row_step(plan: &Gradient) -> i64 {
 fn taps(
     m: &mut Machine,
     plan: &Gradient,
-    (gradient, ranges): (&View, &[Range<Int>; AXES]),
+    (window, gradient, ranges): (&Window, &View, &[Range<Int>; AXES]),
     axis: usize,
     mut work: Contraction,
 ) {
     if axis == AXES {
         [work.input, work.gradient, work.sums] =
             [work.input, work.gradient, work.sums].map(|address| m.bind(address));
+        work.ahead = bind(m, &work.ahead);
         return work.run(m);
     }
-    let (walk, span) = (&plan.filter.walks[axis], &plan.band.spans[axis]);
-    let (position, gradient_step) =
-        (plan.band.strides().axes[axis] * 4, gradient.strides.axes[axis] * 4);
-    let (count, together) =
-        (&ranges[axis].end - &ranges[axis].start, axis == ROW && plan.tile.spans_taps);
-    m.for_range(0, if together { 1 } else { walk.taps }, |m, tap| {
-        let origin = &ranges[axis].start * walk.stride + &tap * walk.dilation - walk.pad;
-        let valid = if together || !walk.is_padded() {
+    let (walk, count) = (&plan.filter.walks[axis], &ranges[axis].end - &ranges[axis].start);
+    let steps = [window.output_steps[axis], gradient.strides.axes[axis] * 4];
+    let spanned = axis + plan.tile.spanned_axes >= AXES;
+    let turns = if spanned { 1 } else { walk.taps };
+    m.for_range(0, turns, |m, tap| {
+        let valid = if !walk.is_padded() || spanned && plan.band.is_some() {
             0.into()..count
+        } else if spanned {
+            let phase = walk.phase(&0.into());
+            let Range { start, end } = walk.interior(&phase);
+            let edge = |pixel: i64| {
+                let taps = walk.valid_taps(&phase, &pixel.into());
+                (pixel - start, taps.start.offset..taps.end.offset)
+            };
+            work.edges = (0..start).chain(end..walk.outputs).map(edge).collect();
+            start.into()..end.into()
         } else {
+            let origin = &ranges[axis].start * walk.stride + &tap * walk.dilation - walk.pad;
             inside(&origin, walk.stride, &count, walk.inputs)
         };
         let first = m.bind(valid.start);
-        work.input =
-            work.input + &tap * (span.per_tap * position) + &first * (span.per_output * position);
-        work.gradient = work.gradient + &first * gradient_step;
+        work.input = work.input + &tap * window.tap_steps[axis] + &first * steps[0];
+        work.gradient = work.gradient + &first * steps[1];
         work.sums =
-            work.sums + tap * (plan.filter.tap_strides()[axis] * plan.panels.steps().tap * 4);
-        work.pixels.push(Level::new(
-            m.bind(valid.end - first),
-            [span.per_output * position, gradient_step],
-        ));
-        taps(m, plan, (gradient, ranges), axis + 1, work);
+            work.sums + &tap * (plan.filter.tap_strides()[axis] * plan.panels.steps().tap * 4);
+        work.ahead = divide(&work.ahead, &tap, turns);
+        work.pixels.push(Level::new(m.bind(valid.end - first), steps));
+        taps(m, plan, (window, gradient, ranges), axis + 1, work);
     });
 }

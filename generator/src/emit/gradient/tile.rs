@@ -1,7 +1,10 @@
 //! The tiles of a weight gradient: rows of weights by vectors, summed over pixels.
 
-use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};
-use crate::emit::product::{Load, Product, multiply, zeros};
+use std::ops::Range;
+
+use crate::emit::machine::{Level, Machine, Memory, Vector};
+use crate::emit::prefetch::{Prefetcher, Share, divide};
+use crate::emit::product::{Load, Product, accumulate, multiply, zeros};
 use crate::int::{Int, ceil_div};
 use crate::plan::gradient::GradientTile;
 use crate::plan::panels::Panels;
@@ -17,11 +20,31 @@ pub struct Contraction<'a> {
     pub gradient: Int,
     pub sums: Int,
     pub rows: i64,
-    /// Bytes from one row's input to the next row's.
-    pub row_step: i64,
+    pub row_steps: RowSteps,
     pub outputs: i64,
     /// The loops over pixels, which move the input and the gradient.
     pub pixels: Vec<Level<2>>,
+    /// Pixels beside the innermost loop's, counted from its first, each with the rows that it is valid for.
+    pub edges: Vec<(i64, Range<i64>)>,
+    /// About how many pixels that is.
+    pub usual_pixels: i64,
+    /// Positive if the sums hold earlier terms. Otherwise they are overwritten.
+    pub earlier: Int,
+    pub ahead: Vec<Share>,
+}
+
+/// Where each row's input lies.
+pub struct RowSteps {
+    pub bytes: i64,
+    /// If one tile holds several lines of taps: the rows of a line, and the bytes to the next line.
+    pub wrap: Option<(i64, i64)>,
+}
+
+impl RowSteps {
+    fn offset(&self, row: i64) -> i64 {
+        self.wrap
+            .map_or(row * self.bytes, |(rows, line)| row / rows * line + row % rows * self.bytes)
+    }
 }
 
 impl Contraction<'_> {
@@ -31,42 +54,59 @@ impl Contraction<'_> {
     }
 
     pub fn run(&self, m: &mut Machine) {
-        let mut first = 0;
+        let (mut first, mut tiles) = (0, 0);
         for (rows, count) in even_pieces(self.rows, self.tile.rows) {
+            let tile = |m: &mut Machine, index: Int| {
+                self.tile(m, &(&index * rows + first), rows, &(index + tiles))
+            };
             if self.spreads() {
                 // Each row has a shuffle of its own.
-                (0..count).for_each(|index| self.tile(m, &(first + index * rows).into(), rows));
+                (0..count).for_each(|index| tile(m, index.into()));
             } else {
-                m.for_range(0, count, |m, index| self.tile(m, &(index * rows + first), rows));
+                m.for_range(0, count, tile);
             }
-            first += count * rows;
+            (first, tiles) = (first + count * rows, tiles + count);
         }
     }
 
-    fn tile(&self, m: &mut Machine, first: &Int, rows: i64) {
+    fn tile(&self, m: &mut Machine, first: &Int, rows: i64, index: &Int) {
         let vectors = ceil_div(self.outputs, self.panels.channels.width);
         m.remark(format!("gradient tile of {rows} rows by {vectors} vectors"));
         let sums = zeros(m, rows * vectors);
-        let mut outer = Level::simplify(self.pixels.clone());
+        let (row_bytes, lanes) = (self.panels.steps().input * 4, m.lanes());
+        let totals = &self.sums + first * row_bytes;
+        let mut shares = divide(&self.ahead, index, ceil_div(self.rows, self.tile.rows));
+        shares.push(Share::new(&totals + rows * row_bytes, rows * row_bytes));
+        let ahead = Prefetcher::new(m, &shares, self.usual_pixels / self.tile.held_pixels);
+        let mut outer = if self.edges.is_empty() {
+            Level::simplify(self.pixels.clone())
+        } else {
+            self.pixels.clone()
+        };
         let row = outer.pop().unwrap_or(Level::new(1, [0; 2]));
         let unroll = self.tile.unroll;
         let turns = m.bind(row.count.floor_div(unroll));
         let loops = [(turns.clone(), unroll), (&row.count - turns * unroll, 1)];
-        let start =
-            if self.spreads() { self.input.clone() } else { &self.input + first * self.row_step };
+        let start = if self.spreads() {
+            self.input.clone()
+        } else {
+            &self.input + first * self.row_steps.bytes
+        };
         let pointers = [m.pointer(&start), m.pointer(&self.gradient)];
         m.nest(&outer, pointers.each_ref(), &mut |m| {
+            let place =
+                |pixel: i64| [0, 1].map(|i| pointers[i].at(row.steps[i].wrapping_mul(pixel)));
+            for (pixel, valid) in &self.edges {
+                self.step(m, &[place(*pixel)], (0, valid), &sums);
+            }
             for (count, pixels) in &loops {
                 let level = Level::new(count, row.steps.map(|step| step.wrapping_mul(*pixels)));
-                m.nest(&[level.clone()], pointers.each_ref(), &mut |m| {
-                    let places: Vec<_> = (0..*pixels)
-                        .map(|pixel| {
-                            [0, 1].map(|i| pointers[i].at(row.steps[i].wrapping_mul(pixel)))
-                        })
-                        .collect();
-                    places
-                        .chunks(self.tile.held_pixels as usize)
-                        .for_each(|held| self.step(m, held, first.offset, &sums));
+                m.nest(std::slice::from_ref(&level), pointers.each_ref(), &mut |m| {
+                    let places: Vec<_> = (0..*pixels).map(place).collect();
+                    let held: Vec<_> = places.chunks(self.tile.held_pixels as usize).collect();
+                    ahead.during(m, held.len(), |m, index| {
+                        self.step(m, held[index], (first.offset, &(0..rows)), &sums)
+                    });
                     [0.into(), 0.into()]
                 });
                 if count.known() == Some(1) {
@@ -78,25 +118,27 @@ impl Contraction<'_> {
             }
             row.steps.map(|step| &row.count * step)
         });
-        let (row_bytes, lanes) = (self.panels.steps().input * 4, m.lanes());
-        let totals = m.pointer(&(&self.sums + first * row_bytes));
-        for (index, sum) in (0..).zip(&sums) {
-            let at = totals.at(index / vectors * row_bytes + index % vectors * lanes * 4);
-            m.update(Binary::Add, sum, at);
-            m.store(at, sum, lanes);
-        }
+        drop((pointers, ahead));
+        let place = |sum: i64| sum / vectors * row_bytes + sum % vectors * lanes * 4;
+        accumulate(m, &sums, (&totals, place), &self.earlier);
     }
 
     /// The products at a few pixels, each given by its input and its gradient.
-    fn step(&self, m: &mut Machine, pixels: &[[Memory; 2]], first_row: i64, sums: &[Vector]) {
+    fn step(
+        &self,
+        m: &mut Machine,
+        pixels: &[[Memory; 2]],
+        (first_row, valid): (i64, &Range<i64>),
+        sums: &[Vector],
+    ) {
         let channels = &self.panels.channels;
         let vectors = ceil_div(self.outputs, channels.width);
         let mut products = Vec::new();
         for &[input, gradient] in pixels {
-            for sum in 0..sums.len() {
+            for sum in (0..sums.len()).filter(|&sum| valid.contains(&(sum as i64 / vectors))) {
                 let (row, vector) = (sum as i64 / vectors, sum as i64 % vectors);
                 let (at, outputs) = (
-                    input.plus(row * self.row_step),
+                    input.plus(self.row_steps.offset(row)),
                     channels.width.min(self.outputs - vector * channels.width),
                 );
                 let gradient = gradient.plus(vector * channels.width * 4);

@@ -13,11 +13,13 @@ pub use weights::pack;
 
 use super::epilogue::Epilogue;
 use super::machine::Machine;
+use super::prefetch::{Share, bind, divide};
 use super::sweep::{Partials, for_batches};
 use super::transfer::{Place, clear};
 use super::{Body, aligned, bind_phase};
 use crate::int::{Int, ceil_div};
-use crate::plan::filter::AXES;
+use crate::plan::ahead::Stream;
+use crate::plan::filter::{AXES, ROW};
 use crate::plan::target::Target;
 use crate::plan::walk::Phase;
 use crate::plan::winograd::{Spectrum, Winograd};
@@ -86,9 +88,25 @@ impl<'a> Sheet<'a> {
         let (plan, (inputs, input_layout), (outputs, output_layout)) =
             (self.plan, &scratch.inputs, &scratch.outputs);
         let first_channel = block * (plan.panels.block_outputs() * i64::from(scratch.all_outputs));
+        let ahead = divide(&self.next_pixels(m, batch), block, plan.panels.blocks());
+        let ahead = bind(m, &ahead);
         m.with_block_size(batch, plan.batch_cells, plan.cells(), |m, cells| {
             m.for_range(&points.start, &points.end, |m, point| {
+                let mut ahead = divide(&ahead, &point, plan.points());
+                let next = |(place, layout): &(Place, Spectrum)| {
+                    Share::new(place.plus((&point + 1) * layout.point).address(), layout.point * 4)
+                };
+                ahead.push(next(&scratch.inputs));
+                if plan.gradient && plan.panels.blocks() == 1 {
+                    ahead.push(next(&scratch.outputs));
+                }
                 let point = Point {
+                    ahead,
+                    earlier: if plan.schedule == WinogradSchedule::Staged {
+                        batch.clone()
+                    } else {
+                        1.into()
+                    },
                     plan,
                     block,
                     tiles: cells * plan.cell_tiles(),
@@ -104,6 +122,30 @@ impl<'a> Sheet<'a> {
         });
     }
 
+    /// The pixels that the transforms after a batch's products will touch. As a batch fills part of
+    /// several rows of pixels, requests run a row of cells ahead.
+    fn next_pixels(&self, m: &mut Machine, batch: &Int) -> Vec<Share> {
+        let plan = self.plan;
+        if plan.streams.is_empty() || plan.filter.groups > 1 {
+            return Vec::new();
+        }
+        let at = m.unravel(&(batch * plan.batch_cells), plan.axes.map(|axis| axis.cells));
+        let cell = plan.strip_outputs(1);
+        let share = |stream: &Stream| {
+            let cell_bytes = stream.region(cell.iter().product(), stream.tensor.channels).bytes;
+            let rows: Int =
+                (0..ROW).map(|axis| &at[axis] * (cell[axis] * stream.step_bytes(axis))).sum();
+            let next_row =
+                if cell[ROW - 1] > 1 { cell[ROW - 1] * stream.step_bytes(ROW - 1) } else { 0 };
+            let batches = i64::from(plan.gradient || !stream.is_output);
+            let start = m.tensor(stream.tensor.field)
+                + rows
+                + (&at[ROW] + batches * plan.batch_cells) * cell_bytes;
+            Share::new(start + stream.lead + next_row, plan.batch_cells * cell_bytes)
+        };
+        plan.streams.iter().map(share).collect()
+    }
+
     fn weights(&self, all: &Place, block: &Int, point: &Int) -> Place {
         let plan = self.plan;
         all.plus(
@@ -117,8 +159,11 @@ pub fn body(m: &mut Machine, problem: &Problem, plan: &Winograd, weights: &Place
     let staged = plan.schedule == WinogradSchedule::Staged;
     let all_outputs = staged || plan.gradient;
     let outputs = if all_outputs { plan.filter.outputs } else { plan.panels.block_outputs() };
-    let (input_layout, output_layout) =
-        (plan.spectrum(plan.depth(), m.lanes()), plan.spectrum(outputs, m.lanes()));
+    // If a point's inputs are used once, the next point's outputs can take their place in the cache.
+    let overlaid = !all_outputs && plan.panels.blocks() == 1;
+    let widths = if overlaid { [plan.depth().max(outputs); 2] } else { [plan.depth(), outputs] };
+    let [input_layout, output_layout] = widths.map(|channels| plan.spectrum(channels, m.lanes()));
+    let apart = if overlaid { output_layout.point } else { output_layout.elements };
     let partials = Partials {
         sweep: plan.sweep(),
         first: Place::new(m.shared()),
@@ -128,11 +173,11 @@ pub fn body(m: &mut Machine, problem: &Problem, plan: &Winograd, weights: &Place
     let mut local =
         aligned(plan.input_band(plan.strip.0).elements().max(plan.output_band().elements()));
     let (array, used) = if staged { (m.shared(), &mut shared) } else { (m.local(), &mut local) };
-    let inputs = Place::new(array).plus(*used);
-    *used += input_layout.elements + output_layout.elements;
+    let outputs = Place::new(array).plus(*used);
+    *used += apart + input_layout.elements;
     let scratch = Scratch {
-        outputs: (inputs.plus(input_layout.elements), output_layout),
-        inputs: (inputs, input_layout),
+        inputs: (outputs.plus(apart), input_layout),
+        outputs: (outputs, output_layout),
         all_outputs,
         band: Place::new(m.local()),
     };
@@ -259,11 +304,6 @@ fn staged_round(
     let products =
         stage("products", grid[0] * grid[1], plan.cycles.products, &|m, sheet, batch, index| {
             let [block, point] = m.unravel(index, grid);
-            if plan.gradient {
-                m.when_equal(batch, 0, |m| {
-                    clear(m, &sheet.weights(weights, &block, &point), plan.weight_point_step())
-                });
-            }
             sheet.multiply(m, scratch, weights, (batch, &block), point.clone()..point + 1);
         });
     let outputs =

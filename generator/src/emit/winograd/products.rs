@@ -1,9 +1,10 @@
 //! The matrix product at one interpolation point, for one block of output channels.
 
-use crate::emit::gradient::tile::Contraction;
-use crate::emit::machine::{Binary, Level, Machine};
+use crate::emit::gradient::tile::{Contraction, RowSteps};
+use crate::emit::machine::{Level, Machine, Vector};
 use crate::emit::panels::for_panels;
-use crate::emit::product::{Load, Product, multiply, prefetch_share, unrolled, zeros};
+use crate::emit::prefetch::{Prefetcher, Share, bind, divide};
+use crate::emit::product::{Load, Product, accumulate, multiply, unrolled, zeros};
 use crate::emit::transfer::Place;
 use crate::int::{Int, ceil_div};
 use crate::plan::tile::even_pieces;
@@ -20,6 +21,9 @@ pub struct Point<'a> {
     pub outputs: (Place, i64),
     /// The block's weights, or the sums of their gradients.
     pub weights: Place,
+    /// Positive if those sums hold earlier terms.
+    pub earlier: Int,
+    pub ahead: Vec<Share>,
 }
 
 impl Point<'_> {
@@ -30,9 +34,15 @@ impl Point<'_> {
             [&self.inputs.0, &self.outputs.0, &self.weights].map(|place| m.bind(place.address()));
         for_panels(m, panels, self.block, |m, panel, channels| {
             let outputs = &outputs + &panel * (panels.outputs() * 4);
+            let ahead = divide(&self.ahead, &panel, panels.per_block);
             let weights = &weights + panel * (panels.steps().panel * 4);
             if !plan.gradient {
-                return self.panel(m, [&inputs, &weights, &outputs], ceil_div(channels, m.lanes()));
+                return self.panel(
+                    m,
+                    [&inputs, &weights, &outputs],
+                    ceil_div(channels, m.lanes()),
+                    &ahead,
+                );
             }
             let contraction = Contraction {
                 panels,
@@ -42,7 +52,11 @@ impl Point<'_> {
                 gradient: outputs,
                 sums: weights,
                 rows: plan.depth(),
-                row_step: 4,
+                row_steps: RowSteps { bytes: 4, wrap: None },
+                edges: Vec::new(),
+                usual_pixels: self.tiles,
+                earlier: self.earlier.clone(),
+                ahead: bind(m, &ahead),
                 outputs: ceil_div(channels, m.lanes()) * m.lanes(),
                 pixels: vec![Level::new(self.tiles, [self.inputs.1 * 4, self.outputs.1 * 4])],
             };
@@ -50,53 +64,66 @@ impl Point<'_> {
         });
     }
 
-    fn panel(&self, m: &mut Machine, [inputs, weights, outputs]: [&Int; 3], vectors: i64) {
+    fn panel(
+        &self,
+        m: &mut Machine,
+        [inputs, weights, outputs]: [&Int; 3],
+        vectors: i64,
+        ahead: &[Share],
+    ) {
         let (plan, weight_step) = (self.plan, self.plan.panels.steps().input * 4);
-        // Each tile asks for its share of the weights that come next.
-        let ahead_step = ceil_div(weight_step, ceil_div(self.tiles, plan.rows));
         m.for_pieces(&plan.depth().into(), &[plan.chunk_depth], |m, first, depth| {
             let weights = m.bind(weights + &first * weight_step);
+            let mut ahead = divide(
+                ahead,
+                &first.floor_div(plan.chunk_depth),
+                ceil_div(plan.depth(), plan.chunk_depth),
+            );
+            ahead.insert(0, Share::new(&weights + depth * weight_step, depth * weight_step));
+            let ahead = bind(m, &ahead);
             let (mut row, mut tiles) = (0, 0);
             for (rows, count) in even_pieces(self.tiles, plan.rows) {
                 m.for_range(0, count, |m, index| {
                     let row = &index * rows + row;
-                    let ahead =
-                        &weights + depth * weight_step + (index + tiles) * (depth * ahead_step);
-                    let starts =
-                        [inputs + (&row * self.inputs.1 + &first) * 4, weights.clone(), ahead];
-                    let steps = Level::new(depth, [4, weight_step, ahead_step]);
-                    self.tile(
+                    let ahead = Prefetcher::new(
+                        m,
+                        &divide(&ahead, &(index + tiles), ceil_div(self.tiles, plan.rows)),
+                        depth,
+                    );
+                    let starts = [inputs + (&row * self.inputs.1 + &first) * 4, weights.clone()];
+                    let sums = self.tile(
                         m,
                         (rows, vectors),
-                        (starts, steps),
-                        &(outputs + row * (self.outputs.1 * 4)),
-                        &first,
+                        starts,
+                        Level::new(depth, [4, weight_step]),
+                        &ahead,
                     );
+                    let lanes = m.lanes();
+                    let place =
+                        |sum: i64| (sum / vectors * self.outputs.1 + sum % vectors * lanes) * 4;
+                    accumulate(m, &sums, (&(outputs + row * (self.outputs.1 * 4)), place), &first);
                 });
                 (row, tiles) = (row + count * rows, tiles + count);
             }
         });
     }
 
-    /// Adds to `outputs` if `earlier` is positive, and overwrites them otherwise.
     fn tile(
         &self,
         m: &mut Machine,
         (rows, vectors): (i64, i64),
-        (starts, depth): ([Int; 3], Level<3>),
-        outputs: &Int,
-        earlier: &Int,
-    ) {
+        starts: [Int; 2],
+        depth: Level<2>,
+        ahead: &Prefetcher,
+    ) -> Vec<Vector> {
         m.remark(format!("tile of {rows} rows by {vectors} vectors"));
-        let (lanes, sums, ahead_step) = (m.lanes(), zeros(m, rows * vectors), depth.steps[2]);
+        let (lanes, sums) = (m.lanes(), zeros(m, rows * vectors));
         let pointers = starts.map(|start| m.pointer(&start));
-        unrolled(m, [depth], self.plan.unroll, pointers.each_ref(), &mut |m,
-                                                                          [
+        unrolled(m, [depth], self.plan.unroll, (pointers.each_ref(), ahead), &mut |m,
+                                                                                   [
             input,
             weights,
-            ahead,
         ]| {
-            prefetch_share(m, &pointers[2], ahead, ahead_step);
             let product = |sum: i64| Product {
                 sum: sum as usize,
                 streamed: Load::Broadcast(
@@ -106,13 +133,6 @@ impl Point<'_> {
             };
             multiply(m, &sums, &(0..rows * vectors).map(product).collect::<Vec<_>>());
         });
-        let outputs = m.pointer(outputs);
-        let places = || {
-            (0..).zip(&sums).map(|(index, sum)| {
-                (outputs.at((index / vectors * self.outputs.1 + index % vectors * lanes) * 4), sum)
-            })
-        };
-        m.when_positive(earlier, |m| places().for_each(|(at, sum)| m.update(Binary::Add, sum, at)));
-        places().for_each(|(at, sum)| m.store(at, sum, lanes));
+        sums
     }
 }

@@ -196,7 +196,8 @@ impl Sheet<'_> {
                 Side::Outputs => transform.output_matrix(),
             }
         };
-        let [outer, inner] = [plan.axes[ROW - 1], plan.axes[ROW]];
+        m.remark("transform a strip");
+let [outer, inner] = [plan.axes[ROW - 1], plan.axes[ROW]];
         let map = LinearMap::new(m, [matrix(outer.transform), matrix(inner.transform)], 0);
         let positions = band.strides().axes;
         let per_output: [i64; AXES] =

@@ -157,7 +157,11 @@ pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, 
                                 );
                                 map.apply(
                                     m,
-                                    |m, i, j| m.load(from.at((i * points + j) * point_step * 4)),
+                                    |m, i, j| {
+                                        let at = from.at((i * points + j) * point_step * 4);
+                                        m.prefetch(at.plus(4 * steps.input * 4));
+                                        m.load(at)
+                                    },
                                     |m, i, j, x| {
                                         m.store(
                                                 to.at((i * tap_steps[ROW - 1]

@@ -2,6 +2,9 @@
 //!
 //! `rbp` points into the frame and `r15` at the constants. `rax`, `rdx` and `rcx` are temporaries.
 
+// dynasm converts every register number that it is given.
+#![allow(clippy::useless_conversion)]
+
 /// Assembles an instruction around a memory operand, with a one-byte displacement if it fits.
 macro_rules! at {
     ($code:expr, $place:expr, ($($before:tt)*) ($($after:tt)*)) => {{

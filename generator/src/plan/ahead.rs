@@ -1,0 +1,78 @@
+//! Which parts of a tensor a task prefetches for the one that follows it.
+//!
+//! Tiles touch a few channels of many pixels, which hardware prefetchers follow badly, and copies
+//! have no arithmetic to hide a miss behind. Work moves through a tensor in its own order, so the
+//! next box is taken to be the stretch of memory after this one. A wrong guess costs only time.
+
+use super::filter::{AXES, Filter, ROW, Tensor};
+use super::target::Target;
+
+/// Rows of contiguous bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    pub rows: i64,
+    pub row_step: i64,
+    pub bytes: i64,
+}
+
+/// A channels-last tensor that is too large to stay in cache.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream {
+    pub tensor: Tensor,
+    pub is_output: bool,
+    /// Its positions from one output of a phase to the next.
+    pub steps: [i64; AXES],
+    /// The bytes from an output's own position to the furthest that it adds to those of earlier outputs.
+    pub lead: i64,
+}
+
+impl Region {
+    pub fn flat(bytes: i64) -> Region {
+        Region { rows: 1, row_step: 0, bytes }
+    }
+}
+
+impl Stream {
+    /// Those of a filter's input and output that are worth prefetching.
+    pub fn both(filter: &Filter, target: &Target) -> Vec<Stream> {
+        let sides = [(filter.input, false), (filter.output, true)];
+        let stream = |(tensor, is_output): (Tensor, bool)| {
+            let pixels = filter.volume(|walk| if is_output { walk.outputs } else { walk.inputs });
+            let large = pixels * tensor.channels as f64 * 4.0 > target.l3_bytes as f64 / 6.0;
+            let steps = filter
+                .walks
+                .map(|walk| if is_output { walk.output_step() } else { walk.input_step() });
+            let leads = (0..ROW).filter(|_| !is_output).map(|axis| {
+                let walk = &filter.walks[axis];
+                let last =
+                    walk.phase(&0.into()).origin.offset + (walk.phase_taps() - 1) * walk.tap_step();
+                (last + 1 - steps[axis]).max(0).wrapping_mul(tensor.strides.axes[axis] * 4)
+            });
+            let served =
+                large && tensor.strides.is_channels_last() && steps.iter().all(|&step| step <= 4);
+
+            served.then(|| Stream {
+                tensor,
+                is_output,
+                steps,
+                lead: leads.fold(0, i64::wrapping_add),
+            })
+        };
+        sides.into_iter().filter_map(stream).collect()
+    }
+
+    /// The bytes from one output to the next along an axis.
+    pub fn step_bytes(&self, axis: usize) -> i64 {
+        self.steps[axis] * self.tensor.strides.axes[axis] * 4
+    }
+
+    /// The memory of this many outputs, for `channels` channels of each pixel.
+    pub fn region(&self, outputs: i64, channels: i64) -> Region {
+        let (pixels, pitch) =
+            (outputs * self.steps.iter().product::<i64>(), self.tensor.channels * 4);
+        match channels == self.tensor.channels {
+            true => Region::flat(pixels.saturating_mul(pitch).min(1 << 40)),
+            false => Region { rows: pixels, row_step: pitch, bytes: channels * 4 },
+        }
+    }
+}
