@@ -29,7 +29,8 @@ impl Plan {
         match (self.problem.algorithm, self.estimates) {
             (Algorithm::Direct | Algorithm::Winograd, _) => "the spec asks for it".to_owned(),
             (Algorithm::Auto, (_, None)) => {
-                "the filter has no axis that Winograd's transforms serve".to_owned()
+                "no Winograd tile serves this filter within the bounds on error and scratch"
+                    .to_owned()
             }
             (Algorithm::Auto, (direct, Some(winograd))) => format!(
                 "estimated {:.1} µs direct and {:.1} µs with the best Winograd tile",

@@ -8,7 +8,7 @@ use super::ahead::Stream;
 use super::band::{Band, Span};
 use super::filter::{AXES, Filter, ROW, Tensor};
 use super::panels::Panels;
-use super::sweep::Sweep;
+use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
 use super::target::{LONGEST_SUM, Step, Target};
 use super::tile::{Channels, Lanes, even_pieces, grid_cycles, shapes, whole_pieces};
 use super::walk::Walk;
@@ -16,10 +16,8 @@ use super::{cheapest, even_block, fill_box};
 use crate::int::ceil_div;
 use crate::problem::{Algorithm, Blocking, Op, Problem, Source};
 
-/// Enough tasks for the threads of most machines.
-pub const WANTED_TASKS: i64 = 32;
-/// The fewest terms for which a partition is worth its copy of the sums.
-pub const PARTITION_TERMS: i64 = 768;
+/// The taps from which a filter counts as long.
+const LONG_FILTER_TAPS: i64 = 65;
 
 /// The most pixels at the ends of a row that get code of their own.
 const MAX_EDGE_PIXELS: i64 = 12;
@@ -68,12 +66,11 @@ pub struct BiasPass {
 }
 
 impl Pixels {
-    /// With boxes of about `volume`, and enough partitions to multiply `tasks` to the wanted number.
-    fn new(extents: [i64; AXES], volume: i64, tasks: i64) -> Pixels {
+    /// With boxes of about `volume`, and at most this many partitions.
+    fn new(extents: [i64; AXES], volume: i64, partitions: i64) -> Pixels {
         let block = fill_box(extents, volume.min(LONGEST_SUM), 1);
         let boxes = (0..AXES).map(|axis| ceil_div(extents[axis], block[axis])).product();
-        let partitions =
-            ceil_div(WANTED_TASKS, tasks).min(extents.iter().product::<i64>() / PARTITION_TERMS);
+        let partitions = partitions.min(extents.iter().product::<i64>() / PARTITION_TERMS);
         Pixels { extents, block, sweep: Sweep::new(boxes, partitions) }
     }
 
@@ -95,7 +92,11 @@ impl BiasPass {
         };
         let block_channels = tensor.channels.min(256);
         let volume = (target.l1_bytes / 8 / block_channels).max(16);
-        let pixels = Pixels::new(extents, volume, ceil_div(tensor.channels, block_channels));
+        let pixels = Pixels::new(
+            extents,
+            volume,
+            ceil_div(WANTED_TASKS, ceil_div(tensor.channels, block_channels)),
+        );
         let vectors = extents.iter().product::<i64>() * ceil_div(tensor.channels, target.lanes());
         BiasPass { tensor, pixels, block_channels, cycles: 2.0 * vectors as f64 }
     }
@@ -172,7 +173,16 @@ impl Gradient {
         let in_place =
             blocking.source != Some(Source::Band) && tile.reads_in_place(&filter, &channels);
         let volume = if in_place { volume.max(filter.walks[ROW].outputs) } else { volume };
-        let pixels = Pixels::new(filter.walks.map(|walk| walk.outputs), volume, tasks);
+        let affordable = if filter.taps() >= LONG_FILTER_TAPS {
+            LONG_FILTER_SCRATCH / 4 / panels.elements()
+        } else {
+            WANTED_TASKS
+        };
+        let pixels = Pixels::new(
+            filter.walks.map(|walk| walk.outputs),
+            volume,
+            ceil_div(WANTED_TASKS, tasks).min(affordable),
+        );
         let taps = filter.walks.map(|walk| walk.taps);
         let mut band = Band::new(&filter.walks, pixels.block, taps, panels.block_inputs());
         if tile.spanned_axes > 0 && filter.inputs > 1 {

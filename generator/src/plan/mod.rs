@@ -109,14 +109,16 @@ impl Plan {
             (plan.cycles, Method::Direct(plan))
         };
         let direct_cycles = direct_cycles * filter.valid_share();
-        let winograd = match problem.algorithm {
-            Algorithm::Direct => None,
-            _ => Winograd::best(&filter, &target, &blocking, gradient),
-        };
-        let estimates = (direct_cycles, winograd.as_ref().map(|plan| plan.cycles.total()));
         let asked = problem.algorithm == Algorithm::Winograd
             || blocking.winograd_tile.is_some()
             || blocking.schedule.is_some();
+        let winograd = match problem.algorithm {
+            Algorithm::Direct => None,
+            _ => Winograd::best(&filter, &target, &blocking, gradient)
+                .filter(|plan| asked || plan.is_frugal(&target)),
+        };
+        let estimates = (direct_cycles, winograd.as_ref().map(|plan| plan.cycles.total()));
+
         let method = match winograd {
             Some(plan) if asked || plan.cycles.total() < WINOGRAD_MARGIN * direct_cycles => {
                 Method::Winograd(plan)

@@ -8,6 +8,13 @@ use crate::int::ceil_div;
 /// The most batches that are added one after another.
 const LONGEST_CHAIN: i64 = 512;
 
+/// Enough tasks for the threads of most machines.
+pub const WANTED_TASKS: i64 = 32;
+/// The fewest terms for which a partition is worth its copy of the sums.
+pub const PARTITION_TERMS: i64 = 768;
+/// The scratch in which a long filter, whose sums are large beside its channel counts, must make do.
+pub const LONG_FILTER_SCRATCH: i64 = 3 << 20;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Sweep {
     pub batches: i64,

@@ -8,9 +8,9 @@
 use super::ahead::Stream;
 use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW};
-use super::gradient::{GradientTile, PARTITION_TERMS, WANTED_TASKS};
+use super::gradient::GradientTile;
 use super::panels::Panels;
-use super::sweep::Sweep;
+use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
 use super::target::{Step, Target};
 use super::tile::{Channels, even_pieces, grid_cycles, shapes, whole_pieces};
 use super::transform::{MAX_POINTS, Transform};
@@ -145,10 +145,13 @@ impl Winograd {
             let largest = options.iter().map(area).max()?;
             options.retain(|axes| area(axes) == largest);
         }
-        let plans: Vec<_> = options
+        let mut plans: Vec<_> = options
             .into_iter()
             .map(|axes| Winograd::new(filter, axes, target, blocking, gradient))
             .collect();
+        if plans.iter().any(|plan| plan.is_frugal(target)) {
+            plans.retain(|plan| plan.is_frugal(target));
+        }
         (!plans.is_empty()).then(|| cheapest(plans, |plan| plan.cycles.total()))
     }
 
@@ -250,14 +253,11 @@ impl Winograd {
     }
 
     fn strip(&self, target: &Target) -> (i64, i64) {
-        let channels = round_up(self.filter.inputs.max(self.filter.outputs), target.lanes())
-            .min(32);
+        let channels =
+            round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(32);
         let cell_bytes = self.input_band(1).elements() / self.input_band(1).pitch * channels * 4;
         (
-            even_block(
-                self.axes[ROW].cells.min(self.batch_cells),
-                target.l1_bytes  / cell_bytes,
-            ),
+            even_block(self.axes[ROW].cells.min(self.batch_cells), target.l1_bytes / cell_bytes),
             channels,
         )
     }
@@ -287,6 +287,19 @@ impl Winograd {
                 0.0
             },
         }
+    }
+
+    /// Whether its scratch is in proportion. Each piece of a long filter has a spectrum of its own.
+    pub fn is_frugal(&self, target: &Target) -> bool {
+        let spectra = [self.depth(), self.filter.outputs]
+            .map(|channels| self.spectrum(channels, target.lanes()).elements);
+        let sums = if self.gradient {
+            self.sweep().copies() * self.sheets() * self.sheet_weights()
+        } else {
+            0
+        };
+        self.product(|axis| axis.pieces) <= 4
+            || (spectra[0] + spectra[1] + sums) * 4 <= LONG_FILTER_SCRATCH
     }
 
     fn product(&self, figure: impl Fn(&Axis) -> i64) -> i64 {

@@ -74,6 +74,9 @@ struct Cursor {
     part: Int,
 }
 
+/// Emits a tile with this many rows and these taps.
+type TileBody<'a> = dyn FnMut(&mut Machine, &Cursor, i64, &[Run]) + 'a;
+
 pub fn body(m: &mut Machine, problem: &Problem, plan: &Direct, weights: &Int) -> Body {
     let sums_elements = plan.sums().map_or(0, |sums| aligned(sums.axes[0] * plan.block[0]));
     let stage = m.stage("direct", plan.tasks(), Target::nanoseconds(plan.cycles), |m, index| {
@@ -359,7 +362,7 @@ impl Task<'_> {
         chunk: &Chunk,
         cursor: &Cursor,
         axis: usize,
-        body: &mut dyn FnMut(&mut Machine, &Cursor, i64, &[Run]),
+        body: &mut TileBody,
     ) {
         let at = |cursor: &Cursor, q: &Int| Cursor {
             input: &cursor.input + q * chunk.window.output_steps[axis],

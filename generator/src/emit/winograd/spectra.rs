@@ -197,7 +197,7 @@ impl Sheet<'_> {
             }
         };
         m.remark("transform a strip");
-let [outer, inner] = [plan.axes[ROW - 1], plan.axes[ROW]];
+        let [outer, inner] = [plan.axes[ROW - 1], plan.axes[ROW]];
         let map = LinearMap::new(m, [matrix(outer.transform), matrix(inner.transform)], 0);
         let positions = band.strides().axes;
         let per_output: [i64; AXES] =
