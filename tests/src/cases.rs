@@ -14,7 +14,7 @@ use std::panic::{self, AssertUnwindSafe};
 use kernelgen::problem::{Isa, Problem};
 
 use crate::bodies;
-use crate::random::{Family, ISAS, Kernel};
+use crate::random::{Family, Kernel};
 
 /// How many failures are printed in full.
 const SHOWN: usize = 3;
@@ -54,13 +54,13 @@ pub struct Case {
 }
 
 impl Case {
-    /// Checks a property on each instruction set that can run here, even after one has failed.
+    /// Checks a property on each listed instruction set that can run here, even after one has failed.
     pub fn on_each_isa(&self, mut property: impl FnMut(Isa)) {
         let only = env::var("KERNELGEN_TEST_ISA").ok();
         let is_chosen = |isa: &Isa| only.as_ref().is_none_or(|name| name == isa.name());
-        assert!(ISAS.iter().any(is_chosen), "KERNELGEN_TEST_ISA must be one of {ISAS:?}");
+        assert!(Isa::ALL.iter().any(is_chosen), "KERNELGEN_TEST_ISA names no instruction set");
         let mut failures = Vec::new();
-        for isa in ISAS.into_iter().filter(is_chosen) {
+        for isa in self.problem.isas.iter().copied().filter(is_chosen) {
             if !bodies::is_runnable(isa) {
                 eprintln!("skipped: this CPU lacks {isa}");
             } else if let Err(why) = self.attempt(isa, || property(isa)) {

@@ -92,3 +92,25 @@ pub fn to_integer(source: u32, round: fn(f32) -> f32) -> u32 {
     let value = round(f32::from_bits(source));
     if value.abs() < 2_147_483_648.0 { value as i32 as u32 } else { SIGN }
 }
+
+/// A subnormal becomes the zero of its sign.
+#[inline(always)]
+fn flush(bits: u32) -> u32 {
+    if bits & 0x7f80_0000 == 0 { bits & SIGN } else { bits }
+}
+
+/// `vcvtneps2bf16`: to nearest even, with a subnormal taken for zero.
+pub fn to_bf16(source: u32) -> u32 {
+    let even_bias = 0x7fff + (source >> 16 & 1);
+    (if is_nan(source) { source | QUIET } else { flush(source) + even_bias }) >> 16
+}
+
+/// `vdpbf16ps`: two fused steps, the upper halves first, with subnormals flushed on both sides.
+pub fn add_bf16_products(sum: u32, first: u32, last: u32) -> u32 {
+    let pairs = [[first & !0xffff, last & !0xffff], [first << 16, last << 16]];
+    pairs.into_iter().fold(sum, |sum, [left, right]| {
+        // The product has 16 significant bits, so rounding to `f64` first changes no result.
+        let [a, b, c] = [left, right, sum].map(|bits| f64::from(f32::from_bits(flush(bits))));
+        flush(settle((a * b + c) as f32, [left, right, sum]))
+    })
+}

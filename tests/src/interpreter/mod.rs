@@ -9,6 +9,7 @@ mod arithmetic;
 mod float;
 mod machine;
 mod moves;
+mod narrow;
 mod operands;
 mod scalar;
 mod shuffles;
@@ -111,7 +112,7 @@ fn step(instruction: &Instruction, addresses: &[u64]) -> Option<Step> {
         }
         _ => Step::Effect(scalar::effect(instruction).or_else(|| {
             let operands = operands::Operands::of(instruction)?;
-            let tables = [moves::effect, arithmetic::effect, shuffles::effect];
+            let tables = [moves::effect, arithmetic::effect, shuffles::effect, narrow::effect];
             tables.iter().find_map(|table| table(instruction.mnemonic(), operands))
         })?),
     })

@@ -22,9 +22,11 @@ pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
         Kmovb => low_bits(operands, 8),
         Kmovw => low_bits(operands, 16),
         Vmaskmovps | Vpmaskmovd => sign_masked_copy(operands),
-        Vbroadcastss | Vpbroadcastd => broadcast::<1>(operands),
-        Vbroadcastsd | Vpbroadcastq => broadcast::<2>(operands.with_element(8)),
-        Vbroadcastf128 | Vbroadcasti128 | Vbroadcastf32x4 => broadcast::<4>(operands),
+        Vpbroadcastb => broadcast::<1>(operands.with_element(1)),
+        Vpbroadcastw => broadcast::<2>(operands.with_element(2)),
+        Vbroadcastss | Vpbroadcastd => broadcast::<4>(operands),
+        Vbroadcastsd | Vpbroadcastq => broadcast::<8>(operands.with_element(8)),
+        Vbroadcastf128 | Vbroadcasti128 | Vbroadcastf32x4 => broadcast::<16>(operands),
         Vzeroupper => {
             Box::new(|machine| machine.vectors[..16].iter_mut().for_each(|at| at[4..].fill(0)))
         }
@@ -83,14 +85,13 @@ fn sign_masked_copy(operands: Operands) -> Effect {
     })
 }
 
-/// Repeats the first `LANES` lanes. Memory is touched unless the mask is empty.
-fn broadcast<const LANES: usize>(operands: Operands) -> Effect {
+/// Repeats the first `BYTES` bytes. Memory is touched unless the mask is empty.
+fn broadcast<const BYTES: usize>(operands: Operands) -> Effect {
     Box::new(move |machine| {
         let touched = if operands.selected(machine) == 0 { 0 } else { ALL };
         let mut value = operands.read(machine, &operands.last, touched);
-        for lane in LANES..16 {
-            value[lane] = value[lane % LANES];
-        }
+        let parts = bytemuck::bytes_of_mut(&mut value).as_chunks_mut::<BYTES>().0;
+        parts.fill(parts[0]);
         operands.write(machine, &value);
     })
 }

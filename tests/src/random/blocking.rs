@@ -2,26 +2,27 @@
 
 use kernelgen::problem::{Blocking, Registers};
 
-use super::{ISAS, Kernel, Rng, one_in, pick};
+use super::{Kernel, Rng, one_in, pick};
 
 impl Kernel {
     /// Overrides some decisions of the planner, differently on each instruction set. It asks for
     /// no algorithm.
     pub fn with_blocking(self, rng: &mut Rng) -> Self {
-        self.with("blocking", tables(rng, loops))
+        self.with_tables(rng, loops)
     }
 
     /// Asks for Winograd's algorithm through `blocking`, and at times overrides the rest too.
     pub fn with_winograd_blocking(self, rng: &mut Rng) -> Self {
-        self.with("blocking", tables(rng, winograd))
+        self.with_tables(rng, winograd)
     }
-}
 
-fn tables(rng: &mut Rng, keys: fn(&mut Rng, Registers) -> Vec<String>) -> String {
-    let tables = ISAS.into_iter().filter_map(|isa| {
-        Some(format!("{isa} = {{ {} }}", keys(rng, Registers::of(isa)?).join(", ")))
-    });
-    format!("{{ {} }}", tables.collect::<Vec<_>>().join(", "))
+    fn with_tables(self, rng: &mut Rng, keys: fn(&mut Rng, Registers) -> Vec<String>) -> Self {
+        let tables = self.isas.iter().filter_map(|&isa| {
+            Some(format!("{isa} = {{ {} }}", keys(rng, Registers::of(isa)?).join(", ")))
+        });
+        let tables = tables.collect::<Vec<_>>().join(", ");
+        self.with("blocking", format!("{{ {tables} }}"))
+    }
 }
 
 fn loops(rng: &mut Rng, registers: Registers) -> Vec<String> {

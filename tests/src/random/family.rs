@@ -1,6 +1,7 @@
 //! The families of random kernels. Each stresses one feature, and mixes in those before it.
 
 use super::shape::{Axis, Channels, Shape};
+use super::types::{self, Readable};
 use super::{Kernel, Rng, one_in, pick, post_ops};
 
 const PASSES: &[&str] = &["forward", "backward_data", "backward_weights"];
@@ -35,6 +36,12 @@ pub enum Family {
     Winograd,
     /// Winograd's algorithm on other filters, asked for through `blocking`.
     WinogradOther,
+    /// `bf16` and `f16` for every operation, pass and layout, with operands of any type.
+    Half,
+    /// The same with Winograd's algorithm on dense 2-D 3×3.
+    HalfWinograd,
+    /// 8-bit integers, forward, with any destination, quantisation, operands and layout.
+    Int8,
 }
 
 impl Family {
@@ -55,9 +62,12 @@ impl Family {
         Self::WinogradOther,
     ];
 
+    /// The families of narrow types.
+    pub const NARROW: [Self; 3] = [Self::Half, Self::HalfWinograd, Self::Int8];
+
     /// Whether the kernels ask for Winograd's algorithm, so that none may be made `direct`.
     pub fn is_winograd(self) -> bool {
-        matches!(self, Self::Winograd | Self::WinogradOther)
+        matches!(self, Self::Winograd | Self::WinogradOther | Self::HalfWinograd)
     }
 
     /// The kernel with this number, whose name no other case of any family has.
@@ -75,7 +85,7 @@ impl Family {
     fn shape(self, rng: &mut Rng) -> Shape {
         let channels = match self {
             Self::Dense | Self::Borders | Self::PostOps | Self::Blocking => Channels::dense(rng),
-            Self::Winograd | Self::WinogradOther => Channels::dense(rng),
+            Self::Winograd | Self::WinogradOther | Self::HalfWinograd => Channels::dense(rng),
             Self::Thin => Channels::thin(rng),
             Self::Grouped => Channels::grouped(rng),
             Self::Depthwise => Channels::depthwise(rng),
@@ -84,11 +94,12 @@ impl Family {
         let transposed = match self {
             Self::Deconv => true,
             Self::BackwardData | Self::BackwardWeights | Self::Layouts => one_in(rng, 3),
+            Self::Half | Self::Int8 => one_in(rng, 4),
             Self::WinogradOther => one_in(rng, 5),
             _ => false,
         };
         let axes = match self {
-            Self::Winograd => unit_strides(rng, &[3, 3]),
+            Self::Winograd | Self::HalfWinograd => unit_strides(rng, &[3, 3]),
             Self::WinogradOther if transposed => {
                 let axes = unit_strides(rng, &[4, 4]).into_iter();
                 axes.map(|axis| Axis { stride: 2, ..axis }).collect()
@@ -109,26 +120,35 @@ impl Family {
         Shape { transposed, channels, axes }
     }
 
-    /// Adds the pass, bias, layouts and post-ops.
+    /// Adds the pass, bias, types, layouts and post-ops.
     fn with_tensors(self, rng: &mut Rng, kernel: Kernel) -> Kernel {
         let pass = match self {
             Self::BackwardData => "backward_data",
             Self::BackwardWeights => "backward_weights",
             Self::Layouts | Self::Winograd | Self::WinogradOther => pick(rng, PASSES),
+            Self::Half | Self::HalfWinograd if rng.bool() => pick(rng, &PASSES[1..]),
             _ => "forward",
         };
-        let mut kernel = kernel.with_word("pass", pass).with("bias", rng.bool());
-        if self == Self::Layouts || self.is_winograd() && one_in(rng, 3) {
+        let kernel = kernel.with_word("pass", pass).with("bias", rng.bool());
+        let (mut kernel, readable) = match self {
+            Self::Half | Self::HalfWinograd => types::half(rng, kernel, pass),
+            Self::Int8 => types::integer(rng, kernel),
+            _ => (kernel, Readable::F32),
+        };
+        let is_narrow = Self::NARROW.contains(&self);
+        if self == Self::Layouts || (is_narrow || self.is_winograd()) && one_in(rng, 3) {
             let src = pick(rng, LAYOUTS);
             let dst = if one_in(rng, 3) { src } else { pick(rng, LAYOUTS) };
             kernel = kernel.with("layout", format!("{{ src = {src:?}, dst = {dst:?} }}"));
         }
         let steps = match self {
             Self::PostOps => rng.usize(1..=6),
-            _ if pass == "forward" && one_in(rng, 3) => rng.usize(1..=3),
+            _ if pass == "forward" && one_in(rng, if is_narrow { 2 } else { 3 }) => {
+                rng.usize(1..=3)
+            }
             _ => return kernel,
         };
-        kernel.with("post_ops", post_ops::chain(rng, steps))
+        kernel.with("post_ops", post_ops::chain(rng, steps, readable))
     }
 
     /// Adds the algorithm and blocking.

@@ -5,6 +5,7 @@ mod blocking;
 mod family;
 mod post_ops;
 mod shape;
+mod types;
 
 use std::fmt;
 use std::path::Path;
@@ -14,20 +15,26 @@ pub use fastrand::Rng;
 use kernelgen::problem::{Isa, Problem};
 use kernelgen::spec::Spec;
 
-/// The instruction sets whose `f32` bodies differ. Every random kernel lists them all.
+/// The instruction sets whose `f32` bodies differ.
 pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Portable];
 
 /// One `[[kernel]]` table, which displays as TOML.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     keys: Vec<(String, String)>,
+    isas: Vec<Isa>,
 }
 
 impl Kernel {
     /// A table with a name and every one of [`ISAS`].
     pub fn new(name: &str) -> Self {
-        let kernel = Self { keys: Vec::new() };
-        kernel.with_word("name", name).with("isa", format!("{:?}", ISAS.map(Isa::name)))
+        Self { keys: Vec::new(), isas: Vec::new() }.with_word("name", name).with_isas(&ISAS)
+    }
+
+    /// Lists these instruction sets, which are those that a property is checked on.
+    pub fn with_isas(self, isas: &[Isa]) -> Self {
+        let names: Vec<_> = isas.iter().map(|isa| isa.name()).collect();
+        Self { isas: isas.to_vec(), ..self }.with("isa", format!("{names:?}"))
     }
 
     /// Sets a key to a value written in TOML.

@@ -1,5 +1,6 @@
 //! Random chains of post-ops.
 
+use super::types::Readable;
 use super::{Rng, one_in, pick};
 
 /// Every unary post-op, with its default parameters and with others.
@@ -37,18 +38,26 @@ const UNARY: &[&str] = &[
 const BINARY: &[&str] = &["add", "sub", "mul", "div", "min", "max", "prelu"];
 
 /// A TOML list of `steps` random steps, of which a few are several post-ops.
-pub fn chain(rng: &mut Rng, steps: usize) -> String {
-    let steps: Vec<_> = (0..steps).map(|_| step(rng)).collect();
+pub fn chain(rng: &mut Rng, steps: usize, readable: Readable) -> String {
+    let steps: Vec<_> = (0..steps).map(|_| step(rng, readable)).collect();
     format!("[{}]", steps.join(", "))
 }
 
-fn step(rng: &mut Rng) -> String {
-    if one_in(rng, 7) {
-        format!(r#"{{ op = "sum", scale = {:?} }}"#, pick(rng, &[1.0, 1.0, 0.5, -2.0]))
-    } else if one_in(rng, 3) {
+fn step(rng: &mut Rng, readable: Readable) -> String {
+    // Where types vary, the steps that load a value matter most.
+    let is_narrow = readable.operands.len() > 1;
+    if one_in(rng, if is_narrow { 4 } else { 7 }) {
+        let scale = pick(rng, &[1.0, 1.0, 0.5, -2.0]);
+        match readable.sum {
+            Some(dtype) => format!(r#"{{ op = "sum", scale = {scale:?}, dtype = "{dtype}" }}"#),
+            None => format!(r#"{{ op = "sum", scale = {scale:?} }}"#),
+        }
+    } else if one_in(rng, if is_narrow { 2 } else { 3 }) {
         // With so few names, some steps share an operand.
         let (op, per) = (pick(rng, BINARY), pick(rng, &["scalar", "channel", "element"]));
-        format!(r#"{{ op = "{op}", operand = "{per}_{}", per = "{per}" }}"#, rng.u8(..2))
+        let dtype = pick(rng, readable.operands);
+        let name = format!("{per}_{dtype}_{}", rng.u8(..2));
+        format!(r#"{{ op = "{op}", operand = "{name}", per = "{per}", dtype = "{dtype}" }}"#)
     } else {
         pick(rng, UNARY).to_owned()
     }

@@ -38,6 +38,29 @@ families! {
 }
 
 #[test]
+#[ignore = "needs the emitter for narrow types"]
+fn half() {
+    check(Family::Half);
+}
+
+#[test]
+#[ignore = "needs the emitter for narrow types"]
+fn half_winograd() {
+    check(Family::HalfWinograd);
+}
+
+#[test]
+#[ignore = "needs the emitter for narrow types"]
+fn int8() {
+    check(Family::Int8);
+}
+
+#[test]
+fn narrow_kernels_are_valid_specs() {
+    random(&Family::NARROW, 200).iter().for_each(|kernel| _ = kernel.problem());
+}
+
+#[test]
 fn a_nan_reaches_the_outputs_that_depend_on_it() {
     check_nan(Pass::Forward, &Family::ALL, 12);
 }

@@ -40,7 +40,7 @@ const MEMORY_MODE: u8 = 0b10_000_111;
 
 #[test]
 fn scalar_instructions_match_the_cpu() {
-    let tried = compare(Isa::Avx2, 150, |rng| {
+    let tried = compare(&[Isa::Avx2], 150, |rng| {
         let prefixes: [&[u8]; 6] = [&[], &[0x66], &[0x48], &[0x0f], &[0x48, 0x0f], &[0x66, 0x0f]];
         prefixes[rng.usize(..prefixes.len())].to_vec()
     });
@@ -50,30 +50,46 @@ fn scalar_instructions_match_the_cpu() {
 
 #[test]
 fn vex_instructions_match_the_cpu() {
-    let tried = compare(Isa::Avx2, 1000, |rng| {
+    let tried = compare(&[Isa::Avx2Vnni, Isa::Avx2], 1000, |rng| {
         let unused_source = if rng.bool() { 0x78 } else { 0 };
         vec![0xc4, 0xe0 | rng.u8(1..=3), rng.u8(..) | unused_source]
     });
-    let expected = [Mnemonic::Vfnmadd213ps, Mnemonic::Vmaskmovps, Mnemonic::Vperm2f128];
+    let expected = [
+        Mnemonic::Vfnmadd213ps,
+        Mnemonic::Vmaskmovps,
+        Mnemonic::Vperm2f128,
+        Mnemonic::Vcvtps2ph,
+        Mnemonic::Vpackusdw,
+        Mnemonic::Vpinsrq,
+        Mnemonic::Vpmovsxbd,
+    ];
     assert!(tried.is_none_or(|tried| tried.is_superset(&expected.into())));
 }
 
 #[test]
 fn evex_instructions_match_the_cpu() {
-    let tried = compare(Isa::Avx512, 2000, |rng| {
+    let tried = compare(&[Isa::Avx512Bf16, Isa::Avx512Vnni, Isa::Avx512], 2000, |rng| {
         let unused_source = if rng.bool() { 0x78 } else { 0 };
         vec![0x62, 0xf0 | rng.u8(1..=3), rng.u8(..) | unused_source | 4, rng.u8(..) | 8]
     });
-    let expected = [Mnemonic::Vfmadd231ps, Mnemonic::Vblendmps, Mnemonic::Vextractf32x8];
+    let expected =
+        [Mnemonic::Vfmadd231ps, Mnemonic::Vblendmps, Mnemonic::Vextractf32x8, Mnemonic::Vpmovdb];
     assert!(tried.is_none_or(|tried| tried.is_superset(&expected.into())));
 }
 
-/// Tries every opcode `rounds` times with random prefixes. Returns the mnemonics compared.
-fn compare(isa: Isa, rounds: usize, prefix: fn(&mut Rng) -> Vec<u8>) -> Option<BTreeSet<Mnemonic>> {
-    if !isa.is_available() {
-        eprintln!("skipped: this CPU lacks {isa}");
-        return None;
-    }
+/// Tries every opcode `rounds` times with random prefixes, on the first of `isas` that this CPU
+/// has. Returns the mnemonics compared.
+fn compare(
+    isas: &[Isa],
+    rounds: usize,
+    prefix: fn(&mut Rng) -> Vec<u8>,
+) -> Option<BTreeSet<Mnemonic>> {
+    let &isa = isas.iter().find(|isa| {
+        if !isa.is_available() {
+            eprintln!("skipped: this CPU lacks {isa}");
+        }
+        isa.is_available()
+    })?;
     let rng = &mut Rng::with_seed(1);
     let mut tried = BTreeSet::new();
     for opcode in (0..=u8::MAX).cycle().take(256 * rounds) {
@@ -127,7 +143,7 @@ fn function(instruction: &Instruction, bytes: &[u8], isa: Isa) -> Vec<u8> {
     for (word, register) in GENERAL.into_iter().enumerate() {
         transfer([Code::Mov_r64_rm64, Code::Mov_rm64_r64], register, at(GENERAL_ROW, word));
     }
-    if isa == Isa::Avx512 {
+    if isa >= Isa::Avx512 {
         let vector = [Code::EVEX_Vmovups_zmm_k1z_zmmm512, Code::EVEX_Vmovups_zmmm512_k1z_zmm];
         (0..32).for_each(|row| transfer(vector, Register::ZMM0 + row as u32, at(row, 0)));
         let mask = [Code::VEX_Kmovq_kr_km64, Code::VEX_Kmovq_m64_kr];
