@@ -113,7 +113,7 @@ impl Bench {
         let isa = execute::best_isa(problem)?;
         let rival_isa = rival.map(execute::best_isa).transpose()?;
         let entrants: Vec<_> = [(problem, isa)].into_iter().chain(rival.zip(rival_isa)).collect();
-        let peak = Peak::new(isa)?;
+        let peak = Peak::new(problem, isa)?;
         let times = execute::on_threads(self.threads, |context| {
             race(&entrants, peak.as_ref(), context, self.seconds)
         })??;

@@ -1,8 +1,10 @@
 //! Fills a band from a tensor, with zeros where the tensor ends.
 
 use super::machine::Machine;
-use super::transfer::{Dim, Place, Transfer, View, move_pixels};
+use super::tables::{Table, Tables};
+use super::transfer::{Dim, Place, Transfer, Treatment, View, move_pixels};
 use crate::int::Int;
+use crate::plan::arithmetic::Element;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, Strides};
 use crate::plan::walk::{Walk, inside};
@@ -18,6 +20,7 @@ pub struct Fill<'a> {
     pub outputs: [Int; AXES],
     pub first_channel: Int,
     pub channels: i64,
+    pub tables: &'a Tables<'a>,
 }
 
 /// Inputs indexed by output and tap, from where the first tap of the first output falls.
@@ -36,7 +39,7 @@ impl Window {
     }
 
     pub fn in_band(band: &Band, place: &Place) -> Window {
-        let view = View { start: place.clone(), strides: band.strides() };
+        let view = View { start: place.holding(band.element), strides: band.strides() };
         Window::new(
             &view,
             band.spans.map(|span| span.per_output),
@@ -45,7 +48,9 @@ impl Window {
     }
 
     fn new(view: &View, per_output: [i64; AXES], per_tap: [i64; AXES]) -> Window {
-        let bytes = |steps| view.every(steps).strides.axes.map(|step| step.wrapping_mul(4));
+        let bytes = |steps| {
+            view.every(steps).strides.axes.map(|step| step.wrapping_mul(view.start.format.bytes()))
+        };
         Window {
             start: view.start.clone(),
             strides: view.strides,
@@ -58,7 +63,9 @@ impl Window {
 impl Fill<'_> {
     pub fn run(&self, m: &mut Machine, to: &Place) {
         m.remark("fill the band");
-        m.scope(|m| self.axis(m, 0, &self.tensor.start, to, &Int::from(1)));
+        m.scope(|m| {
+            self.axis(m, 0, &self.tensor.start, &to.holding(self.band.element), &Int::from(1))
+        });
     }
 
     /// `present` is positive if the position on the outer axes lies inside the tensor.
@@ -105,11 +112,19 @@ impl Fill<'_> {
         let (from, to) = (from.bound(m), to.bound(m));
         let end = &start + &count;
         for (first, pixels) in [(0.into(), start.clone()), (end.clone(), length - &end)] {
-            let dims = [Dim::new(&pixels, 0, self.band.pitch), Dim::new(self.channels, 0, 1)];
+            let dims = [Dim::new(&pixels, 0, self.band.pitch), Dim::new(self.channels, 1, 1)];
+            let zeros =
+                self.tables.get(&Table::InputZero).map(|zeros| zeros.plus(&self.first_channel));
             m.when_positive(&pixels, |m| {
-                Transfer::zeros(to.plus(first * self.band.pitch)).run(m, dims)
+                Transfer { from: zeros, ..Transfer::zeros(to.plus(first * self.band.pitch)) }
+                    .run(m, dims)
             });
         }
+        if self.band.element == Element::Bf16 && self.channels % 2 == 1 {
+            // The other half of the last word meets a zero weight, so it must not be NaN.
+            Transfer::zeros(to.plus(self.channels)).run(m, [Dim::new(length, 0, self.band.pitch)]);
+        }
+        let offsets = self.tables.get(&Table::InputOffset);
         let on_row = |value: Int, elsewhere: i64| {
             std::array::from_fn(|axis| if axis == ROW { value.clone() } else { elsewhere.into() })
         };
@@ -122,7 +137,7 @@ impl Fill<'_> {
             (&from, &self.first_channel),
             (&to, &0.into()),
             (&on_row(count, 1), self.channels),
-            None,
+            offsets.as_ref().map(Treatment::Subtract),
         );
     }
 }

@@ -1,19 +1,23 @@
-//! What happens to finished sums in every kernel: bias, post-ops and the store.
+//! What happens to finished sums in every kernel: scales, bias, post-ops, rounding and the store.
 
 use super::machine::{
     Binary as Op, Compare, Machine, Memory, Operand, Unary as VectorUnary, Vector,
 };
 use super::math;
+use super::tables::{Table, Tables};
+use super::transfer::Place;
 use crate::int::Int;
-use crate::problem::{Binary, Pass, Per, PostOp, Problem, Unary};
+use crate::plan::arithmetic::Element;
+use crate::problem::{Binary, Per, PostOp, Unary};
 
 /// The addresses that a stage's stores need.
 pub struct Epilogue<'a> {
-    /// The bias lies at the start of the packed parameters, with a vector of filler after it.
-    bias: bool,
-    /// Each post-op with the address of the tensor that it reads, if any.
-    post_ops: Vec<(&'a PostOp, Int)>,
-    output: Int,
+    tables: &'a Tables<'a>,
+    /// Whether the sums are integers that must become floats. Otherwise they are floats, or are stored as they are.
+    converts: bool,
+    /// Each post-op with the tensor that it reads, if any.
+    post_ops: Vec<(&'a PostOp, Place)>,
+    output: Place,
 }
 
 /// Finished sums in a register, with offsets from a [`Site`].
@@ -33,41 +37,50 @@ pub struct Site {
 }
 
 impl<'a> Epilogue<'a> {
-    pub fn new(m: &mut Machine, problem: &'a Problem) -> Epilogue<'a> {
-        let fields = problem.args();
-        let output = m.tensor(fields.len() - 1);
+    pub fn new(m: &mut Machine, tables: &'a Tables) -> Epilogue<'a> {
+        let (problem, fields) = (tables.problem, tables.problem.args());
+        let tensor = |m: &mut Machine, index: usize| {
+            Place::new(m.tensor(index)).holding(fields[index].dtype.into())
+        };
+        let output = tensor(m, fields.len() - 1);
         let post_ops = problem.post_ops.iter().map(|op| match op {
             PostOp::Binary(_, operand) => {
                 let field = fields.iter().position(|field| field.name == operand.name);
-                (op, m.tensor(field.expect("a field for each operand")))
+                (op, tensor(m, field.expect("a field for each operand")))
             }
-            _ => (op, output.clone()),
+            PostOp::Sum { dtype, .. } => (op, output.holding((*dtype).into())),
+            PostOp::Unary(_) => (op, output.clone()),
         });
+        let post_ops: Vec<_> = post_ops.collect();
+        let untouched = output.format == Element::I32
+            && post_ops.is_empty()
+            && !problem.bias
+            && problem.scales == Default::default()
+            && problem.zero_points.dst.is_none();
         Epilogue {
-            bias: problem.bias && problem.pass == Pass::Forward,
-            post_ops: post_ops.collect(),
+            tables,
+            converts: problem.types.src.is_quantised() && !untouched,
+            post_ops,
             output,
         }
     }
 
     /// Finishes and stores `sums`, which must be all the live vectors.
     pub fn store(&self, m: &mut Machine, site: &Site, sums: &[Sum]) {
-        if self.bias {
-            let bias = m.pointer(&(m.packed() + &site.channel * 4));
-            for sum in sums {
-                let at = bias.at(sum.channel * 4);
-                let operand =
-                    if site.across_channels { Operand::Memory(at) } else { Operand::Broadcast(at) };
-                m.update(Op::Add, &sum.vector, operand);
-            }
+        let vectors: Vec<_> = sums.iter().map(|sum| &sum.vector).collect();
+        let apply = |m: &mut Machine, op: Op, table: Table| {
+            self.tables.get(&table).inspect(|table| by_channel(m, site, sums, op, table));
+        };
+        if self.converts {
+            vectors.iter().for_each(|x| m.unary(VectorUnary::FromInt, x, x));
         }
+        apply(m, Op::Mul, Table::SumScale);
+        apply(m, Op::Add, Table::Bias);
         for (op, tensor) in &self.post_ops {
             match op {
-                PostOp::Unary(op) => {
-                    unary(m, *op, &sums.iter().map(|sum| &sum.vector).collect::<Vec<_>>())
-                }
+                PostOp::Unary(op) => unary(m, *op, &vectors),
                 PostOp::Sum { scale, .. } => {
-                    with_operand(m, site, sums, tensor, Per::Element, |m, x, old| {
+                    self.with_operand(m, site, sums, ("dst", tensor, Per::Element), |m, x, old| {
                         if *scale == 1.0 {
                             m.update(Op::Add, x, &old);
                         } else {
@@ -77,15 +90,120 @@ impl<'a> Epilogue<'a> {
                     })
                 }
                 PostOp::Binary(op, operand) => {
-                    with_operand(m, site, sums, tensor, operand.per, |m, x, y| {
-                        binary(m, *op, x, y)
-                    });
+                    self.with_operand(
+                        m,
+                        site,
+                        sums,
+                        (&operand.name, tensor, operand.per),
+                        |m, x, y| binary(m, *op, x, y),
+                    );
                 }
             }
         }
-        let output = m.pointer(&(&self.output + &site.element * 4));
+        apply(m, Op::Mul, Table::OutputScale);
+        apply(m, Op::Add, Table::ZeroPoint("dst".into()));
+        let format = self.output.format;
+        if self.converts && format.is_integer() {
+            round_to_integers(m, &vectors, format);
+        }
+        let output = m.pointer(&self.output.plus(&site.element).address());
         for sum in sums {
-            m.store(output.at(sum.element * 4), &sum.vector, sum.lanes);
+            m.store_elements(
+                output.at(sum.element.wrapping_mul(format.bytes())),
+                &sum.vector,
+                sum.lanes,
+                format,
+            );
+        }
+    }
+
+    /// Gives `apply` each sum with the real value of a tensor at its place.
+    fn with_operand(
+        &self,
+        m: &mut Machine,
+        site: &Site,
+        sums: &[Sum],
+        (name, tensor, per): (&str, &Place, Per),
+        mut apply: impl FnMut(&mut Machine, &Vector, Second),
+    ) {
+        let (format, is_output) = (tensor.format, name == "dst");
+        let pointer = m.pointer(&match per {
+            Per::Scalar => tensor.address(),
+            Per::Channel => tensor.plus(&site.channel).address(),
+            Per::Element => tensor.plus(&site.element).address(),
+        });
+        // The tables of an operand are one vector long; those of the output follow its channels.
+        let tables =
+            [(Op::Sub, Table::ZeroPoint(name.into())), (Op::Mul, Table::Scale(name.into()))].map(
+                |(op, table)| {
+                    let table = self.tables.get(&table)?;
+                    Some((
+                        op,
+                        m.pointer(&table.plus(&site.channel * i64::from(is_output)).address()),
+                    ))
+                },
+            );
+        let is_real = format == Element::F32 && tables.iter().all(Option::is_none);
+        for sum in sums {
+            let (element, lanes) = match per {
+                Per::Scalar => (0, None),
+                Per::Channel => (sum.channel, site.across_channels.then_some(sum.lanes)),
+                Per::Element => (sum.element, Some(sum.lanes)),
+            };
+            let second =
+                Second::new(m, pointer.at(element.wrapping_mul(format.bytes())), lanes, format);
+            if is_real {
+                apply(m, &sum.vector, second);
+                continue;
+            }
+            let real = second.into_vector(m);
+            if format.is_integer() {
+                m.unary(VectorUnary::FromInt, &real, &real);
+            }
+            for (op, table) in tables.iter().flatten() {
+                m.update(
+                    *op,
+                    &real,
+                    site.operand(table.at(sum.channel * 4 * i64::from(is_output))),
+                );
+            }
+            apply(m, &sum.vector, Second::Loaded(real));
+        }
+    }
+}
+
+impl Site {
+    fn operand(&self, entry: Memory) -> Operand<'static> {
+        if self.across_channels { Operand::Memory(entry) } else { Operand::Broadcast(entry) }
+    }
+}
+
+/// Combines each sum with its channels' entries in a table of words that ends in a vector of filler.
+pub fn by_channel(m: &mut Machine, site: &Site, sums: &[Sum], op: Op, table: &Place) {
+    let table = m.pointer(&table.plus(&site.channel).address());
+    sums.iter().for_each(|sum| m.update(op, &sum.vector, site.operand(table.at(sum.channel * 4))));
+}
+
+/// To the nearest, half to even, and saturated to the range of the format.
+fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Element) {
+    match format {
+        Element::U8 => clamp(m, xs, 0.0, 255.0),
+        Element::I8 => clamp(m, xs, -128.0, 127.0),
+        _ => {}
+    }
+    for x in xs {
+        if format == Element::I32 {
+            // The conversion gives the lowest i32 for what is too high as well.
+            let integer = m.vector();
+            m.unary(VectorUnary::ToInt, &integer, x);
+            m.select(
+                &integer,
+                (x, Compare::NotLess, -(i32::MIN as f32)),
+                Operand::Bits(i32::MAX as u32),
+            );
+            m.set(x, &integer);
+        } else {
+            m.unary(VectorUnary::ToInt, x, x);
         }
     }
 }
@@ -106,11 +224,17 @@ impl<'a> From<&'a Second> for Operand<'a> {
 }
 
 impl Second {
-    fn lanes(m: &mut Machine, at: Memory, lanes: i64) -> Second {
-        if lanes == m.lanes() {
-            Second::Operand(at.into())
-        } else {
-            Second::Loaded(m.load_lanes(at, lanes))
+    /// This many elements, or else one for all lanes.
+    fn new(m: &mut Machine, at: Memory, lanes: Option<i64>, format: Element) -> Second {
+        match (lanes, format.bytes()) {
+            (None, 4) => Second::Operand(Operand::Broadcast(at)),
+            (None, _) => {
+                let vector = m.load_elements(at, 1, format);
+                m.rearrange(&vector, &vec![0; m.lanes() as usize]);
+                Second::Loaded(vector)
+            }
+            (Some(lanes), 4) if lanes == m.lanes() => Second::Operand(at.into()),
+            (Some(lanes), _) => Second::Loaded(m.load_elements(at, lanes, format)),
         }
     }
 
@@ -119,32 +243,6 @@ impl Second {
             Second::Operand(operand) => m.load(operand),
             Second::Loaded(vector) => vector,
         }
-    }
-}
-
-fn with_operand(
-    m: &mut Machine,
-    site: &Site,
-    sums: &[Sum],
-    tensor: &Int,
-    per: Per,
-    mut apply: impl FnMut(&mut Machine, &Vector, Second),
-) {
-    let pointer = m.pointer(&match per {
-        Per::Scalar => tensor.clone(),
-        Per::Channel => tensor + &site.channel * 4,
-        Per::Element => tensor + &site.element * 4,
-    });
-    for sum in sums {
-        let second = match per {
-            Per::Scalar => Second::Operand(Operand::Broadcast(pointer.at(0))),
-            Per::Channel if site.across_channels => {
-                Second::lanes(m, pointer.at(sum.channel * 4), sum.lanes)
-            }
-            Per::Channel => Second::Operand(Operand::Broadcast(pointer.at(sum.channel * 4))),
-            Per::Element => Second::lanes(m, pointer.at(sum.element * 4), sum.lanes),
-        };
-        apply(m, &sum.vector, second);
     }
 }
 

@@ -11,20 +11,24 @@ mod panels;
 mod prefetch;
 mod product;
 mod sweep;
+mod tables;
 mod transfer;
 mod winograd;
 
 use std::ops::Range;
 
 use kernelgen_runtime::internal::{ALIGNMENT, Schedule, Sequence, Stage};
-use machine::{Binary, Level, Machine};
-use transfer::{Dim, Place, Transfer};
+use machine::{Level, Machine};
+use tables::{Table, Tables};
+use transfer::Place;
 
 use crate::int::{Int, round_up};
-use crate::plan::filter::AXES;
+use crate::plan::arithmetic::Dot;
+use crate::plan::filter::{AXES, Filter};
+use crate::plan::target::Target;
 use crate::plan::walk::{Phase, Walk};
 use crate::plan::{Method, Plan};
-use crate::problem::{Isa, Pass};
+use crate::problem::{Isa, Pass, Problem};
 use crate::program::Program;
 
 /// The stages that compute a call, and the scratch that they use.
@@ -40,63 +44,64 @@ struct Body {
 /// Emits the body of a plan.
 pub fn program(plan: &Plan) -> Program {
     let (problem, mut m) = (&plan.problem, Machine::new(plan.target.isa));
-    let has_bias = problem.bias && problem.pass == Pass::Forward;
-    let bias = if has_bias { aligned(problem.out_channels + m.lanes()) } else { 0 };
-    let weights = Place::new(m.packed()).plus(bias);
-    let (mut body, weight_elements) = match &plan.method {
+    let (filter, dot) = (plan.filter(), plan.dot());
+    let tables = Tables::new(&m, problem, filter, dot);
+    let weights = Place::new(m.packed()).plus(tables.words);
+    let (mut body, weight_words) = match &plan.method {
         Method::Direct(direct) => {
-            (direct::body(&mut m, problem, direct, &weights.address()), direct.panels.elements())
+            (direct::body(&mut m, &tables, direct, &weights.address()), direct.panels.elements())
         }
         Method::Gradient(gradient) => {
-            (gradient::body(&mut m, gradient, problem.bias && plan.bias_pass.is_none()), 0)
+            (gradient::body(&mut m, &tables, gradient, problem.bias && plan.bias_pass.is_none()), 0)
         }
         Method::Winograd(winograd) => (
-            winograd::body(&mut m, problem, winograd, &weights),
+            winograd::body(&mut m, &tables, winograd, &weights),
             winograd.sheets() * winograd.sheet_weights(),
         ),
     };
     if let Some(bias_pass) = &plan.bias_pass {
-        body = body.then(gradient::bias::pass(&mut m, bias_pass));
+        body = body.then(gradient::bias::pass(&mut m, problem, bias_pass));
     }
     if problem.pass == Pass::BackwardWeights {
         return m.finish(body.schedule(None, 0));
     }
     let pack = m.stage("pack", 1, 0.0, |m, _| {
-        if has_bias {
-            let bias = Transfer::copy(Place::new(m.tensor(1)), Place::new(m.packed()));
-            bias.run(m, [Dim::new(problem.out_channels, 1, 1)]);
-        }
-        let plain = Place::new(m.tensor(0));
+        tables.pack(m);
+        let plain = Place::new(m.tensor(0)).holding(filter.weights.element);
         match &plan.method {
             Method::Direct(direct) => {
-                panels::pack(m, &direct.filter, &direct.panels, &plain, &weights)
+                panels::pack(
+                    m,
+                    filter,
+                    &direct.panels,
+                    (&plain, &weights),
+                    tables.get(&Table::WeightOffset).as_ref(),
+                );
+                if let (Some(zeros), Some(table)) =
+                    (tables.get(&Table::InputZero), tables.get(&Table::Compensation))
+                {
+                    direct::compensation::pack(m, direct, &weights, &zeros, &table);
+                }
             }
             Method::Winograd(winograd) => winograd::pack(m, winograd, &plain, &weights),
             Method::Gradient(_) => unreachable!("a gradient has no parameters"),
         }
     });
-    m.finish(body.schedule(Some(pack), bias + weight_elements))
+    m.finish(body.schedule(Some(pack), tables.words + weight_words))
 }
 
-/// A body that ignores its argument and issues nothing but independent multiply-adds, with the
-/// operations that one call performs.
-pub fn peak(isa: Isa) -> (Program, f64) {
+/// A body that ignores its argument and issues nothing but independent multiply-adds, the widest
+/// that the ISA has for the problem's types, with the operations that one call performs.
+pub fn peak(problem: &Problem, isa: Isa) -> (Program, f64) {
     const TURNS: i64 = 20_000;
     const SUMS: i64 = 12;
-    let mut m = Machine::new(isa);
+    let (mut m, dot) = (Machine::new(isa), Dot::widest(&Filter::new(problem), &Target::new(isa)));
     let (sums, zero) = (product::zeros(&mut m, SUMS), m.load(0.0));
     m.nest(&[Level::new(TURNS, [])], [], &mut |m| {
-        for sum in &sums {
-            if m.fuses() {
-                m.mul_add(sum, &zero, &zero);
-            } else {
-                let product = m.combine(Binary::Mul, &zero, &zero);
-                m.update(Binary::Add, sum, &product);
-            }
-        }
+        sums.iter().for_each(|sum| m.dot(dot, sum, &zero, &zero));
         []
     });
-    let operations = (2 * TURNS * SUMS * m.lanes()) as f64;
+    let operations = (2 * TURNS * SUMS * m.lanes() * dot.channels()) as f64;
     let stage = Stage { id: 0, tasks: 1, nanoseconds: 0 };
     let body = Body { sequences: vec![(1, vec![stage])], shared: 0, local: 0 };
     (m.finish(body.schedule(None, 0)), operations)

@@ -1,7 +1,7 @@
 //! Loops over panels of weights, and moves them between the plain and the packed order.
 
 use super::machine::Machine;
-use super::transfer::{Dim, Place, Transfer};
+use super::transfer::{Dim, Place, Transfer, Treatment};
 use crate::int::Int;
 use crate::plan::filter::Filter;
 use crate::plan::panels::Panels;
@@ -17,9 +17,10 @@ pub struct Part {
     pub inputs: i64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    Pack,
+#[derive(Clone, Copy)]
+pub enum Direction<'a> {
+    /// With the table of what each output channel's weights lose.
+    Pack(Option<&'a Place>),
     Unpack,
 }
 
@@ -74,7 +75,13 @@ pub fn first_block_output(panels: &Panels, set: &Int, block: &Int) -> Int {
     set * panels.channels.set_outputs + block * panels.block_outputs()
 }
 
-pub fn pack(m: &mut Machine, filter: &Filter, panels: &Panels, plain: &Place, packed: &Place) {
+pub fn pack(
+    m: &mut Machine,
+    filter: &Filter,
+    panels: &Panels,
+    (plain, packed): (&Place, &Place),
+    offsets: Option<&Place>,
+) {
     m.for_range(0, panels.channels.sets, |m, set| {
         m.for_pieces(
             &panels.channels.set_outputs.into(),
@@ -85,7 +92,7 @@ pub fn pack(m: &mut Machine, filter: &Filter, panels: &Panels, plain: &Place, pa
                         (first.floor_div(panels.outputs()), input.floor_div(panels.chunk_inputs));
                     let part = Part { set: set.clone(), panel, outputs, chunk, inputs };
                     let packed = packed.plus(part.offset(m, panels));
-                    part.transfer(m, filter, panels, (plain, &packed), Direction::Pack);
+                    part.transfer(m, filter, panels, (plain, &packed), Direction::Pack(offsets));
                 });
             },
         );
@@ -119,36 +126,69 @@ impl Part {
         let plain = plain
             .plus(&self.set * weights.group + &self.chunk * (panels.chunk_inputs * weights.input));
         let first = &self.panel * panels.outputs();
-        let run = |m: &mut Machine, plain: Place, packed: Place, dims: &[Dim]| {
-            let dims = dims.iter().cloned().chain([Dim::new(filter.taps(), 1, steps.tap)]);
+        let (dot, channel) =
+            (panels.channels.dot, &self.set * panels.channels.set_outputs + &first);
+        // Steps are in words, and a word of the packed weights may hold several.
+        let (packed, per_word) = (packed.holding(dot.weight()), dot.channels());
+        let run = |m: &mut Machine, (plain, packed, channel): (Place, Place, Int), dims: &[Dim]| {
+            let dims =
+                dims.iter().cloned().chain([Dim::new(filter.taps(), 1, steps.tap * per_word)]);
             match direction {
-                Direction::Pack => Transfer::copy(plain, packed).run(m, dims),
-                Direction::Unpack => {
-                    Transfer::copy(packed, plain)
-                        .run(m, dims.map(|dim| Dim::new(dim.count, dim.to, dim.from)));
+                Direction::Pack(offsets) => {
+                    let treatment = offsets.map(|table| (Treatment::Subtract(table), channel));
+                    Transfer { treatment, ..Transfer::copy(plain, packed) }.run(m, dims);
+                }
+                Direction::Unpack => Transfer::copy(packed, plain)
+                    .run(m, dims.map(|dim| Dim::new(dim.count, dim.to, dim.from))),
+            }
+        };
+        let outputs =
+            |count: i64, step: i64| Dim { channels: 1, ..Dim::new(count, weights.output, step) };
+        // Loops over whole and partial steps of the reduction, whose input channels lie side by side.
+        let by_steps = |m: &mut Machine, output_step: i64| {
+            let size = panels.channels.step_inputs;
+            for (input, count, inputs) in
+                [(0, self.inputs / size, size), (self.inputs / size * size, 1, self.inputs % size)]
+            {
+                let dims = [
+                    outputs(self.outputs, output_step),
+                    Dim::new(count, size * weights.input, steps.input * per_word),
+                    Dim::new(inputs, weights.input, 1),
+                ];
+                let plain = plain.plus(&first * weights.output + input * weights.input);
+                if count * inputs > 0 {
+                    run(
+                        m,
+                        (
+                            plain,
+                            packed.plus(input / size * steps.input * per_word),
+                            channel.clone(),
+                        ),
+                        &dims,
+                    );
                 }
             }
         };
-        let inputs = Dim::new(self.inputs, weights.input, steps.input);
         match panels.channels.lanes {
-            Lanes::Outputs => {
-                let dims = [Dim::new(self.outputs, weights.output, 1), inputs];
-                run(m, plain.plus(first * weights.output), packed.clone(), &dims);
-            }
-            Lanes::Inputs => m.for_pieces(&self.inputs.into(), &[lanes], |m, input, count| {
-                let dims = [
-                    Dim::new(self.outputs, weights.output, lanes),
-                    Dim::new(count, weights.input, 1),
-                ];
-                let plain = plain.plus(&first * weights.output + &input * weights.input);
-                run(m, plain, packed.plus(input.floor_div(lanes) * steps.input), &dims);
-            }),
+            Lanes::Outputs => by_steps(m, per_word),
+            Lanes::Inputs => by_steps(m, lanes),
             Lanes::Groups(_) => m.for_pieces(&self.outputs.into(), &[width], |m, output, count| {
-                let groups = Dim::new(count / filter.outputs, weights.group, filter.outputs);
-                let dims = [groups, Dim::new(filter.outputs, weights.output, 1), inputs.clone()];
+                let groups = Dim {
+                    channels: filter.outputs,
+                    ..Dim::new(count / filter.outputs, weights.group, filter.outputs)
+                };
+                let dims = [
+                    groups,
+                    outputs(filter.outputs, 1),
+                    Dim::new(self.inputs, weights.input, steps.input),
+                ];
                 let plain =
                     plain.plus((&first + &output).floor_div(filter.outputs) * weights.group);
-                run(m, plain, packed.plus(output.floor_div(width) * lanes), &dims);
+                run(
+                    m,
+                    (plain, packed.plus(output.floor_div(width) * lanes), &channel + &output),
+                    &dims,
+                );
             }),
         }
     }

@@ -7,12 +7,15 @@
 use super::machine::{Binary, Level, Machine, Memory, Operand, Pointer, Vector};
 use super::prefetch::Prefetcher;
 use crate::int::Int;
+use crate::plan::arithmetic::{Dot, Element};
 
 /// How a factor gets into a vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Load {
     /// This many elements.
     Lanes(Memory, i64),
+    /// This many narrow elements.
+    Widened(Memory, i64, Element),
     Broadcast(Memory),
     /// This many elements, with the index of the one for each lane.
     Spread(Memory, i64, Vec<u32>),
@@ -29,24 +32,29 @@ impl Load {
     /// Input `input` of each of `groups` groups of `inputs` channels, in all `outputs` lanes of its group.
     pub fn for_groups(
         m: &Machine,
-        at: Memory,
+        (at, format): (Memory, Element),
         groups: i64,
         (inputs, outputs): (i64, i64),
         input: i64,
     ) -> Load {
+        if inputs * outputs == 1 {
+            return Load::elements(at, groups, format);
+        }
         if groups == 1 {
             return Load::Broadcast(at.plus(input * 4));
-        }
-        if inputs * outputs == 1 {
-            return Load::Lanes(at, groups);
         }
         let element = |lane: i64| ((lane / outputs).min(groups - 1) * inputs + input) as u32;
         Load::Spread(at, groups * inputs, (0..m.lanes()).map(element).collect())
     }
 
+    pub fn elements(at: Memory, count: i64, format: Element) -> Load {
+        if format.bytes() == 4 { Load::Lanes(at, count) } else { Load::Widened(at, count, format) }
+    }
+
     fn emit(&self, m: &mut Machine) -> Vector {
         match self {
             Load::Lanes(at, lanes) => m.load_lanes(*at, *lanes),
+            Load::Widened(at, lanes, format) => m.load_elements(*at, *lanes, *format),
             Load::Broadcast(at) => m.load(Operand::Broadcast(*at)),
             Load::Spread(at, count, pattern) => m.load_spread(*at, *count, pattern),
         }
@@ -79,7 +87,7 @@ pub fn accumulate(
 }
 
 /// Emits one step. Each distinct factor is loaded once, the streamed ones in the order given.
-pub fn multiply(m: &mut Machine, sums: &[Vector], products: &[Product]) {
+pub fn multiply(m: &mut Machine, dot: Dot, sums: &[Vector], products: &[Product]) {
     let mut held: Vec<(&Load, Vector)> = Vec::new();
     let mut streamed: Vec<(&Load, Vec<(usize, usize)>)> = Vec::new();
     for product in products {
@@ -94,15 +102,20 @@ pub fn multiply(m: &mut Machine, sums: &[Vector], products: &[Product]) {
     }
     for (load, uses) in streamed {
         let (&(last_sum, last_factor), earlier) = uses.split_last().expect("a use");
-        if let (true, [], Some(operand)) = (m.fuses(), earlier, load.operand(m)) {
-            m.mul_add(&sums[last_sum], &held[last_factor].1, operand);
+        if let (true, [], Some(operand)) =
+            (m.fuses_dot(dot) && dot != Dot::ByteQuad, earlier, load.operand(m))
+        {
+            m.dot(dot, &sums[last_sum], &held[last_factor].1, operand);
             continue;
         }
         let vector = load.emit(m);
         for &(sum, factor) in earlier {
-            m.mul_add(&sums[sum], &vector, &held[factor].1);
+            m.dot(dot, &sums[sum], &vector, &held[factor].1);
         }
-        m.mul_add_last(&sums[last_sum], vector, &held[last_factor].1);
+        match dot {
+            Dot::Float => m.mul_add_last(&sums[last_sum], vector, &held[last_factor].1),
+            _ => m.dot(dot, &sums[last_sum], &vector, &held[last_factor].1),
+        }
     }
 }
 

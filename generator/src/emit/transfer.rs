@@ -4,9 +4,10 @@
 //! dimension that is contiguous in the destination, and are read whole, transposed or gathered as
 //! the source allows.
 
-use super::epilogue::{Epilogue, Site, Sum};
-use super::machine::{Machine, Pointer, Vector};
+use super::epilogue::{Epilogue, Site, Sum, by_channel};
+use super::machine::{Binary, Machine, Pointer, Vector};
 use crate::int::{Int, ceil_div, gcd};
+use crate::plan::arithmetic::Element;
 use crate::plan::filter::{AXES, Strides, Tensor};
 
 /// An element of an array.
@@ -14,6 +15,7 @@ use crate::plan::filter::{AXES, Strides, Tensor};
 pub struct Place {
     pub array: Int,
     pub element: Int,
+    pub format: Element,
 }
 
 /// Pixels with channels, whose first lies at `start`.
@@ -29,8 +31,8 @@ pub struct Dim {
     pub count: Int,
     pub from: i64,
     pub to: i64,
-    /// Whether it runs over the output's channels, which an epilogue needs to know.
-    pub channels: bool,
+    /// The channels from one index to the next, which a [`Treatment`] needs to know.
+    pub channels: i64,
 }
 
 /// What is moved, and how.
@@ -40,31 +42,48 @@ pub struct Transfer<'a> {
     pub from: Option<Place>,
     pub to: Place,
     /// With the channel of the first element.
-    pub epilogue: Option<(&'a Epilogue<'a>, Int)>,
+    pub treatment: Option<(Treatment<'a>, Int)>,
+}
+
+/// What is done to elements on their way, by channel.
+#[derive(Clone, Copy)]
+pub enum Treatment<'a> {
+    /// They are sums, and go to the output through this.
+    Finish(&'a Epilogue<'a>),
+    /// They are integers, and lose the value in this table.
+    Subtract(&'a Place),
 }
 
 impl Place {
     pub fn new(array: Int) -> Place {
-        Place { array, element: 0.into() }
+        Place { array, element: 0.into(), format: Element::F32 }
+    }
+
+    /// The same address, as the start of an array of other elements.
+    pub fn holding(&self, format: Element) -> Place {
+        Place { format, ..Place::new(self.address()) }
     }
 
     pub fn plus(&self, elements: impl Into<Int>) -> Place {
-        Place { array: self.array.clone(), element: &self.element + elements }
+        Place { element: &self.element + elements, ..self.clone() }
     }
 
     pub fn address(&self) -> Int {
-        &self.array + &self.element * 4
+        &self.array + &self.element * self.format.bytes()
     }
 
     /// The same place, with its offset evaluated once.
     pub fn bound(&self, m: &mut Machine) -> Place {
-        Place { array: self.array.clone(), element: m.bind(&self.element) }
+        Place { element: m.bind(&self.element), ..self.clone() }
     }
 }
 
 impl View {
     pub fn of(m: &mut Machine, tensor: &Tensor) -> View {
-        View { start: Place::new(m.tensor(tensor.field)), strides: tensor.strides }
+        View {
+            start: Place::new(m.tensor(tensor.field)).holding(tensor.element),
+            strides: tensor.strides,
+        }
     }
 
     /// The view that starts at this pixel.
@@ -87,7 +106,7 @@ impl View {
 
 impl Dim {
     pub fn new(count: impl Into<Int>, from: i64, to: i64) -> Dim {
-        Dim { count: count.into(), from, to, channels: false }
+        Dim { count: count.into(), from, to, channels: 0 }
     }
 }
 
@@ -97,7 +116,7 @@ pub fn move_pixels(
     (from, from_channel): (&View, &Int),
     (to, to_channel): (&View, &Int),
     (pixels, channels): (&[Int; AXES], i64),
-    epilogue: Option<&Epilogue>,
+    treatment: Option<Treatment>,
 ) {
     // A run of channels must not cross the end of a block.
     let run_in = |view: &View, first: &Int| {
@@ -108,12 +127,15 @@ pub fn move_pixels(
         let transfer = Transfer {
             from: Some(from.channel(&(from_channel + &first))),
             to: to.channel(&(to_channel + &first)),
-            epilogue: epilogue.map(|epilogue| (epilogue, to_channel + &first)),
+            treatment: treatment.map(|treatment| match treatment {
+                Treatment::Finish(_) => (treatment, to_channel + &first),
+                Treatment::Subtract(_) => (treatment, from_channel + &first),
+            }),
         };
         let axes = (0..AXES)
             .map(|axis| Dim::new(&pixels[axis], from.strides.axes[axis], to.strides.axes[axis]));
         let across =
-            Dim { channels: true, ..Dim::new(count, from.strides.channel, to.strides.channel) };
+            Dim { channels: 1, ..Dim::new(count, from.strides.channel, to.strides.channel) };
         transfer.run(m, axes.chain([across]));
     });
 }
@@ -133,11 +155,11 @@ pub fn clear_spare_lanes(m: &mut Machine, view: &View, pixels: &[Int; AXES], cha
 
 impl Transfer<'_> {
     pub fn copy(from: Place, to: Place) -> Self {
-        Transfer { from: Some(from), to, epilogue: None }
+        Transfer { from: Some(from), to, treatment: None }
     }
 
     pub fn zeros(to: Place) -> Self {
-        Transfer { from: None, to, epilogue: None }
+        Transfer { from: None, to, treatment: None }
     }
 
     /// Moves the box with these dimensions, outermost first.
@@ -158,9 +180,11 @@ impl Transfer<'_> {
     fn joined(&self, dims: impl IntoIterator<Item = Dim>) -> Vec<Dim> {
         let mut joined: Vec<Dim> = Vec::new();
         for mut dim in dims.into_iter().filter(|dim| dim.count.known() != Some(1)) {
-            dim.channels &= self.epilogue.is_some();
-            if let (Some(outer), Some(count), false) =
-                (joined.last(), dim.count.known(), dim.channels)
+            if self.from.is_none() {
+                dim.from = dim.to;
+            }
+            dim.channels *= i64::from(self.treatment.is_some());
+            if let (Some(outer), Some(count), 0) = (joined.last(), dim.count.known(), dim.channels)
                 && (outer.from, outer.to)
                     == (dim.from.wrapping_mul(count), dim.to.wrapping_mul(count))
             {
@@ -173,11 +197,14 @@ impl Transfer<'_> {
     }
 
     fn along(&self, dim: &Dim, index: &Int) -> Self {
-        let channel = |first: &Int| first + index * i64::from(dim.channels);
+        let channel = |first: &Int| first + index * dim.channels;
         Transfer {
             from: self.from.as_ref().map(|from| from.plus(index * dim.from)),
             to: self.to.plus(index * dim.to),
-            epilogue: self.epilogue.as_ref().map(|(epilogue, first)| (*epilogue, channel(first))),
+            treatment: self
+                .treatment
+                .as_ref()
+                .map(|(treatment, first)| (*treatment, channel(first))),
         }
     }
 
@@ -190,7 +217,7 @@ impl Transfer<'_> {
         let bound = Transfer {
             from: self.from.as_ref().map(|from| from.bound(m)),
             to: self.to.bound(m),
-            epilogue: self.epilogue.clone(),
+            treatment: self.treatment.clone(),
         };
         let (lanes, contiguous) = (m.lanes(), self.from.is_none() || lane.from == 1);
         let vectors = lane.count.known().map_or(4, |count| ceil_div(count, lanes).min(4));
@@ -200,7 +227,7 @@ impl Transfer<'_> {
         lane_sizes.dedup();
         let mut loops = [(line, &[lines, 1][..]), (lane, &lane_sizes[..])];
         // The inner loop runs along the caller's tensor, since the other side is in cache.
-        let lines_inner = !contiguous && self.epilogue.is_none();
+        let lines_inner = !contiguous && !matches!(self.treatment, Some((Treatment::Finish(_), _)));
         if lines_inner {
             loops.reverse();
         }
@@ -219,32 +246,42 @@ impl Transfer<'_> {
     }
 
     fn block(&self, m: &mut Machine, (line, lines): (&Dim, i64), (lane, elements): (&Dim, i64)) {
-        let from = self.from.as_ref().map(|from| m.pointer(&from.address()));
+        let from = self.from.as_ref().map(|from| (m.pointer(&from.address()), from.format));
         let mut sums = Vec::new();
         for first in (0..elements).step_by(m.lanes() as usize) {
             let lanes = m.lanes().min(elements - first);
             let vectors = match &from {
-                Some(from) => read(m, from, (line, lines), lane, first..first + lanes),
+                Some((from, format)) => {
+                    read(m, (from, *format), (line, lines), lane, first..first + lanes)
+                }
                 None => (0..lines).map(|_| m.load(0.0)).collect(),
             };
             sums.extend((0..).zip(vectors).map(|(index, vector): (i64, _)| Sum {
                 vector,
                 element: index.wrapping_mul(line.to) + first,
-                channel: index * i64::from(line.channels) + first * i64::from(lane.channels),
+                channel: index * line.channels + first * lane.channels,
                 lanes,
             }));
         }
-        if let Some((epilogue, channel)) = &self.epilogue {
+        if let Some((treatment, channel)) = &self.treatment {
             let site = Site {
                 element: self.to.element.clone(),
                 channel: channel.clone(),
-                across_channels: lane.channels,
+                across_channels: lane.channels != 0,
             };
-            return epilogue.store(m, &site, &sums);
+            match treatment {
+                Treatment::Finish(epilogue) => return epilogue.store(m, &site, &sums),
+                Treatment::Subtract(table) => by_channel(m, &site, &sums, Binary::SubInt, table),
+            }
         }
         let to = m.pointer(&self.to.address());
         for sum in sums {
-            m.store(to.at(sum.element.wrapping_mul(4)), &sum.vector, sum.lanes);
+            m.store_elements(
+                to.at(sum.element.wrapping_mul(self.to.format.bytes())),
+                &sum.vector,
+                sum.lanes,
+                self.to.format,
+            );
         }
     }
 }
@@ -252,7 +289,7 @@ impl Transfer<'_> {
 /// A vector for each of `lines`, with the given elements along `lane`.
 fn read(
     m: &mut Machine,
-    from: &Pointer,
+    (from, format): (&Pointer, Element),
     (line, lines): (&Dim, i64),
     lane: &Dim,
     elements: std::ops::Range<i64>,
@@ -261,20 +298,23 @@ fn read(
         let offset = |element: i64| {
             index.wrapping_mul(line.from).wrapping_add(element.wrapping_mul(lane.from))
         };
-        elements.clone().map(|element| from.at(offset(element).wrapping_mul(4))).collect()
+        elements
+            .clone()
+            .map(|element| from.at(offset(element).wrapping_mul(format.bytes())))
+            .collect()
     };
     let lanes = elements.end - elements.start;
     if lane.from == 1 || lanes == 1 {
-        return (0..lines).map(|index| m.load_lanes(places(index)[0], lanes)).collect();
+        return (0..lines).map(|index| m.load_elements(places(index)[0], lanes, format)).collect();
     }
     // The last lines of a known count are read together with some that came before.
     let overlaps = lines > 1 && line.count.known().is_some_and(|count| count > 4);
     if line.from == 1 && (lines == 4 || overlaps) {
         return m
-            .load_transposed(&places(lines - 4))
+            .load_transposed(&places(lines - 4), format)
             .into_iter()
             .skip(4 - lines as usize)
             .collect();
     }
-    (0..lines).map(|index| m.gather(&places(index))).collect()
+    (0..lines).map(|index| m.gather_elements(&places(index), format)).collect()
 }

@@ -8,7 +8,7 @@ use kernelgen_runtime::internal::Task;
 use super::Error;
 use super::body::{Code, map};
 use crate::emit;
-use crate::problem::Isa;
+use crate::problem::{Isa, Problem};
 
 /// How long a contestant runs in one turn: far above the clock's resolution and the cost of
 /// refilling the caches, and below the scheduler's time slice.
@@ -71,11 +71,11 @@ pub struct Peak {
 
 impl Peak {
     /// `None` for `portable`, whose instructions are the compiler's choice.
-    pub fn new(isa: Isa) -> Result<Option<Self>, Error> {
+    pub fn new(problem: &Problem, isa: Isa) -> Result<Option<Self>, Error> {
         if isa == Isa::Portable {
             return Ok(None);
         }
-        let (program, flops) = emit::peak(isa);
+        let (program, flops) = emit::peak(problem, isa);
         // SAFETY: this program ignores its task.
         Ok(Some(Self { code: unsafe { map(&program) }?, flops }))
     }

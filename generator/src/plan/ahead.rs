@@ -38,7 +38,8 @@ impl Stream {
         let sides = [(filter.input, false), (filter.output, true)];
         let stream = |(tensor, is_output): (Tensor, bool)| {
             let pixels = filter.volume(|walk| if is_output { walk.outputs } else { walk.inputs });
-            let large = pixels * tensor.channels as f64 * 4.0 > target.l3_bytes as f64 / 6.0;
+            let large = pixels * (tensor.channels * tensor.element.bytes()) as f64
+                > target.l3_bytes as f64 / 6.0;
             let steps = filter
                 .walks
                 .map(|walk| if is_output { walk.output_step() } else { walk.input_step() });
@@ -46,7 +47,9 @@ impl Stream {
                 let walk = &filter.walks[axis];
                 let last =
                     walk.phase(&0.into()).origin.offset + (walk.phase_taps() - 1) * walk.tap_step();
-                (last + 1 - steps[axis]).max(0).wrapping_mul(tensor.strides.axes[axis] * 4)
+                (last + 1 - steps[axis])
+                    .max(0)
+                    .wrapping_mul(tensor.strides.axes[axis] * tensor.element.bytes())
             });
             let served =
                 large && tensor.strides.is_channels_last() && steps.iter().all(|&step| step <= 4);
@@ -63,16 +66,22 @@ impl Stream {
 
     /// The bytes from one output to the next along an axis.
     pub fn step_bytes(&self, axis: usize) -> i64 {
-        self.steps[axis] * self.tensor.strides.axes[axis] * 4
+        self.steps[axis] * self.tensor.strides.axes[axis] * self.tensor.element.bytes()
     }
 
     /// The memory of this many outputs, for `channels` channels of each pixel.
     pub fn region(&self, outputs: i64, channels: i64) -> Region {
-        let (pixels, pitch) =
-            (outputs * self.steps.iter().product::<i64>(), self.tensor.channels * 4);
+        let (pixels, pitch) = (
+            outputs * self.steps.iter().product::<i64>(),
+            self.tensor.channels * self.tensor.element.bytes(),
+        );
         match channels == self.tensor.channels {
             true => Region::flat(pixels.saturating_mul(pitch).min(1 << 40)),
-            false => Region { rows: pixels, row_step: pitch, bytes: channels * 4 },
+            false => Region {
+                rows: pixels,
+                row_step: pitch,
+                bytes: channels * self.tensor.element.bytes(),
+            },
         }
     }
 }

@@ -2,15 +2,17 @@
 //!
 //! It serves any padding and layout in bounded code, since all that reads it sees no border.
 
+use super::arithmetic::Element;
 use super::filter::{AXES, Strides};
 use super::walk::Walk;
-use crate::int::gcd;
+use crate::int::{ceil_div, gcd};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Band {
     pub spans: [Span; AXES],
     /// Elements from one pixel to the next.
     pub pitch: i64,
+    pub element: Element,
 }
 
 /// One axis of a band: `copies` runs of `length` inputs that are `step` apart in the tensor. Taps
@@ -69,15 +71,25 @@ impl Band {
         channels: i64,
     ) -> Band {
         let spans = std::array::from_fn(|axis| Span::new(&walks[axis], outputs[axis], taps[axis]));
-        Band { spans, pitch: pitch(channels) }
+        Band { spans, pitch: pitch(channels), element: Element::F32 }
+    }
+
+    /// The same for other elements, with each pixel's `channels` in a whole number of words.
+    pub fn holding(self, channels: i64, element: Element) -> Band {
+        let per_word = 4 / element.bytes();
+
+        Band { pitch: pitch(ceil_div(channels, per_word)) * per_word, element, ..self }
     }
 
     pub fn strides(&self) -> Strides {
         Strides::channels_last(self.spans.map(|span| span.positions()), self.pitch)
     }
 
-    pub fn elements(&self) -> i64 {
-        self.spans.iter().fold(self.pitch, |size, span| size.saturating_mul(span.positions()))
+    /// Its size in 32-bit words.
+    pub fn words(&self) -> i64 {
+        self.spans.iter().fold(self.pitch * self.element.bytes() / 4, |size, span| {
+            size.saturating_mul(span.positions())
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Puts a plan into words.
 
+use super::arithmetic::Dot;
 use super::direct::Direct;
 use super::filter::ROW;
 use super::gradient::Gradient;
@@ -55,6 +56,17 @@ fn tile(rows: i64, vectors: i64, unroll: i64, held: (i64, &str)) -> (&'static st
     ("tile", format!("{rows} rows × {vectors} vectors, unroll {unroll}{held}"))
 }
 
+fn dot(dot: Dot) -> (&'static str, String) {
+    let text = match dot {
+        Dot::Float => "one f32 a lane",
+        Dot::Bf16Pair => "two bf16 a lane",
+        Dot::Integer => "one integer a lane",
+        Dot::IntegerPair => "two 16-bit integers a lane",
+        Dot::ByteQuad => "four bytes a lane",
+    };
+    ("products", text.to_owned())
+}
+
 fn source(in_place: bool) -> (&'static str, String) {
     ("source", if in_place { "in_place" } else { "band" }.to_owned())
 }
@@ -71,6 +83,7 @@ fn direct(plan: &Direct) -> Lines {
     let pixels: i64 = plan.block.iter().product();
     vec![
         lanes(plan.panels.channels.lanes),
+        dot(plan.panels.channels.dot),
         tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, (plan.tile.held_taps, "taps")),
         (
             "reduction",

@@ -4,6 +4,7 @@
 //! reduction in chunks, and keeps partial sums in scratch between them.
 
 use super::ahead::Stream;
+use super::arithmetic::Dot;
 use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW, Strides};
 use super::panels::Panels;
@@ -11,7 +12,7 @@ use super::row::Row;
 use super::target::{LONGEST_SUM, Target};
 use super::tile::{Channels, Lanes, Tile};
 use super::{cheapest, even_block, fill_box};
-use crate::int::{ceil_div, round_up};
+use crate::int::ceil_div;
 use crate::problem::{Blocking, LoopOrder, Source};
 
 /// The most phases along the row that get code of their own.
@@ -46,11 +47,18 @@ pub struct Direct {
 }
 
 impl Direct {
-    pub fn new(filter: Filter, target: &Target, blocking: &Blocking, post_ops: i64) -> Direct {
-        let options = Channels::options(&filter, target.lanes()).into_iter().flat_map(|channels| {
-            let tiles = Tile::options(&filter, &channels, target, blocking);
-            tiles.into_iter().map(move |tile| (channels, tile))
-        });
+    pub fn new(
+        filter: Filter,
+        target: &Target,
+        blocking: &Blocking,
+        epilogue_bytes: i64,
+    ) -> Direct {
+        let options = Channels::options(&filter, target, Dot::widest(&filter, target))
+            .into_iter()
+            .flat_map(|channels| {
+                let tiles = Tile::options(&filter, &channels, target, blocking);
+                tiles.into_iter().map(move |tile| (channels, tile))
+            });
         let (channels, mut tile) =
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
         let mut in_place = blocking.source != Some(Source::Band);
@@ -58,7 +66,7 @@ impl Direct {
         loop {
             let plan =
                 Direct::with_tile(&filter, channels, tile, target, blocking, (in_place, fixed));
-            let bytes = plan.code_bytes(post_ops);
+            let bytes = plan.code_bytes(epilogue_bytes);
             if plan.band.is_none() && bytes > BORDER_CODE_BYTES {
                 in_place = false;
             } else if bytes <= MAX_CODE_BYTES {
@@ -125,7 +133,8 @@ impl Direct {
         };
         plan.size_tasks(target, blocking);
         let band = Band::new(&filter.walks, plan.block, chunk_taps, plan.panels.block_inputs());
-        plan.band = banded.then_some(band);
+        plan.band =
+            banded.then_some(band.holding(plan.panels.block_inputs(), channels.dot.input()));
         plan.choose_prefetches(target);
         plan
     }
@@ -135,8 +144,8 @@ impl Direct {
         let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
         let filter = &self.filter;
         let strides = filter.volume(|walk| walk.input_step().min(walk.phase_taps()));
-        let pixel_bytes = 4.0
-            * (self.panels.block_inputs() as f64 * strides + self.panels.block_outputs() as f64);
+        let input_bytes = self.panels.block_inputs() * self.panels.channels.dot.input().bytes();
+        let pixel_bytes = input_bytes as f64 * strides + 4.0 * self.panels.block_outputs() as f64;
         let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
         let pixels = blocking.row_block.unwrap_or(fitting.clamp(48, 1024));
         self.channels_outer =
@@ -189,7 +198,7 @@ impl Direct {
     }
 
     /// An upper estimate of the tiles' code.
-    fn code_bytes(&self, post_ops: i64) -> i64 {
+    fn code_bytes(&self, epilogue_bytes: i64) -> i64 {
         let Direct { filter, panels, tile, .. } = self;
         let channels = &panels.channels;
         let spread = if channels.spreads(filter) { filter.inputs } else { 1 };
@@ -197,8 +206,8 @@ impl Direct {
             (ceil_div(filter.inputs, spread) * filter.walks[ROW].phase_taps()).min(tile.unroll);
         let tile_bytes = |rows: i64, runs: i64| {
             let sums = rows * tile.vectors;
-            let step = spread * tile.held_taps * (sums * 12 + rows * 12 + tile.vectors * 10);
-            runs * (steps + steps / 2 + 1) * step + sums * (60 + 60 * post_ops) + 400
+            let step = spread * tile.held_taps * (sums * 14 + rows * 12 + tile.vectors * 10);
+            runs * (steps + steps / 2 + 1) * step + sums * (20 + epilogue_bytes) + 400
         };
         let segments = self.rows.iter().flatten().flat_map(|row| &row.segments);
         let tiles = match self.rows {
@@ -231,14 +240,14 @@ fn chunk(
         let unit = channels.step_inputs.max(16);
         let steps = target.l2_bytes / 6 / (tile.vectors * target.lanes() * 4 * all_taps);
         let wanted = blocking.reduction_block.unwrap_or(steps * channels.step_inputs);
-        let most = wanted.min(LONGEST_SUM / all_taps * channels.step_inputs);
+        let most = wanted.min(LONGEST_SUM / all_taps * channels.sum_inputs());
         match filter.inputs <= most {
             true => filter.inputs,
             false => (even_block(ceil_div(filter.inputs, unit), (most / unit).max(1)) * unit)
                 .min(filter.inputs),
         }
     };
-    let steps = round_up(inputs, channels.step_inputs) / channels.step_inputs;
+    let steps = ceil_div(inputs, channels.sum_inputs());
     (inputs, fill_box(taps, LONGEST_SUM / steps, 1))
 }
 
@@ -258,15 +267,29 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target) ->
 }
 
 fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
-    let strides = &filter.input.strides;
-    match (channels.lanes, strides.block) {
-        (Lanes::Groups(_), _) => {
-            strides.holds_vectors(channels.input_width, channels.input_width * tile.vectors, None)
+    let (input, strides) = (&filter.input, &filter.input.strides);
+    // Whole vectors are widened as they are loaded, but a broadcast or a shuffle takes words as they are.
+    let usable = match channels.lanes {
+        Lanes::Inputs => !input.has_zero_point,
+        Lanes::Groups(2..) if !channels.spreads(filter) => !input.has_zero_point,
+        _ => input.element == channels.dot.input() && !input.has_zero_point,
+    };
+    let whole_words = channels.dot.channels() == 1
+        || strides.channel == 1 && filter.inputs % channels.dot.channels() == 0;
+    usable
+        && whole_words
+        && match (channels.lanes, strides.block) {
+            (Lanes::Groups(_), _) => strides.holds_vectors(
+                channels.input_width,
+                channels.input_width * tile.vectors,
+                None,
+            ),
+            (Lanes::Inputs, _) => strides.is_channels_last(),
+            (Lanes::Outputs, Some(block)) => {
+                filter.groups == 1 || filter.inputs % block.channels == 0
+            }
+            (Lanes::Outputs, None) => true,
         }
-        (Lanes::Inputs, _) => strides.is_channels_last(),
-        (Lanes::Outputs, Some(block)) => filter.groups == 1 || filter.inputs % block.channels == 0,
-        (Lanes::Outputs, None) => true,
-    }
 }
 
 fn writes_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {

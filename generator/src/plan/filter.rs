@@ -4,6 +4,7 @@
 //! and `deconv` is `conv` with those two passes exchanged. A weight gradient reads both tensors of
 //! the direction that is not transposed.
 
+use super::arithmetic::Element;
 use super::walk::{Walk, inside};
 use crate::int::{Int, ceil_div};
 use crate::problem::{Layout, Op, Pass, Problem};
@@ -30,6 +31,9 @@ pub struct Filter {
 pub struct Tensor {
     /// Its index in `Args`.
     pub field: usize,
+    pub element: Element,
+    /// Only an input's counts; the epilogue applies an output's.
+    pub has_zero_point: bool,
     pub channels: i64,
     pub strides: Strides,
 }
@@ -52,6 +56,8 @@ pub struct Block {
 /// Steps in the plain weights, whose taps are innermost.
 #[derive(Clone, Copy, Debug)]
 pub struct Weights {
+    pub element: Element,
+    pub has_zero_point: bool,
     pub group: i64,
     pub input: i64,
     pub output: i64,
@@ -81,10 +87,12 @@ impl Filter {
             Pass::BackwardData => (last, 0),
             Pass::BackwardWeights => (0, 1),
         };
-        let src = (src_field, problem.in_channels, problem.src_layout);
-        let dst = (dst_field, problem.out_channels, problem.dst_layout);
-        let tensor = |(field, channels, layout), extents| Tensor {
+        let src = (src_field, problem.types.src, problem.in_channels, problem.src_layout);
+        let dst = (dst_field, problem.types.dst, problem.out_channels, problem.dst_layout);
+        let tensor = |(field, dtype, channels, layout), extents| Tensor {
             field,
+            element: Element::from(dtype),
+            has_zero_point: field == 0 && problem.zero_points.src.is_some(),
             channels,
             strides: Strides::new(layout, channels, extents),
         };
@@ -96,8 +104,13 @@ impl Filter {
         let (input_step, output_step) =
             if transposed { (outputs * taps, taps) } else { (taps, inputs * taps) };
 
-        let weights =
-            Weights { group: inputs * outputs * taps, input: input_step, output: output_step };
+        let weights = Weights {
+            element: problem.types.weights.into(),
+            has_zero_point: problem.zero_points.weights.is_some(),
+            group: inputs * outputs * taps,
+            input: input_step,
+            output: output_step,
+        };
         Filter { walks, groups, inputs, outputs, input, output, weights }.with_long_rows()
     }
 
@@ -161,6 +174,18 @@ impl Filter {
 /// The steps of a row-major array whose innermost step is `unit`.
 pub fn dense_strides<const N: usize>(extents: [i64; N], unit: i64) -> [i64; N] {
     std::array::from_fn(|axis| extents[axis + 1..].iter().product::<i64>() * unit)
+}
+
+impl Tensor {
+    /// Whether it is laid out as a band is.
+    pub fn is_plain(&self) -> bool {
+        self.element == Element::F32 && self.strides.is_channels_last()
+    }
+
+    /// Whether its bytes, read as unsigned, differ from the numbers that they stand for.
+    pub fn is_offset(&self) -> bool {
+        self.has_zero_point || self.element == Element::I8
+    }
 }
 
 impl Strides {

@@ -5,6 +5,7 @@
 //! partitions and unpacks them.
 
 use super::ahead::Stream;
+use super::arithmetic::Dot;
 use super::band::{Band, Span};
 use super::filter::{AXES, Filter, ROW, Tensor};
 use super::panels::Panels;
@@ -114,7 +115,7 @@ impl GradientTile {
         let interior = walk.interior(&walk.phase(&0.into()));
         let edges = walk.outputs - (interior.end - interior.start);
         matches!(channels.lanes, Lanes::Groups(_))
-            && filter.input.strides.is_channels_last()
+            && filter.input.is_plain()
             && walk.outputs <= LONGEST_SUM
             && (self.spanned_axes == 0
                 || self.spanned_axes == 1 && self.rows == walk.taps && edges <= MAX_EDGE_PIXELS)
@@ -136,11 +137,12 @@ impl Gradient {
         let may_pad = problem.op == Op::Conv
             || problem.algorithm != Algorithm::Direct
             || !filter.walks.iter().any(Walk::is_padded);
-        let options = Channels::options(&filter, target.lanes()).into_iter().flat_map(|channels| {
-            tiles(&filter, &channels, target, blocking, may_pad)
-                .into_iter()
-                .map(move |tile| (channels, tile))
-        });
+        let options =
+            Channels::options(&filter, target, Dot::Float).into_iter().flat_map(|channels| {
+                tiles(&filter, &channels, target, blocking, may_pad)
+                    .into_iter()
+                    .map(move |tile| (channels, tile))
+            });
         let (channels, tile) =
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
 
@@ -196,7 +198,7 @@ impl Gradient {
         let wanted = blocking
             .source
             .map_or(!reread || filter.output.channels <= 96, |source| source == Source::InPlace);
-        let outputs_in_place = wanted && filter.output.strides.is_channels_last();
+        let outputs_in_place = wanted && filter.output.is_plain();
         let cycles = cycles(&filter, &channels, &tile, target);
         let streams = Stream::both(&filter, target);
         Gradient { filter, panels, tile, pixels, band, outputs_in_place, streams, cycles }

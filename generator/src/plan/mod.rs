@@ -1,6 +1,7 @@
 //! Decides how a problem is computed on one vector instruction set.
 
 pub(crate) mod ahead;
+pub(crate) mod arithmetic;
 pub(crate) mod band;
 mod describe;
 pub(crate) mod direct;
@@ -17,6 +18,7 @@ pub(crate) mod winograd;
 
 use std::fmt;
 
+use arithmetic::Dot;
 use direct::Direct;
 use filter::{AXES, Filter, ROW};
 use gradient::{BiasPass, Gradient};
@@ -24,7 +26,7 @@ use target::Target;
 use winograd::Winograd;
 
 use crate::int::ceil_div;
-use crate::problem::{Algorithm, DType, Isa, Op, Pass, PostOp, Problem};
+use crate::problem::{Algorithm, Isa, Op, Pass, Problem};
 
 /// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
 const WINOGRAD_MARGIN: f64 = 0.9;
@@ -59,25 +61,7 @@ pub struct Unsupported {
 
 /// Refuses what no body, not even the portable one, can compute.
 pub fn check(problem: &Problem) -> Result<(), Unsupported> {
-    let types = problem.types;
-    let narrow_operand = |op: &PostOp| match op {
-        PostOp::Unary(_) => false,
-        PostOp::Sum { dtype, .. } => *dtype != DType::F32,
-        PostOp::Binary(_, operand) => operand.dtype != DType::F32,
-    };
     let refusals = [
-        (
-            "dtype",
-            "a `dtype` other than `f32`",
-            [types.src, types.weights, types.dst, types.bias] != [DType::F32; 4],
-        ),
-        (
-            "post_ops",
-            "a `dtype` other than `f32` in `post_ops`",
-            problem.post_ops.iter().any(narrow_operand),
-        ),
-        ("scales", "`scales`", problem.scales != Default::default()),
-        ("zero_points", "`zero_points`", problem.zero_points != Default::default()),
         ("dynamic", "`dynamic`", problem.dynamic_batch || problem.dynamic_length),
         ("streaming", "`streaming`", problem.streaming),
     ];
@@ -88,7 +72,7 @@ pub fn check(problem: &Problem) -> Result<(), Unsupported> {
     if problem.algorithm == Algorithm::Winograd
         && Winograd::best(&Filter::new(problem), &target, &Default::default(), gradient).is_none()
     {
-        let message = "the `algorithm` `winograd` needs a short filter that moves one input at a time along one of its last two axes; use `auto` or `direct`";
+        let message = "the `algorithm` `winograd` needs floats, and a short filter that moves one input at a time along one of its last two axes; use `auto` or `direct`";
         return Err(Unsupported { key: "algorithm", message: message.to_owned() });
     }
     Ok(())
@@ -104,8 +88,7 @@ impl Plan {
             let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
             (plan.cycles, Method::Gradient(plan))
         } else {
-            let plan =
-                Direct::new(filter.clone(), &target, &blocking, problem.post_ops.len() as i64);
+            let plan = Direct::new(filter.clone(), &target, &blocking, epilogue_bytes(problem));
             (plan.cycles, Method::Direct(plan))
         };
         let direct_cycles = direct_cycles * filter.valid_share();
@@ -130,12 +113,33 @@ impl Plan {
             .then(|| BiasPass::new(problem, &filter, &target));
         Plan { problem: problem.clone(), target, method, bias_pass, estimates }
     }
+
+    pub(crate) fn filter(&self) -> &Filter {
+        match &self.method {
+            Method::Direct(plan) => &plan.filter,
+            Method::Gradient(plan) => &plan.filter,
+            Method::Winograd(plan) => &plan.filter,
+        }
+    }
+
+    pub(crate) fn dot(&self) -> Dot {
+        match &self.method {
+            Method::Direct(plan) => plan.panels.channels.dot,
+            _ => Dot::Float,
+        }
+    }
 }
 
 impl fmt::Display for Unsupported {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
+}
+
+/// An upper estimate of the code that finishes and stores one vector of sums.
+fn epilogue_bytes(problem: &Problem) -> i64 {
+    let narrow = problem.args().iter().any(|field| field.dtype.bytes() < 4);
+    (problem.post_ops.len() as i64 + 1) * if narrow { 140 } else { 60 }
 }
 
 /// The first of the options that cost least. There must be one.

@@ -1,5 +1,6 @@
 //! What the planner assumes of the cores that run an instruction set. It never asks the machine.
 
+use super::arithmetic::Dot;
 use crate::problem::{Isa, Registers};
 
 const CYCLES_PER_NANOSECOND: f64 = 3.0;
@@ -43,6 +44,21 @@ impl Target {
             l3_bytes: 12 << 20,
             unrolled_products: 100,
         }
+    }
+
+    pub fn has_bf16(&self) -> bool {
+        self.isa == Isa::Avx512Bf16
+    }
+
+    pub fn has_vnni(&self) -> bool {
+        matches!(self.isa, Isa::Avx2Vnni | Isa::Avx512Vnni | Isa::Avx512Bf16)
+    }
+
+    /// The same, with the temporary that integer products need without VNNI.
+    pub fn computing(&self, dot: Dot) -> Target {
+        let temporaries =
+            self.registers.temporaries.max(i64::from(dot.is_integer() && !self.has_vnni()));
+        Target { registers: Registers { temporaries, ..self.registers }, ..*self }
     }
 
     pub fn lanes(&self) -> i64 {

@@ -1,5 +1,6 @@
 //! The register tile of a direct kernel: what its lanes hold, its shape, and what it costs.
 
+use super::arithmetic::Dot;
 use super::filter::{Filter, ROW};
 use super::target::Target;
 use crate::int::ceil_div;
@@ -21,6 +22,7 @@ pub enum Lanes {
 #[derive(Clone, Copy, Debug)]
 pub struct Channels {
     pub lanes: Lanes,
+    pub dot: Dot,
     pub sets: i64,
     pub set_inputs: i64,
     pub set_outputs: i64,
@@ -42,28 +44,31 @@ pub struct Tile {
 }
 
 impl Channels {
-    pub fn by_outputs(filter: &Filter, lanes: i64) -> Channels {
+    pub fn by_outputs(filter: &Filter, lanes: i64, dot: Dot) -> Channels {
         let Filter { groups: sets, inputs: set_inputs, outputs: set_outputs, .. } = *filter;
         Channels {
             lanes: Lanes::Outputs,
+            dot,
             sets,
             set_inputs,
             set_outputs,
             width: lanes,
             input_width: 0,
-            step_inputs: 1,
+            step_inputs: dot.channels(),
         }
     }
 
-    /// The mappings that can serve a filter.
-    pub fn options(filter: &Filter, lanes: i64) -> Vec<Channels> {
+    /// The mappings that can serve a filter. Only lanes of outputs can use the `widest` dot product.
+    pub fn options(filter: &Filter, target: &Target, widest: Dot) -> Vec<Channels> {
+        let (lanes, dot) = (target.lanes(), Dot::single(filter));
         let Filter { groups, inputs, outputs, .. } = *filter;
-        let by_outputs = Channels::by_outputs(filter, lanes);
+        let by_outputs = Channels::by_outputs(filter, lanes, widest);
         let sharing = (lanes / inputs.max(outputs)).min(groups);
         let mut options = match groups > 1 && sharing > 0 {
             false => vec![by_outputs],
             true => vec![Channels {
                 lanes: Lanes::Groups(sharing),
+                dot,
                 sets: 1,
                 set_inputs: groups * inputs,
                 set_outputs: groups * outputs,
@@ -72,9 +77,13 @@ impl Channels {
                 step_inputs: 1,
             }],
         };
+        if groups > 1 && sharing > 0 && inputs > 1 && widest != dot {
+            options.push(by_outputs);
+        }
         if outputs < lanes && inputs > outputs {
             options.push(Channels {
                 lanes: Lanes::Inputs,
+                dot,
                 width: 1,
                 step_inputs: lanes,
                 ..by_outputs
@@ -92,9 +101,14 @@ impl Channels {
     pub fn shuffles(&self, filter: &Filter, target: &Target, inputs: i64) -> i64 {
         match self.lanes {
             _ if self.spreads(filter) => inputs,
-            Lanes::Outputs | Lanes::Groups(1) => inputs * target.registers.temporaries,
+            Lanes::Outputs | Lanes::Groups(1) => inputs * i64::from(target.lanes() == 4),
             _ => 0,
         }
+    }
+
+    /// The input channels that add one term to the chain of a lane's sum.
+    pub fn sum_inputs(&self) -> i64 {
+        if self.dot == Dot::Bf16Pair { 1 } else { self.step_inputs }
     }
 
     pub fn vectors(&self) -> i64 {
@@ -147,6 +161,7 @@ impl Tile {
         target: &Target,
         blocking: &Blocking,
     ) -> Vec<Tile> {
+        let target = &target.computing(channels.dot);
         let (walk, registers) = (&filter.walks[ROW], target.registers);
         let vectors = match channels.lanes {
             Lanes::Inputs => channels.vectors().min(4),

@@ -6,6 +6,7 @@
 //! in row-major order, a batch at a time. A sheet is one group and stride phase, with weights of its own.
 
 use super::ahead::Stream;
+use super::arithmetic::Dot;
 use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW};
 use super::gradient::GradientTile;
@@ -130,7 +131,8 @@ impl Winograd {
         {
             let mut axes = filter.walks.each_ref().map(|walk| Axis::new(walk, Transform::NONE));
             (axes[ROW - 1], axes[ROW]) = (outer, inner);
-            let fits = outer.transform.points() * inner.transform.points() > 1
+            let fits = !filter.input.element.is_integer()
+                && outer.transform.points() * inner.transform.points() > 1
                 && outer.tiles * inner.tiles <= MAX_CELL_TILES
                 && axes.iter().map(|axis| axis.pieces).product::<i64>() <= MAX_PIECES
                 && filter.volume(|walk| walk.phases()) <= MAX_PHASES
@@ -162,7 +164,7 @@ impl Winograd {
         blocking: &Blocking,
         gradient: bool,
     ) -> Winograd {
-        let channels = Channels::by_outputs(filter, target.lanes());
+        let channels = Channels::by_outputs(filter, target.lanes(), Dot::Float);
         let panels = |vectors, outputs| {
             Panels::new(filter, channels, (vectors, target.lanes()), outputs, filter.inputs)
         };
@@ -255,7 +257,7 @@ impl Winograd {
     fn strip(&self, target: &Target) -> (i64, i64) {
         let channels =
             round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(32);
-        let cell_bytes = self.input_band(1).elements() / self.input_band(1).pitch * channels * 4;
+        let cell_bytes = self.input_band(1).words() / self.input_band(1).pitch * channels * 4;
         (
             even_block(self.axes[ROW].cells.min(self.batch_cells), target.l1_bytes / cell_bytes),
             channels,

@@ -1,5 +1,6 @@
 //! The loops of a direct kernel, from a task down to its tiles.
 
+pub mod compensation;
 mod tile;
 
 use std::ops::Range;
@@ -10,7 +11,8 @@ use super::band::{Fill, Window};
 use super::epilogue::Epilogue;
 use super::machine::Machine;
 use super::panels::{first_block_input, first_block_output, for_panels, with_block_inputs};
-use super::transfer::{Place, View, clear_spare_lanes, move_pixels};
+use super::tables::{Table, Tables};
+use super::transfer::{Place, Treatment, View, clear_spare_lanes, move_pixels};
 use super::{Body, aligned, bind_phase, extents};
 use crate::int::Int;
 use crate::plan::ahead::Stream;
@@ -20,12 +22,15 @@ use crate::plan::row::{Row, Run};
 use crate::plan::target::Target;
 
 use crate::plan::walk::Phase;
-use crate::problem::{LoopOrder, Problem};
+use crate::problem::LoopOrder;
 
 struct Task<'a> {
     plan: &'a Direct,
     epilogue: &'a Epilogue<'a>,
+    tables: &'a Tables<'a>,
     input: &'a View,
+    /// The table of the task's phase, if sums need one.
+    compensation: Option<Place>,
     /// The outputs of the task's phase, from the first of the tensor.
     output: View,
     /// The sums in scratch, indexed like `output`, from the task's first channel.
@@ -77,10 +82,10 @@ struct Cursor {
 /// Emits a tile with this many rows and these taps.
 type TileBody<'a> = dyn FnMut(&mut Machine, &Cursor, i64, &[Run]) + 'a;
 
-pub fn body(m: &mut Machine, problem: &Problem, plan: &Direct, weights: &Int) -> Body {
+pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> Body {
     let sums_elements = plan.sums().map_or(0, |sums| aligned(sums.axes[0] * plan.block[0]));
     let stage = m.stage("direct", plan.tasks(), Target::nanoseconds(plan.cycles), |m, index| {
-        let (epilogue, input) = (Epilogue::new(m, problem), View::of(m, &plan.filter.input));
+        let (epilogue, input) = (Epilogue::new(m, tables), View::of(m, &plan.filter.input));
         let output = View::of(m, &plan.filter.output);
         let (boxes, phases) = (plan.boxes(), plan.filter.walks.map(|walk| walk.phases()));
         let (box_count, sets) =
@@ -124,9 +129,14 @@ pub fn body(m: &mut Machine, problem: &Problem, plan: &Direct, weights: &Int) ->
             });
             let (epilogue, input, set, channel_block, weights) =
                 (&epilogue, &input, &set, &channel_block, weights.clone());
+            let compensation = tables
+                .get(&Table::Compensation)
+                .map(|table| table.plus(&coordinates[2] * plan.filter.output.channels));
             let task = Task {
                 plan,
                 epilogue,
+                tables,
+                compensation,
                 input,
                 output,
                 sums,
@@ -148,7 +158,7 @@ pub fn body(m: &mut Machine, problem: &Problem, plan: &Direct, weights: &Int) ->
             }),
         }
     });
-    let local = sums_elements + plan.band.map_or(0, |band| band.elements());
+    let local = sums_elements + plan.band.map_or(0, |band| band.words());
     Body { sequences: vec![(1, vec![stage])], shared: 0, local }
 }
 
@@ -222,7 +232,7 @@ impl Task<'_> {
                         from,
                         (&output, &channel),
                         (&self.extents(), channels),
-                        Some(self.epilogue),
+                        Some(Treatment::Finish(self.epilogue)),
                     );
                 },
             );
@@ -265,14 +275,23 @@ impl Task<'_> {
             (first, inputs),
             |m, first_channel, channels| {
                 let (origin, outputs) = (Clone::clone(&origin), self.extents());
-                Fill { band, walks, tensor: self.input, origin, outputs, first_channel, channels }
-                    .run(m, place);
+                Fill {
+                    band,
+                    walks,
+                    tensor: self.input,
+                    origin,
+                    outputs,
+                    first_channel,
+                    channels,
+                    tables: self.tables,
+                }
+                .run(m, place);
             },
         );
         let mut window = Window::in_band(band, place);
         let before = |axis: usize| {
-            &self.outputs[axis].start * (window.output_steps[axis] / 4)
-                + &taps[axis].start * (window.tap_steps[axis] / 4)
+            &self.outputs[axis].start * (window.output_steps[axis] / band.element.bytes())
+                + &taps[axis].start * (window.tap_steps[axis] / band.element.bytes())
         };
         window.start = window.start.plus((0..AXES).map(before).sum::<Int>() * -1);
         (window, 0.into())
@@ -341,7 +360,9 @@ impl Task<'_> {
                 + &panel * (plan.tile.vectors * plan.panels.channels.input_width);
             let channel = self.first_output_channel() + &panel * width;
             let cursor = Cursor {
-                input: &cursor.input + chunk.window.strides.channel_offset(&input) * 4,
+                input: &cursor.input
+                    + chunk.window.strides.channel_offset(&input)
+                        * chunk.window.start.format.bytes(),
                 weights: &cursor.weights + &panel * plan.panels.steps().panel * 4,
                 output: &cursor.output + self.output.strides.channel_offset(&channel),
                 sums: &cursor.sums + &panel * (width * 4),
@@ -384,7 +405,9 @@ impl Task<'_> {
             return m.for_range(&outputs.start, &outputs.end, |m, q| {
                 let mut cursor = at(cursor, &q);
                 let mut valid = self.plan.filter.walks[axis].valid_taps(&self.phases[axis], &q);
-                if self.plan.tap_chunks()[axis] > 1 {
+                if self.compensation.is_some() {
+                    valid = taps.clone();
+                } else if self.plan.tap_chunks()[axis] > 1 {
                     valid = valid.start.max(&taps.start).min(&taps.end)
                         ..valid.end.max(&taps.start).min(&taps.end);
                 }

@@ -2,14 +2,14 @@
 
 use super::{Chunk, Cursor, Task};
 use crate::emit::band::Window;
-use crate::emit::epilogue::{Site, Sum};
+use crate::emit::epilogue::{Site, Sum, by_channel};
 use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};
 use crate::emit::prefetch::{Prefetcher, Share};
 use crate::emit::product::{Load, Product, multiply, unrolled, zeros};
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Region;
 use crate::plan::direct::Direct;
-use crate::plan::filter::ROW;
+use crate::plan::filter::{Block, ROW};
 use crate::plan::panels::Panels;
 use crate::plan::row::Run;
 use crate::plan::tile::Lanes;
@@ -50,7 +50,7 @@ impl Task<'_> {
             if channels.spreads(filter) { 1 } else { ceil_div(chunk.inputs, channels.step_inputs) };
         let steps = steps * ceil_div(self.plan.chunk_taps.iter().product(), tile.held_taps);
         let ahead = Prefetcher::new(m, &self.shares(cursor, shape.rows), steps);
-        let depths = self.depths(m, chunk);
+        let depths = self.depths(chunk);
         m.nest(&outer, pointers.each_ref(), &mut |m| {
             let mut moved = [0_i64; 2];
             for (run, depth) in
@@ -114,7 +114,7 @@ impl Task<'_> {
         for (stream, at) in self.plan.streams.iter().zip(&cursor.ahead) {
             let region = Region {
                 rows: stream.steps[ROW - 1].min(filter.walks[ROW - 1].taps),
-                row_step: stream.tensor.strides.axes[ROW - 1] * 4,
+                row_step: stream.tensor.strides.axes[ROW - 1] * stream.tensor.element.bytes(),
                 bytes: ceil_div(rows * stream.step_bytes(ROW), parts),
             };
             shares.push(Share { address: at + &part * region.bytes, region });
@@ -122,25 +122,25 @@ impl Task<'_> {
         shares
     }
 
-    fn depths(&self, m: &Machine, chunk: &Chunk) -> Vec<Depth> {
+    fn depths(&self, chunk: &Chunk) -> Vec<Depth> {
         let Direct { filter, panels: Panels { channels, .. }, .. } = self.plan;
         let (strides, weight_step) = (&chunk.window.strides, self.plan.panels.steps().input * 4);
-        let single = |count: i64| Level::new(count, [strides.channel * 4, weight_step]);
+        let (bytes, per_step) = (chunk.window.start.format.bytes(), channels.step_inputs);
+        let words = |inputs: i64| {
+            vec![Level::new(
+                ceil_div(inputs, per_step),
+                [strides.channel * per_step * bytes, weight_step],
+            )]
+        };
         // Whole units of channels come first, then the rest.
         let (unit, whole, rest) = match (channels.lanes, strides.block) {
             _ if channels.spreads(filter) => (chunk.inputs, (vec![], chunk.inputs), (vec![], 0)),
-            (Lanes::Inputs, _) => {
-                (m.lanes(), (vec![], m.lanes()), (vec![], chunk.inputs % m.lanes()))
+            (Lanes::Outputs, Some(Block { channels: block, .. })) => {
+                (block, (words(block), per_step), (words(chunk.inputs % block), per_step))
             }
-            (Lanes::Outputs, Some(block)) => (
-                block.channels,
-                (vec![single(block.channels)], 1),
-                (vec![single(chunk.inputs % block.channels)], 1),
-            ),
-            _ => (1, (vec![], 1), (vec![], 0)),
+            _ => (per_step, (vec![], per_step), (vec![], chunk.inputs % per_step)),
         };
-        let steps =
-            [strides.known_channel_offset(unit) * 4, weight_step * unit / channels.step_inputs];
+        let steps = [strides.known_channel_offset(unit) * bytes, weight_step * unit / per_step];
         let units = chunk.inputs / unit;
         let levels = [vec![Level::new(units, steps)], whole.0].concat();
         let whole = (units > 0).then_some(Depth { levels, offsets: [0; 2], inputs: whole.1 });
@@ -173,19 +173,19 @@ impl Task<'_> {
                     for vector in 0..vectors {
                         let streamed = match channels.lanes {
                             Lanes::Outputs => Load::Broadcast(pixel),
-                            Lanes::Inputs => Load::Lanes(pixel, inputs),
+                            Lanes::Inputs => Load::elements(pixel, inputs, window.start.format),
                             Lanes::Groups(groups) => {
                                 let at = pixel.plus(
                                     window
                                         .strides
                                         .known_channel_offset(vector * channels.input_width)
-                                        * 4,
+                                        * window.start.format.bytes(),
                                 );
                                 let groups =
                                     groups.min(shape.outputs / filter.outputs - vector * groups);
                                 Load::for_groups(
                                     m,
-                                    at,
+                                    (at, window.start.format),
                                     groups,
                                     (filter.inputs, filter.outputs),
                                     member,
@@ -203,7 +203,7 @@ impl Task<'_> {
                     }
                 }
             }
-            multiply(m, sums, &products);
+            multiply(m, channels.dot, sums, &products);
         }
     }
 
@@ -220,8 +220,12 @@ impl Task<'_> {
         let (vectors, width) = match channels.lanes {
             Lanes::Inputs => {
                 let mut rest = vectors.into_iter();
-                let rows = (0..shape.rows)
-                    .map(|_| m.sum_lanes(rest.by_ref().take(shape.outputs as usize).collect()));
+                let rows = (0..shape.rows).map(|_| {
+                    m.sum_lanes(
+                        channels.dot.addition(),
+                        rest.by_ref().take(shape.outputs as usize).collect(),
+                    )
+                });
                 (rows.collect(), shape.outputs)
             }
             _ => (vectors, channels.width),
@@ -240,11 +244,19 @@ impl Task<'_> {
         let pitch = self.sums.as_ref().map_or(0, |sums| sums.strides.axes[ROW]);
         let kept =
             || rows.iter().zip(&sums).map(|(row, sum)| ((row * pitch + sum.channel) * 4, sum));
+        let site = Site {
+            element: cursor.output.clone(),
+            channel: cursor.channel.clone(),
+            across_channels: true,
+        };
+        if let Some(table) = &self.compensation {
+            m.when_equal(&chunk.earlier, 0, |m| by_channel(m, &site, &sums, Binary::AddInt, table));
+        }
         m.when_positive(&chunk.earlier, |m| {
             let scratch = m.pointer(&cursor.sums);
             for (offset, sum) in kept() {
                 let earlier = m.load_lanes(scratch.at(offset), sum.lanes);
-                m.update(Binary::Add, &sum.vector, &earlier);
+                m.update(channels.dot.addition(), &sum.vector, &earlier);
             }
         });
         let keeps = if self.plan.staged_output { 1.into() } else { chunk.later.clone() };
@@ -254,11 +266,6 @@ impl Task<'_> {
                 kept()
                     .for_each(|(offset, sum)| m.store(scratch.at(offset), &sum.vector, sum.lanes));
             } else {
-                let site = Site {
-                    element: cursor.output.clone(),
-                    channel: cursor.channel.clone(),
-                    across_channels: true,
-                };
                 self.epilogue.store(m, &site, &sums);
             }
         });

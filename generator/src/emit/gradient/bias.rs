@@ -13,6 +13,7 @@ use crate::plan::filter::AXES;
 use crate::plan::gradient::{BiasPass, Pixels};
 use crate::plan::sweep::Sweep;
 use crate::plan::target::Target;
+use crate::problem::Problem;
 
 /// The index of `diff_bias` in `Args`.
 const FIELD: usize = 3;
@@ -52,19 +53,25 @@ pub fn box_view(
     copy
 }
 
-pub fn total_stage(m: &mut Machine, partials: &Partials, channels: i64) -> Stage {
+pub fn total_stage(
+    m: &mut Machine,
+    problem: &Problem,
+    partials: &Partials,
+    channels: i64,
+) -> Stage {
     m.stage("add the bias gradient's partitions", 1, 0.0, |m, _| {
         let total = partials.total(m, &0.into(), channels);
-        Transfer::copy(total, Place::new(m.tensor(FIELD))).run(m, [Dim::new(channels, 1, 1)]);
+        Transfer::copy(total, Place::new(m.tensor(FIELD)).holding(problem.types.bias.into()))
+            .run(m, [Dim::new(channels, 1, 1)]);
     })
 }
 
 /// Stages of its own, which may use any scratch.
-pub fn pass(m: &mut Machine, plan: &BiasPass) -> Body {
+pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
     let (sweep, channels, block) = (plan.pixels.sweep, plan.tensor.channels, plan.block_channels);
     let partials = partials(sweep, Place::new(m.shared()), channels);
     let (grid, local) = ([sweep.partitions, ceil_div(channels, block)], Place::new(m.local()));
-    let band = (!plan.tensor.strides.is_channels_last()).then_some((&local, block));
+    let band = (!plan.tensor.is_plain()).then_some((&local, block));
     let nanoseconds = Target::nanoseconds(plan.cycles) / sweep.rounds as f64;
     let add = m.stage("bias gradient", grid[0] * grid[1], nanoseconds, |m, index| {
         let ([partition, index], tensor) = (m.unravel(&index, grid), View::of(m, &plan.tensor));
@@ -78,7 +85,7 @@ pub fn pass(m: &mut Machine, plan: &BiasPass) -> Body {
             });
         });
     });
-    let stages = vec![add, total_stage(m, &partials, channels)];
-    let local = band.map_or(0, |_| plan.pixels.band(block).elements());
+    let stages = vec![add, total_stage(m, problem, &partials, channels)];
+    let local = band.map_or(0, |_| plan.pixels.band(block).words());
     Body { sequences: vec![(sweep.rounds, stages)], shared: partials.elements(), local }
 }

@@ -14,6 +14,7 @@ use super::panels::{
 };
 use super::prefetch::{Share, bind, divide};
 use super::sweep::{Partials, for_boxes};
+use super::tables::Tables;
 use super::transfer::{Place, View, clear};
 use super::{Body, aligned, extents};
 use crate::int::Int;
@@ -26,7 +27,7 @@ use crate::plan::walk::inside;
 pub const FIELD: usize = 2;
 
 /// With `sums_bias`, the filter's output side is `diff_dst`, and is added up on the way.
-pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
+pub fn body(m: &mut Machine, tables: &Tables, plan: &Gradient, sums_bias: bool) -> Body {
     let Gradient { filter, panels, pixels, .. } = plan;
     let (steps, sweep, channels) = (panels.steps(), pixels.sweep, &panels.channels);
     let weights =
@@ -35,7 +36,7 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
         bias::partials(sweep, weights.first.plus(weights.elements()), filter.output.channels);
     let input_band = Place::new(m.local());
     // A vector of slack lets tiles read whole vectors at the end.
-    let input_elements = plan.band.map_or(0, |band| aligned(band.elements() + m.lanes()));
+    let input_elements = plan.band.map_or(0, |band| aligned(band.words() + m.lanes()));
     let output_band = input_band.plus(input_elements);
     let output_band = (!plan.outputs_in_place).then_some((&output_band, panels.block_outputs()));
 
@@ -101,6 +102,7 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
                             band,
                             walks,
                             tensor: &input,
+                            tables,
                             origin,
                             outputs: extents(&ranges),
                             first_channel,
@@ -158,8 +160,10 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
     let nanoseconds = Target::nanoseconds((weights.elements() + panels.elements()) as f64 / 4.0);
     let total =
         m.stage("add the partitions and unpack", grid.iter().product(), nanoseconds, |m, index| {
-            let ([set, panel, chunk], plain) =
-                (m.unravel(&index, grid), Place::new(m.tensor(FIELD)));
+            let ([set, panel, chunk], plain) = (
+                m.unravel(&index, grid),
+                Place::new(m.tensor(FIELD)).holding(filter.weights.element),
+            );
             let mut part =
                 Part { set, panel: panel.clone(), outputs: 0, chunk: chunk.clone(), inputs: 0 };
             let offset = part.offset(m, panels);
@@ -172,11 +176,13 @@ pub fn body(m: &mut Machine, plan: &Gradient, sums_bias: bool) -> Body {
             });
         });
     let mut stages = vec![add, total];
-    stages.extend(sums_bias.then(|| bias::total_stage(m, &biases, filter.output.channels)));
+    stages.extend(
+        sums_bias.then(|| bias::total_stage(m, tables.problem, &biases, filter.output.channels)),
+    );
     Body {
         sequences: vec![(sweep.rounds, stages)],
         shared: weights.elements() + if sums_bias { biases.elements() } else { 0 },
-        local: input_elements + output_band.map_or(0, |(_, room)| pixels.band(room).elements()),
+        local: input_elements + output_band.map_or(0, |(_, room)| pixels.band(room).words()),
     }
 }
 

@@ -6,6 +6,7 @@ use crate::emit::machine::{Level, Machine, Memory, Vector};
 use crate::emit::prefetch::{Prefetcher, Share, divide};
 use crate::emit::product::{Load, Product, accumulate, multiply, zeros};
 use crate::int::{Int, ceil_div};
+use crate::plan::arithmetic::{Dot, Element};
 use crate::plan::gradient::GradientTile;
 use crate::plan::panels::Panels;
 use crate::plan::tile::{Lanes, even_pieces};
@@ -154,7 +155,13 @@ impl Contraction<'_> {
                             (self.panels.inputs, self.group_outputs),
                         );
                         (
-                            Load::for_groups(m, at, outputs / self.group_outputs, sizes, member),
+                            Load::for_groups(
+                                m,
+                                (at, Element::F32),
+                                outputs / self.group_outputs,
+                                sizes,
+                                member,
+                            ),
                             Load::Lanes(gradient, outputs),
                         )
                     }
@@ -162,6 +169,6 @@ impl Contraction<'_> {
                 products.push(Product { sum, streamed, held });
             }
         }
-        multiply(m, sums, &products);
+        multiply(m, Dot::Float, sums, &products);
     }
 }

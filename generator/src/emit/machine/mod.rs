@@ -4,6 +4,7 @@
 //! [`Int`]; inner loops hold [`Pointer`]s in registers. Only `x86` knows the instructions.
 
 mod control;
+mod narrow;
 mod registers;
 mod vector;
 mod x86;

@@ -6,6 +6,7 @@ use super::registers::Pool;
 use super::x86::{self, Fused, Source};
 use super::{Binary, Machine, Memory, Pointer, Routine, SPILLS_AT, STASH_AT, Shift, Unary, Vector};
 use crate::int::round_up;
+use crate::plan::arithmetic::Element;
 
 /// The vectors that a [`Routine`] may hold at once, its argument and temporaries included.
 const ROUTINE_VECTORS: u8 = 8;
@@ -205,10 +206,15 @@ impl Machine {
             return vector;
         }
         let vector = self.load_lanes(from, count);
+        self.rearrange(&vector, pattern);
+        vector
+    }
+
+    /// Lane `i` becomes lane `pattern[i]`. It takes a temporary.
+    pub fn rearrange(&mut self, vector: &Vector, pattern: &[u32]) {
         let indices = self.constant(self.code.permutation(pattern));
         let indices = self.load(indices);
         self.code.permute(vector.0.number, indices.0.number);
-        vector
     }
 
     /// A new vector of elements that lie apart, zero past them. It takes a temporary.
@@ -227,12 +233,18 @@ impl Machine {
     }
 
     /// Four new vectors: lane `i` of vector `j` is element `j` at `rows[i]`, and zero past the rows.
-    pub fn load_transposed(&mut self, rows: &[Memory]) -> [Vector; 4] {
+    pub fn load_transposed(&mut self, rows: &[Memory], element: Element) -> [Vector; 4] {
         let [a, b, c, d] = [0, 1, 2, 3].map(|first| {
-            let vector =
-                if first < rows.len() { self.load_lanes(rows[first], 4) } else { self.load(0.0) };
+            let vector = if first < rows.len() {
+                self.load_elements(rows[first], 4, element)
+            } else {
+                self.load(0.0)
+            };
             for (quad, row) in rows.iter().skip(first).step_by(4).enumerate().skip(1) {
-                let row = self.code.source(*row);
+                let widened = (element.bytes() < 4).then(|| self.load_elements(*row, 4, element));
+                let row = widened
+                    .as_ref()
+                    .map_or_else(|| self.code.source(*row), |row| Source::Register(row.0.number));
                 self.code.insert_quad(vector.0.number, quad, row);
             }
             vector
@@ -252,15 +264,14 @@ impl Machine {
     }
 
     /// A vector whose lane `i` is the sum of all lanes of `vectors[i]`, for up to four.
-    pub fn sum_lanes(&mut self, vectors: Vec<Vector>) -> Vector {
-        let mut vectors = vectors;
+    pub fn sum_lanes(&mut self, add: Binary, mut vectors: Vec<Vector>) -> Vector {
         for ops in [[Binary::ZipLow, Binary::ZipHigh], [Binary::ZipLowPairs, Binary::ZipHighPairs]]
         {
             let mut rest = std::mem::take(&mut vectors).into_iter();
             while let Some(a) = rest.next() {
                 let b = rest.next().unwrap_or_else(|| self.load(&a));
                 let (low, high) = self.interleave(ops, a, b);
-                self.update(Binary::Add, &low, &high);
+                self.update(add, &low, &high);
                 vectors.push(low);
             }
         }
@@ -269,7 +280,7 @@ impl Machine {
         while lanes > 4 {
             let upper = self.vector();
             self.code.upper_half(upper.0.number, sums.0.number, lanes);
-            self.update(Binary::Add, &sums, &upper);
+            self.update(add, &sums, &upper);
             lanes /= 2;
         }
         sums
@@ -330,7 +341,7 @@ impl Machine {
         self.code.lane_mask(lanes).map(|mask| self.constant(mask))
     }
 
-    fn constant(&mut self, lanes: Vec<u32>) -> Memory {
+    pub(super) fn constant(&mut self, lanes: Vec<u32>) -> Memory {
         let index = self.constants.iter().position(|known| *known == lanes).unwrap_or_else(|| {
             self.constants.push(lanes);
             self.constants.len() - 1
@@ -351,7 +362,7 @@ impl Machine {
     }
 
     /// The operand as arithmetic can take it, with the register that it had to be loaded into.
-    fn source(&mut self, operand: Operand) -> (Source, Option<Vector>) {
+    pub(super) fn source(&mut self, operand: Operand) -> (Source, Option<Vector>) {
         let direct = match operand {
             Operand::Memory(memory) => self.code.computes_from(memory),
             Operand::Broadcast(_) => self.code.computes_from_broadcast(),

@@ -15,6 +15,7 @@ use super::epilogue::Epilogue;
 use super::machine::Machine;
 use super::prefetch::{Share, bind, divide};
 use super::sweep::{Partials, for_batches};
+use super::tables::Tables;
 use super::transfer::{Place, clear};
 use super::{Body, aligned, bind_phase};
 use crate::int::{Int, ceil_div};
@@ -23,7 +24,7 @@ use crate::plan::filter::{AXES, ROW};
 use crate::plan::target::Target;
 use crate::plan::walk::Phase;
 use crate::plan::winograd::{Spectrum, Winograd};
-use crate::problem::{Problem, WinogradSchedule};
+use crate::problem::WinogradSchedule;
 
 /// The tasks that a staged transform is cut into, if there are cells enough.
 const TRANSFORM_TASKS: i64 = 16;
@@ -37,7 +38,8 @@ struct Sheet<'a> {
 }
 
 /// Where the steps keep a batch, and a strip of it.
-struct Scratch {
+struct Scratch<'a> {
+    tables: &'a Tables<'a>,
     inputs: (Place, Spectrum),
     outputs: (Place, Spectrum),
     /// Whether `outputs` holds all channels, or else one block at a time.
@@ -155,7 +157,7 @@ impl<'a> Sheet<'a> {
     }
 }
 
-pub fn body(m: &mut Machine, problem: &Problem, plan: &Winograd, weights: &Place) -> Body {
+pub fn body(m: &mut Machine, tables: &Tables, plan: &Winograd, weights: &Place) -> Body {
     let staged = plan.schedule == WinogradSchedule::Staged;
     let all_outputs = staged || plan.gradient;
     let outputs = if all_outputs { plan.filter.outputs } else { plan.panels.block_outputs() };
@@ -170,12 +172,12 @@ pub fn body(m: &mut Machine, problem: &Problem, plan: &Winograd, weights: &Place
         step: plan.sheets() * plan.sheet_weights(),
     };
     let mut shared = if plan.gradient { partials.elements() } else { 0 };
-    let mut local =
-        aligned(plan.input_band(plan.strip.0).elements().max(plan.output_band().elements()));
+    let mut local = aligned(plan.input_band(plan.strip.0).words().max(plan.output_band().words()));
     let (array, used) = if staged { (m.shared(), &mut shared) } else { (m.local(), &mut local) };
     let outputs = Place::new(array).plus(*used);
     *used += apart + input_layout.elements;
     let scratch = Scratch {
+        tables,
         inputs: (outputs.plus(apart), input_layout),
         outputs: (outputs, output_layout),
         all_outputs,
@@ -184,13 +186,11 @@ pub fn body(m: &mut Machine, problem: &Problem, plan: &Winograd, weights: &Place
 
     let weights = if plan.gradient { &partials.first } else { weights };
     let mut sequences = vec![match (staged, plan.gradient) {
-        (true, _) => {
-            (plan.sheets() * plan.batches(), staged_round(m, problem, plan, &scratch, weights))
-        }
+        (true, _) => (plan.sheets() * plan.batches(), staged_round(m, plan, &scratch, weights)),
         (false, true) => {
             (partials.sweep.rounds, vec![fused_gradient(m, plan, &scratch, &partials)])
         }
-        (false, false) => (1, vec![fused(m, problem, plan, &scratch, weights)]),
+        (false, false) => (1, vec![fused(m, plan, &scratch, weights)]),
     }];
     if plan.gradient {
         let (stage, elements) = weights::unpack(m, plan, &partials);
@@ -203,24 +203,19 @@ pub fn body(m: &mut Machine, problem: &Problem, plan: &Winograd, weights: &Place
     Body { sequences, shared, local }
 }
 
-fn fused(
-    m: &mut Machine,
-    problem: &Problem,
-    plan: &Winograd,
-    scratch: &Scratch,
-    weights: &Place,
-) -> Stage {
+fn fused(m: &mut Machine, plan: &Winograd, scratch: &Scratch, weights: &Place) -> Stage {
     let (grid, panels) = ([plan.batches(), plan.sheets()], &plan.panels);
     m.stage(
         "fused Winograd",
         grid[0] * grid[1],
         Target::nanoseconds(plan.cycles.total()),
         |m, index| {
-            let ([batch, sheet], epilogue) = (m.unravel(&index, grid), Epilogue::new(m, problem));
+            let ([batch, sheet], epilogue) =
+                (m.unravel(&index, grid), Epilogue::new(m, scratch.tables));
             let sheet = Sheet::new(m, plan, &sheet);
             let [inputs, outputs] = [&scratch.inputs, &scratch.outputs]
                 .map(|spectrum| sheet.cells(m, &batch, None, spectrum));
-            sheet.transform_inputs(m, &inputs, &scratch.band);
+            sheet.transform_inputs(m, &inputs, scratch);
             m.for_range(0, panels.blocks(), |m, block| {
                 sheet.multiply(
                     m,
@@ -237,7 +232,7 @@ fn fused(
                         sheet.transform_outputs(
                             m,
                             &outputs,
-                            &scratch.band,
+                            scratch,
                             (&(&block * panels.block_outputs()), channels),
                             &epilogue,
                         );
@@ -263,8 +258,8 @@ fn fused_gradient(
         for_batches(m, &partials.sweep, &partition, |m, batch| {
             let [inputs, outputs] = [&scratch.inputs, &scratch.outputs]
                 .map(|spectrum| sheet.cells(m, &batch, None, spectrum));
-            sheet.transform_inputs(m, &inputs, &scratch.band);
-            sheet.transform_gradients(m, &outputs, &scratch.band);
+            sheet.transform_inputs(m, &inputs, scratch);
+            sheet.transform_gradients(m, &outputs, scratch);
             m.for_range(0, plan.panels.blocks(), |m, block| {
                 sheet.multiply(m, scratch, &sums, (&batch, &block), 0.into()..plan.points().into());
             });
@@ -275,7 +270,7 @@ fn fused_gradient(
 /// The stages that take one batch of one sheet through.
 fn staged_round(
     m: &mut Machine,
-    problem: &Problem,
+
     plan: &Winograd,
     scratch: &Scratch,
     weights: &Place,
@@ -298,7 +293,7 @@ fn staged_round(
     let shares = ceil_div(plan.batch_cells, share);
     let inputs = stage("input transform", shares, plan.cycles.inputs, &|m, sheet, batch, index| {
         let cells = sheet.cells(m, batch, Some((index, share)), &scratch.inputs);
-        sheet.transform_inputs(m, &cells, &scratch.band);
+        sheet.transform_inputs(m, &cells, scratch);
     });
     let grid = [plan.panels.blocks(), plan.points()];
     let products =
@@ -310,13 +305,13 @@ fn staged_round(
         stage("output transform", shares, plan.cycles.outputs, &|m, sheet, batch, index| {
             let cells = sheet.cells(m, batch, Some((index, share)), &scratch.outputs);
             if plan.gradient {
-                return sheet.transform_gradients(m, &cells, &scratch.band);
+                return sheet.transform_gradients(m, &cells, scratch);
             }
-            let epilogue = Epilogue::new(m, problem);
+            let epilogue = Epilogue::new(m, scratch.tables);
             sheet.transform_outputs(
                 m,
                 &cells,
-                &scratch.band,
+                scratch,
                 (&0.into(), plan.filter.outputs),
                 &epilogue,
             );

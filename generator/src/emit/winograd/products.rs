@@ -7,6 +7,7 @@ use crate::emit::prefetch::{Prefetcher, Share, bind, divide};
 use crate::emit::product::{Load, Product, accumulate, multiply, unrolled, zeros};
 use crate::emit::transfer::Place;
 use crate::int::{Int, ceil_div};
+use crate::plan::arithmetic::Dot;
 use crate::plan::tile::even_pieces;
 use crate::plan::winograd::Winograd;
 
@@ -131,7 +132,7 @@ impl Point<'_> {
                 ),
                 held: Load::Lanes(pointers[1].at(weights + sum % vectors * lanes * 4), lanes),
             };
-            multiply(m, &sums, &(0..rows * vectors).map(product).collect::<Vec<_>>());
+            multiply(m, Dot::Float, &sums, &(0..rows * vectors).map(product).collect::<Vec<_>>());
         });
         sums
     }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::Sheet;
+use super::{Scratch, Sheet};
 use crate::emit::band::Fill;
 use crate::emit::epilogue::Epilogue;
 use crate::emit::linear::LinearMap;
 use crate::emit::machine::Machine;
-use crate::emit::transfer::{Place, View, clear_spare_lanes, move_pixels};
+use crate::emit::transfer::{Place, Treatment, View, clear_spare_lanes, move_pixels};
 use crate::int::{Int, ceil_div};
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, dense_strides};
@@ -46,7 +46,8 @@ enum Side {
 }
 
 impl Sheet<'_> {
-    pub(super) fn transform_inputs(&self, m: &mut Machine, cells: &Cells, band_place: &Place) {
+    pub(super) fn transform_inputs(&self, m: &mut Machine, cells: &Cells, scratch: &Scratch) {
+        let (band_place, tables) = (&scratch.band, scratch.tables);
         m.remark("transform the inputs");
         let (filter, band) = (&self.plan.filter, self.plan.input_band(self.plan.strip.0));
         let (walks, tensor) = (&filter.walks, &View::of(m, &filter.input));
@@ -57,6 +58,7 @@ impl Sheet<'_> {
             let (first_channel, channels) =
                 (&self.group * filter.inputs + &strip.channel, strip.channels);
             Fill {
+                tables,
                 band: &band,
                 walks,
                 tensor,
@@ -70,7 +72,8 @@ impl Sheet<'_> {
         });
     }
 
-    pub(super) fn transform_gradients(&self, m: &mut Machine, cells: &Cells, band_place: &Place) {
+    pub(super) fn transform_gradients(&self, m: &mut Machine, cells: &Cells, scratch: &Scratch) {
+        let (band_place, tables) = (&scratch.band, scratch.tables);
         m.remark("transform the gradients");
         let (filter, band) = (&self.plan.filter, self.plan.output_band());
         let (walks, tensor) =
@@ -79,7 +82,7 @@ impl Sheet<'_> {
             let (first_channel, channels) =
                 (&self.group * filter.outputs + &strip.channel, strip.channels);
             let (origin, outputs) = (strip.outputs.clone(), self.whole_outputs(strip));
-            Fill { band: &band, walks, tensor, origin, outputs, first_channel, channels }
+            Fill { tables, band: &band, walks, tensor, origin, outputs, first_channel, channels }
                 .run(m, band_place);
             self.map_strip(m, strip, (&band, band_place), cells.layout, Side::Gradients);
         });
@@ -90,10 +93,11 @@ impl Sheet<'_> {
         &self,
         m: &mut Machine,
         cells: &Cells,
-        band_place: &Place,
+        scratch: &Scratch,
         (first, channels): (&Int, i64),
         epilogue: &Epilogue,
     ) {
+        let band_place = &scratch.band;
         m.remark("transform the outputs");
         let (filter, band) = (&self.plan.filter, self.plan.output_band());
         let output = View::of(m, &filter.output)
@@ -121,7 +125,7 @@ impl Sheet<'_> {
                 (&from, &0.into()),
                 (&to, &channel),
                 (&pixels, strip.channels),
-                Some(epilogue),
+                Some(Treatment::Finish(epilogue)),
             );
             if to.strides.block.is_some() {
                 let total = filter.output.channels;

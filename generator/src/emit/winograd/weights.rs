@@ -58,17 +58,20 @@ pub fn pack(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place) {
         let (from, to) = (m.pointer(&from.address()), m.pointer(&to.address()));
         let load = |m: &mut Machine, i: i64, j: i64| {
             let tap = i * tap_steps[ROW - 1] + j * tap_steps[ROW];
-            let elements: Vec<_> =
-                (0..outputs).map(|output| from.at((output * weights.output + tap) * 4)).collect();
+            let elements: Vec<_> = (0..outputs)
+                .map(|output| from.at((output * weights.output + tap) * weights.element.bytes()))
+                .collect();
             let within = [0, 0, i, j];
             let left = (0..AXES).map(|axis| &sheet.phases[axis].taps - &taps[axis] - within[axis]);
             let present = left
                 .filter(|left| left.known().is_none_or(|left| left <= 0))
                 .reduce(|a, b| a.min(b));
-            let Some(present) = present else { return m.gather(&elements) };
+            let Some(present) = present else {
+                return m.gather_elements(&elements, weights.element);
+            };
             let value = m.load(0.0);
             m.when_positive(&present, |m| {
-                let gathered = m.gather(&elements);
+                let gathered = m.gather_elements(&elements, weights.element);
                 m.set(&value, &gathered);
             });
             value
@@ -125,8 +128,10 @@ pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, 
         grid[0] * grid[1],
         nanoseconds,
         |m, index| {
-            let ([group, panel], plain) =
-                (m.unravel(&index, grid), Place::new(m.tensor(gradient::FIELD)));
+            let ([group, panel], plain) = (
+                m.unravel(&index, grid),
+                Place::new(m.tensor(gradient::FIELD)).holding(weights.element),
+            );
             let offset = panel_offset(m, plan, &panel) + &group * plan.sheet_weights();
             m.for_range(0, plan.points(), |m, point| {
                 partials.total(m, &(&offset + point * point_step), steps.panel);

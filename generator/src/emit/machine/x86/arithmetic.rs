@@ -82,6 +82,8 @@ unary! {
     Sqrt: sqrtps vsqrtps EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er;
     /// To the nearest whole number, half to even.
     Round: roundps vroundps EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae, 8;
+    /// To the nearest, half to even. What does not fit becomes `i32::MIN`.
+    ToInt: cvtps2dq vcvtps2dq EVEX_Vcvtps2dq_zmm_k1z_zmmm512b32_er;
     FromInt: cvtdq2ps vcvtdq2ps EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er;
 }
 

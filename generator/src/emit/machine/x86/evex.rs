@@ -1,4 +1,4 @@
-//! AVX-512, which dynasm lacks, encoded by iced-x86 into dynasm's buffer.
+//! What dynasm lacks, above all AVX-512, encoded by iced-x86 into dynasm's buffer.
 
 use iced_x86::{Code as Opcode, Encoder, Instruction, OpKind, Register};
 

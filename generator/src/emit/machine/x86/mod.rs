@@ -26,10 +26,12 @@ macro_rules! asm {
 mod arithmetic;
 mod evex;
 mod moves;
+mod narrow;
 
 pub use arithmetic::{Binary, Fused, Shift, Unary};
 use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler};
+pub use narrow::Narrowing;
 
 use super::Memory;
 

@@ -9,7 +9,7 @@ use super::{CONSTANTS, Code, Encoding, FRAME, Source};
 use crate::emit::machine::Memory;
 
 /// The mask register of partial loads and stores.
-const LANES: u8 = 1;
+pub const LANES: u8 = 1;
 
 impl Code {
     /// Whether arithmetic may read this vector from memory. SSE faults on unaligned ones.
@@ -48,7 +48,7 @@ impl Code {
         }
     }
 
-    fn set_mask(&mut self, mask: Memory) {
+    pub(super) fn set_mask(&mut self, mask: Memory) {
         if self.mask.replace(mask) != Some(mask) {
             let place = self.resolve(mask);
             self.evex(VEX_Kmovw_kr_km16, &[Mask(LANES), Argument::Memory(place)]);

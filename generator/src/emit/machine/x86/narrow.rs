@@ -1,0 +1,198 @@
+//! The instructions for narrow elements, which SSE bodies never use. dynasm 5.1 lacks several of
+//! their AVX2 forms too, so iced-x86 encodes them all.
+
+use iced_x86::Code as Opcode;
+use iced_x86::Code::*;
+
+use super::evex::Argument::{self, Byte, Xmm, Ymm, Zmm};
+use super::evex::Masking;
+use super::moves::LANES;
+use super::{Code, Encoding, Source};
+use crate::emit::machine::Memory;
+use crate::plan::arithmetic::{Dot, Element};
+
+/// From a lane to an element at the start of the register. Integers are already in range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Narrowing {
+    Bf16,
+    F16,
+    U16,
+    I16,
+    U8,
+    I8,
+}
+
+/// `bytes` cut into falling powers of two up to `most`, each with its offset.
+fn pieces(bytes: i64, most: i64) -> impl Iterator<Item = (i64, i64)> {
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        let size = (1 << (bytes - offset).checked_ilog2()?).min(most);
+        offset += size;
+        Some((offset - size, size))
+    })
+}
+
+impl Code {
+    fn either(&self, vex: Opcode, evex: Opcode) -> Opcode {
+        if self.encoding == Encoding::Evex { evex } else { vex }
+    }
+
+    fn whole(&self, number: u8) -> Argument {
+        if self.encoding == Encoding::Evex { Zmm(number) } else { Ymm(number) }
+    }
+
+    /// The part of a register that holds a vector's worth of elements of this size.
+    fn packed(&self, number: u8, bytes: i64) -> Argument {
+        if self.encoding == Encoding::Evex && bytes == 2 { Ymm(number) } else { Xmm(number) }
+    }
+
+    fn last(&self, source: Source) -> Argument {
+        if let Source::Register(number) = source { self.whole(number) } else { source.into() }
+    }
+
+    /// The constant that moving this many narrow elements needs, if any.
+    pub fn element_mask(&self, lanes: i64) -> Option<Vec<u32>> {
+        (self.encoding == Encoding::Evex && lanes < 16).then(|| vec![(1 << lanes) - 1; 16])
+    }
+
+    /// Loads `count` elements of `bytes` each to the start of a register, and zeroes the rest.
+    pub fn load_narrow(
+        &mut self,
+        to: u8,
+        from: Memory,
+        (count, bytes): (i64, i64),
+        mask: Option<Memory>,
+    ) {
+        if let Some(mask) = mask {
+            self.set_mask(mask);
+            let opcode = if bytes == 1 {
+                EVEX_Vmovdqu8_xmm_k1z_xmmm128
+            } else {
+                EVEX_Vmovdqu16_ymm_k1z_ymmm256
+            };
+            let arguments = [self.packed(to, bytes), self.source(from).into()];
+            return self.evex_masked(opcode, Masking::Zero(LANES), &arguments);
+        }
+        for (offset, size) in pieces(count * bytes, 8) {
+            if offset == 0 && size >= 4 {
+                self.load_part(to, from, size / 4, None);
+                continue;
+            }
+            if offset == 0 {
+                self.binary(super::Binary::Xor, to, to, Source::Register(to));
+            }
+            self.insert_bytes(to, (offset / size) as u8, size, from.plus(offset));
+        }
+    }
+
+    /// Replaces item `index` of the first quad, counted in items of `bytes`: 1, 2 or 4.
+    pub fn insert_bytes(&mut self, to: u8, index: u8, bytes: i64, from: Memory) {
+        let opcode = match bytes {
+            1 => self.either(VEX_Vpinsrb_xmm_xmm_r32m8_imm8, EVEX_Vpinsrb_xmm_xmm_r32m8_imm8),
+            2 => self.either(VEX_Vpinsrw_xmm_xmm_r32m16_imm8, EVEX_Vpinsrw_xmm_xmm_r32m16_imm8),
+            _ => self.either(VEX_Vpinsrd_xmm_xmm_rm32_imm8, EVEX_Vpinsrd_xmm_xmm_rm32_imm8),
+        };
+        let from = self.source(from).into();
+        self.evex(opcode, &[Xmm(to), Xmm(to), from, Byte(index)]);
+    }
+
+    /// Gives each element a lane. A bf16 lands in the lower half of it.
+    pub fn widen(&mut self, to: u8, from: Source, element: Element) {
+        let opcode = match element {
+            Element::U8 => self.either(VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128),
+            Element::I8 => self.either(VEX_Vpmovsxbd_ymm_xmmm64, EVEX_Vpmovsxbd_zmm_k1z_xmmm128),
+            Element::Bf16 => self.either(VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256),
+            Element::F16 => {
+                self.either(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae)
+            }
+            _ => unreachable!("no narrow tensor holds {element:?}"),
+        };
+        let from = if let Source::Register(number) = from {
+            self.packed(number, element.bytes())
+        } else {
+            from.into()
+        };
+        self.evex(opcode, &[self.whole(to), from]);
+    }
+
+    pub fn narrow(&mut self, x: u8, narrowing: Narrowing, spare: u8) {
+        use Narrowing::*;
+        let (whole, words) = (self.whole(x), self.packed(x, 2));
+        match (narrowing, self.encoding) {
+            (F16, _) => {
+                let opcode = self.either(
+                    VEX_Vcvtps2ph_xmmm128_ymm_imm8,
+                    EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae,
+                );
+                self.evex(opcode, &[words, whole, Byte(0)]);
+            }
+            (Bf16, _) => self.evex(EVEX_Vcvtneps2bf16_ymm_k1z_zmmm512b32, &[words, whole]),
+            (U16 | I16, Encoding::Evex) => self.evex(EVEX_Vpmovdw_ymmm256_k1z_zmm, &[words, whole]),
+            (U8 | I8, Encoding::Evex) => self.evex(EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Xmm(x), whole]),
+            _ => {
+                self.upper_half(spare, x, 8);
+                let to_words = if narrowing == U16 {
+                    VEX_Vpackusdw_xmm_xmm_xmmm128
+                } else {
+                    VEX_Vpackssdw_xmm_xmm_xmmm128
+                };
+                self.evex(to_words, &[Xmm(x), Xmm(x), Xmm(spare)]);
+                match narrowing {
+                    U8 => self.evex(VEX_Vpackuswb_xmm_xmm_xmmm128, &[Xmm(x); 3]),
+                    I8 => self.evex(VEX_Vpacksswb_xmm_xmm_xmmm128, &[Xmm(x); 3]),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Stores `count` elements of `bytes` each from the start of a register.
+    pub fn store_narrow(
+        &mut self,
+        to: Memory,
+        x: u8,
+        (count, bytes): (i64, i64),
+        mask: Option<Memory>,
+    ) {
+        if let Some(mask) = mask {
+            self.set_mask(mask);
+            let opcode = if bytes == 1 {
+                EVEX_Vmovdqu8_xmmm128_k1z_xmm
+            } else {
+                EVEX_Vmovdqu16_ymmm256_k1z_ymm
+            };
+            let arguments = [self.source(to).into(), self.packed(x, bytes)];
+            return self.evex_masked(opcode, Masking::Merge(LANES), &arguments);
+        }
+        for (offset, size) in pieces(count * bytes, 32) {
+            let opcode = match size {
+                1 => VEX_Vpextrb_r32m8_xmm_imm8,
+                2 => VEX_Vpextrw_r32m16_xmm_imm8,
+                4 if offset > 0 => VEX_Vpextrd_rm32_xmm_imm8,
+                _ => {
+                    self.store(to, x, size / 4, None);
+                    continue;
+                }
+            };
+            let to = self.source(to.plus(offset)).into();
+            self.evex(opcode, &[to, Xmm(x), Byte((offset / size) as u8)]);
+        }
+    }
+
+    pub fn dot(&mut self, dot: Dot, sum: u8, a: u8, b: Source) {
+        let opcode = match dot {
+            Dot::Bf16Pair => EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32,
+            Dot::ByteQuad => {
+                self.either(VEX_Vpdpbusd_ymm_ymm_ymmm256, EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32)
+            }
+            _ => self.either(VEX_Vpdpwssd_ymm_ymm_ymmm256, EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32),
+        };
+        self.evex(opcode, &[self.whole(sum), self.whole(a), self.last(b)]);
+    }
+
+    /// Each lane becomes the sum of the two products of its i16, which is exact. `b` is no broadcast.
+    pub fn multiply_pairs(&mut self, to: u8, a: u8, b: Source) {
+        let opcode = self.either(VEX_Vpmaddwd_ymm_ymm_ymmm256, EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512);
+        self.evex(opcode, &[self.whole(to), self.whole(a), self.last(b)]);
+    }
+}
