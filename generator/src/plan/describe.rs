@@ -27,7 +27,11 @@ impl Plan {
 
     fn reason(&self) -> String {
         let microseconds = |cycles: f64| Target::nanoseconds(cycles) / 1e3;
-        match (self.problem.algorithm, self.estimates) {
+        let blocking = self.problem.blocking.get(&self.target.isa);
+        match (
+            blocking.and_then(|blocking| blocking.algorithm).unwrap_or(self.problem.algorithm),
+            self.estimates,
+        ) {
             (Algorithm::Direct | Algorithm::Winograd, _) => "the spec asks for it".to_owned(),
             (Algorithm::Auto, (_, None)) => {
                 "no Winograd tile serves this filter within the bounds on error and scratch"

@@ -170,7 +170,8 @@ impl Gradient {
         let tasks = channels.sets * panels.blocks() * panels.chunks();
         let volume = blocking.reduction_block.unwrap_or(
             (target.l2_bytes / 20 / (panels.block_inputs() + panels.block_outputs()))
-                .clamp(64, target.l1_bytes / 160),
+                .min(target.l1_bytes / 160)
+                .max(64),
         );
         let in_place =
             blocking.source != Some(Source::Band) && tile.reads_in_place(&filter, &channels);

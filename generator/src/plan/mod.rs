@@ -3,6 +3,7 @@
 pub(crate) mod ahead;
 pub(crate) mod arithmetic;
 pub(crate) mod band;
+mod choices;
 mod describe;
 pub(crate) mod direct;
 pub(crate) mod filter;
@@ -81,7 +82,7 @@ pub fn check(problem: &Problem) -> Result<(), Unsupported> {
 impl Plan {
     /// Plans a problem that passed [`check`], for any ISA but `portable`.
     pub fn new(problem: &Problem, isa: Isa) -> Plan {
-        let (target, filter) = (Target::new(isa), Filter::new(problem));
+        let (target, filter) = (Target::new(isa).with_caches(problem.caches), Filter::new(problem));
         let blocking = problem.blocking.get(&isa).copied().unwrap_or_default();
         let gradient = problem.pass == Pass::BackwardWeights;
         let (direct_cycles, direct) = if gradient {
@@ -92,10 +93,11 @@ impl Plan {
             (plan.cycles, Method::Direct(plan))
         };
         let direct_cycles = direct_cycles * filter.valid_share();
-        let asked = problem.algorithm == Algorithm::Winograd
+        let algorithm = blocking.algorithm.unwrap_or(problem.algorithm);
+        let asked = algorithm == Algorithm::Winograd
             || blocking.winograd_tile.is_some()
             || blocking.schedule.is_some();
-        let winograd = match problem.algorithm {
+        let winograd = match algorithm {
             Algorithm::Direct => None,
             _ => Winograd::best(&filter, &target, &blocking, gradient)
                 .filter(|plan| asked || plan.is_frugal(&target)),

@@ -1,7 +1,7 @@
 //! What the planner assumes of the cores that run an instruction set. It never asks the machine.
 
 use super::arithmetic::Dot;
-use crate::problem::{Isa, Registers};
+use crate::problem::{Caches, Isa, Registers};
 
 const CYCLES_PER_NANOSECOND: f64 = 3.0;
 const LATENCY: f64 = 4.0;
@@ -43,6 +43,16 @@ impl Target {
             l2_bytes,
             l3_bytes: 12 << 20,
             unrolled_products: 100,
+        }
+    }
+
+    pub fn with_caches(self, caches: Caches) -> Target {
+        let Caches { l1, l2, l3 } = caches;
+        Target {
+            l1_bytes: l1.unwrap_or(self.l1_bytes),
+            l2_bytes: l2.unwrap_or(self.l2_bytes),
+            l3_bytes: l3.unwrap_or(self.l3_bytes),
+            ..self
         }
     }
 

@@ -251,7 +251,7 @@ impl Winograd {
             bytes if bytes > target.l2_bytes as f64 / 3.0 => 9 * target.lanes() / 4,
             _ => 12,
         };
-        (target.l2_bytes / 2 / tile_bytes).clamp(least * if self.gradient { 2 } else { 1 }, 192)
+        (target.l2_bytes / 2 / tile_bytes).min(192).max(least * if self.gradient { 2 } else { 1 })
     }
 
     fn strip(&self, target: &Target) -> (i64, i64) {

@@ -1,11 +1,13 @@
 //! A spec's overrides of the planner, for one instruction set.
 
-use super::Isa;
+use super::{Algorithm, Isa};
 
 /// The planner fills in what is absent. Each number is positive, and is an upper bound: one that
 /// exceeds the shape, the code limit or the longest accurate sum is lowered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Blocking {
+    /// Settles `auto` for this instruction set. Never [`Algorithm::Auto`].
+    pub algorithm: Option<Algorithm>,
     /// Rows of the register tile: output pixels, or input channels in a weight gradient.
     pub tile_rows: Option<i64>,
     /// Vectors of channels in each row of the register tile.
@@ -24,6 +26,15 @@ pub struct Blocking {
     /// Like `schedule`, it asks for Winograd's algorithm wherever that applies, and cannot go with `direct`.
     pub winograd_tile: Option<i64>,
     pub schedule: Option<WinogradSchedule>,
+}
+
+/// The caches of the cores that will run a kernel, in bytes. The planner assumes what is absent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Caches {
+    pub l1: Option<i64>,
+    pub l2: Option<i64>,
+    /// The share of the last level that one kernel can count on.
+    pub l3: Option<i64>,
 }
 
 /// Which loop of a task is innermost.

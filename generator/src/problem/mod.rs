@@ -8,7 +8,7 @@ mod post_op;
 
 use std::collections::BTreeMap;
 
-pub use blocking::{Blocking, LoopOrder, Registers, Source, WinogradSchedule};
+pub use blocking::{Blocking, Caches, LoopOrder, Registers, Source, WinogradSchedule};
 pub use fields::{Field, Role};
 pub use kernelgen_runtime::Isa;
 pub use post_op::{Binary, Operand, Per, PostOp, Unary};
@@ -39,6 +39,7 @@ pub struct Problem {
     /// Not empty, without repeats, the most preferred first.
     pub isas: Vec<Isa>,
     pub blocking: BTreeMap<Isa, Blocking>,
+    pub caches: Caches,
     pub dynamic_batch: bool,
     pub dynamic_length: bool,
     pub streaming: bool,

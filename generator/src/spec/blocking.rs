@@ -85,6 +85,7 @@ fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
     let source = table.optional("source", Node::keyword);
     let schedule = table.optional("schedule", Node::keyword);
     Ok(Blocking {
+        algorithm: None,
         tile_rows: tile_rows?,
         tile_vectors: tile_vectors?,
         unroll: unroll?,

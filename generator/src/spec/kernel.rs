@@ -62,6 +62,7 @@ pub fn resolve(settings: &Settings) -> Checked<Problem> {
         dynamic_batch: dynamic.contains(&Dynamic::Batch),
         dynamic_length: dynamic.contains(&Dynamic::Length),
         streaming,
+        caches: Default::default(),
     };
     check_tensor_sizes(settings, &problem);
     if checked_types?.src.is_quantised() {

@@ -1,0 +1,65 @@
+//! A plan's choices in the terms of a spec's `blocking`, from which a search can start.
+
+use super::{Method, Plan};
+use crate::problem::{Algorithm, Blocking, Source};
+
+impl Plan {
+    /// With those keys set that matter to the chosen method.
+    pub fn blocking(&self) -> Blocking {
+        let source = |in_place: bool| Some(if in_place { Source::InPlace } else { Source::Band });
+        let (algorithm, (rows, unroll), panels) = match &self.method {
+            Method::Direct(plan) => {
+                (Algorithm::Direct, (plan.tile.rows, plan.tile.unroll), &plan.panels)
+            }
+            Method::Gradient(plan) => {
+                (Algorithm::Direct, (plan.tile.rows, plan.tile.unroll), &plan.panels)
+            }
+            Method::Winograd(plan) => (Algorithm::Winograd, (plan.rows, plan.unroll), &plan.panels),
+        };
+        let common = Blocking {
+            algorithm: Some(algorithm),
+            tile_rows: Some(rows),
+            tile_vectors: Some(panels.vectors),
+            unroll: Some(unroll),
+            channel_block: Some(panels.block_outputs()),
+            ..Blocking::default()
+        };
+        match &self.method {
+            Method::Direct(plan) => Blocking {
+                reduction_block: Some(panels.chunk_inputs),
+                row_block: Some(plan.block.iter().product()),
+                order: Some(plan.order),
+                source: source(plan.band.is_none()),
+                ..common
+            },
+            Method::Gradient(plan) => Blocking {
+                reduction_block: Some(plan.pixels.block.iter().product()),
+                row_block: Some(panels.chunk_inputs),
+                source: source(plan.outputs_in_place),
+                ..common
+            },
+            Method::Winograd(plan) => {
+                let tiles = plan.batch_cells * plan.cell_tiles();
+                Blocking {
+                    reduction_block: Some(if plan.gradient { tiles } else { plan.chunk_depth }),
+                    row_block: (!plan.gradient).then_some(tiles),
+                    winograd_tile: plan
+                        .axes
+                        .iter()
+                        .map(|axis| axis.transform.outputs.min(*Blocking::WINOGRAD_TILES.end()))
+                        .max(),
+                    schedule: Some(plan.schedule),
+                    ..common
+                }
+            }
+        }
+    }
+
+    /// What the cost model expects one core to take.
+    pub fn estimated_nanoseconds(&self) -> f64 {
+        super::Target::nanoseconds(match &self.method {
+            Method::Winograd(plan) => plan.cycles.total(),
+            _ => self.estimates.0,
+        })
+    }
+}
