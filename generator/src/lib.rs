@@ -68,6 +68,8 @@ pub mod reference;
 pub mod render;
 #[doc(hidden)]
 pub mod spec;
+#[doc(hidden)]
+pub mod zero_points;
 
 mod builder;
 mod error;

@@ -1,18 +1,43 @@
 //! Describes a problem to the runtime's portable body.
 
+use std::fmt;
+
 use kernelgen_runtime::internal::Schedule;
-use kernelgen_runtime::internal::portable::{self as body, Convolution, Side, Tensor};
+use kernelgen_runtime::internal::portable::{
+    self as body, Convolution, Element, Parameter, Side, Tensor,
+};
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::problem::{Axis, Binary, Layout, Op, Pass, Per, PostOp, Problem, Unary};
+use crate::problem::{Axis, Binary, DType, Field, Layout, Op, Pass, Per, PostOp, Problem, Unary};
 
 /// The portable body's constants and schedule.
 pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
-    let args = problem.args();
-    let field = |name: &str| {
-        args.iter().position(|field| field.name == name).expect("the pass has this field")
+    let (params, args) = (problem.params(), problem.args());
+    let parameters = params.get(1..).unwrap_or_default();
+    let parameter = |name: &str| {
+        let index = parameters.iter().position(|field| field.name == name)?;
+        let start = parameters[..index].iter().map(Field::elements).sum();
+        Some(Parameter { start, stride: (parameters[index].elements() > 1).into() })
     };
+    let tensor = |name: &str, layout: Layout, channels: i64, extent: fn(&Axis) -> i64| {
+        let field = args.iter().position(|field| field.name == name).expect("the pass has it");
+        let pixels: i64 = problem.axes.iter().map(extent).product();
+        let block = layout.block().unwrap_or(1);
+        let (block_stride, pixel_stride) =
+            if layout == Layout::Nhwc { (1, channels) } else { (pixels * block, block) };
+        Tensor {
+            field,
+            element: element(args[field].dtype),
+            zero_point: parameter(&format!("{name}_zero_point")),
+            channels,
+            block,
+            block_stride,
+            pixel_stride,
+            image_stride: (channels + block - 1) / block * block * pixels,
+        }
+    };
+    let like_dst = |name| tensor(name, problem.dst_layout, problem.out_channels, |a| a.output);
     let (src_side, dst_side) = match problem.op {
         Op::Conv => (Side::Wide, Side::Narrow),
         Op::Deconv => (Side::Narrow, Side::Wide),
@@ -22,9 +47,8 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
         Pass::BackwardData => ("diff_src", "diff_dst", Some(src_side)),
         Pass::BackwardWeights => ("src", "diff_dst", None),
     };
-    let pixels = |extent: fn(&Axis) -> i64| problem.axes.iter().map(extent).product();
-    let src = tensor(field(src), problem.src_layout, problem.in_channels, pixels(|a| a.input));
-    let dst = tensor(field(dst), problem.dst_layout, problem.out_channels, pixels(|a| a.output));
+    let src = tensor(src, problem.src_layout, problem.in_channels, |a| a.input);
+    let dst = like_dst(dst);
     let (narrow, wide) = if problem.op == Op::Conv { (dst, src) } else { (src, dst) };
 
     let point = body::Axis { narrow: 1, wide: 1, kernel: 1, stride: 1, dilation: 1, padding: 0 };
@@ -37,11 +61,14 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
 
     let post_ops = problem.post_ops.iter().flat_map(|post_op| match post_op {
         PostOp::Unary(op) => unary(*op).into_iter().map(body::PostOp::Unary).collect(),
-        &PostOp::Sum { scale, .. } => {
-            vec![body::PostOp::Binary { op: body::Binary::Add, operand: dst, scale }]
+        &PostOp::Sum { scale: factor, dtype } => {
+            let (operand, scale) =
+                (Tensor { element: element(dtype), ..dst }, parameter("dst_scale"));
+            vec![body::PostOp::Binary { op: body::Binary::Add, operand, scale, factor }]
         }
         PostOp::Binary(op, operand) => {
-            let whole = Tensor { field: field(&operand.name), ..dst };
+            let (whole, scale) =
+                (like_dst(&operand.name), parameter(&format!("{}_scale", operand.name)));
             let scalar =
                 Tensor { block: 1, block_stride: 0, pixel_stride: 0, image_stride: 0, ..whole };
             let operand = match operand.per {
@@ -49,9 +76,17 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
                 Per::Channel => Tensor { block_stride: 1, ..scalar },
                 Per::Element => whole,
             };
-            vec![body::PostOp::Binary { op: binary(*op), operand, scale: 1.0 }]
+            vec![body::PostOp::Binary { op: binary(*op), operand, scale, factor: 1.0 }]
         }
     });
+    let step = |(op, name)| Some(body::PostOp::Parameter(op, parameter(name)?));
+    let [before, after] = {
+        use body::Binary::{Add, Div, Mul};
+        let before = vec![(Mul, "src_scale"), (Mul, "weights_scale"), (Add, "bias")];
+        [before, vec![(Div, "dst_scale"), (Add, "dst_zero_point")]]
+            .map(|steps| steps.into_iter().filter_map(step))
+    };
+    let has_diff_bias = problem.bias && output.is_none();
     let convolution = Convolution {
         batch: problem.batch,
         groups: problem.groups,
@@ -59,19 +94,28 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
         narrow,
         wide,
         output,
-        bias: problem.bias.then_some(dst_side),
-        post_ops: post_ops.collect(),
+        weights: element(problem.types.weights),
+        weights_zero_point: parameter("weights_zero_point"),
+        parameters: parameters
+            .iter()
+            .map(|field| (element(field.dtype), field.elements()))
+            .collect(),
+        diff_bias: has_diff_bias.then_some((dst_side, element(problem.types.bias))),
+        post_ops: before.chain(post_ops).chain(after).collect(),
     };
     let schedule = convolution.schedule();
     (convolution, schedule)
 }
 
-fn tensor(field: usize, layout: Layout, channels: i64, pixels: i64) -> Tensor {
-    let block = layout.block().unwrap_or(1);
-    let (block_stride, pixel_stride) =
-        if layout == Layout::Nhwc { (1, channels) } else { (pixels * block, block) };
-    let image_stride = (channels + block - 1) / block * block * pixels;
-    Tensor { field, channels, block, block_stride, pixel_stride, image_stride }
+fn element(dtype: DType) -> Element {
+    match dtype {
+        DType::F32 => Element::F32,
+        DType::Bf16 => Element::Bf16,
+        DType::F16 => Element::F16,
+        DType::U8 => Element::U8,
+        DType::I8 => Element::I8,
+        DType::I32 => Element::I32,
+    }
 }
 
 fn unary(op: Unary) -> Vec<body::Unary> {
@@ -118,7 +162,19 @@ fn binary(op: Binary) -> body::Binary {
 
 /// `convolution` as a constant expression, where `runtime` is the path of the runtime crate.
 pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
-    let Convolution { batch, groups, axes, narrow, wide, output, bias, post_ops } = convolution;
+    let Convolution {
+        batch,
+        groups,
+        axes,
+        narrow,
+        wide,
+        output,
+        weights,
+        weights_zero_point,
+        parameters,
+        diff_bias,
+        post_ops,
+    } = convolution;
     let sizes = integers(&[("batch", *batch), ("groups", *groups)]);
     let axes = axes.map(|body::Axis { narrow, wide, kernel, stride, dilation, padding }| {
         let fields = integers(&[
@@ -132,11 +188,17 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
         quote!(portable::Axis { #fields })
     });
     let [narrow, wide] = [narrow, wide].map(tensor_tokens);
-    let [output, bias] = [output, bias].map(|side| match side {
-        Some(Side::Narrow) => quote!(Some(portable::Side::Narrow)),
-        Some(Side::Wide) => quote!(Some(portable::Side::Wide)),
-        None => quote!(None),
+    let output = optional(output.map(|side| variant("Side", side)));
+    let weights = variant("Element", weights);
+    let weights_zero_point = optional(weights_zero_point.map(parameter_tokens));
+    let parameters = parameters.iter().map(|&(element, length)| {
+        let (element, length) = (variant("Element", element), Literal::i64_unsuffixed(length));
+        quote!((#element, #length))
     });
+    let diff_bias = optional(diff_bias.map(|(side, element)| {
+        let (side, element) = (variant("Side", side), variant("Element", element));
+        quote!((#side, #element))
+    }));
     let post_ops = post_ops.iter().map(post_op_tokens);
     quote!({
         use #runtime::internal::{Cow, portable};
@@ -146,14 +208,26 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
             narrow: #narrow,
             wide: #wide,
             output: #output,
-            bias: #bias,
+            weights: #weights,
+            weights_zero_point: #weights_zero_point,
+            parameters: Cow::Borrowed(&[#(#parameters),*]),
+            diff_bias: #diff_bias,
             post_ops: Cow::Borrowed(&[#(#post_ops),*]),
         }
     })
 }
 
 fn tensor_tokens(tensor: &Tensor) -> TokenStream {
-    let Tensor { field, channels, block, block_stride, pixel_stride, image_stride } = *tensor;
+    let Tensor {
+        field,
+        element,
+        zero_point,
+        channels,
+        block,
+        block_stride,
+        pixel_stride,
+        image_stride,
+    } = *tensor;
     let fields = integers(&[
         ("field", field as i64),
         ("channels", channels),
@@ -162,7 +236,14 @@ fn tensor_tokens(tensor: &Tensor) -> TokenStream {
         ("pixel_stride", pixel_stride),
         ("image_stride", image_stride),
     ]);
-    quote!(portable::Tensor { #fields })
+    let (element, zero_point) =
+        (variant("Element", element), optional(zero_point.map(parameter_tokens)));
+    quote!(portable::Tensor { #fields element: #element, zero_point: #zero_point })
+}
+
+fn parameter_tokens(Parameter { start, stride }: Parameter) -> TokenStream {
+    let fields = integers(&[("start", start), ("stride", stride)]);
+    quote!(portable::Parameter { #fields })
 }
 
 fn post_op_tokens(post_op: &body::PostOp) -> TokenStream {
@@ -183,16 +264,27 @@ fn post_op_tokens(post_op: &body::PostOp) -> TokenStream {
             let fields = (!fields.is_empty()).then(|| quote!({ #(#keys: #values),* }));
             quote!(portable::PostOp::Unary(portable::Unary::#name #fields))
         }
-        body::PostOp::Binary { op, operand, scale } => {
-            let (op, operand, scale) =
-                (format_ident!("{}", format!("{op:?}")), tensor_tokens(&operand), float(scale));
-            quote!(portable::PostOp::Binary {
-                op: portable::Binary::#op,
-                operand: #operand,
-                scale: #scale,
-            })
+        body::PostOp::Parameter(op, parameter) => {
+            let (op, parameter) = (variant("Binary", op), parameter_tokens(parameter));
+            quote!(portable::PostOp::Parameter(#op, #parameter))
+        }
+        body::PostOp::Binary { op, operand, scale, factor } => {
+            let (op, operand) = (variant("Binary", op), tensor_tokens(&operand));
+            let (scale, factor) = (optional(scale.map(parameter_tokens)), float(factor));
+            quote!(portable::PostOp::Binary { op: #op, operand: #operand, scale: #scale, factor: #factor })
         }
     }
+}
+
+/// The path of a variant without fields.
+fn variant(enumeration: &str, value: impl fmt::Debug) -> TokenStream {
+    let [enumeration, value] =
+        [enumeration, &format!("{value:?}")].map(|name| format_ident!("{name}"));
+    quote!(portable::#enumeration::#value)
+}
+
+fn optional(value: Option<TokenStream>) -> TokenStream {
+    value.map_or(quote!(None), |value| quote!(Some(#value)))
 }
 
 /// Fields of a struct expression, each followed by a comma.

@@ -1,6 +1,7 @@
 //! What a generated module holds: its bodies, and the one that a `Kernel` has picked and packed for.
 
 use core::fmt;
+use core::ops::RangeInclusive;
 
 use crate::cpu::choose;
 use crate::instance::Instance;
@@ -123,6 +124,20 @@ impl fmt::Debug for Compiled {
 pub fn input<T>(field: &'static str, slice: &[T], expected: usize) -> Result<*mut u8, Error> {
     crate::error::check_length(field, slice.len(), expected)?;
     Ok(slice.as_ptr().cast_mut().cast())
+}
+
+/// [`input`] for zero points, each of which must be `valid`.
+pub fn zero_points(
+    field: &'static str,
+    slice: &[i32],
+    expected: usize,
+    valid: RangeInclusive<i32>,
+) -> Result<*mut u8, Error> {
+    let start = input(field, slice, expected)?;
+    match slice.iter().position(|value| !valid.contains(value)) {
+        Some(index) => Err(Error::ZeroPoint { field, index, value: slice[index], valid }),
+        None => Ok(start),
+    }
 }
 
 /// The start of a slice that a body writes, if it has the `expected` length.

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use core::fmt;
+use core::ops::RangeInclusive;
 
 use crate::Isa;
 
@@ -18,6 +19,18 @@ pub enum Error {
         expected: usize,
         /// The number that the slice has.
         actual: usize,
+    },
+    /// A zero point is outside the type of its tensor.
+    #[non_exhaustive]
+    ZeroPoint {
+        /// Its name in `Params`.
+        field: &'static str,
+        /// The position of the first such value in the slice.
+        index: usize,
+        /// That value.
+        value: i32,
+        /// The values of the tensor's type.
+        valid: RangeInclusive<i32>,
     },
     /// The kernel has no body that this CPU can run and `KERNELGEN_MAX_ISA` allows.
     #[non_exhaustive]
@@ -53,6 +66,12 @@ impl fmt::Display for Error {
             Error::Length { field, expected, actual } => {
                 write!(f, "`{field}` has {actual} elements, but the kernel needs {expected}")
             }
+            Error::ZeroPoint { field, index, value, valid } => write!(
+                f,
+                "`{field}[{index}]` is {value}, but its tensor's type holds only {} to {}",
+                valid.start(),
+                valid.end()
+            ),
             Error::NoBody { bodies, max_isa: Some(max_isa) } => write!(
                 f,
                 "KERNELGEN_MAX_ISA={max_isa} excludes every body of the kernel that this CPU can \

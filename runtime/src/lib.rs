@@ -70,7 +70,7 @@ pub mod internal {
     };
 
     pub use crate::buffer::Allocator;
-    pub use crate::compiled::{Code, Compiled, Entry, input, output};
+    pub use crate::compiled::{Code, Compiled, Entry, input, output, zero_points};
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;

@@ -48,6 +48,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "isa.rs",
     "lib.rs",
     "portable/axis.rs",
+    "portable/element.rs",
     "portable/filter.rs",
     "portable/gradient.rs",
     "portable/mod.rs",

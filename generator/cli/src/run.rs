@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
 use kernelgen::problem::{DType, Field, Problem, Role};
+use kernelgen::zero_points;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
@@ -58,7 +59,7 @@ fn read(path: &Path, problem: &Problem) -> Result<Tensors> {
     if !unused.is_empty() {
         remark(format_args!("warning: `{}` does not read the tensors {unused:?}", problem.name));
     }
-    let faults: Vec<_> = fields.iter().filter_map(|field| fault(field, &file)).collect();
+    let faults: Vec<_> = fields.iter().filter_map(|field| fault(problem, field, &file)).collect();
     if !faults.is_empty() {
         bail!("its tensors do not fit `{}`:\n  {}", problem.name, faults.join("\n  "));
     }
@@ -72,11 +73,19 @@ fn read(path: &Path, problem: &Problem) -> Result<Tensors> {
     fields.into_iter().map(copy).collect::<Result<_>>().map(Tensors)
 }
 
-/// Why the file has no tensor for a field.
-fn fault(field: &Field, file: &SafeTensors) -> Option<String> {
+/// Why the file has no valid tensor for a field.
+fn fault(problem: &Problem, field: &Field, file: &SafeTensors) -> Option<String> {
     let (name, (dtype, shape)) = (&field.name, stored(field));
     let found = match file.tensor(name) {
-        Ok(view) if view.dtype() == dtype && view.shape() == shape => return None,
+        Ok(view) if view.dtype() == dtype && view.shape() == shape => {
+            let valid = zero_points::range(problem, field)?;
+            let values = view.data().as_chunks().0.iter().map(|&bytes| i32::from_le_bytes(bytes));
+            let (index, value) = values.enumerate().find(|(_, value)| !valid.contains(value))?;
+            let (least, greatest) = valid.into_inner();
+            return Some(format!(
+                "`{name}[{index}]` is {value}, but its tensor's type holds only {least} to {greatest}"
+            ));
+        }
         Ok(view) => format!("{} {:?}", view.dtype(), view.shape()),
         Err(_) => "missing".to_owned(),
     };

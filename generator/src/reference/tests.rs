@@ -209,6 +209,49 @@ fn integers_follow_the_formula_round_to_even_and_saturate() {
 }
 
 #[test]
+fn sixteen_bit_results_are_rounded_once_to_even() {
+    // From `base` on, the type holds only even numbers. Two of the sums are ties.
+    for (dtype, base) in [("bf16", 256.), ("f16", 2048.)] {
+        let inputs: &[(_, &[_])] = &[("src", &[1., base, 3., base + 2.]), ("weights", &[1., 1.])];
+        let allows = |keys: &str, dst: [f64; 3]| {
+            let keys = format!("{LINE}; dtype = '{dtype}'; {keys}");
+            judge(&keys, inputs, &[("dst", &dst)], Accuracy::Exact).is_ok()
+        };
+        assert!(allows("", [base, base + 4., base + 4.]));
+        assert!(!allows("", [base + 2., base + 4., base + 4.]));
+        assert!(!allows("", [base, base + 2., base + 4.]));
+        let lowered = format!("post_ops = [{{ op = 'linear', beta = -{base} }}]");
+        assert!(allows(&lowered, [1., 3., 5.]) && !allows(&lowered, [0., 4., 4.]));
+    }
+}
+
+#[test]
+fn f16_overflows_and_keeps_subnormals_while_bf16_may_flush_them() {
+    let allows = |dtype, value, stored| Band::around(value, 0.0).allows(dtype, stored);
+    assert!(allows(DType::F16, 65519., 65504.) && !allows(DType::F16, 65519., f64::INFINITY));
+    assert!(allows(DType::F16, 65520., f64::INFINITY) && !allows(DType::F16, 65520., 65504.));
+    let [tiny, tinier, normal] = [-24, -130, -126].map(|exponent| 2f64.powi(exponent));
+    assert!(allows(DType::F16, tiny, tiny) && !allows(DType::F16, tiny, 0.));
+    assert!(allows(DType::Bf16, tinier, tinier) && allows(DType::Bf16, tinier, 0.));
+    assert!(!allows(DType::Bf16, normal, 0.));
+    assert!(allows(DType::Bf16, NAN, NAN) && !allows(DType::Bf16, NAN, f64::INFINITY));
+}
+
+#[test]
+fn each_gradient_is_rounded_to_its_own_type() {
+    let keys = format!(
+        "{LINE}; pass = 'backward_weights'; bias = true; \
+         dtype = {{ src = 'bf16', dst = 'bf16', weights = 'f32', bias = 'bf16' }}"
+    );
+    let inputs: &[(_, &[_])] = &[("src", &[1.; 4]), ("diff_dst", &[256., 1., 2.])];
+    let allows = |weight, bias| {
+        let outputs: &[(_, &[_])] = &[("diff_weights", &[weight; 2]), ("diff_bias", &[bias])];
+        judge(&keys, inputs, outputs, Accuracy::Exact).is_ok()
+    };
+    assert!(allows(259., 260.) && !allows(260., 260.) && !allows(259., 258.));
+}
+
+#[test]
 fn a_band_keeps_every_value_that_a_post_op_takes_on_it() {
     let ops = [Unary::Silu, Unary::Mish, Unary::Gelu, Unary::GeluTanh, Unary::HardSwish];
     let others = [Unary::Abs, Unary::Sqrt, Unary::Log, Unary::Pow { exponent: -3.0 }];

@@ -1,18 +1,23 @@
 //! The module of one kernel: its constants, `Params`, `Args` and `Kernel`.
 
-use proc_macro2::{Ident, TokenStream};
+use std::ops::RangeInclusive;
+
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::body::Body;
 use super::rust::{self, identifier, number};
 use super::{names, prose};
 use crate::problem::{DType, Field, Isa, Problem, Role};
+use crate::zero_points;
 
 /// A field of `Params` or `Args`, with the names of its constants.
 struct Tensor<'a> {
     field: &'a Field,
     shape: Ident,
     length: Ident,
+    /// The values that a zero point may take.
+    valid: Option<RangeInclusive<i32>>,
 }
 
 /// The text of the kernel's `mod.rs`.
@@ -25,6 +30,7 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
             field,
             shape: format_ident!("{prefix}_SHAPE"),
             length: format_ident!("{prefix}_LEN"),
+            valid: zero_points::range(problem, field),
         })
         .collect();
     let (params, args) = tensors.split_at(params.len());
@@ -37,7 +43,7 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
     });
     let constants = tensors.iter().map(|tensor| tensor.constants(problem));
     let bodies = body_constants(bodies);
-    let kernel = kernel(params.is_empty());
+    let kernel = kernel(params);
     let (params, args) = (structure("Params", params), structure("Args", args));
     rust::format(quote! {
         #docs
@@ -87,7 +93,7 @@ fn body_constants(bodies: &[Body]) -> TokenStream {
 
 impl Tensor<'_> {
     fn constants(&self, problem: &Problem) -> TokenStream {
-        let Self { field, shape, length } = self;
+        let Self { field, shape, length, .. } = self;
         let name = &field.name;
         let shape_docs = format!("The shape of `{name}`: {}.", prose::axes(problem, field));
         let shape_docs = rust::docs(&shape_docs);
@@ -104,7 +110,10 @@ impl Tensor<'_> {
 
     fn declaration(&self) -> TokenStream {
         let Self { field, shape, .. } = self;
-        let docs = rust::docs(&format!("{}; of shape [`{shape}`].", prose::role(field)));
+        let valid =
+            self.valid.as_ref().map(|valid| format!(", from {} to {}", valid.start(), valid.end()));
+        let (role, valid) = (prose::role(field), valid.unwrap_or_default());
+        let docs = rust::docs(&format!("{role}; of shape [`{shape}`]{valid}."));
         let name = identifier(&field.name);
         let mutability = (field.role != Role::Input).then(|| quote!(mut));
         let element = match field.dtype {
@@ -118,10 +127,14 @@ impl Tensor<'_> {
         quote!(#docs pub #name: &'a #mutability [#element])
     }
 
-    /// An expression that checks the length and gives the address.
+    /// An expression that checks the slice and gives the address.
     fn address(&self) -> TokenStream {
         let Self { field, length, .. } = self;
         let (text, name) = (&field.name, identifier(&field.name));
+        if let Some(valid) = &self.valid {
+            let [least, greatest] = [*valid.start(), *valid.end()].map(Literal::i32_unsuffixed);
+            return quote!(internal::zero_points(#text, self.#name, #length, #least..=#greatest)?);
+        }
         let access = if field.role == Role::Input { quote!(input) } else { quote!(output) };
         quote!(internal::#access(#text, self.#name, #length)?)
     }
@@ -146,8 +159,12 @@ fn structure(name: &str, tensors: &[Tensor]) -> TokenStream {
     }
 }
 
-fn kernel(without_params: bool) -> TokenStream {
-    let params = if without_params { quote!(Params) } else { quote!(Params<'_>) };
+fn kernel(params: &[Tensor]) -> TokenStream {
+    let range = params
+        .iter()
+        .any(|tensor| tensor.valid.is_some())
+        .then(|| rust::docs("Also if a zero point is outside the type of its tensor."));
+    let params = if params.is_empty() { quote!(Params) } else { quote!(Params<'_>) };
     let paired = rust::comment(
         "SAFETY: `BODIES` follows `ISAS`, and the slices have the lengths that the bodies expect.",
     );
@@ -165,6 +182,7 @@ fn kernel(without_params: bool) -> TokenStream {
             /// # Errors
             ///
             /// If a slice has the wrong length, this CPU can run none of [`ISAS`], or memory runs out.
+            #range
             pub fn new(params: #params) -> Result<Self, Error> {
                 let params = params.addresses()?;
                 #paired
@@ -189,6 +207,7 @@ fn kernel(without_params: bool) -> TokenStream {
             /// # Errors
             ///
             /// If a slice has the wrong length. The old parameters stay then.
+            #range
             pub fn repack(&mut self, params: #params) -> Result<(), Error> {
                 let params = params.addresses()?;
                 #checked

@@ -1,15 +1,15 @@
 //! Applies the weights to one tensor to give the other: `forward` and `backward_data`.
 //!
 //! Rows are the output pixels of one stride phase, and terms are that phase's taps by the input
-//! channels of a group. The packed parameters are the bias, then for each tile of columns the
+//! channels of a group. The packed parameters are each [`Parameter`], then for each tile of columns the
 //! [`Lanes`] of every term, sorted by phase.
 
 use core::slice;
 
 use super::axis::{Phase, each, flatten, unflatten, volume};
 use super::product::{Block, Columns, LANES, Lanes, ROWS, Shape, Span, TERMS, TILE_ROWS};
-use super::tensor::{Place, Tensor, field};
-use super::{Convolution, Side, div_ceil, post_op};
+use super::tensor::Place;
+use super::{Convolution, Parameter, Side, div_ceil, post_op};
 use crate::schedule::Task;
 
 #[derive(Clone, Copy)]
@@ -78,8 +78,9 @@ impl<'a> Filter<'a> {
     /// The index among the packed [`Lanes`] of a tile's term.
     #[inline(always)]
     fn packed_index(self, tile: i64, term: i64) -> i64 {
-        let bias = div_ceil(self.convolution.tensor(self.output).channels, LANES as i64);
-        bias + tile * self.convolution.taps() * self.columns.depth + term
+        let values = self.convolution.parameters.iter().map(|&(_, length)| length).sum();
+        let parameters = div_ceil(values, (size_of::<Lanes>() / size_of::<f64>()) as i64);
+        parameters + tile * self.convolution.taps() * self.columns.depth + term
     }
 
     /// The number of terms that belong to phases before this one.
@@ -183,20 +184,15 @@ impl<'a> Filter<'a> {
         (inside[0] && inside[1] && inside[2]).then(|| flatten(position, extents))
     }
 
-    /// Adds the bias, applies the post-ops and stores.
+    /// Applies the post-ops and stores.
     ///
     /// # Safety
     ///
-    /// As for [`Tensor::store`] on the output.
+    /// As for [`Tensor::store`](super::Tensor::store) on the output.
     #[inline(always)]
     unsafe fn finish(self, task: &Task, place: Place, sums: &mut [f64]) {
-        // SAFETY: the caller's promise; the bias and the operands have the output's channels.
+        // SAFETY: the caller's promise; the parameters and the operands have the output's channels.
         unsafe {
-            if self.convolution.bias.is_some() {
-                let bias = task.packed.cast::<f32>().add(place.channel as usize);
-                let bias = slice::from_raw_parts(bias, sums.len());
-                sums.iter_mut().zip(bias).for_each(|(sum, &bias)| *sum += f64::from(bias));
-            }
             post_op::apply(&self.convolution.post_ops, task, place, sums);
             self.convolution.tensor(self.output).store(task, place, sums);
         }
@@ -212,6 +208,9 @@ pub unsafe fn pack_weights(convolution: &Convolution, output: Side, task: &Task)
     let filter = Filter::new(convolution, output);
     let (span, phase, _) = filter.decode(task);
     let (counts, depth) = (each(|axis| phase[axis].taps.count), filter.columns.depth);
+    // SAFETY: an earlier stage packed it, and it is given the columns of the span.
+    let zero_point =
+        unsafe { Parameter::values(convolution.weights_zero_point, 0.0, task, span.first) };
     for index in 0..volume(counts) {
         let (_, at) = unflatten(index, counts);
         let position = each(|axis| phase[axis].taps.at(at[axis]));
@@ -227,16 +226,11 @@ pub unsafe fn pack_weights(convolution: &Convolution, output: Side, task: &Task)
                 };
                 let to = (first + input) as usize * LANES + column % LANES;
                 // SAFETY: the weights are the first field, and both indices are in range.
-                unsafe { task.packed.cast::<f32>().add(to).write(field(task, 0).add(from).read()) };
+                unsafe {
+                    let weight = convolution.weights.read(task, 0, from) - zero_point(column);
+                    task.packed.cast::<f32>().add(to).write(weight as f32);
+                }
             }
         }
     }
-}
-
-/// # Safety
-///
-/// As for [`execute`](super::execute).
-pub unsafe fn pack_bias(output: &Tensor, task: &Task) {
-    // SAFETY: the bias is the second field, and the packed parameters start with room for it.
-    unsafe { field(task, 1).copy_to_nonoverlapping(task.packed.cast(), output.channels as usize) }
 }

@@ -5,8 +5,8 @@
 
 use super::axis::{each, flatten, unflatten, volume};
 use super::product::{Block, COLUMNS, Columns, LANES, Lanes, ROWS, Shape, TERMS};
-use super::tensor::{Place, field};
-use super::{Convolution, Side, div_ceil};
+use super::tensor::Place;
+use super::{Convolution, Element, Side, div_ceil};
 use crate::schedule::Task;
 
 /// The fields of `Args` that follow the two inputs.
@@ -99,7 +99,7 @@ impl<'a> Gradient<'a> {
             for (sums, wide) in block.sums[..rows].iter().zip(first_row..) {
                 let index = convolution.weight_index(group, narrow, wide, tap);
                 // SAFETY: the index is in range, and no other task has these channels and tap.
-                unsafe { field(task, DIFF_WEIGHTS).add(index).write(sums[column] as f32) };
+                unsafe { convolution.weights.write(task, DIFF_WEIGHTS, index, sums[column]) };
             }
         }
     }
@@ -110,7 +110,7 @@ impl<'a> Gradient<'a> {
     ///
     /// As for [`execute`](super::execute).
     #[inline(always)]
-    pub unsafe fn sum_bias(self, side: Side, task: &Task) {
+    pub unsafe fn sum_bias(self, side: Side, element: Element, task: &Task) {
         let (tensor, first) = (self.convolution.tensor(side), task.index * COLUMNS);
         let count = COLUMNS.min(tensor.channels as usize - first);
         let (mut sums, mut values) = ([0.0; COLUMNS], [0.0; COLUMNS]);
@@ -126,7 +126,7 @@ impl<'a> Gradient<'a> {
         }
         for (channel, &sum) in (first..).zip(&sums[..count]) {
             // SAFETY: the channel is in range and belongs to this task alone.
-            unsafe { field(task, DIFF_BIAS).add(channel).write(sum as f32) };
+            unsafe { element.write(task, DIFF_BIAS, channel, sum) };
         }
     }
 }

@@ -3,10 +3,13 @@
 //! A convolution joins a narrow tensor, a wide tensor and weights, and each pass computes one from
 //! the other two. A task owns a block of rows by output channels. It loads a few hundred terms at a
 //! time as `f32`, multiplies them, adds the result to sums in `f64`, and stores those once. Only
-//! the loads and the store know layouts and types; they are inlined with a kernel's constants,
-//! while the product and the post-ops are compiled once.
+//! the loads and the store know layouts and types. Those of `f32` are inlined with a kernel's
+//! constants, while the others, the product and the post-ops are compiled once.
+//!
+//! An integer is loaded less its zero point, so padding is zero, and its sums are exact.
 
 mod axis;
+mod element;
 mod filter;
 mod gradient;
 mod post_op;
@@ -18,6 +21,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 pub use axis::Axis;
+pub use element::{Element, Parameter};
 pub use post_op::{Binary, PostOp, Unary};
 pub use tensor::Tensor;
 
@@ -40,9 +44,15 @@ pub struct Convolution {
     pub wide: Tensor,
     /// The tensor to compute. `None` is the gradient of the weights, which follows both in `Args`.
     pub output: Option<Side>,
-    /// The tensor that has a bias. That, or its gradient, is the field after the weights'.
-    pub bias: Option<Side>,
-    /// Applied in order, after the bias.
+    /// The type of the weights, or of their gradient.
+    pub weights: Element,
+    /// Subtracted from the weights, by output channel.
+    pub weights_zero_point: Option<Parameter>,
+    /// The type and length of each field of `Params` after the weights.
+    pub parameters: Cow<'static, [(Element, i64)]>,
+    /// The tensor to sum for the gradient of the bias, which follows that of the weights, and its type.
+    pub diff_bias: Option<(Side, Element)>,
+    /// Every step from a sum to its store, scales and bias included.
     pub post_ops: Cow<'static, [PostOp]>,
 }
 
@@ -55,8 +65,8 @@ pub enum Side {
     Wide,
 }
 
-const PACK_WEIGHTS: usize = 0;
-const PACK_BIAS: usize = 1;
+const PACK_PARAMETERS: usize = 0;
+const PACK_WEIGHTS: usize = 1;
 const FILTER: usize = 2;
 const WEIGHTS_GRADIENT: usize = 3;
 const BIAS_GRADIENT: usize = 4;
@@ -83,15 +93,16 @@ impl Convolution {
         let (mut pack, mut run) = (Vec::new(), Vec::new());
         let (packed_bytes, local_bytes) = if let Some(output) = self.output {
             let filter = Filter::new(self, output);
+            pack.extend(self.parameters.first().map(|_| stage(PACK_PARAMETERS, 1, 0.0)));
             pack.push(stage(PACK_WEIGHTS, filter.packing_tasks(), 0.0));
-            pack.extend(self.bias.map(|_| stage(PACK_BIAS, 1, 0.0)));
             run.push(stage(FILTER, filter.tasks(), nanoseconds));
             (size(filter.packed_bytes()), size_of::<product::Block>())
         } else {
             let gradient = Gradient::new(self);
             run.push(stage(WEIGHTS_GRADIENT, gradient.tasks(), nanoseconds));
             run.extend(
-                self.bias.map(|of| stage(BIAS_GRADIENT, gradient.bias_tasks(of), elements(of))),
+                self.diff_bias
+                    .map(|(of, _)| stage(BIAS_GRADIENT, gradient.bias_tasks(of), elements(of))),
             );
             (0, size_of::<gradient::Workspace>())
         };
@@ -136,11 +147,13 @@ impl Convolution {
 pub unsafe fn execute(convolution: &Convolution, task: &Task) {
     // SAFETY: the caller's promise, and each stage is the one that the schedule gave this number.
     unsafe {
-        match (convolution.output, task.stage, convolution.bias) {
+        match (convolution.output, task.stage, convolution.diff_bias) {
             (Some(output), FILTER, _) => Filter::new(convolution, output).compute(task),
             (Some(output), PACK_WEIGHTS, _) => filter::pack_weights(convolution, output, task),
-            (Some(output), _, _) => filter::pack_bias(convolution.tensor(output), task),
-            (None, BIAS_GRADIENT, Some(side)) => Gradient::new(convolution).sum_bias(side, task),
+            (Some(_), _, _) => element::pack_parameters(&convolution.parameters, task),
+            (None, BIAS_GRADIENT, Some((side, element))) => {
+                Gradient::new(convolution).sum_bias(side, element, task)
+            }
             (None, _, _) => Gradient::new(convolution).compute(task),
         }
     }

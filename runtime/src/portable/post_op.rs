@@ -2,6 +2,7 @@
 
 use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
+use super::element::Parameter;
 use super::product::COLUMNS;
 use super::tensor::{Place, Tensor};
 use crate::schedule::Task;
@@ -11,9 +12,11 @@ use crate::schedule::Task;
 pub enum PostOp {
     /// A function of the value.
     Unary(Unary),
-    /// A function of the value and of `scale` times an operand, which may be the output itself.
+    /// A function of the value and of a bias, scale or zero point.
+    Parameter(Binary, Parameter),
+    /// A function of the value and of `factor` × `scale` × an operand, which may be the output.
     #[allow(missing_docs)]
-    Binary { op: Binary, operand: Tensor, scale: f32 },
+    Binary { op: Binary, operand: Tensor, scale: Option<Parameter>, factor: f32 },
 }
 
 /// The unary post-ops of a spec, less those that are made of `Clamp` and `Linear`.
@@ -63,11 +66,19 @@ pub unsafe fn apply(post_ops: &[PostOp], task: &Task, place: Place, values: &mut
     for post_op in post_ops {
         match *post_op {
             PostOp::Unary(op) => op.apply(values),
-            PostOp::Binary { op, ref operand, scale } => {
+            PostOp::Parameter(op, parameter) => {
+                // SAFETY: a parameter of a post-op has the output's channels.
+                let operand =
+                    unsafe { Parameter::values(Some(parameter), 0.0, task, place.channel) };
+                op.apply(values, operand);
+            }
+            PostOp::Binary { op, ref operand, scale, factor } => {
                 let operands = &mut [0.0; COLUMNS][..values.len()];
                 // SAFETY: the caller's promise.
                 unsafe { operand.load(task, place, operands) };
-                op.apply(values, operands.iter().map(|&y| f64::from(y) * f64::from(scale)));
+                // SAFETY: a parameter of a post-op has the output's channels.
+                let scale = unsafe { Parameter::values(scale, 1.0, task, place.channel) };
+                op.apply(values, |i| f64::from(operands[i]) * scale(i) * f64::from(factor));
             }
         }
     }
@@ -112,8 +123,8 @@ impl Unary {
 }
 
 impl Binary {
-    fn apply(self, values: &mut [f64], operands: impl Iterator<Item = f64>) {
-        let pairs = values.iter_mut().zip(operands);
+    fn apply(self, values: &mut [f64], operand: impl Fn(usize) -> f64) {
+        let pairs = values.iter_mut().enumerate().map(|(i, x)| (x, operand(i)));
         match self {
             Self::Add => pairs.for_each(|(x, y)| *x += y),
             Self::Sub => pairs.for_each(|(x, y)| *x -= y),

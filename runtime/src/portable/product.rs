@@ -12,7 +12,7 @@ pub const ROWS: usize = 48;
 /// The most columns of a task.
 pub const COLUMNS: usize = 64;
 /// The longest sum in `f32`. Its error is a tenth of the promised bound, and so many products of
-/// 8-bit integers would still be exact.
+/// 8-bit integers are exact: 256 × 255² < 2²⁴.
 pub const TERMS: usize = 256;
 
 /// One term of the right-hand factor, for a tile's columns.

@@ -1,5 +1,6 @@
-//! Loads from and stores to the caller's tensors, in any layout.
+//! Loads from and stores to the caller's tensors, in any layout and type.
 
+use super::element::{Element, Parameter, Stored, start, with_type};
 use crate::schedule::Task;
 
 /// Where a field of `Args` keeps its elements. Strides count elements, and are zero along whatever
@@ -8,6 +9,10 @@ use crate::schedule::Task;
 pub struct Tensor {
     /// The index among the fields.
     pub field: usize,
+    /// What the bits of each element are taken for.
+    pub element: Element,
+    /// Subtracted from each element that is loaded.
+    pub zero_point: Option<Parameter>,
     /// The total over all groups.
     pub channels: i64,
     /// Channels in a block, which are adjacent. Those that fill up the last block are spare.
@@ -37,7 +42,25 @@ impl Tensor {
     #[inline(always)]
     pub(super) unsafe fn load(&self, task: &Task, place: Place, values: &mut [f32]) {
         // SAFETY: the caller's promise.
-        unsafe { self.visit(task, place, values.len(), |i, element| values[i] = element.read()) }
+        unsafe {
+            if self.element == Element::F32 && self.zero_point.is_none() {
+                self.visit(task, place, values.len(), |i, at: *mut f32| values[i] = at.read());
+            } else {
+                self.load_any(task, place, values);
+            }
+        }
+    }
+
+    /// [`Tensor::load`] for any type, with the same conditions.
+    #[inline(never)]
+    unsafe fn load_any(&self, task: &Task, place: Place, values: &mut [f32]) {
+        // SAFETY: the caller's promise, and a zero point has the tensor's channels.
+        unsafe {
+            let zero_point = Parameter::values(self.zero_point, 0.0, task, place.channel);
+            with_type!(self.element, T => self.visit(task, place, values.len(), |i, at: *mut T| {
+                values[i] = (at.read().widen() - zero_point(i)) as f32;
+            }));
+        }
     }
 
     /// Rounds `values` and writes them to `place`.
@@ -47,13 +70,33 @@ impl Tensor {
     /// `task` holds this tensor, the elements are inside it, and no other task uses them.
     #[inline(always)]
     pub(super) unsafe fn store(&self, task: &Task, place: Place, values: &[f64]) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.element {
+                Element::F32 => self.store_as::<f32>(task, place, values),
+                _ => self.store_any(task, place, values),
+            }
+        }
+    }
+
+    /// [`Tensor::store`] for any type, with the same conditions.
+    #[inline(never)]
+    unsafe fn store_any(&self, task: &Task, place: Place, values: &[f64]) {
+        // SAFETY: the caller's promise.
+        with_type!(self.element, T => unsafe { self.store_as::<T>(task, place, values) });
+    }
+
+    /// [`Tensor::store`], where `T` must be the tensor's type.
+    #[inline(always)]
+    unsafe fn store_as<T: Stored>(&self, task: &Task, place: Place, values: &[f64]) {
         let end = place.channel + values.len() as i64;
         // SAFETY: the caller's promise. Spare lanes belong to the task that has the last channel.
         unsafe {
-            self.visit(task, place, values.len(), |i, element| element.write(values[i] as f32));
+            self.visit(task, place, values.len(), |i, at: *mut T| at.write(T::nearest(values[i])));
             if end == self.channels {
                 let spare = (-end).rem_euclid(self.block) as usize;
-                self.visit(task, Place { channel: end, ..place }, spare, |_, lane| lane.write(0.0));
+                let place = Place { channel: end, ..place };
+                self.visit(task, place, spare, |_, lane: *mut T| lane.write_bytes(0, 1));
             }
         }
     }
@@ -64,15 +107,15 @@ impl Tensor {
     ///
     /// `task` holds this tensor.
     #[inline(always)]
-    unsafe fn visit(
+    unsafe fn visit<T>(
         &self,
         task: &Task,
         place: Place,
         count: usize,
-        mut visitor: impl FnMut(usize, *mut f32),
+        mut visitor: impl FnMut(usize, *mut T),
     ) {
         // SAFETY: the caller's promise.
-        let start = unsafe { field(task, self.field) };
+        let start = unsafe { start::<T>(task, self.field) };
         let pixel = place.image * self.image_stride + place.pixel * self.pixel_stride;
         let (pixel, first) = (start.wrapping_add(pixel as usize), place.channel as usize);
         let (block, block_stride) = (self.block as usize, self.block_stride as usize);
@@ -87,15 +130,4 @@ impl Tensor {
             }
         }
     }
-}
-
-/// The start of a field.
-///
-/// # Safety
-///
-/// `task` has a field with this index.
-#[inline(always)]
-pub unsafe fn field(task: &Task, index: usize) -> *mut f32 {
-    // SAFETY: the caller's promise.
-    unsafe { task.tensors.add(index).read().cast() }
 }

@@ -1,4 +1,4 @@
-//! The portable body serves every `f32` problem, whatever the planner accepts.
+//! The portable body serves every problem, whatever the planner accepts.
 
 use kernelgen::execute::{self, Body, Options, Placement};
 use kernelgen::problem::Isa;
@@ -34,7 +34,7 @@ fn in_every_pass(keys: &str) -> impl Iterator<Item = Kernel> {
 
 #[test]
 fn every_family_is_right_and_confines_a_nan() {
-    for family in Family::ALL {
+    for family in Family::ALL.into_iter().chain(Family::NARROW) {
         for case in 0..24 {
             check(
                 &family.case(7, case),
