@@ -108,6 +108,7 @@ fn blocking_is_kept_for_an_unlisted_instruction_set() {
          source = 'band'; winograd_tile = 4; schedule = 'staged'",
     );
     let expected = Blocking {
+        algorithm: None,
         tile_rows: Some(6),
         tile_vectors: Some(4),
         unroll: Some(64),
