@@ -3,12 +3,12 @@
 use super::machine::{
     Binary as Op, Compare, Machine, Memory, Operand, Unary as VectorUnary, Vector,
 };
-use super::math;
+use super::post_ops::{Second, binary, clamp, unary};
 use super::tables::{Table, Tables};
 use super::transfer::Place;
 use crate::int::Int;
 use crate::plan::arithmetic::Element;
-use crate::problem::{Binary, Per, PostOp, Unary};
+use crate::problem::{Per, PostOp};
 
 /// The addresses that a stage's stores need.
 pub struct Epilogue<'a> {
@@ -206,125 +206,4 @@ fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Element) {
             m.unary(VectorUnary::ToInt, x, x);
         }
     }
-}
-
-/// A second argument: where it lies, or the register that part of a vector had to be loaded into.
-enum Second {
-    Operand(Operand<'static>),
-    Loaded(Vector),
-}
-
-impl<'a> From<&'a Second> for Operand<'a> {
-    fn from(second: &'a Second) -> Self {
-        match second {
-            Second::Operand(operand) => *operand,
-            Second::Loaded(vector) => vector.into(),
-        }
-    }
-}
-
-impl Second {
-    /// This many elements, or else one for all lanes.
-    fn new(m: &mut Machine, at: Memory, lanes: Option<i64>, format: Element) -> Second {
-        match (lanes, format.bytes()) {
-            (None, 4) => Second::Operand(Operand::Broadcast(at)),
-            (None, _) => {
-                let vector = m.load_elements(at, 1, format);
-                m.rearrange(&vector, &vec![0; m.lanes() as usize]);
-                Second::Loaded(vector)
-            }
-            (Some(lanes), 4) if lanes == m.lanes() => Second::Operand(at.into()),
-            (Some(lanes), _) => Second::Loaded(m.load_elements(at, lanes, format)),
-        }
-    }
-
-    fn into_vector(self, m: &mut Machine) -> Vector {
-        match self {
-            Second::Operand(operand) => m.load(operand),
-            Second::Loaded(vector) => vector,
-        }
-    }
-}
-
-fn binary(m: &mut Machine, op: Binary, x: &Vector, y: Second) {
-    match op {
-        Binary::Add => m.update(Op::Add, x, &y),
-        Binary::Sub => m.update(Op::Sub, x, &y),
-        Binary::Mul => m.update(Op::Mul, x, &y),
-        Binary::Div => m.update(Op::Div, x, &y),
-        Binary::Min | Binary::Max => {
-            // The instruction passes on a NaN only from its second operand.
-            let y = y.into_vector(m);
-            m.select(&y, (x, Compare::Unordered, x), x);
-            m.update(if op == Binary::Min { Op::Min } else { Op::Max }, x, &y);
-        }
-        Binary::Prelu => {
-            let scaled = y.into_vector(m);
-            m.update(Op::Mul, &scaled, x);
-            m.select(x, (x, Compare::Less, 0.0), &scaled);
-        }
-    }
-}
-
-fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
-    let mut each = |apply: &dyn Fn(&mut Machine, &Vector)| xs.iter().for_each(|x| apply(m, x));
-    match op {
-        Unary::Relu => clamp(m, xs, 0.0, f32::INFINITY),
-        Unary::Relu6 => clamp(m, xs, 0.0, 6.0),
-        Unary::Clamp { min, max } => clamp(m, xs, min, max),
-        Unary::Linear { alpha, beta } => linear(m, xs, alpha, beta),
-        Unary::HardSigmoid { alpha, beta } => {
-            linear(m, xs, alpha, beta);
-            clamp(m, xs, 0.0, 1.0);
-        }
-        Unary::HardSwish => {
-            clamp(m, xs, -3.0, f32::INFINITY);
-            for x in xs {
-                let gate = m.combine(Op::Add, x, 3.0);
-                m.update(Op::Min, &gate, 6.0);
-                m.update(Op::Mul, &gate, 1.0 / 6.0);
-                m.update(Op::Mul, x, &gate);
-            }
-        }
-        Unary::LeakyRelu { alpha } => each(&|m, x| {
-            let scaled = m.combine(Op::Mul, x, alpha);
-            if alpha > 0.0 && alpha <= 1.0 {
-                m.update(Op::Max, x, &scaled);
-            } else {
-                m.select(x, (x, Compare::Less, 0.0), &scaled);
-            }
-        }),
-        Unary::Abs => each(&|m, x| m.update(Op::And, x, Operand::Bits(u32::MAX >> 1))),
-        Unary::Square => each(&|m, x| m.update(Op::Mul, x, x)),
-        Unary::Sqrt => each(&|m, x| m.unary(VectorUnary::Sqrt, x, x)),
-        Unary::Round => each(&|m, x| m.unary(VectorUnary::Round, x, x)),
-        Unary::Exp
-        | Unary::Log
-        | Unary::Pow { .. }
-        | Unary::Tanh
-        | Unary::Sigmoid
-        | Unary::Silu
-        | Unary::Elu { .. }
-        | Unary::Softplus
-        | Unary::Mish
-        | Unary::Gelu
-        | Unary::GeluTanh => {
-            m.call(format!("{op:?}"), xs, Box::new(move |m, x| math::apply(m, op, x)))
-        }
-    }
-}
-
-/// The bound is the first operand, so that a NaN passes.
-fn clamp(m: &mut Machine, xs: &[&Vector], min: f32, max: f32) {
-    for (op, bound, idle) in [(Op::Max, min, f32::NEG_INFINITY), (Op::Min, max, f32::INFINITY)] {
-        if bound != idle {
-            let bound = m.load(bound);
-            xs.iter().for_each(|&x| m.binary(op, x, &bound, x));
-        }
-    }
-}
-
-fn linear(m: &mut Machine, xs: &[&Vector], alpha: f32, beta: f32) {
-    let alpha = m.load(alpha);
-    xs.iter().for_each(|x| m.horner(x, &alpha, beta));
 }

@@ -8,6 +8,7 @@ mod linear;
 mod machine;
 mod math;
 mod panels;
+mod post_ops;
 mod prefetch;
 mod product;
 mod sweep;
@@ -137,6 +138,10 @@ impl Body {
 /// Room for this many f32, after which the next area is aligned.
 fn aligned(elements: i64) -> i64 {
     round_up(elements, ALIGNMENT as i64 / 4)
+}
+
+fn starts(ranges: &[Range<Int>; AXES]) -> [Int; AXES] {
+    ranges.each_ref().map(|range| range.start.clone())
 }
 
 fn extents(ranges: &[Range<Int>; AXES]) -> [Int; AXES] {

@@ -33,9 +33,9 @@ impl Plan {
                 ..common
             },
             Method::Gradient(plan) => Blocking {
-                reduction_block: Some(plan.pixels.block.iter().product()),
+                reduction_block: Some(plan.pixels.volume()),
                 row_block: Some(panels.chunk_inputs),
-                source: source(plan.outputs_in_place),
+                source: source(plan.output_band.is_none()),
                 ..common
             },
             Method::Winograd(plan) => {

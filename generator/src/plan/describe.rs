@@ -103,15 +103,16 @@ fn gradient(plan: &Gradient) -> Lines {
     let Gradient { panels, pixels, .. } = plan;
     vec![
         lanes(panels.channels.lanes),
+        dot(plan.tile.dot),
         tile(
             plan.tile.rows,
             plan.tile.vectors,
             plan.tile.unroll,
             (plan.tile.held_pixels, "pixels"),
         ),
-        ("reduction", format!("{} pixels at a time", pixels.block.iter().product::<i64>())),
+        ("reduction", format!("{} pixels at a time", pixels.volume())),
         ("task", format!("{} × {} channels", panels.chunk_inputs, panels.block_outputs())),
-        source(plan.outputs_in_place),
+        source(plan.output_band.is_none()),
         partial_sums(pixels.sweep),
     ]
 }

@@ -22,6 +22,12 @@ const BORDER_CODE_BYTES: i64 = 96 << 10;
 /// The estimated code size that no plan exceeds. Routines and copies take the rest of the limit.
 const MAX_CODE_BYTES: i64 = 128 << 10;
 
+/// Tasks are not cut for the sake of threads below this time, or beyond this number.
+const TASK_NANOSECONDS: f64 = 6000.0;
+const MOST_TASKS: f64 = 128.0;
+/// The pixels that pay for a task's reading its weights.
+const FEWEST_PIXELS: i64 = 48;
+
 #[derive(Clone, Debug)]
 pub struct Direct {
     pub filter: Filter,
@@ -132,6 +138,7 @@ impl Direct {
             cycles: cycles(filter, &channels, &tile, target),
         };
         plan.size_tasks(target, blocking);
+        plan.split_tasks(target, blocking, banded);
         let band = Band::new(&filter.walks, plan.block, chunk_taps, plan.panels.block_inputs());
         plan.band =
             banded.then_some(band.holding(plan.panels.block_inputs(), channels.dot.input()));
@@ -147,10 +154,42 @@ impl Direct {
         let input_bytes = self.panels.block_inputs() * self.panels.channels.dot.input().bytes();
         let pixel_bytes = input_bytes as f64 * strides + 4.0 * self.panels.block_outputs() as f64;
         let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
-        let pixels = blocking.row_block.unwrap_or(fitting.clamp(48, 1024));
+        let pixels = blocking.row_block.unwrap_or(fitting.clamp(FEWEST_PIXELS, 1024));
         self.channels_outer =
             (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
         self.block = fill_box(outputs, pixels, self.tile.rows);
+    }
+
+    /// Halves tasks, along the side that costs less to read again, until many threads can share them evenly.
+    fn split_tasks(&mut self, target: &Target, blocking: &Blocking, banded: bool) {
+        let wanted = (Target::nanoseconds(self.cycles) / TASK_NANOSECONDS).min(MOST_TASKS) as i64;
+        let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
+        let lane_wise = matches!(self.panels.channels.lanes, Lanes::Groups(_));
+        // Each task fills its own band, and lane-wise tasks stream best over whole pixels.
+        let channel_cost = if banded || lane_wise { 8 } else { 1 };
+        while self.tasks() < wanted {
+            let (pixels, channels) =
+                (self.block.iter().product::<i64>(), self.panels.block_outputs());
+            let block = fill_box(outputs, ceil_div(pixels, 2), self.tile.rows);
+            let narrower = Panels::new(
+                &self.filter,
+                self.panels.channels,
+                (self.tile.vectors, target.lanes()),
+                ceil_div(channels, 2),
+                self.panels.chunk_inputs,
+            );
+            let fewer_pixels =
+                blocking.row_block.is_none() && block != self.block && pixels >= 2 * FEWEST_PIXELS;
+            let fewer_channels = blocking.channel_block.is_none()
+                && narrower.per_block < self.panels.per_block
+                && channels >= 32 * channel_cost;
+            match (fewer_pixels, fewer_channels) {
+                (true, true) if pixels * channel_cost > 2 * channels => self.block = block,
+                (_, true) => self.panels = narrower,
+                (true, false) => self.block = block,
+                (false, false) => return,
+            }
+        }
     }
 
     fn choose_prefetches(&mut self, target: &Target) {
@@ -288,7 +327,10 @@ fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
             (Lanes::Outputs, Some(block)) => {
                 filter.groups == 1 || filter.inputs % block.channels == 0
             }
-            (Lanes::Outputs, None) => true,
+            // Broadcasts from many planes are slow, so a copy pays once enough panels share it.
+            (Lanes::Outputs, None) => {
+                strides.channel == 1 || filter.outputs < 128 || filter.inputs <= 16
+            }
         }
 }
 

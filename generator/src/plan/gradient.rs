@@ -5,7 +5,7 @@
 //! partitions and unpacks them.
 
 use super::ahead::Stream;
-use super::arithmetic::Dot;
+use super::arithmetic::{Dot, Element};
 use super::band::{Band, Span};
 use super::filter::{AXES, Filter, ROW, Tensor};
 use super::panels::Panels;
@@ -31,14 +31,16 @@ pub struct Gradient {
     pub pixels: Pixels,
     /// Without one, the input is read in place, a whole row at a time.
     pub band: Option<Band>,
-    /// Whether the filter's output side is read in place, and not from a band of its own.
-    pub outputs_in_place: bool,
+    /// Without one, the filter's output side is read in place.
+    pub output_band: Option<Band>,
     pub streams: Vec<Stream>,
     pub cycles: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct GradientTile {
+    /// A word holds as many neighbouring pixels of a row as this has channels.
+    pub dot: Dot,
     pub rows: i64,
     pub vectors: i64,
     /// The innermost axes whose taps the rows run over, as well as over input channels: 0, 1 or 2.
@@ -67,12 +69,16 @@ pub struct BiasPass {
 }
 
 impl Pixels {
-    /// With boxes of about `volume`, and at most this many partitions.
-    fn new(extents: [i64; AXES], volume: i64, partitions: i64) -> Pixels {
-        let block = fill_box(extents, volume.min(LONGEST_SUM), 1);
+    /// With boxes of about `volume` whose rows are a multiple of `unit`, and at most this many partitions.
+    fn new(extents: [i64; AXES], (volume, unit): (i64, i64), partitions: i64) -> Pixels {
+        let block = fill_box(extents, volume.min(LONGEST_SUM), unit);
         let boxes = (0..AXES).map(|axis| ceil_div(extents[axis], block[axis])).product();
         let partitions = partitions.min(extents.iter().product::<i64>() / PARTITION_TERMS);
         Pixels { extents, block, sweep: Sweep::new(boxes, partitions) }
+    }
+
+    pub fn volume(&self) -> i64 {
+        self.block.iter().product()
     }
 
     pub fn boxes(&self) -> [i64; AXES] {
@@ -95,7 +101,7 @@ impl BiasPass {
         let volume = (target.l1_bytes / 8 / block_channels).max(16);
         let pixels = Pixels::new(
             extents,
-            volume,
+            (volume, 1),
             ceil_div(WANTED_TASKS, ceil_div(tensor.channels, block_channels)),
         );
         let vectors = extents.iter().product::<i64>() * ceil_div(tensor.channels, target.lanes());
@@ -137,9 +143,16 @@ impl Gradient {
         let may_pad = problem.op == Op::Conv
             || problem.algorithm != Algorithm::Direct
             || !filter.walks.iter().any(Walk::is_padded);
+        // An odd row ends in half a pair, whose zero gradient would likewise meet a NaN of `src`.
+        let row = filter.walks[ROW].outputs;
+        let may_pair = may_pad
+            && row > 1
+            && target.has_bf16()
+            && [filter.input.element, filter.output.element] == [Element::Bf16; 2]
+            && (row % 2 == 0 || problem.algorithm != Algorithm::Direct);
         let options =
             Channels::options(&filter, target, Dot::Float).into_iter().flat_map(|channels| {
-                tiles(&filter, &channels, target, blocking, may_pad)
+                tiles(&filter, &channels, target, blocking, (may_pad, may_pair))
                     .into_iter()
                     .map(move |tile| (channels, tile))
             });
@@ -183,7 +196,7 @@ impl Gradient {
         };
         let pixels = Pixels::new(
             filter.walks.map(|walk| walk.outputs),
-            volume,
+            (volume, tile.dot.channels()),
             ceil_div(WANTED_TASKS, tasks).min(affordable),
         );
         let taps = filter.walks.map(|walk| walk.taps);
@@ -199,10 +212,11 @@ impl Gradient {
         let wanted = blocking
             .source
             .map_or(!reread || filter.output.channels <= 96, |source| source == Source::InPlace);
-        let outputs_in_place = wanted && filter.output.is_plain();
+        let output_band =
+            (!wanted || !filter.output.is_plain()).then(|| pixels.band(panels.block_outputs()));
         let cycles = cycles(&filter, &channels, &tile, target);
         let streams = Stream::both(&filter, target);
-        Gradient { filter, panels, tile, pixels, band, outputs_in_place, streams, cycles }
+        Gradient { filter, panels, tile, pixels, band, output_band, streams, cycles }
     }
 
     pub fn tasks(&self) -> [i64; 4] {
@@ -220,7 +234,7 @@ fn tiles(
     channels: &Channels,
     target: &Target,
     blocking: &Blocking,
-    may_pad: bool,
+    (may_pad, may_pair): (bool, bool),
 ) -> Vec<GradientTile> {
     let (walk, registers) = (&filter.walks[ROW], target.registers);
     let thin = channels.lanes == Lanes::Outputs
@@ -232,8 +246,10 @@ fn tiles(
         true if thin => 1,
         _ => 0,
     };
+    let dot = if may_pair && channels.lanes == Lanes::Outputs { Dot::Bf16Pair } else { Dot::Float };
     let spare = 1 + registers.temporaries + i64::from(channels.spreads(filter));
-    let single = GradientTile { rows: 1, vectors: 1, spanned_axes: 0, held_pixels: 1, unroll: 1 };
+    let single =
+        GradientTile { dot, rows: 1, vectors: 1, spanned_axes: 0, held_pixels: 1, unroll: 1 };
     let mut options = Vec::new();
     for spanned_axes in 0..=most_axes {
         let depth = GradientTile { spanned_axes, ..single }.depth(filter, channels, filter.inputs);
@@ -251,7 +267,14 @@ fn tiles(
                 };
                 let unroll =
                     (blocking.unroll.unwrap_or(4).min(most) / held_pixels).max(1) * held_pixels;
-                options.push(GradientTile { rows, vectors, spanned_axes, held_pixels, unroll });
+                options.push(GradientTile {
+                    dot,
+                    rows,
+                    vectors,
+                    spanned_axes,
+                    held_pixels,
+                    unroll,
+                });
             }
         }
     }
@@ -290,5 +313,6 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
     } else {
         4.0 * filter.input.channels as f64 / target.lanes() as f64
     };
-    filter.volume(|walk| walk.outputs) * ((taps * channels.sets) as f64 * per_pixel + copy)
+    filter.volume(|walk| walk.outputs)
+        * ((taps * channels.sets) as f64 * per_pixel / tile.dot.channels() as f64 + copy)
 }

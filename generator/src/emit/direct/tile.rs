@@ -1,6 +1,7 @@
 //! One tile of a direct kernel: its reduction over a chunk, and where its sums go.
 
-use super::{Chunk, Cursor, Task};
+use super::loops::Cursor;
+use super::{Chunk, Task};
 use crate::emit::band::Window;
 use crate::emit::epilogue::{Site, Sum, by_channel};
 use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};

@@ -1,16 +1,14 @@
 //! The bias gradient: the sum of `diff_dst` over its pixels.
 
-use std::ops::Range;
-
 use kernelgen_runtime::internal::Stage;
 
 use crate::emit::machine::{Level, Machine};
 use crate::emit::sweep::{Partials, add_up, for_boxes};
 use crate::emit::transfer::{Dim, Place, Transfer, View, clear, move_pixels};
-use crate::emit::{Body, aligned};
+use crate::emit::{Body, aligned, extents, starts};
 use crate::int::{Int, ceil_div};
 use crate::plan::filter::AXES;
-use crate::plan::gradient::{BiasPass, Pixels};
+use crate::plan::gradient::BiasPass;
 use crate::plan::sweep::Sweep;
 use crate::plan::target::Target;
 use crate::problem::Problem;
@@ -28,29 +26,6 @@ pub fn add_pixels(m: &mut Machine, view: &View, pixels: &[Int; AXES], sums: &Pla
     let levels: Vec<_> =
         (0..AXES).map(|axis| Level::new(&pixels[axis], [view.strides.axes[axis] * 4])).collect();
     add_up(m, &view.start, &levels, sums, channels);
-}
-
-/// A channels-last view of some channels of a box: the tensor itself, or a copy at `band`.
-pub fn box_view(
-    m: &mut Machine,
-    tensor: &View,
-    (pixels, ranges): (&Pixels, &[Range<Int>; AXES]),
-    (first, channels): (&Int, i64),
-    band: Option<(&Place, i64)>,
-) -> View {
-    let view = tensor.at(&ranges.each_ref().map(|range| range.start.clone()));
-    let Some((place, room)) = band else {
-        return View { start: view.channel(first), strides: view.strides };
-    };
-    let copy = View { start: place.clone(), strides: pixels.band(room).strides() };
-    move_pixels(
-        m,
-        (&view, first),
-        (&copy, &0.into()),
-        (&crate::emit::extents(ranges), channels),
-        None,
-    );
-    copy
 }
 
 pub fn total_stage(
@@ -71,7 +46,7 @@ pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
     let (sweep, channels, block) = (plan.pixels.sweep, plan.tensor.channels, plan.block_channels);
     let partials = partials(sweep, Place::new(m.shared()), channels);
     let (grid, local) = ([sweep.partitions, ceil_div(channels, block)], Place::new(m.local()));
-    let band = (!plan.tensor.is_plain()).then_some((&local, block));
+    let band = (!plan.tensor.is_plain()).then(|| plan.pixels.band(block));
     let nanoseconds = Target::nanoseconds(plan.cycles) / sweep.rounds as f64;
     let add = m.stage("bias gradient", grid[0] * grid[1], nanoseconds, |m, index| {
         let ([partition, index], tensor) = (m.unravel(&index, grid), View::of(m, &plan.tensor));
@@ -80,12 +55,17 @@ pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
             let sums = partials.of(&partition).plus(&first);
             clear(m, &sums, count);
             for_boxes(m, &plan.pixels, &partition, |m, ranges| {
-                let view = box_view(m, &tensor, (&plan.pixels, &ranges), (&first, count), band);
-                add_pixels(m, &view, &crate::emit::extents(&ranges), &sums, count);
+                let (pixels, from) = (extents(&ranges), tensor.at(&starts(&ranges)));
+                let mut view = View { start: from.channel(&first), strides: from.strides };
+                if let Some(band) = band {
+                    view = View { start: local.clone(), strides: band.strides() };
+                    move_pixels(m, (&from, &first), (&view, &0.into()), (&pixels, count), None);
+                }
+                add_pixels(m, &view, &pixels, &sums, count);
             });
         });
     });
     let stages = vec![add, total_stage(m, problem, &partials, channels)];
-    let local = band.map_or(0, |_| plan.pixels.band(block).words());
+    let local = band.map_or(0, |band| band.words());
     Body { sequences: vec![(sweep.rounds, stages)], shared: partials.elements(), local }
 }

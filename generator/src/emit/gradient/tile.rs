@@ -6,7 +6,7 @@ use crate::emit::machine::{Level, Machine, Memory, Vector};
 use crate::emit::prefetch::{Prefetcher, Share, divide};
 use crate::emit::product::{Load, Product, accumulate, multiply, zeros};
 use crate::int::{Int, ceil_div};
-use crate::plan::arithmetic::{Dot, Element};
+use crate::plan::arithmetic::Element;
 use crate::plan::gradient::GradientTile;
 use crate::plan::panels::Panels;
 use crate::plan::tile::{Lanes, even_pieces};
@@ -169,6 +169,6 @@ impl Contraction<'_> {
                 products.push(Product { sum, streamed, held });
             }
         }
-        multiply(m, Dot::Float, sums, &products);
+        multiply(m, self.tile.dot, sums, &products);
     }
 }

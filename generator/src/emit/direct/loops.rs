@@ -1,0 +1,193 @@
+//! The loops over panels and pixels that take one chunk of a task to its tiles.
+
+use std::ops::Range;
+
+use super::tile::Shape;
+use super::{Chunk, Task};
+use crate::emit::machine::Machine;
+use crate::emit::panels::for_panels;
+use crate::int::Int;
+use crate::plan::ahead::Stream;
+use crate::plan::filter::{AXES, ROW, dense_strides};
+use crate::plan::row::Run;
+use crate::problem::LoopOrder;
+
+/// What the loops around a tile have chosen.
+#[derive(Clone)]
+pub struct Cursor {
+    pub input: Int,
+    pub weights: Int,
+    /// An element of the output.
+    pub output: Int,
+    pub sums: Int,
+    pub channel: Int,
+    /// The taps along each outer axis.
+    pub taps: [Int; ROW],
+    /// The tile's place in the next box, in each of the plan's streams.
+    pub ahead: Vec<Int>,
+    /// The index of that pixel in the box.
+    pub pixel: Int,
+    /// The panel's weights, from their first tap.
+    pub panel: Int,
+    /// The index of the panel and chunk among those that share the tile's pixels.
+    pub part: Int,
+}
+
+/// Emits a tile with this many rows and these taps.
+type TileBody<'a> = dyn FnMut(&mut Machine, &Cursor, i64, &[Run]) + 'a;
+
+impl Task<'_> {
+    pub(super) fn chunk(&self, m: &mut Machine, chunk: &Chunk) {
+        let mut cursor = Cursor {
+            input: chunk.window.start.address(),
+            weights: chunk.weights.clone(),
+            output: self.output.start.element.clone(),
+            sums: self.sums.as_ref().map_or(0.into(), |sums| sums.start.address()),
+            channel: 0.into(),
+            taps: Default::default(),
+            ahead: self.plan.streams.iter().map(|stream| self.stream_start(stream)).collect(),
+            pixel: 0.into(),
+            panel: chunk.weights.clone(),
+            part: &chunk.earlier * self.plan.panels.per_block,
+        };
+        self.start_taps(chunk, &mut cursor, ROW, &chunk.taps[ROW].start);
+        match self.plan.order {
+            LoopOrder::RowsInner => self.panels(m, chunk, &cursor, &mut |m, cursor, outputs| {
+                self.pixels(m, chunk, cursor, 0, &mut |m, cursor, rows, runs| {
+                    self.tile(m, chunk, cursor, &Shape { rows, runs, outputs });
+                });
+            }),
+            LoopOrder::ChannelsInner => {
+                self.pixels(m, chunk, &cursor, 0, &mut |m, cursor, rows, runs| {
+                    let cursor = cursor.bound(m);
+                    self.panels(m, chunk, &cursor, &mut |m, cursor, outputs| {
+                        self.tile(m, chunk, cursor, &Shape { rows, runs, outputs });
+                    });
+                })
+            }
+        }
+    }
+
+    /// Where the next box starts in a tensor, as seen from the first output.
+    fn stream_start(&self, stream: &Stream) -> Int {
+        let (boxes, view) =
+            (self.plan.boxes(), if stream.is_output { &self.output } else { self.input });
+        let axis = (0..AXES).rfind(|&axis| boxes[axis] > 1).unwrap_or(ROW);
+        view.start.address() + stream.lead + self.plan.block[axis] * stream.step_bytes(axis)
+    }
+
+    /// Moves the cursor to a tap of the phase along one axis.
+    fn start_taps(&self, chunk: &Chunk, cursor: &mut Cursor, axis: usize, tap: &Int) {
+        let filter = &self.plan.filter;
+        let filter_tap = &self.phases[axis].first_tap + tap * filter.walks[axis].filter_step();
+        cursor.input = &cursor.input + tap * chunk.window.tap_steps[axis];
+        cursor.weights = &cursor.weights
+            + filter_tap * (filter.tap_strides()[axis] * self.plan.panels.steps().tap * 4);
+    }
+
+    /// Loops over the task's panels, and gives `body` the output channels of each.
+    fn panels(
+        &self,
+        m: &mut Machine,
+        chunk: &Chunk,
+        cursor: &Cursor,
+        body: &mut dyn FnMut(&mut Machine, &Cursor, i64),
+    ) {
+        let plan = self.plan;
+        let width = plan.panels.outputs();
+        let visit = |m: &mut Machine, panel: Int, outputs: i64| {
+            let input = &chunk.first_input
+                + &panel * (plan.tile.vectors * plan.panels.channels.input_width);
+            let channel = self.first_output_channel() + &panel * width;
+            let cursor = Cursor {
+                input: &cursor.input
+                    + chunk.window.strides.channel_offset(&input)
+                        * chunk.window.start.format.bytes(),
+                weights: &cursor.weights + &panel * plan.panels.steps().panel * 4,
+                output: &cursor.output + self.output.strides.channel_offset(&channel),
+                sums: &cursor.sums + &panel * (width * 4),
+                channel,
+                panel: &cursor.panel + &panel * (plan.panels.steps().panel * 4),
+                part: &cursor.part + &panel,
+                ..cursor.clone()
+            };
+            body(m, &cursor, outputs);
+        };
+        for_panels(m, &plan.panels, self.channel_block, visit);
+    }
+
+    /// Loops over the task's tiles from one axis inwards, and gives `body` the rows and taps of each.
+    fn pixels(
+        &self,
+        m: &mut Machine,
+        chunk: &Chunk,
+        cursor: &Cursor,
+        axis: usize,
+        body: &mut TileBody,
+    ) {
+        let at = |cursor: &Cursor, q: &Int| Cursor {
+            input: &cursor.input + q * chunk.window.output_steps[axis],
+            output: &cursor.output + q * self.output.strides.axes[axis],
+            sums: &cursor.sums
+                + q * self.sums.as_ref().map_or(0, |sums| sums.strides.axes[axis] * 4),
+            ahead: cursor
+                .ahead
+                .iter()
+                .zip(&self.plan.streams)
+                .map(|(at, stream)| at + q * stream.step_bytes(axis))
+                .collect(),
+            pixel: &cursor.pixel
+                + (q - &self.outputs[axis].start) * dense_strides(self.plan.block, 1)[axis],
+            ..cursor.clone()
+        };
+        let (outputs, taps) = (&self.outputs[axis], &chunk.taps[axis]);
+        if axis < ROW {
+            return m.for_range(&outputs.start, &outputs.end, |m, q| {
+                let mut cursor = at(cursor, &q);
+                let mut valid = self.plan.filter.walks[axis].valid_taps(&self.phases[axis], &q);
+                if self.compensation.is_some() {
+                    valid = taps.clone();
+                } else if self.plan.tap_chunks()[axis] > 1 {
+                    valid = valid.start.max(&taps.start).min(&taps.end)
+                        ..valid.end.max(&taps.start).min(&taps.end);
+                }
+                let first = m.bind(valid.start);
+                cursor.taps[axis] = m.bind(valid.end - &first);
+                self.start_taps(chunk, &mut cursor, axis, &first);
+                self.pixels(m, chunk, &cursor, axis + 1, body);
+            });
+        }
+        let cursor = cursor.bound(m);
+        let Some((row, tiles)) = &self.tiles else {
+            return m.for_pieces(
+                &(&outputs.end - &outputs.start),
+                &[self.plan.tile.rows, 1],
+                |m, first, rows| {
+                    let run = Run {
+                        first_tap: 0,
+                        batches: &taps.end - &taps.start,
+                        valid_rows: std::iter::once(0..rows).collect(),
+                    };
+                    body(m, &at(&cursor, &(&outputs.start + first)), rows, &[run]);
+                },
+            );
+        };
+        for segment in &row.segments {
+            let Range { start, end } = segment.tiles;
+            m.for_range(tiles.start.max(start), tiles.end.min(end), |m, tile| {
+                let first = row.start(&start.into()) + (tile - start) * segment.rows;
+                body(m, &at(&cursor, &first), segment.rows, &segment.runs);
+            });
+        }
+    }
+}
+
+impl Cursor {
+    fn bound(&self, m: &mut Machine) -> Cursor {
+        let [input, weights, output, sums, channel] =
+            [&self.input, &self.weights, &self.output, &self.sums, &self.channel]
+                .map(|int| m.bind(int));
+        let ahead = self.ahead.iter().map(|at| m.bind(at)).collect();
+        Cursor { input, weights, output, sums, channel, ahead, ..self.clone() }
+    }
+}

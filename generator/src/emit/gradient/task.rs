@@ -1,0 +1,284 @@
+//! One task of a direct weight gradient, from its boxes of pixels down to its tiles.
+
+use std::ops::Range;
+
+use super::bias;
+use super::tile::{Contraction, RowSteps};
+use crate::emit::band::{Fill, Window};
+use crate::emit::machine::{Binary, Level, Machine, Shift};
+use crate::emit::panels::{first_block_input, first_block_output, for_panels, with_block_inputs};
+use crate::emit::prefetch::{Share, bind, divide};
+use crate::emit::sweep::{Partials, for_boxes};
+use crate::emit::tables::Tables;
+use crate::emit::transfer::{Place, View, clear};
+use crate::emit::{extents, starts};
+use crate::int::Int;
+use crate::plan::ahead::Stream;
+use crate::plan::arithmetic::Dot;
+use crate::plan::band::Band;
+use crate::plan::filter::{AXES, ROW};
+use crate::plan::gradient::Gradient;
+use crate::plan::walk::{Walk, inside};
+
+type Ranges = [Range<Int>; AXES];
+
+pub struct Scratch {
+    pub weights: Partials,
+    pub biases: Option<Partials>,
+    pub input_band: Place,
+    pub output_band: Place,
+}
+
+pub struct Task<'a> {
+    plan: &'a Gradient,
+    tables: &'a Tables<'a>,
+    scratch: &'a Scratch,
+    input: View,
+    output: View,
+    partition: Int,
+    set: Int,
+    block: Int,
+    chunk: Int,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(
+        m: &mut Machine,
+        plan: &'a Gradient,
+        tables: &'a Tables,
+        scratch: &'a Scratch,
+        index: &Int,
+    ) -> Task<'a> {
+        let (input, output) = (View::of(m, &plan.filter.input), View::of(m, &plan.filter.output));
+        let [partition, set, block, chunk] = m.unravel(index, plan.tasks());
+        Task { plan, tables, scratch, input, output, partition, set, block, chunk }
+    }
+
+    fn first_input(&self) -> Int {
+        first_block_input(&self.plan.panels, &self.set, &self.block)
+            + &self.chunk * self.plan.panels.chunk_inputs
+    }
+
+    fn first_output(&self) -> Int {
+        first_block_output(&self.plan.panels, &self.set, &self.block)
+    }
+
+    fn with_outputs(&self, m: &mut Machine, body: impl FnMut(&mut Machine, i64)) {
+        let panels = &self.plan.panels;
+        m.with_block_size(&self.block, panels.block_outputs(), panels.channels.set_outputs, body);
+    }
+
+    /// The tasks of the first chunk also add up the bias gradient of their channels.
+    fn with_bias_sums(&self, m: &mut Machine, mut body: impl FnMut(&mut Machine, &Place, i64)) {
+        if let Some(biases) = &self.scratch.biases {
+            let sums = biases.of(&self.partition).plus(self.first_output());
+            m.when_equal(&self.chunk, 0, |m| {
+                self.with_outputs(m, |m, count| body(m, &sums, count))
+            });
+        }
+    }
+
+    pub fn run(&self, m: &mut Machine) {
+        let Gradient { filter, panels, pixels, .. } = self.plan;
+        let steps = panels.steps();
+        let offset = &self.set * steps.set + &self.block * steps.block + &self.chunk * steps.chunk;
+        let sums = self.scratch.weights.of(&self.partition).plus(offset).bound(m);
+        clear(m, &sums, steps.chunk);
+        self.with_bias_sums(m, clear);
+        for_boxes(m, pixels, &self.partition, |m, ranges| {
+            let gradient = self.gradient(m, &ranges);
+            let ahead: Vec<_> =
+                self.plan.streams.iter().map(|stream| self.next_box(stream, &ranges)).collect();
+            let ahead = bind(m, &ahead);
+            m.with_block_size(&self.chunk, panels.chunk_inputs, filter.inputs, |m, inputs| {
+                let window = self.window(m, &ranges, inputs);
+                for_panels(m, panels, &self.block, |m, panel, outputs| {
+                    let own_inputs = &panel * (panels.vectors * panels.channels.input_width);
+                    let work = Contraction {
+                        panels,
+                        tile: &self.plan.tile,
+                        group_outputs: filter.outputs,
+                        input: window.start.plus(own_inputs).address(),
+                        gradient: gradient.start.plus(&panel * panels.outputs()).address(),
+                        sums: sums.plus(&panel * steps.panel).address(),
+                        rows: self.plan.tile.depth(filter, &panels.channels, inputs),
+                        row_steps: self.row_steps(&window),
+                        outputs,
+                        pixels: Vec::new(),
+                        edges: Vec::new(),
+                        usual_pixels: pixels.volume() / self.plan.tile.dot.channels(),
+                        earlier: 1.into(),
+                        ahead: divide(&ahead, &panel, panels.per_block),
+                    };
+                    self.taps(m, (&window, &gradient, &ranges), 0, work);
+                });
+            });
+        });
+    }
+
+    /// Makes the box's output side ready, from its first pixel and the task's first channel.
+    fn gradient(&self, m: &mut Machine, ranges: &Ranges) -> View {
+        let (plan, place) = (self.plan, &self.scratch.output_band);
+        let mut view = self.output.at(&starts(ranges));
+        view.start = view.channel(&self.first_output());
+        if let Some(band) = &plan.output_band {
+            let walks = &plan.pixels.extents.map(Walk::pointwise);
+            self.with_outputs(m, |m, channels| {
+                let (origin, outputs, first_channel) =
+                    (starts(ranges), self.whole_words(ranges), self.first_output());
+                Fill {
+                    band,
+                    walks,
+                    tensor: &self.output,
+                    origin,
+                    outputs,
+                    first_channel,
+                    channels,
+                    tables: self.tables,
+                }
+                .run(m, place);
+            });
+            view = View { start: place.clone(), strides: band.strides() };
+        }
+        self.with_bias_sums(m, |m, sums, count| {
+            bias::add_pixels(m, &view, &extents(ranges), sums, count)
+        });
+        plan.output_band.inspect(|band| self.pair_pixels(m, band, place));
+        view
+    }
+
+    /// Makes the box's inputs ready, from the task's first channel.
+    fn window(&self, m: &mut Machine, ranges: &Ranges, inputs: i64) -> Window {
+        let (Gradient { filter, panels, .. }, place) = (self.plan, &self.scratch.input_band);
+        let walks = &filter.walks;
+        let origin = || {
+            std::array::from_fn(|axis| &ranges[axis].start * walks[axis].stride - walks[axis].pad)
+        };
+        let Some(band) = &self.plan.band else {
+            let view = self.input.at(&origin());
+            return Window::in_place(
+                &View { start: view.channel(&self.first_input()), ..view },
+                walks,
+            );
+        };
+        let chunk = (&(&self.chunk * panels.chunk_inputs), inputs);
+        with_block_inputs(
+            m,
+            panels,
+            (&self.set, &self.block),
+            chunk,
+            |m, first_channel, channels| {
+                let (origin, outputs) = (origin(), self.whole_words(ranges));
+                Fill {
+                    band,
+                    walks,
+                    tensor: &self.input,
+                    origin,
+                    outputs,
+                    first_channel,
+                    channels,
+                    tables: self.tables,
+                }
+                .run(m, place);
+            },
+        );
+        self.pair_pixels(m, band, place);
+        Window::in_band(band, place)
+    }
+
+    /// The extents of a box, with its rows filled up to whole pairs if pixels are paired.
+    fn whole_words(&self, ranges: &Ranges) -> [Int; AXES] {
+        let (mut extents, per_word) = (extents(ranges), self.plan.tile.dot.channels());
+        extents[ROW] = extents[ROW].ceil_div(per_word) * per_word;
+        extents
+    }
+
+    /// Turns each f32 of a band, which came from a bf16, into a pair of itself and its
+    /// counterpart for the next output along the row.
+    fn pair_pixels(&self, m: &mut Machine, band: &Band, place: &Place) {
+        if self.plan.tile.dot != Dot::Bf16Pair {
+            return;
+        }
+        m.remark("pair the pixels");
+        let next = band.spans[ROW].per_output * band.pitch;
+        m.for_pieces(&(band.words() - next).into(), &[4 * m.lanes()], |m, first, count| {
+            let words = m.pointer(&place.plus(first).address());
+            for at in (0..count).step_by(m.lanes() as usize) {
+                let lanes = m.lanes().min(count - at);
+                let [own, partner] =
+                    [at, at + next].map(|at| m.load_lanes(words.at(at * 4), lanes));
+                m.shift(Shift::Right, &own, &own, 16);
+                m.update(Binary::Or, &own, &partner);
+                m.store(words.at(at * 4), &own, lanes);
+            }
+        });
+    }
+
+    fn next_box(&self, stream: &Stream, ranges: &Ranges) -> Share {
+        let panels = &self.plan.panels;
+        let (view, channel, channels) = match stream.is_output {
+            true => (&self.output, self.first_output(), panels.block_outputs()),
+            false => (&self.input, self.first_input(), panels.block_inputs()),
+        };
+        let start = view.every(stream.steps).at(&starts(ranges)).channel(&channel);
+        let region = stream.region(self.plan.pixels.volume(), channels);
+        let size = if region.rows > 1 { region.rows * region.row_step } else { region.bytes };
+        Share { address: start.address() + stream.lead + size, region }
+    }
+
+    fn row_steps(&self, window: &Window) -> RowSteps {
+        let (Gradient { filter, panels, tile, .. }, taps) = (self.plan, window.tap_steps);
+        match tile.spanned_axes {
+            2 => RowSteps { bytes: taps[ROW], wrap: Some((filter.walks[ROW].taps, taps[ROW - 1])) },
+            1 if filter.inputs == 1 => RowSteps { bytes: taps[ROW], wrap: None },
+            _ => RowSteps { bytes: panels.channels.step_inputs * 4, wrap: None },
+        }
+    }
+
+    /// Loops over the taps from one axis inwards, each with the pixels of the box that it is valid for.
+    fn taps(
+        &self,
+        m: &mut Machine,
+        (window, gradient, ranges): (&Window, &View, &Ranges),
+        axis: usize,
+        mut work: Contraction,
+    ) {
+        let plan = self.plan;
+        if axis == AXES {
+            [work.input, work.gradient, work.sums] =
+                [work.input, work.gradient, work.sums].map(|address| m.bind(address));
+            work.ahead = bind(m, &work.ahead);
+            return work.run(m);
+        }
+        let (walk, count) = (&plan.filter.walks[axis], &ranges[axis].end - &ranges[axis].start);
+        let per_word = if axis == ROW { plan.tile.dot.channels() } else { 1 };
+        let steps = [window.output_steps[axis], gradient.strides.axes[axis] * 4]
+            .map(|step| step.wrapping_mul(per_word));
+        let spanned = axis + plan.tile.spanned_axes >= AXES;
+        let turns = if spanned { 1 } else { walk.taps };
+        m.for_range(0, turns, |m, tap| {
+            let valid = if !walk.is_padded() || per_word > 1 || spanned && plan.band.is_some() {
+                0.into()..count.ceil_div(per_word)
+            } else if spanned {
+                let phase = walk.phase(&0.into());
+                let Range { start, end } = walk.interior(&phase);
+                let edge = |pixel: i64| {
+                    let taps = walk.valid_taps(&phase, &pixel.into());
+                    (pixel - start, taps.start.offset..taps.end.offset)
+                };
+                work.edges = (0..start).chain(end..walk.outputs).map(edge).collect();
+                start.into()..end.into()
+            } else {
+                let origin = &ranges[axis].start * walk.stride + &tap * walk.dilation - walk.pad;
+                inside(&origin, walk.stride, &count, walk.inputs)
+            };
+            let (first, tap_bytes) = (m.bind(valid.start), plan.panels.steps().tap * 4);
+            work.input = work.input + &tap * window.tap_steps[axis] + &first * steps[0];
+            work.gradient = work.gradient + &first * steps[1];
+            work.sums = work.sums + &tap * (plan.filter.tap_strides()[axis] * tap_bytes);
+            work.ahead = divide(&work.ahead, &tap, turns);
+            work.pixels.push(Level::new(m.bind(valid.end - first), steps));
+            self.taps(m, (window, gradient, ranges), axis + 1, work);
+        });
+    }
+}
