@@ -54,6 +54,11 @@ pub struct Case {
 }
 
 impl Case {
+    /// Parses a kernel, which must be valid.
+    pub fn new(kernel: Kernel) -> Self {
+        Self { problem: kernel.problem(), kernel }
+    }
+
     /// Checks a property on each listed instruction set that can run here, even after one has failed.
     pub fn on_each_isa(&self, mut property: impl FnMut(Isa)) {
         let only = env::var("KERNELGEN_TEST_ISA").ok();
@@ -87,7 +92,7 @@ pub fn check_each(kernels: impl IntoIterator<Item = Kernel>, property: impl Fn(&
     let only = env::var("KERNELGEN_TEST_KERNEL").ok();
     let (mut count, mut failures) = (0, Vec::new());
     for kernel in kernels {
-        let case = Case { problem: kernel.problem(), kernel };
+        let case = Case::new(kernel);
         if only.as_ref().is_some_and(|name| *name != case.problem.name) {
             continue;
         }

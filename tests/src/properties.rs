@@ -1,7 +1,7 @@
 //! What every body must do, checked against the naive reference. Each call has guard pages around
 //! its buffers and poison in its outputs and scratch.
 
-use kernelgen::execute::{self, Body, Options, Placement, Tensors};
+use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
 use kernelgen::problem::Problem;
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 
@@ -11,6 +11,11 @@ use crate::cases::{Case, seed};
 /// Seeded values for everything that a problem reads.
 pub fn inputs(problem: &Problem, values: Values) -> Tensors {
     reference::inputs(problem, values, seed()).expect("memory for the inputs")
+}
+
+/// Sets each element from its position in storage.
+pub fn fill(tensor: &mut Tensor, value: impl Fn(usize) -> f64) {
+    (0..tensor.elements()).for_each(|index| tensor.set(index, value(index)));
 }
 
 /// The outputs of one guarded call.
@@ -38,6 +43,18 @@ pub fn bounded(case: &Case, inputs: &Tensors, placements: &[Placement]) {
                 continue;
             };
             assert!(outputs == *first, "the bits change with placement {placement:?}");
+        }
+    });
+}
+
+/// Each element of `dst` is the one expected at its position, with no reference to vouch for it.
+pub fn yields(case: &Case, inputs: &Tensors, expected: impl Fn(usize) -> f64) {
+    case.on_each_isa(|isa| {
+        let dst = &run(&body(&case.problem, isa), inputs, Options::default())["dst"];
+        for index in 0..dst.elements() {
+            let (found, expected) = (dst.get(index), expected(index));
+            let is_same = found == expected || found.is_nan() && expected.is_nan();
+            assert!(is_same, "dst[{index}] is {found:?}, not {expected:?}");
         }
     });
 }

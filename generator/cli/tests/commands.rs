@@ -205,6 +205,35 @@ fn run_names_every_tensor_that_does_not_fit_and_keeps_the_old_output() {
 }
 
 #[test]
+fn run_takes_each_zero_point_of_its_tensors_type_and_no_other() {
+    let folder = Folder::new();
+    folder.write(
+        "spec.toml",
+        "[[kernel]]\nname = 'line'\nin_channels = 1\nout_channels = 1\ninput_size = [1]\n\
+         kernel_size = 1\ndtype = { src = 'u8', weights = 'i8', dst = 'i32' }\n\
+         zero_points = { src = 'scalar', weights = 'scalar' }",
+    );
+    let run = |src: i32, weights: i32| {
+        let (src, weights) = (src.to_le_bytes(), weights.to_le_bytes());
+        let views = [
+            ("src", TensorView::new(Dtype::U8, vec![1; 3], &[5])),
+            ("weights", TensorView::new(Dtype::I8, vec![1; 3], &[2])),
+            ("src_zero_point", TensorView::new(Dtype::I32, vec![1], &src)),
+            ("weights_zero_point", TensorView::new(Dtype::I32, vec![1], &weights)),
+        ];
+        let views = views.map(|(name, view)| (name, view.unwrap()));
+        folder.write("in", safetensors::serialize(views, None).unwrap());
+        folder.call(RUN)
+    };
+    run(255, -128).succeeds();
+    run(256, -129).fails(1, &["`src_zero_point[0]` is 256", "`weights_zero_point[0]` is -129"]);
+    run(-1, 128).fails(1, &["only 0 to 255", "only -128 to 127"]);
+    let file = folder.read("out");
+    let dst = SafeTensors::deserialize(&file).unwrap().tensor("dst").unwrap();
+    assert_eq!(dst.data(), (-250 * 130i32).to_le_bytes());
+}
+
+#[test]
 fn verify_passes_what_the_cpu_has_and_names_the_rest() {
     let report = Folder::new().call("verify spec.toml --kernel image --json").json();
     let isas = [Isa::Avx512, Isa::Avx2, Isa::Portable];

@@ -46,7 +46,7 @@ pub enum Family {
 
 impl Family {
     /// Every family.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 16] = [
         Self::Dense,
         Self::Borders,
         Self::PostOps,
@@ -60,10 +60,15 @@ impl Family {
         Self::Layouts,
         Self::Winograd,
         Self::WinogradOther,
+        Self::Half,
+        Self::HalfWinograd,
+        Self::Int8,
     ];
 
-    /// The families of narrow types.
-    pub const NARROW: [Self; 3] = [Self::Half, Self::HalfWinograd, Self::Int8];
+    /// Whether the kernels have other types than `f32`.
+    pub fn is_narrow(self) -> bool {
+        matches!(self, Self::Half | Self::HalfWinograd | Self::Int8)
+    }
 
     /// Whether the kernels ask for Winograd's algorithm, so that none may be made `direct`.
     pub fn is_winograd(self) -> bool {
@@ -135,7 +140,7 @@ impl Family {
             Self::Int8 => types::integer(rng, kernel),
             _ => (kernel, Readable::F32),
         };
-        let is_narrow = Self::NARROW.contains(&self);
+        let is_narrow = self.is_narrow();
         if self == Self::Layouts || (is_narrow || self.is_winograd()) && one_in(rng, 3) {
             let src = pick(rng, LAYOUTS);
             let dst = if one_in(rng, 3) { src } else { pick(rng, LAYOUTS) };

@@ -11,7 +11,9 @@ use kernelgen_tests::random::Family;
 
 #[test]
 fn the_passes_are_adjoint() {
-    let kernels = random(&Family::ALL, 6).into_iter();
+    // Rounding to a narrow type would spoil the equalities.
+    let families: Vec<_> = Family::ALL.into_iter().filter(|family| !family.is_narrow()).collect();
+    let kernels = random(&families, 6).into_iter();
     check_each(kernels.map(|kernel| kernel.with_keys("bias = false; post_ops = []")), |case| {
         let passes: Vec<_> =
             in_every_pass([case.kernel.clone()]).iter().map(|kernel| kernel.problem()).collect();

@@ -8,7 +8,9 @@ use kernelgen_tests::properties::{accurate, bounded, correct, inputs};
 use kernelgen_tests::random::{Family, Rng};
 
 fn check(family: Family) {
-    check_each(random(&[family], 40), if family.is_winograd() { accurate } else { correct });
+    // A narrow family spans every operation, layout and pass that its types have.
+    let count = if matches!(family, Family::Half | Family::Int8) { 120 } else { 40 };
+    check_each(random(&[family], count), if family.is_winograd() { accurate } else { correct });
 }
 
 macro_rules! families {
@@ -35,29 +37,9 @@ families! {
     layouts: Layouts,
     winograd: Winograd,
     winograd_other: WinogradOther,
-}
-
-#[test]
-#[ignore = "needs the emitter for narrow types"]
-fn half() {
-    check(Family::Half);
-}
-
-#[test]
-#[ignore = "needs the emitter for narrow types"]
-fn half_winograd() {
-    check(Family::HalfWinograd);
-}
-
-#[test]
-#[ignore = "needs the emitter for narrow types"]
-fn int8() {
-    check(Family::Int8);
-}
-
-#[test]
-fn narrow_kernels_are_valid_specs() {
-    random(&Family::NARROW, 200).iter().for_each(|kernel| _ = kernel.problem());
+    half: Half,
+    half_winograd: HalfWinograd,
+    int8: Int8,
 }
 
 #[test]
@@ -67,13 +49,18 @@ fn a_nan_reaches_the_outputs_that_depend_on_it() {
 
 #[test]
 fn a_nan_reaches_the_weight_gradients_that_depend_on_it() {
-    check_nan(Pass::BackwardWeights, &[Family::BackwardWeights, Family::Winograd], 30);
+    check_nan(
+        Pass::BackwardWeights,
+        &[Family::BackwardWeights, Family::Winograd, Family::Half],
+        30,
+    );
 }
 
 /// Under `direct` it reaches no others, and otherwise only neighbours.
 fn check_nan(pass: Pass, families: &[Family], count: u64) {
+    let applies = |problem: Problem| problem.pass == pass && !problem.types.src.is_quantised();
     let kernels = random(families, count).into_iter();
-    check_each(kernels.filter(|kernel| kernel.problem().pass == pass), |case: &Case| {
+    check_each(kernels.filter(|kernel| applies(kernel.problem())), |case: &Case| {
         let mut inputs = inputs(&case.problem, Values::Normal);
         let (src, mut rng) = (&mut inputs["src"], rng_for(&case.problem));
         // A corner is where filler, tails and neighbouring rows lie close.

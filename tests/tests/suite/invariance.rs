@@ -47,7 +47,11 @@ fn threads_do_not_change_kernels_that_the_planner_cuts_up() {
         "in_channels = 96; out_channels = 96; groups = 96; batch = 3",
         "op = 'deconv'; stride = 2; out_channels = 16; layout = 'nchw'",
     ];
-    check_each(in_every_pass(variants.map(|keys| layer.clone().with_keys(keys))), |case| {
+    let half = layer.clone().with_narrow_types("bf16", "bf16", "bf16", "bf16");
+    let floating = variants.map(|keys| layer.clone().with_keys(keys)).into_iter();
+    let mut kernels = in_every_pass(floating.chain([half]));
+    kernels.push(layer.with_narrow_types("i8", "i8", "i32", "f32"));
+    check_each(kernels, |case| {
         same_bits(case, |isa, inputs| {
             let body = body(&case.problem, isa);
             let mut stages = body.schedule().run.iter().flat_map(|sequence| &*sequence.stages);
@@ -126,10 +130,10 @@ fn after_repacking(problem: &Problem, isa: Isa, inputs: &Tensors) -> Tensors {
 
 #[test]
 fn the_interpreter_gives_the_bits_of_the_cpu() {
-    let isas = natively([Isa::Avx2, Isa::Avx512]);
+    let isas = natively(|isa| isa >= Isa::Avx2);
     check_each(random(&Family::ALL, 6), |Case { problem, .. }| {
         let inputs = inputs(problem, Values::Normal);
-        for &isa in &isas {
+        for &isa in isas.iter().filter(|isa| problem.isas.contains(isa)) {
             let program = program(problem, isa);
             // SAFETY: engine and schedule come from one program for this problem.
             let interpreted =
@@ -145,10 +149,10 @@ fn the_interpreter_gives_the_bits_of_the_cpu() {
 #[test]
 fn a_body_keeps_the_callers_registers_and_floating_point_mode() {
     const TOWARDS_ZERO_AND_FLUSHING: u32 = Native::DEFAULT_MODE | 0xe040;
-    let isas = natively([Isa::Sse41, Isa::Avx2, Isa::Avx512]);
+    let isas = natively(|isa| isa != Isa::Portable);
     check_each(random(&Family::ALL, 3), |Case { problem, .. }| {
         let inputs = inputs(problem, Values::Normal);
-        for &isa in &isas {
+        for &isa in isas.iter().filter(|isa| problem.isas.contains(isa)) {
             let program = program(problem, isa);
             let engine = Engine::Native(Native::new(&program.bytes), TOWARDS_ZERO_AND_FLUSHING);
             // SAFETY: engine and schedule come from one program for this problem and this CPU.
@@ -158,8 +162,9 @@ fn a_body_keeps_the_callers_registers_and_floating_point_mode() {
     });
 }
 
-fn natively(isas: impl IntoIterator<Item = Isa>) -> Vec<Isa> {
-    let (present, absent): (_, Vec<_>) = isas.into_iter().partition(|isa| isa.is_available());
+fn natively(is_wanted: fn(Isa) -> bool) -> Vec<Isa> {
+    let isas = Isa::ALL.iter().copied().filter(|&isa| is_wanted(isa));
+    let (present, absent): (_, Vec<_>) = isas.partition(|isa| isa.is_available());
     absent.iter().for_each(|isa| eprintln!("skipped: this CPU lacks {isa}"));
     present
 }

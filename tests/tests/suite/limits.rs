@@ -115,6 +115,48 @@ fn thirty_two_operands_fit_and_are_right() {
     check_each(kernels(&channels, &[&shape]), correct);
 }
 
+/// Each kernel in `bf16`, and in 8-bit integers with every scale and zero point.
+fn in_narrow_types(kernels: Vec<Kernel>) -> Vec<Kernel> {
+    let quantisation = "scales = { src = 'scalar', weights = 'channel', dst = 'channel' }; \
+                        zero_points = { src = 'channel', weights = 'channel', dst = 'channel' }";
+    let both = |kernel: Kernel| {
+        let half = kernel.clone().with_narrow_types("bf16", "bf16", "bf16", "bf16");
+        [half, kernel.with_narrow_types("i8", "i8", "u8", "f32").with_keys(quantisation)]
+    };
+    kernels.into_iter().flat_map(both).collect()
+}
+
+#[test]
+fn thirty_two_narrow_operands_fit_and_are_right() {
+    let channels = [&[DENSE, "in_channels = 40; out_channels = 133"], &OTHER_CHANNELS[..]].concat();
+    let shapes = ["u8", "bf16"].map(|dtype| {
+        let add = |index| {
+            format!(
+                "{{ op = 'add', operand = 'skip_{index}', per = 'element', dtype = '{dtype}' }}"
+            )
+        };
+        let chain = (0..32).map(add).collect::<Vec<_>>().join(", ");
+        format!("input_size = [5, 17]; kernel_size = 3; padding = 1; post_ops = [{chain}]")
+    });
+    check_each(
+        in_narrow_types(kernels(&channels, &shapes.each_ref().map(String::as_str))),
+        accurate,
+    );
+}
+
+#[test]
+fn vast_narrow_kernels_have_small_bodies() {
+    // The others have more terms than an integer sum may.
+    let shapes = [&VAST[..4], &VAST[7..]].concat();
+    let channels = [&[DENSE], &OTHER_CHANNELS[..]].concat();
+    check_each(in_narrow_types(kernels(&channels, &shapes)), generates);
+}
+
+#[test]
+fn long_steps_give_right_results_in_narrow_kernels() {
+    check_each(in_narrow_types(kernels(&[DENSE, OTHER_CHANNELS[1]], &SPARSE)), correct);
+}
+
 #[test]
 fn a_filter_of_769_taps_at_stride_64_fits_and_is_right() {
     let filter = "kernel_size = 769; stride = 64; padding = 384";

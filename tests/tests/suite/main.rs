@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod adjoint;
+mod conversions;
 mod families;
 mod generated;
 mod interpreter_avx512;
@@ -8,6 +9,7 @@ mod interpreter_native;
 mod invariance;
 mod limits;
 mod long_sums;
+mod narrow_sums;
 mod portable;
 mod post_op_range;
 mod spec;

@@ -34,7 +34,7 @@ fn in_every_pass(keys: &str) -> impl Iterator<Item = Kernel> {
 
 #[test]
 fn every_family_is_right_and_confines_a_nan() {
-    for family in Family::ALL.into_iter().chain(Family::NARROW) {
+    for family in Family::ALL {
         for case in 0..24 {
             check(
                 &family.case(7, case),

@@ -1,6 +1,7 @@
 //! Random kernels compiled into one crate give the bits of the in-process run, on every ISA here.
 //!
-//! The same program checks each kernel's wrong lengths, `repack`, and that calls do not allocate.
+//! The same program checks each kernel's wrong lengths and zero points, `repack`, and that calls
+//! do not allocate.
 
 use std::fmt::Write;
 use std::fs;
@@ -8,9 +9,29 @@ use std::fs;
 use kernelgen::execute::{self, Body, Placement, Tensor};
 use kernelgen::problem::{Field, Isa, Problem, Role};
 use kernelgen::reference::{self, Values};
+use kernelgen::zero_points;
 use kernelgen_tests::random::{self, Family};
 
 use super::project::{Project, shared_runtime, spec, stdout};
+
+/// Has a field of each type and a zero point of each range, whatever the random kernels have.
+const EVERY_TYPE: &str = "
+[[kernel]]
+name = 'every_type'
+in_channels = 5
+out_channels = 19
+input_size = [6, 7]
+kernel_size = 3
+padding = 1
+dtype = { src = 'u8', weights = 'i8', dst = 'i32' }
+scales = { src = 'scalar', weights = 'channel', dst = 'scalar' }
+zero_points = { src = 'channel', weights = 'channel', dst = 'scalar' }
+post_ops = [
+    { op = 'mul', operand = 'gate', per = 'channel', dtype = 'bf16' },
+    { op = 'add', operand = 'shift', per = 'scalar', dtype = 'f16' },
+    { op = 'add', operand = 'skip', per = 'element', dtype = 'i8' },
+]
+";
 
 #[test]
 fn linked_bodies_match_the_run_in_process() {
@@ -25,7 +46,7 @@ fn dynasm_bodies_match_the_run_in_process() {
 
 fn check(bodies: &str, seed: u64, profile: &str) {
     let kernels = random::sample(seed, Family::ALL.len());
-    let spec = spec(&format!("[crate]\nbodies = \"{bodies}\"\n{kernels}"));
+    let spec = spec(&format!("[crate]\nbodies = \"{bodies}\"\n{kernels}{EVERY_TYPE}"));
     let project = Project::new(&format!("sample-{bodies}"));
     project.generate(&spec, &shared_runtime()).unwrap();
     let manifest = format!("[dependencies]\nkernels.path = \"../kernels\"\n{profile}");
@@ -102,12 +123,35 @@ fn calls(problem: &Problem) -> String {
         without_allocating(|| kernel.repack({}));
         assert_eq!(SCRATCH.max(kernel.scratch()), SCRATCH);
         let mut context = Context::serial();
-        context.reserve(SCRATCH).unwrap();
-        without_allocating(|| kernel.run(&mut context, {}));",
+        context.reserve(SCRATCH).unwrap();",
         structure("Params", &params, real),
-        structure("Args", &args, real),
     )
     .unwrap();
+
+    // A refused `repack` must leave the parameters that the next call uses.
+    for wrong in &params {
+        let Some(valid) = zero_points::range(problem, wrong) else { continue };
+        let given = structure("Params", &params, |field| match field == wrong {
+            true => "given".to_owned(),
+            false => format!("filled(0, {})", length(field)),
+        });
+        writeln!(
+            text,
+            "for value in [{} - 1, {} + 1, i32::MIN] {{
+                let mut given = filled(0, {});
+                *given.last_mut().unwrap() = value;
+                assert_zero_point_error(Kernel::new({given}), {field_name:?}, &given);
+                assert_zero_point_error(kernel.repack({given}), {field_name:?}, &given);
+            }}",
+            valid.start(),
+            valid.end(),
+            length(wrong),
+            field_name = wrong.name,
+        )
+        .unwrap();
+    }
+    let arguments = structure("Args", &args, real);
+    writeln!(text, "without_allocating(|| kernel.run(&mut context, {arguments}));").unwrap();
 
     // These come after the real call, so a refused call that wrote anything would be seen.
     for (call, kind, fields) in [

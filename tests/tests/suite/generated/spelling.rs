@@ -19,7 +19,7 @@ use super::project::{Project, repository, small, spec, stdout};
 
 #[test]
 fn bodies_assemble_to_the_same_instructions() {
-    let spec = spec(&random::sample(3, 4));
+    let spec = spec(&random::sample(3, random::Family::ALL.len()));
     let programs = spec.kernels.iter().flat_map(|problem| {
         let isas = problem.isas.iter().filter(|&&isa| isa != Isa::Portable);
         isas.map(|&isa| emit::program(&Plan::new(problem, isa)))
