@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kernelgen::execute::timing::{Peak, geometric_mean, in_turns};
-use kernelgen::execute::{self, Body, Error, Kernel};
+use kernelgen::execute::timing::{
+    Entrant, Peak, SharedTensors, geometric_mean, in_sequence, in_turns,
+};
+use kernelgen::execute::{self, Body, Error};
 use kernelgen::problem::{Isa, Problem};
-use kernelgen::reference::{self, Values};
 use serde::Serialize;
 
 use crate::output::{Progress, print, print_json, remark};
@@ -25,6 +26,9 @@ pub struct Bench {
     /// Also time the kernels of the same names in this spec, in turns
     #[arg(long, value_name = "OTHER")]
     against: Option<PathBuf>,
+    /// Call the kernels one after another, as a network does, so that their weights are cold
+    #[arg(long)]
+    sequence: bool,
     /// The most threads to use
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = select::threads())]
     threads: usize,
@@ -41,6 +45,8 @@ struct Report<'a> {
     threads: usize,
     kernels: Vec<Row<'a>>,
     geometric_mean: Figures,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<Figures>,
     notes: Vec<String>,
 }
 
@@ -80,19 +86,24 @@ impl Bench {
         }
 
         let width = name_width(&problems, MEAN);
-        let progress = Progress::new("timing", problems.len());
+        let pairs = problems.iter().map(|problem| (problem, namesake(&rivals, problem)));
+        let pairs: Vec<_> = pairs.collect();
+        let groups = pairs.chunks(if self.sequence { pairs.len() } else { 1 });
+        let progress = Progress::new("timing", groups.len());
         let mut kernels = Vec::new();
-        for problem in &problems {
-            progress.begin(&problem.name);
-            let row = self.time(problem, namesake(&rivals, problem));
-            let row = row.with_context(|| format!("cannot time `{}`", problem.name))?;
-            if !self.json {
-                if kernels.is_empty() {
-                    progress.print(self.heading(width))?;
+        for group in groups {
+            let name = if self.sequence { "the sequence" } else { &group[0].0.name };
+            progress.begin(name);
+            let rows = execute::on_threads(self.threads, |context| self.time(group, context))?;
+            for row in rows? {
+                if !self.json {
+                    if kernels.is_empty() {
+                        progress.print(self.heading(width))?;
+                    }
+                    progress.print(row.figures.line(width, row.kernel, row.isa))?;
                 }
-                progress.print(row.figures.line(width, row.kernel, row.isa))?;
+                kernels.push(row);
             }
-            kernels.push(row);
         }
         drop(progress);
 
@@ -101,35 +112,56 @@ impl Bench {
             notes.push(PORTABLE_NOTE.to_owned());
         }
         let geometric_mean = Figures::mean(&kernels);
+        let total = self.sequence.then(|| Figures::total(&kernels));
         if self.json {
-            return print_json(&Report { threads: self.threads, kernels, geometric_mean, notes });
+            let threads = self.threads;
+            return print_json(&Report { threads, kernels, geometric_mean, total, notes });
         }
         print(geometric_mean.line(width, MEAN, ""))?;
+        total.iter().try_for_each(|total| print(total.line(width, "total", "")))?;
         notes.iter().for_each(|note| remark(format_args!("note: {note}")));
         Ok(())
     }
 
-    fn time<'a>(&self, problem: &'a Problem, rival: Option<&Problem>) -> Result<Row<'a>, Error> {
-        let isa = execute::best_isa(problem)?;
-        let rival_isa = rival.map(execute::best_isa).transpose()?;
-        let entrants: Vec<_> = [(problem, isa)].into_iter().chain(rival.zip(rival_isa)).collect();
-        let peak = Peak::new(problem, isa)?;
-        let times = execute::on_threads(self.threads, |context| {
-            race(&entrants, peak.as_ref(), context, self.seconds)
-        })??;
+    /// Times kernels with their rivals: one, or the whole sequence.
+    fn time<'a>(
+        &self,
+        pairs: &[(&'a Problem, Option<&Problem>)],
+        mut context: execute::Context,
+    ) -> Result<Vec<Row<'a>>> {
+        // This spec's kernels, and the other's.
+        let mut networks = [Vec::new(), Vec::new()];
+        for &(problem, rival) in pairs {
+            let entrants = enter(problem, rival, &mut context)
+                .with_context(|| format!("cannot time `{}`", problem.name))?;
+            networks.iter_mut().zip(entrants).for_each(|(network, entrant)| network.push(entrant));
+        }
+        let sequence = self.sequence.then(|| {
+            let budget = self.seconds.saturating_mul(pairs.len() as u32);
+            let sides = 1 + usize::from(self.against.is_some());
+            in_sequence(&networks[..sides], &mut context, budget)
+        });
 
-        let (seconds, against) = (times[0], rival.map(|_| times[1]));
-        let rate = problem.flops() / seconds;
-        let peak_rate = peak.map(|peak| peak.flops / times[entrants.len()] * self.threads as f64);
-        let figures = Figures {
-            microseconds: seconds * 1e6,
-            gflops: rate / 1e9,
-            share_of_peak: peak_rate.map(|peak_rate| rate / peak_rate),
-            against_microseconds: against.map(|against| against * 1e6),
-            speedup: against.map(|against| against / seconds),
+        let context = RefCell::new(context);
+        let row = |(index, &(problem, rival)): (usize, &(&'a Problem, Option<&Problem>))| {
+            let isa = execute::best_isa(problem)?;
+            let peak = Peak::new(problem, isa)?;
+            let times = match &sequence {
+                Some(times) => {
+                    let peak = race(&[], peak.as_ref(), &context, Duration::ZERO);
+                    times.iter().map(|network| network[index]).chain(peak).collect()
+                }
+                None => {
+                    let entrants: Vec<_> = networks.iter().flatten().collect();
+                    race(&entrants, peak.as_ref(), &context, self.seconds)
+                }
+            };
+            let peak = peak.map(|peak| peak.flops / times[times.len() - 1] * self.threads as f64);
+            let figures = Figures::new(problem.flops(), times[0], peak, rival.map(|_| times[1]));
+            let against_isa = rival.map(execute::best_isa).transpose()?.map(Isa::name);
+            Ok(Row { kernel: &problem.name, isa: isa.name(), against_isa, figures })
         };
-        let against_isa = rival_isa.map(Isa::name);
-        Ok(Row { kernel: &problem.name, isa: isa.name(), against_isa, figures })
+        pairs.iter().enumerate().map(row).collect()
     }
 
     fn heading(&self, width: usize) -> String {
@@ -138,31 +170,63 @@ impl Bench {
     }
 }
 
+/// A kernel and its rival, on the same tensors if their fields agree.
+fn enter(
+    problem: &Problem,
+    rival: Option<&Problem>,
+    context: &mut execute::Context,
+) -> Result<Vec<Entrant>, Error> {
+    let tensors = SharedTensors::new(problem)?;
+    let enter = |entrant: &Problem| {
+        let body = Body::new(entrant, execute::best_isa(entrant)?)?;
+        match entrant.params() == problem.params() && entrant.args() == problem.args() {
+            true => tensors.enter(body, context),
+            false => SharedTensors::new(entrant)?.enter(body, context),
+        }
+    };
+    [problem].into_iter().chain(rival).map(enter).collect()
+}
+
 /// The seconds of a call of each entrant, and then of the peak.
 fn race(
-    entrants: &[(&Problem, Isa)],
+    entrants: &[&Entrant],
     peak: Option<&Peak>,
-    context: execute::Context,
+    context: &RefCell<execute::Context>,
     budget: Duration,
-) -> Result<Vec<f64>, Error> {
-    let bodies = entrants.iter().map(|&(problem, isa)| Body::new(problem, isa));
-    let bodies = bodies.collect::<Result<Vec<_>, _>>()?;
-    let context = &RefCell::new(context);
+) -> Vec<f64> {
     let mut calls: Vec<Box<dyn FnMut()>> = Vec::new();
-    for (body, (problem, _)) in bodies.iter().zip(entrants) {
-        execute::ensure_room(problem, 0)?;
-        let mut kernel = Kernel::new(body, reference::inputs(problem, Values::Normal, 0)?)?;
-        kernel.run(&mut context.borrow_mut())?;
-        calls.push(Box::new(move || {
-            kernel.run(&mut context.borrow_mut()).expect("the first call reserved the scratch");
-        }));
+    for entrant in entrants {
+        calls.push(Box::new(|| entrant.call(&mut context.borrow_mut())));
     }
     calls.extend(peak.map(|peak| Box::new(|| peak.call()) as _));
     let mut contestants: Vec<_> = calls.iter_mut().map(|call| &mut **call as _).collect();
-    Ok(in_turns(&mut contestants, budget))
+    in_turns(&mut contestants, budget)
 }
 
 impl Figures {
+    /// `peak` is in operations a second, and `against` in seconds.
+    fn new(flops: f64, seconds: f64, peak: Option<f64>, against: Option<f64>) -> Self {
+        Self {
+            microseconds: seconds * 1e6,
+            gflops: flops / seconds / 1e9,
+            share_of_peak: peak.map(|peak| flops / seconds / peak),
+            against_microseconds: against.map(|against| against * 1e6),
+            speedup: against.map(|against| against / seconds),
+        }
+    }
+
+    /// Of the rows' calls one after another.
+    fn total(rows: &[Row]) -> Self {
+        let sum = |figure: fn(&Figures) -> Option<f64>| -> Option<f64> {
+            rows.iter().map(|row| figure(&row.figures)).sum()
+        };
+        let seconds = sum(|row| Some(row.microseconds / 1e6)).unwrap_or_default();
+        let flops = sum(|row| Some(row.gflops * row.microseconds * 1e3)).unwrap_or_default();
+        let seconds_at_peak = sum(|row| Some(row.share_of_peak? * row.microseconds / 1e6));
+        let against = sum(|row| Some(row.against_microseconds? / 1e6));
+        Self::new(flops, seconds, seconds_at_peak.map(|seconds| flops / seconds), against)
+    }
+
     /// Of at least one row.
     fn mean(rows: &[Row]) -> Self {
         let mean = |figure: fn(&Figures) -> Option<f64>| {
@@ -198,6 +262,7 @@ fn namesake<'a>(rivals: &'a [Problem], problem: &Problem) -> Option<&'a Problem>
     rivals.iter().find(|rival| rival.name == problem.name)
 }
 
-fn seconds(text: &str) -> Result<Duration> {
+/// Parses `--seconds`.
+pub fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }

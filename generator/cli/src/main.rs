@@ -7,6 +7,7 @@ mod generate;
 mod output;
 mod run;
 mod select;
+mod tune;
 mod verify;
 
 use std::process::ExitCode;
@@ -30,10 +31,12 @@ enum Command {
     Explain(explain::Explain),
     /// Time each kernel
     Bench(bench::Bench),
+    /// Search for faster blockings by measurement, and write them into the spec
+    Tune(tune::Tune),
 }
 
 const AFTER_HELP: &str =
-    "KERNELGEN_MAX_ISA names the best instruction set that run, verify and bench may use.";
+    "KERNELGEN_MAX_ISA names the best instruction set that run, verify, bench and tune may use.";
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Command::Verify(command) => command.execute(),
         Command::Explain(command) => command.execute(),
         Command::Bench(command) => command.execute(),
+        Command::Tune(command) => command.execute(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // A spec's faults each bring their own label.

@@ -1,4 +1,4 @@
-//! The `blocking` tables.
+//! What a spec tells the planner: the `blocking` tables and `cache_kib`.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -7,9 +7,10 @@ use super::error::SHOWN;
 use super::faults::{self, Checked};
 use super::keyword::Keyword;
 use super::node::{Node, Table};
-use crate::problem::{Algorithm, Blocking, Isa, Registers};
+use crate::problem::{Algorithm, Blocking, Caches, Isa, Registers};
 
 const KEYS: &[&str] = &[
+    "algorithm",
     "tile_rows",
     "tile_vectors",
     "unroll",
@@ -21,21 +22,56 @@ const KEYS: &[&str] = &[
     "winograd_tile",
     "schedule",
 ];
+/// The keys that ask for Winograd's algorithm by being there.
+const WINOGRAD_KEYS: [&str; 2] = ["winograd_tile", "schedule"];
+const CACHE_KIB: RangeInclusive<i64> = 4..=1 << 20;
+
+/// The value of a key in a `blocking` table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlockingValue {
+    Number(i64),
+    Word(&'static str),
+}
+
+/// The keys that a blocking sets, with their values as a spec has them.
+pub fn blocking_entries(
+    blocking: &Blocking,
+) -> impl Iterator<Item = (&'static str, BlockingValue)> + use<> {
+    use BlockingValue::{Number, Word};
+    let entries = [
+        ("algorithm", blocking.algorithm.map(Keyword::word).map(Word)),
+        ("winograd_tile", blocking.winograd_tile.map(Number)),
+        ("schedule", blocking.schedule.map(Keyword::word).map(Word)),
+        ("tile_rows", blocking.tile_rows.map(Number)),
+        ("tile_vectors", blocking.tile_vectors.map(Number)),
+        ("unroll", blocking.unroll.map(Number)),
+        ("reduction_block", blocking.reduction_block.map(Number)),
+        ("row_block", blocking.row_block.map(Number)),
+        ("channel_block", blocking.channel_block.map(Number)),
+        ("order", blocking.order.map(Keyword::word).map(Word)),
+        ("source", blocking.source.map(Keyword::word).map(Word)),
+    ];
+    entries.into_iter().filter_map(|(key, value)| Some((key, value?)))
+}
 
 #[derive(Clone, Default)]
 pub struct Overrides<'a> {
     tables: BTreeMap<Isa, Blocking>,
-    /// The values that ask for Winograd's algorithm.
-    winograd: Vec<Node<'a>>,
+    /// The values that ask for an algorithm.
+    requests: Vec<(Algorithm, Node<'a>)>,
 }
 
 impl Overrides<'_> {
     pub fn resolve(self, algorithm: Algorithm) -> Checked<BTreeMap<Isa, Blocking>> {
-        if algorithm == Algorithm::Direct {
-            let refuse = |node: &Node| -> Checked<()> {
-                Err(node.fault("asks for Winograd's algorithm, but `algorithm` is `direct`"))
+        if algorithm != Algorithm::Auto {
+            let contrary = self.requests.iter().filter(|(asked, _)| *asked != algorithm);
+            let refuse = |(asked, node): &(Algorithm, Node)| -> Checked<()> {
+                let (asked, own) = (asked.word(), algorithm.word());
+                Err(node.fault(format_args!(
+                    "asks for `{asked}`, but the kernel's `algorithm` is `{own}`"
+                )))
             };
-            faults::all(self.winograd.iter().map(refuse))?;
+            faults::all(contrary.map(refuse))?;
         }
         Ok(self.tables)
     }
@@ -54,8 +90,14 @@ pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
             return Err(node.fault("cannot work: the portable body has no blocking"));
         };
         let table = node.table(KEYS)?;
-        overrides.winograd.extend(["winograd_tile", "schedule"].iter().flat_map(|k| table.get(k)));
-        match overrides.tables.insert(isa, read_table(&table, registers)?) {
+        let blocking = read_table(&table, registers)?;
+        let implied = WINOGRAD_KEYS.iter().find_map(|key| table.get(key));
+        if let (Some(Algorithm::Direct), Some(node)) = (blocking.algorithm, &implied) {
+            return Err(node.fault("asks for `winograd`, but its table's `algorithm` is `direct`"));
+        }
+        let stated = blocking.algorithm.zip(table.get("algorithm"));
+        overrides.requests.extend(stated.or(implied.map(|node| (Algorithm::Winograd, node))));
+        match overrides.tables.insert(isa, blocking) {
             Some(_) => Err(node.fault(format_args!("is the second table for `{isa}`"))),
             None => Ok(()),
         }
@@ -63,13 +105,24 @@ pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
     Ok(overrides)
 }
 
+pub fn read_caches(node: &Node) -> Checked<Caches> {
+    const LEVELS: [&str; 3] = ["l1", "l2", "l3"];
+    let table = node.table(&LEVELS)?;
+    let bytes = |node: &Node| Ok(within(node, CACHE_KIB, " KiB")? << 10);
+    let [l1, l2, l3] = LEVELS.map(|level| table.optional(level, bytes));
+    Ok(Caches { l1: l1?, l2: l2?, l3: l3? })
+}
+
+/// `remark` follows the range in a fault.
+fn within(node: &Node, range: RangeInclusive<i64>, remark: &str) -> Checked<i64> {
+    match node.integer()? {
+        number if range.contains(&number) => Ok(number),
+        _ => Err(node.expected(format_args!("{} to {}{remark}", range.start(), range.end()))),
+    }
+}
+
 fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
-    let within = |key, range: RangeInclusive<i64>, reason: &str| {
-        table.optional(key, |node| match node.integer()? {
-            number if range.contains(&number) => Ok(number),
-            _ => Err(node.expected(format_args!("{} to {}{reason}", range.start(), range.end()))),
-        })
-    };
+    let within = |key, range, reason: &str| table.optional(key, |node| within(node, range, reason));
     let count = registers.count;
     let widest = (1..count).take_while(|&vectors| registers.max_rows(vectors) > 0).count() as i64;
     let tile_vectors = within("tile_vectors", 1..=widest, &format!(" to fit in {count} registers"));
@@ -81,11 +134,14 @@ fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
     let [reduction_block, row_block, channel_block] =
         ["reduction_block", "row_block", "channel_block"]
             .map(|key| table.optional(key, Node::positive));
+    let algorithm = table.optional("algorithm", |node| {
+        node.keyword_among(&[Algorithm::Direct, Algorithm::Winograd])
+    });
     let order = table.optional("order", Node::keyword);
     let source = table.optional("source", Node::keyword);
     let schedule = table.optional("schedule", Node::keyword);
     Ok(Blocking {
-        algorithm: None,
+        algorithm: algorithm?,
         tile_rows: tile_rows?,
         tile_vectors: tile_vectors?,
         unroll: unroll?,

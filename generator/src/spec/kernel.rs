@@ -62,7 +62,7 @@ pub fn resolve(settings: &Settings) -> Checked<Problem> {
         dynamic_batch: dynamic.contains(&Dynamic::Batch),
         dynamic_length: dynamic.contains(&Dynamic::Length),
         streaming,
-        caches: Default::default(),
+        caches: settings.cache_kib.get().ok().flatten().unwrap_or_default(),
     };
     check_tensor_sizes(settings, &problem);
     if checked_types?.src.is_quantised() {

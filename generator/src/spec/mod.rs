@@ -24,6 +24,7 @@ use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
 
+pub use blocking::{BlockingValue, blocking_entries};
 pub use error::SpecError;
 pub use keyword::Keyword;
 

@@ -9,7 +9,7 @@ use super::node::{Node, Table};
 use super::post_ops::{self, Chain};
 use super::shape::{self, Dynamic, Padding, PerAxis};
 use super::{names, types};
-use crate::problem::{Algorithm, Isa, Layout, Op, Pass, Quantisation, Types};
+use crate::problem::{Algorithm, Caches, Isa, Layout, Op, Pass, Quantisation, Types};
 
 /// One key: absent, faulty or given.
 #[derive(Clone)]
@@ -101,6 +101,7 @@ settings! {
     algorithm: Algorithm = Node::keyword;
     isa: Vec<Isa> = types::read_isas;
     blocking: Overrides<'a> = blocking::read;
+    cache_kib: Caches = blocking::read_caches;
     dynamic: Vec<Dynamic> = Node::keywords;
     streaming: bool = Node::boolean;
 }

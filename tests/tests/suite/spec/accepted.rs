@@ -124,6 +124,15 @@ fn blocking_is_kept_for_an_unlisted_instruction_set() {
 }
 
 #[test]
+fn a_spec_may_settle_the_algorithm_and_state_its_caches() {
+    let parsed =
+        problem("blocking.avx2.algorithm = 'Direct'; cache_kib = { l1 = 48, l3 = 1048576 }");
+    assert_eq!(parsed.blocking[&Isa::Avx2].algorithm, Some(Algorithm::Direct));
+    let caches = parsed.caches;
+    assert_eq!([caches.l1, caches.l2, caches.l3], [Some(48 << 10), None, Some(1 << 30)]);
+}
+
+#[test]
 fn sizes_may_vary_at_run_time() {
     let stream = problem(
         "input_size = [64]; padding = 'causal'; stride = 2; streaming = true; dynamic = ['length']",

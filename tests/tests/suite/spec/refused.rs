@@ -109,6 +109,14 @@ fn blocking_that_cannot_work() {
         blocking.avx2 = { row_block = 0 } => row_block
         blocking.avx2 = { winograd_tile = 7 } => winograd_tile|2 to 6
         blocking.avx2 = { schedule = 'fused' }; algorithm = 'direct' => schedule|`direct`
+        blocking.avx2 = { algorithm = 'auto' } => `blocking.avx2.algorithm`|`direct` or `winograd`
+        blocking.avx2.algorithm = 'winograd'; algorithm = 'direct' => `blocking.avx2.algorithm`|is `direct`
+        blocking.avx2.algorithm = 'direct'; algorithm = 'winograd' => `blocking.avx2.algorithm`|is `winograd`
+        blocking.avx2 = { algorithm = 'direct', winograd_tile = 4 } => winograd_tile|is `direct`
+        blocking.avx2 = { algorithm = 'direct', schedule = 'fused' } => schedule|is `direct`
+        cache_kib = { l1 = 3 } => `cache_kib.l1`|4 to 1048576 KiB
+        cache_kib = { l3 = 1048577 } => `cache_kib.l3`|4 to 1048576 KiB
+        cache_kib = 32 => `cache_kib`|`l1`, `l2` or `l3`
         blocking.avx2 = { order = 'rows' } => order|`rows_inner`
         blocking.avx2 = {}; blocking.AVX2 = {} => second table
         blocking.portable = { unroll = 1 } => `blocking.portable`

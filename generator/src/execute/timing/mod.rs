@@ -1,12 +1,15 @@
 //! Times contestants in turns, so that a change in the machine's speed meets them all alike.
 
+mod entrant;
+
 use std::ptr;
 use std::time::{Duration, Instant};
 
+pub use entrant::{Emitted, Entrant, SharedTensors};
 use kernelgen_runtime::internal::Task;
 
-use super::Error;
 use super::body::{Code, map};
+use super::{Context, Error};
 use crate::emit;
 use crate::problem::{Isa, Problem};
 
@@ -34,6 +37,35 @@ pub fn in_turns(contestants: &mut [&mut dyn FnMut()], budget: Duration) -> Vec<f
     samples.into_iter().map(median).collect()
 }
 
+/// The median time in seconds of each kernel of each network, when a network's kernels are called
+/// one after another. The networks take turns as in [`in_turns`].
+pub fn in_sequence(
+    networks: &[Vec<Entrant>],
+    context: &mut Context,
+    budget: Duration,
+) -> Vec<Vec<f64>> {
+    let mut samples: Vec<_> = networks.iter().map(|all| vec![Vec::new(); all.len()]).collect();
+    let (start, mut round) = (Instant::now(), 0);
+    while round < MIN_ROUNDS || start.elapsed() < budget {
+        for (network, samples) in networks.iter().zip(&mut samples) {
+            // Leaves the caches as this network does, whatever ran before.
+            network.iter().for_each(|kernel| kernel.call(context));
+            let turn = Instant::now();
+            loop {
+                for (kernel, samples) in network.iter().zip(&mut *samples) {
+                    kernel.touch_args();
+                    samples.push(time(&mut || kernel.call(context), 1).as_secs_f64());
+                }
+                if turn.elapsed() >= TURN {
+                    break;
+                }
+            }
+        }
+        round += 1;
+    }
+    samples.into_iter().map(|network| network.into_iter().map(median).collect()).collect()
+}
+
 fn calls_in_a_turn(call: &mut dyn FnMut()) -> u32 {
     // The first call pays for page faults.
     call();
@@ -44,13 +76,15 @@ fn calls_in_a_turn(call: &mut dyn FnMut()) -> u32 {
     calls
 }
 
-fn time(call: &mut dyn FnMut(), calls: u32) -> Duration {
+/// The time of so many calls together.
+pub fn time(call: &mut dyn FnMut(), calls: u32) -> Duration {
     let start = Instant::now();
     (0..calls).for_each(|_| call());
     start.elapsed()
 }
 
-fn median(mut samples: Vec<f64>) -> f64 {
+/// Of at least one sample.
+pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
 }

@@ -1,0 +1,115 @@
+//! Saves each result as it comes, into the file as it is at that moment.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use kernelgen::problem::{Blocking, Isa, Problem};
+use kernelgen::spec::Spec;
+use tempfile::NamedTempFile;
+
+use super::edit;
+
+pub struct Store {
+    /// With links resolved, so that replacing the file keeps them.
+    path: PathBuf,
+    /// Results that are not saved yet, each with its kernel as it was timed.
+    pending: Vec<(Problem, Isa, Option<Blocking>)>,
+    notes: Vec<String>,
+}
+
+impl Store {
+    /// Starts `out` as a copy of the spec. Fails now if no result could be saved later.
+    pub fn open(spec: &Path, out: Option<&Path>) -> Result<Self> {
+        let path = out.unwrap_or(spec);
+        let open = || {
+            if let Ok(metadata) = fs::metadata(path) {
+                ensure!(metadata.is_file(), "it is not a regular file");
+                ensure!(!metadata.permissions().readonly(), "it is read-only");
+            }
+            File::options().append(true).create(true).open(path)?;
+            let store = Self { path: fs::canonicalize(path)?, pending: vec![], notes: vec![] };
+            let copy = store.draft(&fs::read_to_string(spec)?)?;
+            if out.is_some() {
+                copy.persist(&store.path)?;
+            }
+            Ok(store)
+        };
+        open().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// `None` removes the kernel's table for `isa`.
+    pub fn record(&mut self, problem: &Problem, isa: Isa, blocking: Option<Blocking>) {
+        if blocking != problem.blocking.get(&isa).copied() {
+            self.pending.push((problem.clone(), isa, blocking));
+        }
+        // The file may be in the middle of an edit. The result stays pending, and `close` reports
+        // a failure that lasts.
+        let _ = self.save();
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.clone()
+    }
+
+    pub fn close(mut self) -> Result<()> {
+        self.save().with_context(|| {
+            let results = self.pending.iter().map(|(problem, isa, blocking)| {
+                let table = edit::inline(&blocking.unwrap_or_default());
+                format!("  {}: blocking.{isa} = {table}\n", problem.name)
+            });
+            let results: String = results.collect();
+            format!("these results are not saved:\n{results}cannot update {}", self.path.display())
+        })
+    }
+
+    fn save(&mut self) -> Result<()> {
+        while let Some((timed, isa, blocking)) = self.pending.first() {
+            let text = fs::read_to_string(&self.path)?;
+            let mut kernels = Spec::parse(&text, &self.path)?.kernels;
+            if let Some(index) = kernels.iter().position(|kernel| is_as_timed(kernel, timed, *isa))
+            {
+                let edited = edit::set(&text, index, &kernels[index].blocking, *isa, *blocking)?;
+                kernels[index].blocking.remove(isa);
+                kernels[index].blocking.extend(blocking.map(|blocking| (*isa, blocking)));
+                // An emptied table may stay for its comments.
+                let mut found = Spec::parse(&edited, &self.path)?.kernels;
+                found[index]
+                    .blocking
+                    .retain(|key, table| key != isa || *table != Blocking::default());
+                ensure!(found == kernels, "the edit would change more than one blocking");
+
+                let draft = self.draft(&edited)?;
+                if fs::read_to_string(&self.path)? != text {
+                    continue;
+                }
+                draft.persist(&self.path)?;
+            } else {
+                let name = &timed.name;
+                self.notes.push(format!("`{name}` was edited meanwhile, and is left as it is"));
+            }
+            self.pending.remove(0);
+        }
+        Ok(())
+    }
+
+    /// A file that can take the place of the stored one in one step.
+    fn draft(&self, text: &str) -> Result<NamedTempFile> {
+        let mut file = NamedTempFile::new_in(self.path.parent().context("it has no folder")?)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().set_permissions(fs::metadata(&self.path)?.permissions())?;
+        file.as_file().sync_all()?;
+        Ok(file)
+    }
+}
+
+/// Whether a kernel's body for `isa` is still the one that was timed.
+fn is_as_timed(kernel: &Problem, timed: &Problem, isa: Isa) -> bool {
+    let body = |problem: &Problem| {
+        let mut problem = Problem { isas: vec![isa], ..problem.clone() };
+        problem.blocking.retain(|&key, _| key == isa);
+        problem
+    };
+    kernel.name == timed.name && body(kernel) == body(timed)
+}

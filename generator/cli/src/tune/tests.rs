@@ -1,0 +1,242 @@
+//! The search under a simulated clock, and the edits to a spec.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use kernelgen::execute::Error;
+use kernelgen::problem::{Algorithm, Blocking, Isa, Problem, Source};
+use kernelgen::spec::Spec;
+use tempfile::TempDir;
+
+use super::edit;
+use super::search::{self, Outcome};
+use super::space::{Candidate, Space};
+use super::store::Store;
+use super::timer::Timer;
+
+const DEFAULTS: &str =
+    "[defaults]\nin_channels = 32\nout_channels = 32\ninput_size = [12, 12]\nkernel_size = 3\n";
+const UNROLL: Option<Blocking> = Some(Blocking { unroll: Some(2), ..NOTHING });
+const NOTHING: Blocking = Blocking {
+    algorithm: None,
+    tile_rows: None,
+    tile_vectors: None,
+    unroll: None,
+    reduction_block: None,
+    row_block: None,
+    channel_block: None,
+    order: None,
+    source: None,
+    winograd_tile: None,
+    schedule: None,
+};
+
+fn kernels(text: &str) -> Vec<Problem> {
+    Spec::parse(text, Path::new("spec.toml")).unwrap().kernels
+}
+
+fn problem(keys: &str) -> Problem {
+    kernels(&format!("{DEFAULTS}[[kernel]]\nname = 'k'\n{keys}")).remove(0)
+}
+
+/// A machine on which a call takes what `cost` says in milliseconds, give or take `jitter` for
+/// each turn and for each load.
+struct Simulation {
+    cost: fn(&Blocking) -> f64,
+    jitter: f64,
+    random: fastrand::Rng,
+    seconds: f64,
+}
+
+impl Simulation {
+    fn disturbed(&mut self, seconds: f64) -> f64 {
+        seconds * (1.0 + self.jitter * self.random.f64())
+    }
+}
+
+impl Timer for Simulation {
+    type Loaded = f64;
+
+    fn elapsed(&self) -> Duration {
+        Duration::from_secs_f64(self.seconds)
+    }
+
+    fn load(&mut self, candidate: &Candidate) -> Result<f64, Error> {
+        Ok(self.disturbed((self.cost)(&candidate.resolved) / 1e3))
+    }
+
+    fn turn(&mut self, loaded: &f64) -> f64 {
+        let seconds = self.disturbed(*loaded);
+        self.seconds += seconds;
+        seconds
+    }
+
+    fn relocate(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+fn simulate(keys: &str, budget: f64, jitter: f64, cost: fn(&Blocking) -> f64) -> (Outcome, f64) {
+    let (problem, random) = (problem(keys), fastrand::Rng::with_seed(1));
+    let mut machine = Simulation { cost, jitter, random, seconds: 0.0 };
+    let budget = Duration::from_secs_f64(budget);
+    let outcome = search::run(&Space::new(&problem, Isa::Avx2), &mut machine, budget).unwrap();
+    (outcome, machine.seconds)
+}
+
+#[test]
+fn a_search_leaves_a_bad_blocking_for_the_best() {
+    let cost = |blocking: &Blocking| {
+        let misses = [
+            blocking.algorithm != Some(Algorithm::Direct),
+            blocking.source != Some(Source::Band),
+            blocking.tile_vectors != Some(1),
+        ];
+        let slowness = if blocking.tile_rows == Some(1) { 5.0 } else { 1.0 };
+        slowness * (1.0 + 0.2 * misses.iter().filter(|&&miss| miss).count() as f64)
+    };
+    let (outcome, _) = simulate("blocking.avx2 = { tile_rows = 1, unroll = 1 }", 2.0, 0.02, cost);
+    let (winner, seconds) = outcome.winner.unwrap();
+    assert_eq!(cost(&winner.resolved), 1.0);
+    let gain = outcome.planner.1 / seconds;
+    assert!((gain / cost(&outcome.planner.0.resolved) - 1.0).abs() < 0.03, "{gain}");
+}
+
+#[test]
+fn noise_is_no_gain_and_the_budget_holds() {
+    let (outcome, seconds) = simulate("blocking.avx2.tile_rows = 2", 0.3, 0.2, |_| 1.0);
+    assert!(outcome.winner.is_none() && outcome.candidates > 5 && outcome.noise > 0.01);
+    assert!(seconds < 0.33, "{seconds}");
+}
+
+#[test]
+fn a_good_blocking_stays_whatever_the_budget() {
+    let cost = |blocking: &Blocking| if blocking.tile_rows == Some(1) { 1.0 } else { 2.0 };
+    for budget in [0.0, 0.5] {
+        let (outcome, _) = simulate("blocking.avx2.tile_rows = 1", budget, 0.0, cost);
+        assert_eq!(outcome.winner.unwrap().0.asked, Blocking { tile_rows: Some(1), ..NOTHING });
+    }
+}
+
+#[test]
+fn each_step_gives_a_table_that_a_spec_accepts_and_the_same_program() {
+    for keys in ["algorithm = 'direct'", "algorithm = 'winograd'", "pass = 'backward_weights'"] {
+        let own = problem(keys);
+        let space = Space::new(&own, Isa::Avx2);
+        let start = space.candidate(space.methods()[0]);
+        let steps = space.steps().into_iter().take(16).filter_map(|step| space.take(step, &start));
+        for candidate in steps.chain(space.methods()).map(|asked| space.candidate(asked)) {
+            let table = edit::inline(&space.spelled_out(&candidate));
+            let read = problem(&format!("{keys}\nblocking.avx2 = {table}")).blocking[&Isa::Avx2];
+            assert!(space.candidate(read).has_program_of(&candidate), "{keys}: {table}");
+        }
+    }
+}
+
+fn edited(text: &str, blocking: Option<Blocking>) -> String {
+    edit::set(text, 0, &kernels(text)[0].blocking, Isa::Avx2, blocking).unwrap()
+}
+
+#[test]
+fn an_edit_keeps_the_form_and_the_comments() {
+    let head = format!("{DEFAULTS}\n# First\n[[kernel]]\nname   = 'k' # k\n");
+    let tail = "\n# Second\n[[kernel]]\nname = 'other'\n";
+    // What follows the name: before, with a new table, and with none.
+    for [before, set, removed] in [
+        ["", "blocking.avx2 = { unroll = 2 }\n", ""],
+        ["blocking.AVX2 = { row_block = 1 }\n", "blocking.AVX2 = { unroll = 2 }\n", ""],
+        [
+            "# why\nblocking.avx2 = { unroll = 1 } # how\n",
+            "# why\nblocking.avx2 = { unroll = 2 } # how\n",
+            "# why\nblocking.avx2 = {} # how\n",
+        ],
+        [
+            "blocking = { avx512 = { unroll = 1 } }\n",
+            "blocking = { avx512 = { unroll = 1 }, avx2 = { unroll = 2 } }\n",
+            "blocking = { avx512 = { unroll = 1 } }\n",
+        ],
+        [
+            "blocking.avx2.row_block = 1 # why\n",
+            "# why\nblocking.avx2.unroll = 2\n",
+            "# why\nblocking.avx2 = {}\n",
+        ],
+        ["[kernel.blocking.avx2]\nunroll = 1\n", "[kernel.blocking.avx2]\nunroll = 2\n", ""],
+        [
+            "[kernel.blocking.avx2]\n# why\nrow_block = 1\n",
+            "[kernel.blocking.avx2]\n# why\nunroll = 2\n",
+            "# why\n[kernel.blocking.avx2]\n",
+        ],
+        [
+            "[kernel.blocking.avx512]\nunroll = 1\n",
+            "\n[kernel.blocking]\navx2 = { unroll = 2 }\n[kernel.blocking.avx512]\nunroll = 1\n",
+            "[kernel.blocking.avx512]\nunroll = 1\n",
+        ],
+    ] {
+        let spec = |middle| format!("{head}{middle}{tail}");
+        let saved = |middle| format!("\u{feff}{}", spec(middle).replace('\n', "\r\n"));
+        assert_eq!(edited(&spec(before), UNROLL), spec(set));
+        assert_eq!(edited(&saved(before), UNROLL), saved(set));
+        assert_eq!(edited(&spec(before), None), spec(removed));
+    }
+}
+
+#[test]
+fn an_edit_keeps_what_the_defaults_gave() {
+    let spec = |own| format!("{DEFAULTS}blocking.avx2.unroll = 1\n[[kernel]]\nname = 'k'\n{own}");
+    assert_eq!(edited(&spec(""), None), spec("blocking = {}\n"));
+    let spec = |own| spec(own).replace("avx2.unroll", "avx512.unroll");
+    let both = "blocking.avx512 = { unroll = 1 }\nblocking.avx2 = { unroll = 2 }\n";
+    assert_eq!(edited(&spec(""), UNROLL), spec(both));
+}
+
+#[test]
+fn an_edit_reaches_into_a_list_of_kernels() {
+    let spec = |own| {
+        format!("kernel = [\n  {{ name = 'k'{own} }}, # k\n  {{ name = 'l' }},\n]\n{DEFAULTS}")
+    };
+    let set = spec(", blocking.avx2 = { unroll = 2 }");
+    assert_eq!(edited(&spec(""), UNROLL), set);
+    assert_eq!(edited(&set, None), spec(""));
+}
+
+#[test]
+fn edits_made_meanwhile_survive() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("spec.toml");
+    let text = format!("{DEFAULTS}[[kernel]]\nname = 'a'\n[[kernel]]\nname = 'b'\n");
+    fs::write(&path, &text).unwrap();
+    let (timed, mut store) = (kernels(&text), Store::open(&path, None).unwrap());
+
+    fs::write(&path, "half [typed").unwrap();
+    store.record(&timed[0], Isa::Avx2, UNROLL);
+    assert_eq!(fs::read_to_string(&path).unwrap(), "half [typed");
+
+    let spec =
+        |own| format!("{DEFAULTS}[[kernel]]\nname = 'b'\nbatch = 2\n[[kernel]]\nname = 'a'\n{own}");
+    fs::write(&path, spec("")).unwrap();
+    store.record(&timed[1], Isa::Avx2, UNROLL);
+    assert_eq!(fs::read_to_string(&path).unwrap(), spec("blocking.avx2 = { unroll = 2 }\n"));
+    assert_eq!(store.notes(), ["`b` was edited meanwhile, and is left as it is"]);
+
+    fs::remove_file(&path).unwrap();
+    store.record(&timed[0], Isa::Avx512, UNROLL);
+    let error = store.close().unwrap_err().to_string();
+    assert!(error.contains("a: blocking.avx512 = { unroll = 2 }"), "{error}");
+}
+
+#[cfg(unix)]
+#[test]
+fn links_and_permissions_survive() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = TempDir::new().unwrap();
+    let [path, link] = ["spec.toml", "link.toml"].map(|name| folder.path().join(name));
+    fs::write(&path, format!("{DEFAULTS}[[kernel]]\nname = 'k'\n")).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink("spec.toml", &link).unwrap();
+    Store::open(&link, None).unwrap().record(&problem(""), Isa::Avx2, UNROLL);
+    assert!(link.is_symlink() && fs::read_to_string(&path).unwrap().contains("unroll = 2"));
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}

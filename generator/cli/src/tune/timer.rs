@@ -1,0 +1,66 @@
+//! The clock of a search, behind a trait so that tests can do without it.
+
+use std::time::{Duration, Instant};
+
+use kernelgen::execute::timing::{Entrant, SharedTensors, time};
+use kernelgen::execute::{Context, Error};
+use kernelgen::problem::Problem;
+
+use super::space::Candidate;
+
+/// Short, so that a change in the machine's speed rarely falls between two rivals' turns.
+const TURN: Duration = Duration::from_micros(400);
+/// A call this long loses next to nothing to what its rival left in the caches.
+const LONG_CALL: Duration = Duration::from_millis(4);
+
+pub trait Timer {
+    type Loaded;
+
+    /// The time since the search began.
+    fn elapsed(&self) -> Duration;
+    fn load(&mut self, candidate: &Candidate) -> Result<Self::Loaded, Error>;
+    /// The seconds of one call, from one short turn.
+    fn turn(&mut self, loaded: &Self::Loaded) -> f64;
+    /// Gives candidates that are loaded from now on their tensors at other addresses.
+    fn relocate(&mut self) -> Result<(), Error>;
+}
+
+pub struct Stopwatch {
+    tensors: SharedTensors,
+    context: Context,
+    start: Instant,
+}
+
+impl Stopwatch {
+    pub fn new(problem: &Problem, context: Context) -> Result<Self, Error> {
+        Ok(Self { tensors: SharedTensors::new(problem)?, context, start: Instant::now() })
+    }
+}
+
+impl Timer for Stopwatch {
+    type Loaded = Entrant;
+
+    fn elapsed(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    fn load(&mut self, candidate: &Candidate) -> Result<Entrant, Error> {
+        self.tensors.enter(candidate.emitted.body()?, &mut self.context)
+    }
+
+    fn turn(&mut self, entrant: &Entrant) -> f64 {
+        let call = &mut || entrant.call(&mut self.context);
+        // Brings back what the rival evicted.
+        let first = time(call, 1);
+        if first >= LONG_CALL {
+            return first.as_secs_f64();
+        }
+        let calls = (TURN.as_nanos() / first.as_nanos().max(50)).max(1) as u32;
+        time(call, calls).as_secs_f64() / f64::from(calls)
+    }
+
+    fn relocate(&mut self) -> Result<(), Error> {
+        self.tensors = self.tensors.relocated()?;
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! `tune` and `bench --sequence` as a user calls them. Nothing here depends on how long a call takes.
+
+use std::fs;
+use std::process::{Command, Output};
+
+use kernelgen::problem::Isa;
+use serde_json::Value;
+use tempfile::TempDir;
+
+const SPEC: &str = "\
+[defaults]
+in_channels = 8
+out_channels = 24
+input_size = [9, 8]
+isa = ['sse41', 'portable']
+
+[[kernel]]
+name = 'first' # stays
+kernel_size = 3
+blocking.avx512 = { unroll = 3 }
+blocking.sse41 = { tile_rows = 1, tile_vectors = 1 }
+
+[[kernel]]
+name = 'second'
+kernel_size = 1
+";
+
+fn folder() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("spec.toml"), SPEC).unwrap();
+    folder
+}
+
+fn call(folder: &TempDir, line: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kernelgen"));
+    command.args(line.split_whitespace()).env_remove("KERNELGEN_MAX_ISA");
+    command.current_dir(folder).output().unwrap()
+}
+
+#[track_caller]
+fn json(folder: &TempDir, line: &str) -> Value {
+    let output = call(folder, &format!("{line} --json"));
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn tune_writes_what_it_reports_and_only_where_asked() {
+    if !Isa::Sse41.is_available() {
+        return eprintln!("skipped: this CPU lacks sse41");
+    }
+    let folder = folder();
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    json(&folder, "tune spec.toml --seconds 0 --dry-run");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+
+    let report = json(&folder, "tune spec.toml --seconds 0.1 --threads 2 --out copy.toml");
+    assert_eq!(read("spec.toml"), SPEC);
+    let copy = read("copy.toml");
+    let others =
+        |text: &str| text.lines().filter(|line| !line.contains(".sse41")).collect::<String>();
+    assert_eq!(others(&copy), others(SPEC));
+    let rows = report["kernels"].as_array().unwrap();
+    assert_eq!(rows.len(), 2);
+    for (row, table) in rows.iter().zip(copy.split("[[kernel]]").skip(1)) {
+        assert_eq!(row["tuned"], table.contains("blocking.sse41"));
+        assert!(row["gain"].as_f64().unwrap() >= 1.0);
+        assert!(row["winner"]["blocking"]["tile_rows"].is_i64());
+    }
+    assert_eq!(json(&folder, "verify copy.toml")["failed"], 0);
+
+    let output = call(&folder, "tune spec.toml --out missing/copy.toml");
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write missing/copy.toml"));
+}
+
+#[test]
+fn tune_needs_a_vector_body() {
+    let output = call(&folder(), "tune spec.toml --isa portable");
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("portable has no blocking"));
+}
+
+#[test]
+fn a_sequence_totals_its_kernels() {
+    let line = "bench spec.toml --sequence --against spec.toml --threads 2 --seconds 0";
+    let report = json(&folder(), line);
+    let rows = report["kernels"].as_array().unwrap();
+    assert_eq!(rows.len(), 2);
+    for key in ["microseconds", "against_microseconds"] {
+        let sum: f64 = rows.iter().map(|row| row[key].as_f64().unwrap()).sum();
+        assert!((report["total"][key].as_f64().unwrap() / sum - 1.0).abs() < 1e-9);
+    }
+}

@@ -1,0 +1,112 @@
+//! Bodies that are timed on the same tensors, since a time depends on where its tensors lie.
+
+use std::hint::black_box;
+use std::rc::Rc;
+
+use kernelgen_runtime::internal::Instance;
+
+use crate::emit;
+use crate::execute::body::map;
+use crate::execute::kernel::addresses;
+use crate::execute::{Body, Context, Error, Placement, Tensor, Tensors, ensure_room};
+use crate::plan::Plan;
+use crate::problem::{Problem, Role};
+use crate::program::Program;
+use crate::reference::{self, Values};
+
+const CACHE_LINE: usize = 64;
+
+/// Random inputs of a problem, and its outputs. They stay on one thread and are never lent, so that
+/// only the body being called reaches them.
+pub struct SharedTensors(Rc<Tensors>);
+
+/// A body with its packed parameters, ready to be called on shared tensors.
+pub struct Entrant {
+    body: Body,
+    instance: Instance,
+    tensors: Rc<Tensors>,
+    /// The start of each field of `Args`, in `tensors`.
+    args: Vec<*mut u8>,
+}
+
+/// A plan's program, which can be compared with others before it is mapped.
+pub struct Emitted {
+    problem: Problem,
+    program: Program,
+}
+
+impl SharedTensors {
+    pub fn new(problem: &Problem) -> Result<Self, Error> {
+        ensure_room(problem, 0)?;
+        let mut tensors = reference::inputs(problem, Values::Normal, 0)?;
+        for field in problem.args() {
+            if tensors.find(&field.name).is_none() {
+                tensors.0.push(Tensor::zeros(field, Placement::Start)?);
+            }
+        }
+        Self(Rc::new(tensors)).relocated()
+    }
+
+    /// The same values in other pages, each tensor at the start of one.
+    pub fn relocated(&self) -> Result<Self, Error> {
+        let copy = |tensor: &Tensor| {
+            let mut copy = Tensor::zeros(tensor.field().clone(), Placement::Start)?;
+            copy.bytes_mut().copy_from_slice(tensor.bytes());
+            Ok(copy)
+        };
+        let copies = self.0.0.iter().map(copy).collect::<Result<_, Error>>()?;
+        Ok(Self(Rc::new(Tensors(copies))))
+    }
+
+    /// Packs the parameters for a body with the same fields, and makes a first call, which reserves
+    /// its scratch in `context`.
+    pub fn enter(&self, body: Body, context: &mut Context) -> Result<Entrant, Error> {
+        let (params, args) = (addresses(&body.params, &self.0), addresses(&body.args, &self.0));
+        // SAFETY: the schedule is the body's, and the tensors are those of its fields.
+        let instance = unsafe { Instance::new(body.schedule.clone(), &params, &*body.code) }?;
+        let entrant = Entrant { body, instance, tensors: Rc::clone(&self.0), args };
+        entrant.run(context)?;
+        Ok(entrant)
+    }
+}
+
+impl Entrant {
+    /// Makes one call, in the context that it was entered with.
+    pub fn call(&self, context: &mut Context) {
+        self.run(context).expect("the first call reserved the scratch");
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Error> {
+        // SAFETY: as in `enter`, and nothing else reaches the tensors during the call.
+        Ok(unsafe { self.instance.run(context, &self.args, &*self.body.code) }?)
+    }
+
+    /// Brings `Args` into the caches as a network would: the outputs are a buffer that it used
+    /// before, and the inputs were written last.
+    pub(super) fn touch_args(&self) {
+        for is_output in [true, false] {
+            let fields = self.body.args.iter();
+            for field in fields.filter(|field| (field.role == Role::Output) == is_output) {
+                let lines = self.tensors[&field.name].bytes().iter().step_by(CACHE_LINE);
+                black_box(lines.fold(0, |all, byte| all | byte));
+            }
+        }
+    }
+}
+
+impl Emitted {
+    pub fn new(plan: &Plan) -> Self {
+        Self { problem: plan.problem.clone(), program: emit::program(plan) }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// Fails if the CPU lacks the instruction set.
+    pub fn body(&self) -> Result<Body, Error> {
+        let schedule = self.program.schedule.clone();
+        // SAFETY: schedule and code were made together, for this problem.
+        unsafe { Ok(Body::with_code(&self.problem, schedule, map(&self.program)?)) }
+    }
+}
