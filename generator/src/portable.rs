@@ -9,17 +9,13 @@ use kernelgen_runtime::internal::portable::{
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::problem::{Axis, Binary, DType, Field, Layout, Op, Pass, Per, PostOp, Problem, Unary};
+use crate::problem::{Axis, Binary, DType, Layout, Op, Pass, Per, PostOp, Problem, Unary};
 
 /// The portable body's constants and schedule.
 pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
-    let (params, args) = (problem.params(), problem.args());
-    let parameters = params.get(1..).unwrap_or_default();
-    let parameter = |name: &str| {
-        let index = parameters.iter().position(|field| field.name == name)?;
-        let start = parameters[..index].iter().map(Field::elements).sum();
-        Some(Parameter { start, stride: (parameters[index].elements() > 1).into() })
-    };
+    let (parameters, args) = (parameters(problem), problem.args());
+    let parameter =
+        |name: &str| parameters.iter().find(|found| found.0 == name).map(|found| found.1);
     let tensor = |name: &str, layout: Layout, channels: i64, extent: fn(&Axis) -> i64| {
         let field = args.iter().position(|field| field.name == name).expect("the pass has it");
         let pixels: i64 = problem.axes.iter().map(extent).product();
@@ -96,15 +92,25 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
         output,
         weights: element(problem.types.weights),
         weights_zero_point: parameter("weights_zero_point"),
-        parameters: parameters
-            .iter()
-            .map(|field| (element(field.dtype), field.elements()))
-            .collect(),
+        parameters: parameters.iter().map(|named| named.1).collect(),
         diff_bias: has_diff_bias.then_some((dst_side, element(problem.types.bias))),
         post_ops: before.chain(post_ops).chain(after).collect(),
     };
     let schedule = convolution.schedule();
     (convolution, schedule)
+}
+
+/// The fields of `Params` after the weights, by name.
+fn parameters(problem: &Problem) -> Vec<(String, Parameter)> {
+    let (mut parameters, mut start) = (Vec::new(), 0);
+    for (field, given) in problem.params().into_iter().enumerate().skip(1) {
+        let is_of_input = given.name == "src_zero_point";
+        let channels = if is_of_input { problem.in_channels } else { problem.out_channels };
+        let (element, scalar) = (element(given.dtype), given.elements() == 1);
+        parameters.push((given.name, Parameter { field, element, scalar, start, channels }));
+        start += channels;
+    }
+    parameters
 }
 
 fn element(dtype: DType) -> Element {
@@ -191,10 +197,7 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
     let output = optional(output.map(|side| variant("Side", side)));
     let weights = variant("Element", weights);
     let weights_zero_point = optional(weights_zero_point.map(parameter_tokens));
-    let parameters = parameters.iter().map(|&(element, length)| {
-        let (element, length) = (variant("Element", element), Literal::i64_unsuffixed(length));
-        quote!((#element, #length))
-    });
+    let parameters = parameters.iter().copied().map(parameter_tokens);
     let diff_bias = optional(diff_bias.map(|(side, element)| {
         let (side, element) = (variant("Side", side), variant("Element", element));
         quote!((#side, #element))
@@ -241,9 +244,11 @@ fn tensor_tokens(tensor: &Tensor) -> TokenStream {
     quote!(portable::Tensor { #fields element: #element, zero_point: #zero_point })
 }
 
-fn parameter_tokens(Parameter { start, stride }: Parameter) -> TokenStream {
-    let fields = integers(&[("start", start), ("stride", stride)]);
-    quote!(portable::Parameter { #fields })
+fn parameter_tokens(parameter: Parameter) -> TokenStream {
+    let Parameter { field, element, scalar, start, channels } = parameter;
+    let fields = integers(&[("field", field as i64), ("start", start), ("channels", channels)]);
+    let element = variant("Element", element);
+    quote!(portable::Parameter { #fields element: #element, scalar: #scalar })
 }
 
 fn post_op_tokens(post_op: &body::PostOp) -> TokenStream {

@@ -1,5 +1,7 @@
 //! The element types, and the small parameters that turn stored values into real ones.
 
+use core::slice;
+
 use half::{bf16, f16};
 
 use crate::schedule::Task;
@@ -95,48 +97,46 @@ pub(super) unsafe fn start<T>(task: &Task, field: usize) -> *mut T {
     unsafe { task.tensors.add(field).read().cast() }
 }
 
-/// A bias, scale or zero point. The packed parameters open with all of them, in `f64`.
+/// A bias, scale or zero point. The packed parameters open with all of them, as an `f64` for each
+/// channel even where the caller gives a scalar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
-    /// The number of values before its first.
+    /// The index among the fields of `Params`.
+    pub field: usize,
+    /// The type in which the caller gives it.
+    pub element: Element,
+    /// Whether the caller gives one value for all channels.
+    pub scalar: bool,
+    /// The number of packed values before its first.
     pub start: i64,
-    /// 1 if each channel has a value, and 0 for a scalar.
-    pub stride: i64,
+    /// The number of its own.
+    pub channels: i64,
 }
 
 impl Parameter {
-    /// The value of each channel from `first` on, or `absent` for all if there is no parameter.
+    /// The values of `count` channels from `first` on.
     ///
     /// # Safety
     ///
-    /// `task` has this parameter packed, and the result is given only channels of its tensor.
+    /// `task` has this parameter packed, and it has these channels.
     #[inline(always)]
-    pub(super) unsafe fn values(
-        parameter: Option<Self>,
-        absent: f64,
-        task: &Task,
-        first: i64,
-    ) -> impl Fn(usize) -> f64 {
-        let packed = task.packed.cast::<f64>();
-        move |offset| {
-            let Some(Self { start, stride }) = parameter else { return absent };
-            // SAFETY: the caller's promise.
-            unsafe { packed.add((start + (first + offset as i64) * stride) as usize).read() }
-        }
+    pub(super) unsafe fn values<'a>(self, task: &'a Task, first: i64, count: usize) -> &'a [f64] {
+        let index = (self.start + first) as usize;
+        // SAFETY: the caller's promise, and only packing writes these.
+        unsafe { slice::from_raw_parts(task.packed.cast::<f64>().add(index), count) }
     }
-}
 
-/// Packs the fields of `Params` that follow the weights, given the type and length of each.
-///
-/// # Safety
-///
-/// As for [`execute`](super::execute).
-pub(super) unsafe fn pack_parameters(fields: &[(Element, i64)], task: &Task) {
-    let elements = fields.iter().zip(1..).flat_map(|(&(element, length), field)| {
-        (0..length as usize).map(move |index| (element, field, index))
-    });
-    for (to, (element, field, index)) in elements.enumerate() {
-        // SAFETY: the fields are as described, and the packed parameters start with room for them.
-        unsafe { task.packed.cast::<f64>().add(to).write(element.read(task, field, index)) };
+    /// # Safety
+    ///
+    /// As for [`execute`](super::execute).
+    pub(super) unsafe fn pack(&self, task: &Task) {
+        for channel in 0..self.channels as usize {
+            // SAFETY: the field is as described, and the packed parameters have room for it.
+            unsafe {
+                let value =
+                    self.element.read(task, self.field, if self.scalar { 0 } else { channel });
+                task.packed.cast::<f64>().add(self.start as usize + channel).write(value);
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Applies the weights to one tensor to give the other: `forward` and `backward_data`.
 //!
 //! Rows are the output pixels of one stride phase, and terms are that phase's taps by the input
-//! channels of a group. The packed parameters are each [`Parameter`], then for each tile of columns the
+//! channels of a group. The packed parameters are each [`Parameter`](super::Parameter), then for each tile of columns the
 //! [`Lanes`] of every term, sorted by phase.
 
 use core::slice;
@@ -9,7 +9,7 @@ use core::slice;
 use super::axis::{Phase, each, flatten, unflatten, volume};
 use super::product::{Block, Columns, LANES, Lanes, ROWS, Shape, Span, TERMS, TILE_ROWS};
 use super::tensor::Place;
-use super::{Convolution, Parameter, Side, div_ceil, post_op};
+use super::{Convolution, Side, div_ceil, post_op};
 use crate::schedule::Task;
 
 #[derive(Clone, Copy)]
@@ -78,7 +78,8 @@ impl<'a> Filter<'a> {
     /// The index among the packed [`Lanes`] of a tile's term.
     #[inline(always)]
     fn packed_index(self, tile: i64, term: i64) -> i64 {
-        let values = self.convolution.parameters.iter().map(|&(_, length)| length).sum();
+        let values =
+            self.convolution.parameters.last().map_or(0, |last| last.start + last.channels);
         let parameters = div_ceil(values, (size_of::<Lanes>() / size_of::<f64>()) as i64);
         parameters + tile * self.convolution.taps() * self.columns.depth + term
     }
@@ -208,15 +209,16 @@ pub unsafe fn pack_weights(convolution: &Convolution, output: Side, task: &Task)
     let filter = Filter::new(convolution, output);
     let (span, phase, _) = filter.decode(task);
     let (counts, depth) = (each(|axis| phase[axis].taps.count), filter.columns.depth);
-    // SAFETY: an earlier stage packed it, and it is given the columns of the span.
-    let zero_point =
-        unsafe { Parameter::values(convolution.weights_zero_point, 0.0, task, span.first) };
+    // SAFETY: an earlier stage packed it, for every output channel.
+    let zero_points =
+        convolution.weights_zero_point.map(|of| unsafe { of.values(task, span.first, span.count) });
     for index in 0..volume(counts) {
         let (_, at) = unflatten(index, counts);
         let position = each(|axis| phase[axis].taps.at(at[axis]));
         let tap = flatten(position, each(|axis| convolution.axes[axis].kernel));
         for column in 0..span.count {
             let (group, own) = filter.columns.locate(span, column);
+            let zero_point = zero_points.map_or(0.0, |values| values[column]);
             let tile = span.earlier_tiles + (column / LANES) as i64;
             let first = filter.packed_index(tile, filter.earlier_terms(&phase) + index * depth);
             for input in 0..depth {
@@ -227,7 +229,7 @@ pub unsafe fn pack_weights(convolution: &Convolution, output: Side, task: &Task)
                 let to = (first + input) as usize * LANES + column % LANES;
                 // SAFETY: the weights are the first field, and both indices are in range.
                 unsafe {
-                    let weight = convolution.weights.read(task, 0, from) - zero_point(column);
+                    let weight = convolution.weights.read(task, 0, from) - zero_point;
                     task.packed.cast::<f32>().add(to).write(weight as f32);
                 }
             }

@@ -48,8 +48,8 @@ pub struct Convolution {
     pub weights: Element,
     /// Subtracted from the weights, by output channel.
     pub weights_zero_point: Option<Parameter>,
-    /// The type and length of each field of `Params` after the weights.
-    pub parameters: Cow<'static, [(Element, i64)]>,
+    /// The fields of `Params` after the weights.
+    pub parameters: Cow<'static, [Parameter]>,
     /// The tensor to sum for the gradient of the bias, which follows that of the weights, and its type.
     pub diff_bias: Option<(Side, Element)>,
     /// Every step from a sum to its store, scales and bias included.
@@ -92,8 +92,8 @@ impl Convolution {
 
         let (mut pack, mut run) = (Vec::new(), Vec::new());
         let (packed_bytes, local_bytes) = if let Some(output) = self.output {
-            let filter = Filter::new(self, output);
-            pack.extend(self.parameters.first().map(|_| stage(PACK_PARAMETERS, 1, 0.0)));
+            let (filter, parameters) = (Filter::new(self, output), self.parameters.len() as i64);
+            pack.extend((parameters > 0).then(|| stage(PACK_PARAMETERS, parameters, 0.0)));
             pack.push(stage(PACK_WEIGHTS, filter.packing_tasks(), 0.0));
             run.push(stage(FILTER, filter.tasks(), nanoseconds));
             (size(filter.packed_bytes()), size_of::<product::Block>())
@@ -150,7 +150,7 @@ pub unsafe fn execute(convolution: &Convolution, task: &Task) {
         match (convolution.output, task.stage, convolution.diff_bias) {
             (Some(output), FILTER, _) => Filter::new(convolution, output).compute(task),
             (Some(output), PACK_WEIGHTS, _) => filter::pack_weights(convolution, output, task),
-            (Some(_), _, _) => element::pack_parameters(&convolution.parameters, task),
+            (Some(_), _, _) => convolution.parameters[task.index].pack(task),
             (None, BIAS_GRADIENT, Some((side, element))) => {
                 Gradient::new(convolution).sum_bias(side, element, task)
             }

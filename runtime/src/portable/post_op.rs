@@ -61,24 +61,26 @@ pub enum Binary {
 ///
 /// # Safety
 ///
-/// As for [`Tensor::load`] on each operand.
+/// As for [`Tensor::load`] on each operand, and each parameter has the channels of `values`.
 pub unsafe fn apply(post_ops: &[PostOp], task: &Task, place: Place, values: &mut [f64]) {
     for post_op in post_ops {
-        match *post_op {
+        match post_op {
             PostOp::Unary(op) => op.apply(values),
             PostOp::Parameter(op, parameter) => {
-                // SAFETY: a parameter of a post-op has the output's channels.
-                let operand =
-                    unsafe { Parameter::values(Some(parameter), 0.0, task, place.channel) };
-                op.apply(values, operand);
+                // SAFETY: the caller's promise.
+                let operands = unsafe { parameter.values(task, place.channel, values.len()) };
+                op.apply(values, operands.iter().copied());
             }
-            PostOp::Binary { op, ref operand, scale, factor } => {
+            PostOp::Binary { op, operand, scale, factor } => {
                 let operands = &mut [0.0; COLUMNS][..values.len()];
                 // SAFETY: the caller's promise.
                 unsafe { operand.load(task, place, operands) };
-                // SAFETY: a parameter of a post-op has the output's channels.
-                let scale = unsafe { Parameter::values(scale, 1.0, task, place.channel) };
-                op.apply(values, |i| f64::from(operands[i]) * scale(i) * f64::from(factor));
+                if let Some(scale) = scale {
+                    // SAFETY: the caller's promise.
+                    let scales = unsafe { scale.values(task, place.channel, values.len()) };
+                    operands.iter_mut().zip(scales).for_each(|(y, &scale)| *y *= scale as f32);
+                }
+                op.apply(values, operands.iter().map(|&y| f64::from(y) * f64::from(*factor)));
             }
         }
     }
@@ -123,8 +125,8 @@ impl Unary {
 }
 
 impl Binary {
-    fn apply(self, values: &mut [f64], operand: impl Fn(usize) -> f64) {
-        let pairs = values.iter_mut().enumerate().map(|(i, x)| (x, operand(i)));
+    fn apply(self, values: &mut [f64], operands: impl Iterator<Item = f64>) {
+        let pairs = values.iter_mut().zip(operands);
         match self {
             Self::Add => pairs.for_each(|(x, y)| *x += y),
             Self::Sub => pairs.for_each(|(x, y)| *x -= y),

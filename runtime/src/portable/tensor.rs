@@ -56,9 +56,10 @@ impl Tensor {
     unsafe fn load_any(&self, task: &Task, place: Place, values: &mut [f32]) {
         // SAFETY: the caller's promise, and a zero point has the tensor's channels.
         unsafe {
-            let zero_point = Parameter::values(self.zero_point, 0.0, task, place.channel);
+            let zero_points =
+                self.zero_point.map(|of| of.values(task, place.channel, values.len()));
             with_type!(self.element, T => self.visit(task, place, values.len(), |i, at: *mut T| {
-                values[i] = (at.read().widen() - zero_point(i)) as f32;
+                values[i] = (at.read().widen() - zero_points.map_or(0.0, |of| of[i])) as f32;
             }));
         }
     }
