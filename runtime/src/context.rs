@@ -148,7 +148,7 @@ impl Context {
         let Areas { shared, locals } = self.areas.as_ref().expect("scratch was just reserved");
         let (shared, locals) = (shared.start(), &locals[..threads]);
         let (tensors, local) = (tensors.as_ptr(), locals[0].start());
-        for sequence in schedule.run.iter() {
+        for sequence in schedule.run.iter().filter(|sequence| sequence.threads.contains(&threads)) {
             for round in 0..sequence.rounds {
                 for stage in sequence.stages.iter() {
                     let task =

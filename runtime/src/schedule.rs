@@ -1,6 +1,7 @@
 //! What the runtime knows of a body: its stages, its memory, and the argument that it takes.
 
 use alloc::borrow::Cow;
+use core::ops::RangeInclusive;
 
 use crate::Scratch;
 
@@ -25,10 +26,17 @@ pub struct Schedule {
 /// Stages that run one after another, as a whole `rounds` times.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sequence {
+    /// It runs only in a call with this many threads. Alternatives give the same bits.
+    pub threads: RangeInclusive<usize>,
     /// The number of repetitions.
     pub rounds: usize,
     /// The stages of one round.
     pub stages: Cow<'static, [Stage]>,
+}
+
+impl Sequence {
+    /// The [`Sequence::threads`] of one that has no alternative.
+    pub const ALWAYS: RangeInclusive<usize> = 1..=usize::MAX;
 }
 
 /// Tasks that write disjoint memory, so that any thread may run any of them in any order.

@@ -32,7 +32,12 @@ static ALLOCATOR: Counting = Counting;
 
 fn schedule(packed_bytes: usize, shared_bytes: usize, local_bytes: usize) -> Schedule {
     let stage = |id, tasks| Stage { id, tasks, nanoseconds: 1 << 30 };
-    let run = vec![Sequence { rounds: 2, stages: vec![stage(1, 2), stage(2, 1)].into() }].into();
+    let run = vec![Sequence {
+        threads: Sequence::ALWAYS,
+        rounds: 2,
+        stages: vec![stage(1, 2), stage(2, 1)].into(),
+    }]
+    .into();
     Schedule { packed_bytes, shared_bytes, local_bytes, pack: vec![stage(0, 1)].into(), run }
 }
 

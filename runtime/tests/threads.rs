@@ -28,7 +28,7 @@ fn run(context: &mut Context, rounds: usize, tasks: usize, nanoseconds: u64, bod
         shared_bytes: 0,
         local_bytes: 64,
         pack: Vec::new().into(),
-        run: vec![Sequence { rounds, stages }].into(),
+        run: vec![Sequence { threads: Sequence::ALWAYS, rounds, stages }].into(),
     };
     // SAFETY: these bodies are safe closures that use no tensor.
     unsafe { Instance::new(schedule, &[], body).unwrap().run(context, &[], body).unwrap() }

@@ -62,6 +62,8 @@ struct Body {
 
 #[derive(Serialize)]
 struct Sequence {
+    /// If more than 1, it replaces the sequence before it from that many threads.
+    min_threads: usize,
     rounds: usize,
     /// One count for each stage.
     tasks: Vec<usize>,
@@ -101,6 +103,7 @@ impl Explain {
             (plan.describe(), program.schedule.clone(), Some(program))
         };
         let sequences = schedule.run.iter().map(|sequence| Sequence {
+            min_threads: *sequence.threads.start(),
             rounds: sequence.rounds,
             tasks: sequence.stages.iter().map(|stage| stage.tasks).collect(),
         });
@@ -154,6 +157,9 @@ impl fmt::Display for Body {
 
 impl fmt::Display for Sequence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.min_threads > 1 {
+            write!(f, "or from {} threads, ", self.min_threads)?;
+        }
         let tasks: Vec<_> = self.tasks.iter().map(usize::to_string).collect();
         write!(f, "{} in {}", tasks.join(" + "), count(self.rounds, "round", "rounds"))
     }

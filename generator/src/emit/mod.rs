@@ -34,8 +34,7 @@ use crate::program::Program;
 
 /// The stages that compute a call, and the scratch that they use.
 struct Body {
-    /// Each with its number of rounds.
-    sequences: Vec<(i64, Vec<Stage>)>,
+    sequences: Vec<Sequence>,
     /// In elements.
     shared: i64,
     /// In elements.
@@ -60,6 +59,9 @@ pub fn program(plan: &Plan) -> Program {
             winograd.sheets() * winograd.sheet_weights(),
         ),
     };
+    if let Some((threads, wide)) = &plan.wide {
+        body = body.or_from(*threads, winograd::body(&mut m, &tables, wide, &weights));
+    }
     if let Some(bias_pass) = &plan.bias_pass {
         body = body.then(gradient::bias::pass(&mut m, problem, bias_pass));
     }
@@ -104,7 +106,7 @@ pub fn peak(problem: &Problem, isa: Isa) -> (Program, f64) {
     });
     let operations = (2 * TURNS * SUMS * m.lanes() * dot.channels()) as f64;
     let stage = Stage { id: 0, tasks: 1, nanoseconds: 0 };
-    let body = Body { sequences: vec![(1, vec![stage])], shared: 0, local: 0 };
+    let body = Body { sequences: vec![sequence(1, vec![stage])], shared: 0, local: 0 };
     (m.finish(body.schedule(None, 0)), operations)
 }
 
@@ -119,20 +121,28 @@ impl Body {
         }
     }
 
+    /// This below a number of threads, and `other` from there on.
+    fn or_from(mut self, threads: usize, mut other: Body) -> Body {
+        self.sequences.iter_mut().for_each(|sequence| sequence.threads = 1..=threads - 1);
+        other.sequences.iter_mut().for_each(|sequence| sequence.threads = threads..=usize::MAX);
+        self.then(other)
+    }
+
     fn schedule(self, pack: Option<Stage>, packed: i64) -> Schedule {
         let bytes = |elements: i64| aligned(elements) as usize * 4;
-        let sequence = |(rounds, stages): (i64, Vec<Stage>)| Sequence {
-            rounds: rounds as usize,
-            stages: stages.into(),
-        };
+
         Schedule {
             packed_bytes: bytes(packed),
             shared_bytes: bytes(self.shared),
             local_bytes: bytes(self.local),
             pack: pack.into_iter().collect(),
-            run: self.sequences.into_iter().map(sequence).collect(),
+            run: self.sequences.into(),
         }
     }
+}
+
+fn sequence(rounds: i64, stages: Vec<Stage>) -> Sequence {
+    Sequence { threads: Sequence::ALWAYS, rounds: rounds as usize, stages: stages.into() }
 }
 
 /// Room for this many f32, after which the next area is aligned.

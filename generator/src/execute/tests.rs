@@ -19,7 +19,7 @@ fn run_tasks(code: unsafe fn(&Task, [*mut f32; 2])) -> Result<Tensors, Error> {
         shared_bytes: 100,
         local_bytes: 100,
         pack: Vec::new().into(),
-        run: vec![Sequence { rounds: 1, stages }].into(),
+        run: vec![Sequence { threads: Sequence::ALWAYS, rounds: 1, stages }].into(),
     };
     // SAFETY: the call is serial and has two tensors, and the tests stray only into the accessible
     // bytes that surround an unaligned buffer.

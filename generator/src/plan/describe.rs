@@ -32,8 +32,10 @@ impl Plan {
             blocking.and_then(|blocking| blocking.algorithm).unwrap_or(self.problem.algorithm),
             self.estimates,
         ) {
-            (Algorithm::Direct | Algorithm::Winograd, _) => "the spec asks for it".to_owned(),
-            (Algorithm::Auto, (_, None)) => {
+            (Algorithm::Direct, _) | (Algorithm::Winograd, (_, Some(_))) => {
+                "the spec asks for it".to_owned()
+            }
+            (_, (_, None)) => {
                 "no Winograd tile serves this filter within the bounds on error and scratch"
                     .to_owned()
             }

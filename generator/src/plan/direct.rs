@@ -154,7 +154,8 @@ impl Direct {
         let input_bytes = self.panels.block_inputs() * self.panels.channels.dot.input().bytes();
         let pixel_bytes = input_bytes as f64 * strides + 4.0 * self.panels.block_outputs() as f64;
         let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
-        let pixels = blocking.row_block.unwrap_or(fitting.clamp(FEWEST_PIXELS, 1024));
+        let pixels = blocking.row_block.unwrap_or(fitting.min(1024)).min(32 * fitting);
+        let pixels = pixels.max(blocking.row_block.unwrap_or(FEWEST_PIXELS).min(FEWEST_PIXELS));
         self.channels_outer =
             (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
         self.block = fill_box(outputs, pixels, self.tile.rows);
@@ -273,13 +274,20 @@ fn chunk(
 ) -> (i64, [i64; AXES]) {
     let taps = filter.walks.map(|walk| walk.phase_taps());
     let all_taps: i64 = taps.iter().product();
+    // The bound is relative to the results, which padding makes smaller. Chunks are added in a
+    // chain too, so none is shorter than the square root of the whole sum.
+    let shortest = (ceil_div(filter.inputs, channels.sum_inputs()) * all_taps).isqrt().max(32);
+    let longest = ((LONGEST_SUM as f64 * (2.0 * filter.fill()).min(1.0)) as i64).max(shortest);
     let inputs = if let Lanes::Groups(_) = channels.lanes {
         filter.inputs
     } else {
         let unit = channels.step_inputs.max(16);
         let steps = target.l2_bytes / 6 / (tile.vectors * target.lanes() * 4 * all_taps);
         let wanted = blocking.reduction_block.unwrap_or(steps * channels.step_inputs);
-        let most = wanted.min(LONGEST_SUM / all_taps * channels.sum_inputs());
+        let most = wanted.clamp(
+            shortest / all_taps * channels.sum_inputs(),
+            longest / all_taps * channels.sum_inputs(),
+        );
         match filter.inputs <= most {
             true => filter.inputs,
             false => (even_block(ceil_div(filter.inputs, unit), (most / unit).max(1)) * unit)
@@ -287,7 +295,7 @@ fn chunk(
         }
     };
     let steps = ceil_div(inputs, channels.sum_inputs());
-    (inputs, fill_box(taps, LONGEST_SUM / steps, 1))
+    (inputs, fill_box(taps, longest / steps, 1))
 }
 
 fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target) -> f64 {

@@ -144,7 +144,21 @@ impl Filter {
 
     /// Estimates the share of all products whose tap does not fall on padding.
     pub fn valid_share(&self) -> f64 {
-        let share = |walk: &Walk| {
+        self.valid_products()
+            / self.volume(|walk| walk.taps)
+            / self.volume(|walk| if walk.transposed { walk.inputs } else { walk.outputs })
+    }
+
+    /// Estimates the terms of an average output, as a share of the most that one can have.
+    pub fn fill(&self) -> f64 {
+        self.valid_products()
+            / self.volume(|walk| walk.phase_taps())
+            / self.volume(|walk| walk.outputs)
+    }
+
+    /// For one pair of channels, from a sample of the taps.
+    fn valid_products(&self) -> f64 {
+        let products = |walk: &Walk| {
             let (narrow, wide) = if walk.transposed {
                 (walk.inputs, walk.outputs)
             } else {
@@ -160,9 +174,9 @@ impl Filter {
                 );
                 (range.end - range.start).offset as f64
             });
-            valid.sum::<f64>() / (sampled.count() as f64 * narrow as f64)
+            valid.sum::<f64>() * walk.taps as f64 / sampled.count() as f64
         };
-        self.walks.iter().map(share).product()
+        self.walks.iter().map(products).product()
     }
 
     /// The product of some figure of each walk.

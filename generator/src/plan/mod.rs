@@ -13,6 +13,7 @@ pub(crate) mod row;
 pub(crate) mod sweep;
 pub(crate) mod target;
 pub(crate) mod tile;
+mod tiling;
 pub(crate) mod transform;
 pub(crate) mod walk;
 pub(crate) mod winograd;
@@ -38,6 +39,8 @@ pub struct Plan {
     pub(crate) problem: Problem,
     pub(crate) target: Target,
     pub(crate) method: Method,
+    /// What replaces the method from this many threads on.
+    pub(crate) wide: Option<(usize, Winograd)>,
     /// The bias gradient, unless the method adds it up on the way.
     pub(crate) bias_pass: Option<BiasPass>,
     /// The estimated cycles of the direct method, and of Winograd's if it was considered.
@@ -69,9 +72,9 @@ pub fn check(problem: &Problem) -> Result<(), Unsupported> {
     if let Some((key, what, _)) = refusals.into_iter().find(|refusal| refusal.2) {
         return Err(Unsupported { key, message: format!("{what} is not supported yet") });
     }
-    let (target, gradient) = (Target::new(Isa::Avx2), problem.pass == Pass::BackwardWeights);
+
     if problem.algorithm == Algorithm::Winograd
-        && Winograd::best(&Filter::new(problem), &target, &Default::default(), gradient).is_none()
+        && tiling::tilings(&Filter::new(problem), None).is_empty()
     {
         let message = "the `algorithm` `winograd` needs floats, and a short filter that moves one input at a time along one of its last two axes; use `auto` or `direct`";
         return Err(Unsupported { key: "algorithm", message: message.to_owned() });
@@ -110,10 +113,19 @@ impl Plan {
             }
             _ => direct,
         };
+        // A twin doubles the code, which a long epilogue cannot afford.
+        let wide = match &method {
+            Method::Winograd(plan)
+                if blocking.schedule.is_none() && problem.post_ops.len() <= 4 =>
+            {
+                plan.widened(&target)
+            }
+            _ => None,
+        };
         let on_the_way = matches!(method, Method::Gradient(_)) && problem.op == Op::Conv;
         let bias_pass = (gradient && problem.bias && !on_the_way)
             .then(|| BiasPass::new(problem, &filter, &target));
-        Plan { problem: problem.clone(), target, method, bias_pass, estimates }
+        Plan { problem: problem.clone(), target, method, wide, bias_pass, estimates }
     }
 
     pub(crate) fn filter(&self) -> &Filter {

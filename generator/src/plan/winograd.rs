@@ -14,21 +14,21 @@ use super::panels::Panels;
 use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
 use super::target::{Step, Target};
 use super::tile::{Channels, even_pieces, grid_cycles, shapes, whole_pieces};
-use super::transform::{MAX_POINTS, Transform};
+use super::tiling::{Axis, amplification, is_accurate, tilings};
+use super::transform::Transform;
 use super::walk::Walk;
 use super::{cheapest, even_block};
 use crate::int::{ceil_div, round_up};
 use crate::problem::{Blocking, WinogradSchedule};
 
-/// Keeps the error within about half of the contract's bound.
-const MAX_AMPLIFICATION: f64 = 36.0;
-/// The longest chain of additions, whose error the output transform amplifies.
-const LONGEST_SUM: i64 = 384;
 /// The most batches that a staged gradient adds one after another.
 const MAX_STAGED_BATCHES: i64 = 512;
-const MAX_CELL_TILES: i64 = 64;
-const MAX_PHASES: f64 = 64.0;
-const MAX_PIECES: i64 = 128;
+/// The most pieces of a filter that does not count as long.
+const FEW_PIECES: i64 = 4;
+/// The most that a spec's blocking can make the spectra of a batch take.
+const MAX_BATCH_BYTES: i64 = 32 << 20;
+/// The threads that a plan tries to balance on.
+const MOST_THREADS: i64 = 64;
 
 #[derive(Clone, Debug)]
 pub struct Winograd {
@@ -49,15 +49,6 @@ pub struct Winograd {
     pub chunk_depth: i64,
     pub streams: Vec<Stream>,
     pub cycles: Cycles,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Axis {
-    pub transform: Transform,
-    pub pieces: i64,
-    /// The tiles that interleave in a cell.
-    pub tiles: i64,
-    pub cells: i64,
 }
 
 /// Estimates for a whole call.
@@ -84,37 +75,6 @@ impl Cycles {
     }
 }
 
-impl Axis {
-    fn new(walk: &Walk, transform: Transform) -> Axis {
-        let tiles = if transform == Transform::NONE { 1 } else { walk.tap_step() };
-        let cells = ceil_div(walk.phase_outputs(), transform.outputs * tiles);
-        Axis { transform, pieces: ceil_div(walk.phase_taps(), transform.taps), tiles, cells }
-    }
-
-    pub fn cell_outputs(&self) -> i64 {
-        self.transform.outputs * self.tiles
-    }
-
-    /// The transforms worth comparing: for each number of points, the most outputs with the taps cut evenly.
-    fn options(walk: &Walk, outputs: Option<i64>) -> Vec<Axis> {
-        let taps = walk.phase_taps();
-        let mut options = Vec::new();
-        if walk.input_step() == 1 && walk.tap_step() <= MAX_CELL_TILES {
-            for piece in
-                (2..MAX_POINTS.min(taps + 1)).filter(|&piece| piece == even_block(taps, piece))
-            {
-                let sizes = (2..=MAX_POINTS + 1 - piece)
-                    .filter(|size| outputs.is_none_or(|wanted| *size <= wanted));
-                options.extend(
-                    sizes.map(|outputs| Axis::new(walk, Transform { outputs, taps: piece })),
-                );
-            }
-        }
-        options.push(Axis::new(walk, Transform::NONE));
-        options
-    }
-}
-
 impl Winograd {
     /// The cheapest plan within the error bound, if the filter has an axis to transform.
     pub fn best(
@@ -123,24 +83,8 @@ impl Winograd {
         blocking: &Blocking,
         gradient: bool,
     ) -> Option<Winograd> {
-        let mut options = Vec::new();
-        let along = |axis: usize| Axis::options(&filter.walks[axis], blocking.winograd_tile);
-        for (outer, inner) in along(ROW - 1)
-            .into_iter()
-            .flat_map(|outer| along(ROW).into_iter().map(move |inner| (outer, inner)))
-        {
-            let mut axes = filter.walks.each_ref().map(|walk| Axis::new(walk, Transform::NONE));
-            (axes[ROW - 1], axes[ROW]) = (outer, inner);
-            let fits = !filter.input.element.is_integer()
-                && outer.transform.points() * inner.transform.points() > 1
-                && outer.tiles * inner.tiles <= MAX_CELL_TILES
-                && axes.iter().map(|axis| axis.pieces).product::<i64>() <= MAX_PIECES
-                && filter.volume(|walk| walk.phases()) <= MAX_PHASES
-                && outer.transform.amplification(gradient)
-                    * inner.transform.amplification(gradient)
-                    <= MAX_AMPLIFICATION;
-            options.extend(fits.then_some(axes));
-        }
+        let mut options = tilings(filter, blocking.winograd_tile);
+        options.retain(|axes| is_accurate(filter, axes, gradient));
         if blocking.winograd_tile.is_some() {
             let area =
                 |axes: &[Axis; AXES]| axes[ROW - 1].transform.outputs * axes[ROW].transform.outputs;
@@ -183,13 +127,12 @@ impl Winograd {
             cycles: Cycles::default(),
         };
         let (depth, points, cell_tiles) = (plan.depth(), plan.points(), plan.cell_tiles());
-        let tiles = plan.cells() * cell_tiles;
+
         let weight_bytes = points as f64 * depth as f64 * filter.outputs as f64 * 4.0;
         let wanted = plan.wanted_tiles(target, weight_bytes);
-        let few_batches =
-            tiles * plan.sheets() < 4 * wanted && weight_bytes > target.l2_bytes as f64;
+
         let large_sums = gradient && weight_bytes > 2.0 * target.l2_bytes as f64;
-        plan.schedule = blocking.schedule.unwrap_or(match few_batches || large_sums {
+        plan.schedule = blocking.schedule.unwrap_or(match large_sums {
             true => WinogradSchedule::Staged,
             false => WinogradSchedule::Fused,
         });
@@ -197,7 +140,10 @@ impl Winograd {
         let wanted = if staged { wanted.max(if gradient { 128 } else { 64 }) } else { wanted };
         let wanted =
             if gradient { blocking.reduction_block } else { blocking.row_block }.unwrap_or(wanted);
-        let wanted = wanted.min(if gradient { LONGEST_SUM } else { 4096 });
+        let longest_sum = longest_sum(&axes, gradient);
+        let tile_bytes = points * (depth + filter.outputs) * 4;
+        let wanted =
+            wanted.min(if gradient { longest_sum } else { 4096 }).min(MAX_BATCH_BYTES / tile_bytes);
         let batch_tiles = even_block(plan.cells(), wanted / cell_tiles) * cell_tiles;
 
         let product_rows = if gradient { depth } else { batch_tiles };
@@ -228,8 +174,8 @@ impl Winograd {
             blocking.unroll.unwrap_or(target.unrolled_products / (rows * vectors)).clamp(1, 16);
         plan.panels = panels(vectors, blocking.channel_block.unwrap_or(256)).of_matrix(depth);
         let chunk_depth =
-            blocking.reduction_block.filter(|_| !gradient).unwrap_or(256).min(LONGEST_SUM);
-        plan.chunk_depth = even_block(depth, chunk_depth.max(ceil_div(depth, LONGEST_SUM)));
+            blocking.reduction_block.filter(|_| !gradient).unwrap_or(longest_sum).min(longest_sum);
+        plan.chunk_depth = even_block(depth, chunk_depth.max(depth.isqrt()));
         plan.strip = plan.strip(target);
         if gradient && plan.batches() > MAX_STAGED_BATCHES {
             plan.schedule = WinogradSchedule::Fused;
@@ -240,6 +186,25 @@ impl Winograd {
             weight_bytes,
         );
         plan
+    }
+
+    /// A staged twin of a fused plan, with the threads from which it balances better. It reads the
+    /// same packed weights and adds in the same order, so it gives the same bits.
+    pub fn widened(&self, target: &Target) -> Option<(usize, Winograd)> {
+        let tasks = self.batches() * self.sheets();
+        if self.gradient
+            || self.schedule == WinogradSchedule::Staged
+            || tasks >= 4 * MOST_THREADS
+            || self.sheets() > 16
+            || self.product(|axis| axis.pieces) > FEW_PIECES
+        {
+            return None;
+        }
+        let tile_bytes = self.points() * (self.depth() + self.filter.outputs) * 4;
+        let cells = (target.l3_bytes / 4 / tile_bytes).min(2 * MOST_THREADS) / self.cell_tiles();
+        let batch_cells = even_block(self.cells(), cells.max(self.batch_cells));
+        let wide = Winograd { schedule: WinogradSchedule::Staged, batch_cells, ..self.clone() };
+        Some(((tasks / 4).max(1) as usize + 1, wide))
     }
 
     /// A batch should stay in the second-level cache, but must be large enough to pay for
@@ -300,7 +265,7 @@ impl Winograd {
         } else {
             0
         };
-        self.product(|axis| axis.pieces) <= 4
+        self.product(|axis| axis.pieces) <= FEW_PIECES
             || (spectra[0] + spectra[1] + sums) * 4 <= LONG_FILTER_SCRATCH
     }
 
@@ -381,6 +346,11 @@ impl Winograd {
         let (rows, vectors, unroll) = (self.rows, self.panels.vectors, self.unroll);
         GradientTile { dot: Dot::Float, rows, vectors, spanned_axes: 0, held_pixels: 1, unroll }
     }
+}
+
+/// The longest chain of additions, whose error the inverse transform amplifies.
+fn longest_sum(axes: &[Axis; AXES], gradient: bool) -> i64 {
+    if amplification(axes, gradient) > 12.0 { 128 } else { 256 }
 }
 
 fn odd_lines(elements: i64) -> i64 {

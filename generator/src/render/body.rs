@@ -1,6 +1,6 @@
 //! The files of one body: its schedule, and its code in one of three forms.
 
-use kernelgen_runtime::internal::{Schedule, Stage};
+use kernelgen_runtime::internal::{Schedule, Sequence, Stage};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
@@ -102,6 +102,16 @@ fn module(
         [packed_bytes, shared_bytes, local_bytes].map(number);
     let pack = stages(pack);
     let rounds: Vec<_> = (1..=run.len()).map(|number| format_ident!("ROUND_{number}")).collect();
+    let threads = run.iter().map(|sequence| {
+        match (number(*sequence.threads.start()), *sequence.threads.end()) {
+            _ if sequence.threads == Sequence::ALWAYS => quote!(Sequence::ALWAYS),
+            (fewest, usize::MAX) => quote!(#fewest..=usize::MAX),
+            (fewest, most) => {
+                let most = number(most);
+                quote!(#fewest..=#most)
+            }
+        }
+    });
     let counts = run.iter().map(|sequence| number(sequence.rounds));
     let run = run.iter().map(|sequence| stages(&sequence.stages));
     rust::format(quote! {
@@ -122,7 +132,7 @@ fn module(
         };
 
         const PACK: &[Stage] = #pack;
-        const RUN: &[Sequence] = &[#(Sequence { rounds: #counts, stages: Cow::Borrowed(#rounds) }),*];
+        const RUN: &[Sequence] = &[#(Sequence { threads: #threads, rounds: #counts, stages: Cow::Borrowed(#rounds) }),*];
         #(const #rounds: &[Stage] = #run;)*
 
         #items

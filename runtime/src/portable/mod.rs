@@ -106,7 +106,8 @@ impl Convolution {
             );
             (0, size_of::<gradient::Workspace>())
         };
-        let run = vec![Sequence { rounds: 1, stages: run.into() }].into();
+        let run =
+            vec![Sequence { threads: Sequence::ALWAYS, rounds: 1, stages: run.into() }].into();
         Schedule { packed_bytes, shared_bytes: 0, local_bytes, pack: pack.into(), run }
     }
 

@@ -1,4 +1,4 @@
-//! Sums of 65,536 terms, which one chain of `f32` additions would not keep within the bound.
+//! Long sums, which one chain of `f32` additions would not keep within the bound.
 
 use kernelgen::execute::Placement;
 use kernelgen::reference::Values;
@@ -58,5 +58,30 @@ fn over_the_pixels_of_a_weight_gradient() {
          kernel_size = 3",
         "pass = 'backward_weights'; in_channels = 8; input_size = [258, 258]; kernel_size = 3; \
          algorithm = 'winograd'",
+    ]);
+}
+
+#[test]
+fn in_chunks_that_a_blocking_made_short() {
+    check(&[
+        "in_channels = 1048576; input_size = [4]; blocking = { avx2 = { reduction_block = 1 } }",
+    ]);
+}
+
+/// The bound is relative to the results, so it is tightest where padding makes them small.
+#[test]
+fn that_padding_dilutes() {
+    let diluted =
+        "in_channels = 256; out_channels = 32; input_size = [6, 6]; kernel_size = 3; padding = 20";
+    check(&[
+        diluted,
+        &format!("{diluted}; algorithm = 'winograd'"),
+        "op = 'deconv'; in_channels = 256; input_size = [20, 20]; kernel_size = 4; stride = 2; \
+         dilation = 2; algorithm = 'winograd'",
+        "pass = 'backward_weights'; in_channels = 64; input_size = [5, 5]; kernel_size = 5; \
+         batch = 64; algorithm = 'winograd'; blocking = { avx2 = { winograd_tile = 4 } }",
+        // No tap meets the input, so the gradient is exactly zero.
+        "pass = 'backward_weights'; input_size = [5]; kernel_size = 7; dilation = 2; \
+         padding = [[16, -8]]; algorithm = 'winograd'",
     ]);
 }

@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod adjoint;
+mod balance;
 mod conversions;
 mod families;
 mod generated;

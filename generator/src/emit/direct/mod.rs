@@ -12,7 +12,7 @@ use super::machine::Machine;
 use super::panels::{first_block_input, first_block_output, with_block_inputs};
 use super::tables::{Table, Tables};
 use super::transfer::{Place, Treatment, View, clear_spare_lanes, move_pixels};
-use super::{Body, aligned, bind_phase, extents, starts};
+use super::{Body, aligned, bind_phase, extents, sequence, starts};
 use crate::int::Int;
 use crate::plan::direct::Direct;
 use crate::plan::filter::{AXES, ROW};
@@ -132,7 +132,7 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
         }
     });
     let local = sums_elements + plan.band.map_or(0, |band| band.words());
-    Body { sequences: vec![(1, vec![stage])], shared: 0, local }
+    Body { sequences: vec![sequence(1, vec![stage])], shared: 0, local }
 }
 
 impl Task<'_> {

@@ -5,7 +5,7 @@ use kernelgen_runtime::internal::Stage;
 use crate::emit::machine::{Level, Machine};
 use crate::emit::sweep::{Partials, add_up, for_boxes};
 use crate::emit::transfer::{Dim, Place, Transfer, View, clear, move_pixels};
-use crate::emit::{Body, aligned, extents, starts};
+use crate::emit::{Body, aligned, extents, sequence, starts};
 use crate::int::{Int, ceil_div};
 use crate::plan::filter::AXES;
 use crate::plan::gradient::BiasPass;
@@ -67,5 +67,5 @@ pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
     });
     let stages = vec![add, total_stage(m, problem, &partials, channels)];
     let local = band.map_or(0, |band| band.words());
-    Body { sequences: vec![(sweep.rounds, stages)], shared: partials.elements(), local }
+    Body { sequences: vec![sequence(sweep.rounds, stages)], shared: partials.elements(), local }
 }

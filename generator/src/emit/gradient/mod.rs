@@ -12,7 +12,7 @@ use super::panels::{Direction, Part};
 use super::sweep::Partials;
 use super::tables::Tables;
 use super::transfer::Place;
-use super::{Body, aligned};
+use super::{Body, aligned, sequence};
 use crate::plan::gradient::Gradient;
 use crate::plan::target::Target;
 
@@ -41,7 +41,7 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Gradient, sums_bias: bool) 
         scratch.biases.iter().map(|biases| bias::total_stage(m, tables.problem, biases, channels)),
     );
     Body {
-        sequences: vec![(sweep.rounds, stages)],
+        sequences: vec![sequence(sweep.rounds, stages)],
         shared: scratch.weights.elements() + scratch.biases.map_or(0, |biases| biases.elements()),
         local: input_words + plan.output_band.map_or(0, |band| band.words()),
     }

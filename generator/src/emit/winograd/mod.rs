@@ -17,7 +17,7 @@ use super::prefetch::{Share, bind, divide};
 use super::sweep::{Partials, for_batches};
 use super::tables::Tables;
 use super::transfer::{Place, clear};
-use super::{Body, aligned, bind_phase};
+use super::{Body, aligned, bind_phase, sequence};
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Stream;
 use crate::plan::filter::{AXES, ROW};
@@ -27,7 +27,7 @@ use crate::plan::winograd::{Spectrum, Winograd};
 use crate::problem::WinogradSchedule;
 
 /// The tasks that a staged transform is cut into, if there are cells enough.
-const TRANSFORM_TASKS: i64 = 16;
+const TRANSFORM_TASKS: i64 = 128;
 
 /// One group and stride phase.
 struct Sheet<'a> {
@@ -200,7 +200,8 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Winograd, weights: &Place) 
         }
         sequences.last_mut().expect("a sequence").1.push(stage);
     }
-    Body { sequences, shared, local }
+    let sequences = sequences.into_iter().map(|(rounds, stages)| sequence(rounds, stages));
+    Body { sequences: sequences.collect(), shared, local }
 }
 
 fn fused(m: &mut Machine, plan: &Winograd, scratch: &Scratch, weights: &Place) -> Stage {
@@ -289,7 +290,7 @@ fn staged_round(
                 },
             )
         };
-    let share = ceil_div(plan.batch_cells, TRANSFORM_TASKS).max(plan.strip.0.min(2));
+    let share = ceil_div(plan.batch_cells, TRANSFORM_TASKS);
     let shares = ceil_div(plan.batch_cells, share);
     let inputs = stage("input transform", shares, plan.cycles.inputs, &|m, sheet, batch, index| {
         let cells = sheet.cells(m, batch, Some((index, share)), &scratch.inputs);

@@ -1,0 +1,88 @@
+//! The Winograd tiles that can cover a filter, and which of them keep the contract's bound.
+
+use super::even_block;
+use super::filter::{AXES, Filter, ROW};
+use super::transform::{MAX_POINTS, Transform};
+use super::walk::Walk;
+use crate::int::ceil_div;
+
+/// The largest error that was seen is about 2e-6 times the amplification, so this keeps half of the bound free.
+const MAX_AMPLIFICATION: f64 = 25.0;
+const MAX_CELL_TILES: i64 = 64;
+const MAX_PHASES: f64 = 64.0;
+const MAX_PIECES: i64 = 128;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    pub transform: Transform,
+    pub pieces: i64,
+    /// The tiles that interleave in a cell.
+    pub tiles: i64,
+    pub cells: i64,
+}
+
+impl Axis {
+    fn new(walk: &Walk, transform: Transform) -> Axis {
+        let tiles = if transform == Transform::NONE { 1 } else { walk.tap_step() };
+        let cells = ceil_div(walk.phase_outputs(), transform.outputs * tiles);
+        Axis { transform, pieces: ceil_div(walk.phase_taps(), transform.taps), tiles, cells }
+    }
+
+    pub fn cell_outputs(&self) -> i64 {
+        self.transform.outputs * self.tiles
+    }
+
+    /// The transforms worth comparing: for each number of points, the most outputs with the taps cut evenly.
+    fn options(walk: &Walk, outputs: Option<i64>) -> Vec<Axis> {
+        let taps = walk.phase_taps();
+        let mut options = Vec::new();
+        if walk.input_step() == 1 && walk.tap_step() <= MAX_CELL_TILES {
+            for piece in
+                (2..MAX_POINTS.min(taps + 1)).filter(|&piece| piece == even_block(taps, piece))
+            {
+                let sizes = (2..=MAX_POINTS + 1 - piece)
+                    .filter(|size| outputs.is_none_or(|wanted| *size <= wanted));
+                options.extend(
+                    sizes.map(|outputs| Axis::new(walk, Transform { outputs, taps: piece })),
+                );
+            }
+        }
+        options.push(Axis::new(walk, Transform::NONE));
+        options
+    }
+}
+
+/// Every way to transform the last two axes, with at most `most_outputs` along each.
+pub fn tilings(filter: &Filter, most_outputs: Option<i64>) -> Vec<[Axis; AXES]> {
+    if filter.input.element.is_integer() || filter.volume(|walk| walk.phases()) > MAX_PHASES {
+        return Vec::new();
+    }
+    let plain = filter.walks.each_ref().map(|walk| Axis::new(walk, Transform::NONE));
+    let along = |axis: usize| Axis::options(&filter.walks[axis], most_outputs).into_iter();
+    let tilings = along(ROW - 1)
+        .flat_map(|outer| along(ROW).map(move |inner| [plain[0], plain[1], outer, inner]));
+    let product =
+        |axes: &[Axis; AXES], figure: fn(&Axis) -> i64| axes.iter().map(figure).product::<i64>();
+    tilings
+        .filter(|axes| product(axes, |axis| axis.transform.points()) > 1)
+        .filter(|axes| {
+            product(axes, |axis| axis.tiles) <= MAX_CELL_TILES
+                && product(axes, |axis| axis.pieces) <= MAX_PIECES
+        })
+        .collect()
+}
+
+pub fn amplification(axes: &[Axis; AXES], gradient: bool) -> f64 {
+    axes[ROW - 1..].iter().map(|axis| axis.transform.amplification(gradient)).product()
+}
+
+/// The bound is relative to the results, which padding makes smaller and errors not. The same goes
+/// for the empty part of a gradient's tiles.
+pub fn is_accurate(filter: &Filter, axes: &[Axis; AXES], gradient: bool) -> bool {
+    let used = |(walk, axis): (&Walk, &Axis)| {
+        walk.outputs as f64 / (axis.cells * axis.cell_outputs()) as f64
+    };
+    let tiles_used: f64 =
+        if gradient { filter.walks.iter().zip(axes).map(used).product() } else { 1.0 };
+    amplification(axes, gradient) <= MAX_AMPLIFICATION * (filter.fill() * tiles_used).sqrt()
+}
