@@ -30,12 +30,11 @@ fn run(options: &Options) -> Result<(), Failure> {
     if let Some(isa) = options.isa {
         onednn::cap_isa(isa)?;
     }
-    let threads = options.threads.into();
-    let mut report = Report::start(onednn::version(), threads, options.json)?;
+    let mut report = Report::start(onednn::version(), options)?;
     for workload in &workloads {
         report.begin_workload(&workload.name)?;
         for problem in &workload.kernels {
-            let outcome = race::race(problem, threads, options.floor).map_err(|cause| {
+            let outcome = race::race(problem, options).map_err(|cause| {
                 format!("{}, kernel `{}`: {cause}", workload.name, problem.name)
             })?;
             report.add(problem, outcome)?;

@@ -36,6 +36,9 @@ pub struct Options {
     /// Replace each kernel's layout, on kernelgen's side
     #[arg(long, value_parser = keyword::<Layout>(), ignore_case = true)]
     layout: Option<Layout>,
+    /// Count a repack of the parameters in each of kernelgen's calls, but none in oneDNN's
+    #[arg(long)]
+    pub repack: bool,
     /// Time a kernel with a lower speed-up twice more, and fail if the middle result is lower too
     #[arg(long, value_name = "SPEED_UP", default_value_t = 0.0)]
     pub floor: f64,

@@ -11,6 +11,7 @@ use kernelgen::reference::{self, Accuracy, Reference, Values};
 
 use crate::Failure;
 use crate::onednn::{Activations, Primitive};
+use crate::options::Options;
 
 /// The time that the turns of one kernel share.
 const BUDGET: Duration = Duration::from_millis(300);
@@ -44,7 +45,8 @@ impl Outcome {
     }
 }
 
-pub fn race(problem: &Problem, threads: usize, floor: f64) -> Result<Outcome, Failure> {
+pub fn race(problem: &Problem, options: &Options) -> Result<Outcome, Failure> {
+    let threads = options.threads.get();
     plan::check(problem).map_err(|unsupported| unsupported.to_string())?;
     let isa = execute::best_isa(problem)?;
     let body = Body::new(problem, isa)?;
@@ -64,7 +66,12 @@ pub fn race(problem: &Problem, threads: usize, floor: f64) -> Result<Outcome, Fa
     execute::on_threads(threads, |mut context| {
         let mut kernel = Kernel::new(&body, reference::inputs(problem, Values::Normal, SEED)?)?;
         kernel.run(&mut context)?;
-        let mut ours = || kernel.run(&mut context).expect("only the first call can fail");
+        let mut ours = || {
+            if options.repack {
+                kernel.repack();
+            }
+            kernel.run(&mut context).expect("only the first call can fail");
+        };
 
         let (mut rivals, mut refusal) = (Vec::new(), String::new());
         for activations in [Activations::Preferred, Activations::ChannelsLast] {
@@ -93,7 +100,7 @@ pub fn race(problem: &Problem, threads: usize, floor: f64) -> Result<Outcome, Fa
             Outcome { isa, seconds: seconds[0], rival: rival.ok_or_else(|| refusal.clone()) }
         };
         let first = heat();
-        if first.speed_up().is_none_or(|speed_up| speed_up >= floor) {
+        if first.speed_up().is_none_or(|speed_up| speed_up >= options.floor) {
             return Ok(first);
         }
         let mut heats = [first, heat(), heat()];

@@ -8,12 +8,14 @@ use kernelgen::problem::Problem;
 use serde_json::{Value, json};
 
 use crate::onednn::Activations;
+use crate::options::Options;
 use crate::race::Outcome;
 
 pub struct Report {
     json: bool,
     onednn: String,
     threads: usize,
+    repack: bool,
     workloads: Vec<Workload>,
 }
 
@@ -31,9 +33,11 @@ impl Workload {
 }
 
 impl Report {
-    pub fn start(onednn: String, threads: usize, json: bool) -> io::Result<Self> {
-        let report = Self { json, onednn, threads, workloads: Vec::new() };
-        report.line(format_args!("oneDNN {}, threads: {threads}", report.onednn))?;
+    pub fn start(onednn: String, options: &Options) -> io::Result<Self> {
+        let (json, threads, repack) = (options.json, options.threads.get(), options.repack);
+        let report = Self { json, onednn, threads, repack, workloads: Vec::new() };
+        let remark = if repack { ", with a repack in each of kernelgen's calls" } else { "" };
+        report.line(format_args!("oneDNN {}, threads: {threads}{remark}", report.onednn))?;
         Ok(report)
     }
 
@@ -113,6 +117,7 @@ impl Report {
             let all = json!({
                 "onednn": self.onednn,
                 "threads": self.threads,
+                "repack": self.repack,
                 "speed_up": mean,
                 "workloads": workloads.collect::<Vec<_>>(),
             });

@@ -11,6 +11,8 @@ pub struct Kernel<'a> {
     body: &'a Body,
     instance: Instance,
     tensors: Tensors,
+    /// The start of each field of `Params`, in `tensors`.
+    params: Vec<*mut u8>,
     /// The start of each field of `Args`, in `tensors`.
     args: Vec<*mut u8>,
 }
@@ -26,7 +28,13 @@ impl<'a> Kernel<'a> {
         let params = addresses(&body.params, &inputs);
         // SAFETY: the schedule is the body's, and the tensors are those of its fields.
         let instance = unsafe { Instance::new(body.schedule.clone(), &params, &*body.code) }?;
-        Ok(Self { body, instance, args: addresses(&body.args, &inputs), tensors: inputs })
+        Ok(Self { body, instance, params, args: addresses(&body.args, &inputs), tensors: inputs })
+    }
+
+    /// Packs the parameters again, in place.
+    pub fn repack(&mut self) {
+        // SAFETY: as in `new`.
+        unsafe { self.instance.repack(&self.params, &*self.body.code) }
     }
 
     /// Makes one call. Only the first in a context can fail.
