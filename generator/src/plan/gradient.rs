@@ -160,7 +160,13 @@ impl Gradient {
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
 
         // The sums of a task take about half of the second-level cache.
-        let area = (target.l2_bytes / 8 / filter.taps()).max(256);
+        let area = target.l2_bytes / 8 / filter.taps();
+        // Where partitions give too few tasks, smaller blocks do, as long as each copied input is used often enough.
+        let partitions =
+            (filter.volume(|walk| walk.outputs) as i64 / PARTITION_TERMS).clamp(1, WANTED_TASKS);
+        let share =
+            filter.inputs * filter.outputs * filter.groups / ceil_div(WANTED_TASKS, partitions);
+        let area = area.min(share.max((256 / filter.taps()).pow(2))).max(256);
         let side = area.isqrt().max(16);
         let chunk_inputs = match channels.lanes {
             Lanes::Groups(_) => filter.inputs,

@@ -131,8 +131,10 @@ impl Winograd {
         let weight_bytes = points as f64 * depth as f64 * filter.outputs as f64 * 4.0;
         let wanted = plan.wanted_tiles(target, weight_bytes);
 
-        let large_sums = gradient && weight_bytes > 2.0 * target.l2_bytes as f64;
-        plan.schedule = blocking.schedule.unwrap_or(match large_sums {
+        // A fused gradient needs a copy of its sums for each task, so it has few.
+        let one_copy =
+            gradient && (plan.sheets() <= 4 || weight_bytes > 2.0 * target.l2_bytes as f64);
+        plan.schedule = blocking.schedule.unwrap_or(match one_copy {
             true => WinogradSchedule::Staged,
             false => WinogradSchedule::Fused,
         });
@@ -194,7 +196,7 @@ impl Winograd {
         let tasks = self.batches() * self.sheets();
         if self.gradient
             || self.schedule == WinogradSchedule::Staged
-            || tasks >= 4 * MOST_THREADS
+            || tasks >= self.points() * self.panels.blocks()
             || self.sheets() > 16
             || self.product(|axis| axis.pieces) > FEW_PIECES
         {
@@ -204,7 +206,7 @@ impl Winograd {
         let cells = (target.l3_bytes / 4 / tile_bytes).min(2 * MOST_THREADS) / self.cell_tiles();
         let batch_cells = even_block(self.cells(), cells.max(self.batch_cells));
         let wide = Winograd { schedule: WinogradSchedule::Staged, batch_cells, ..self.clone() };
-        Some(((tasks / 4).max(1) as usize + 1, wide))
+        Some(((tasks * 2 / 3).max(tasks.min(2)) as usize + 1, wide))
     }
 
     /// A batch should stay in the second-level cache, but must be large enough to pay for
@@ -216,7 +218,11 @@ impl Winograd {
             bytes if bytes > target.l2_bytes as f64 / 3.0 => 9 * target.lanes() / 4,
             _ => 12,
         };
-        (target.l2_bytes / 2 / tile_bytes).min(192).max(least * if self.gradient { 2 } else { 1 })
+        let share = self.cells() * self.cell_tiles() * self.sheets() / (2 * MOST_THREADS);
+        (target.l2_bytes / 2 / tile_bytes)
+            .min(192)
+            .min(share)
+            .max(least * if self.gradient { 2 } else { 1 })
     }
 
     fn strip(&self, target: &Target) -> (i64, i64) {
@@ -235,7 +241,7 @@ impl Winograd {
         let passes =
             self.axes.iter().filter(|axis| axis.transform != Transform::NONE).count() as f64;
         // A value at a point costs its share of the band, of each pass, and of the traffic of a vector.
-        let per_vector = points * (0.6 + 1.3 * passes + target.lanes() as f64 / 8.0);
+        let per_vector = points * (4.0 + passes + 3.0 * target.lanes() as f64 / 8.0);
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
         let pieces = (self.depth() / self.filter.inputs) as f64;
         let products = tiles * points * product_cycles;

@@ -26,8 +26,9 @@ use crate::plan::walk::Phase;
 use crate::plan::winograd::{Spectrum, Winograd};
 use crate::problem::WinogradSchedule;
 
-/// The tasks that a staged transform is cut into, if there are cells enough.
-const TRANSFORM_TASKS: i64 = 128;
+/// The tasks that a staged transform is cut into, if there are cells enough. Short strips are
+/// slower, so a gradient, which is staged on one thread too, takes half as many.
+const TRANSFORM_TASKS: i64 = 64;
 
 /// One group and stride phase.
 struct Sheet<'a> {
@@ -290,7 +291,7 @@ fn staged_round(
                 },
             )
         };
-    let share = ceil_div(plan.batch_cells, TRANSFORM_TASKS);
+    let share = ceil_div(plan.batch_cells, TRANSFORM_TASKS / if plan.gradient { 2 } else { 1 });
     let shares = ceil_div(plan.batch_cells, share);
     let inputs = stage("input transform", shares, plan.cycles.inputs, &|m, sheet, batch, index| {
         let cells = sheet.cells(m, batch, Some((index, share)), &scratch.inputs);
