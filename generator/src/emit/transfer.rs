@@ -185,6 +185,7 @@ impl Transfer<'_> {
             }
             dim.channels *= i64::from(self.treatment.is_some());
             if let (Some(outer), Some(count), 0) = (joined.last(), dim.count.known(), dim.channels)
+                && outer.channels == 0
                 && (outer.from, outer.to)
                     == (dim.from.wrapping_mul(count), dim.to.wrapping_mul(count))
             {

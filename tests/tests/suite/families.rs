@@ -9,7 +9,7 @@ use kernelgen_tests::random::{Family, Rng};
 
 fn check(family: Family) {
     // A narrow family spans every operation, layout and pass that its types have.
-    let count = if matches!(family, Family::Half | Family::Int8) { 120 } else { 40 };
+    let count = if matches!(family, Family::Half | Family::Int8) { 200 } else { 40 };
     check_each(random(&[family], count), if family.is_winograd() { accurate } else { correct });
 }
 

@@ -4,7 +4,7 @@ use kernelgen::execute::{Options, Placement, Tensor, Tensors};
 use kernelgen::reference::Values;
 use kernelgen_tests::bodies::body;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass};
-use kernelgen_tests::properties::{bounded, fill, inputs, run, yields};
+use kernelgen_tests::properties::{bounded, exact, fill, inputs, run, yields};
 use kernelgen_tests::random::Kernel;
 
 fn kernels(types: [&str; 3], common: &str, variants: &[&str]) -> Vec<Kernel> {
@@ -110,6 +110,21 @@ fn an_input_at_its_zero_point_gives_the_bias_everywhere() {
             fill(&mut inputs["src"], zero_point);
             yields(case, &inputs, bias);
         });
+    }
+}
+
+/// Where one step of the reduction takes every input channel, the weights of successive output
+/// channels are adjacent both before and after packing.
+#[test]
+fn each_output_channel_keeps_its_own_weights_zero_point() {
+    let common = "input_size = [5, 9]; kernel_size = 3; zero_points = { weights = 'channel' }";
+    for outputs in [2, 19] {
+        let variants = [2, 4, 8, 16, 32]
+            .map(|inputs| format!("in_channels = {inputs}; out_channels = {outputs}"));
+        check_each(
+            kernels(["u8", "i8", "i32"], common, &variants.each_ref().map(String::as_str)),
+            exact,
+        );
     }
 }
 
