@@ -1,6 +1,5 @@
 //! Bodies that are timed on the same tensors, since a time depends on where its tensors lie.
 
-use std::hint::black_box;
 use std::rc::Rc;
 
 use kernelgen_runtime::internal::Instance;
@@ -84,11 +83,16 @@ impl Entrant {
     /// Brings `Args` into the caches as a network would: the outputs are a buffer that it used
     /// before, and the inputs were written last.
     pub(super) fn touch_args(&self) {
-        for is_output in [true, false] {
+        // Twice, since a last-level cache may soon drop lines that were used only once.
+        for is_output in [true, false, true, false] {
             let fields = self.body.args.iter();
             for field in fields.filter(|field| (field.role == Role::Output) == is_output) {
-                let lines = self.tensors[&field.name].bytes().iter().step_by(CACHE_LINE);
-                black_box(lines.fold(0, |all, byte| all | byte));
+                let bytes = self.tensors[&field.name].bytes();
+                for offset in (0..bytes.len()).step_by(CACHE_LINE) {
+                    let byte = bytes.address().wrapping_add(offset);
+                    // SAFETY: the byte is the tensor's, and nothing else reaches it now.
+                    unsafe { byte.write_volatile(byte.read_volatile()) };
+                }
             }
         }
     }
