@@ -120,7 +120,7 @@ impl Parameter {
     ///
     /// `task` has this parameter packed, and it has these channels.
     #[inline(always)]
-    pub(super) unsafe fn values<'a>(self, task: &'a Task, first: i64, count: usize) -> &'a [f64] {
+    pub(super) unsafe fn values(self, task: &Task, first: i64, count: usize) -> &[f64] {
         let index = (self.start + first) as usize;
         // SAFETY: the caller's promise, and only packing writes these.
         unsafe { slice::from_raw_parts(task.packed.cast::<f64>().add(index), count) }

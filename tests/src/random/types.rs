@@ -82,8 +82,11 @@ pub fn integer(rng: &mut Rng, kernel: Kernel) -> (Kernel, Readable) {
 
 /// Each entry is a tensor, its choices, and in how many cases of ten it is present.
 fn table(rng: &mut Rng, entries: [(&str, &[&str], u8); 3]) -> String {
-    let entries = entries.into_iter().filter_map(|(tensor, choices, tenths)| {
-        (rng.u8(..10) < tenths).then(|| format!("{tensor} = {:?}", pick(rng, choices)))
-    });
-    format!("{{ {} }}", entries.collect::<Vec<_>>().join(", "))
+    let mut present = Vec::new();
+    for (tensor, choices, tenths) in entries {
+        if rng.u8(..10) < tenths {
+            present.push(format!("{tensor} = {:?}", pick(rng, choices)));
+        }
+    }
+    format!("{{ {} }}", present.join(", "))
 }

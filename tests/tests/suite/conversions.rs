@@ -55,7 +55,7 @@ fn f16_rounds_to_nearest_even_and_keeps_subnormals() {
     let pairs = [
         (2049., 2048.),
         (2051., 2052.),
-        (2049.000_3, 2050.),
+        (2_049.000_3, 2050.),
         (65_519.99, 65_504.),
         (65_520., INFINITY),
         (0.5 * tiny, 0.),

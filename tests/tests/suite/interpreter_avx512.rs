@@ -128,6 +128,60 @@ fn a_permutation_takes_four_bits_of_each_index() {
 }
 
 #[test]
+fn masked_conversions_touch_only_their_own_narrow_elements() {
+    let widen = Instruction::with2(EVEX_Vpmovsxbd_zmm_k1z_xmmm128, ZMM17, at(RSI, 0));
+    let found = execute(0b1011, &mut [f32::from_bits(0x8007_ff01)], [masked(widen, true)]);
+    assert_eq!(found.map(|lane| lane.to_bits() as i32)[..5], [1, -1, 0, -128, 0]);
+
+    // The upper halves of 200, 201 and so on are 0x4348, 0x4349 and so on.
+    let shift = || Instruction::with3(EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8, ZMM18, ZMM18, 16);
+    for (narrow, mask, expected) in [
+        (EVEX_Vpmovdb_xmmm128_k1z_zmm, 0b1101, 0x4b4a_1148),
+        (EVEX_Vpmovdw_ymmm256_k1z_zmm, 0b10, 0x4349_1111),
+    ] {
+        let mut memory = [f32::from_bits(0x1111_1111)];
+        let store = masked(Instruction::with2(narrow, at(RSI, 0), ZMM18), false);
+        execute(mask, &mut memory, [shift(), store]);
+        assert_eq!(memory[0].to_bits(), expected);
+    }
+}
+
+/// The first lane of zmm17 after a dot product of zmm18 and a broadcast, with these bits in each.
+fn dot(code: Code, [sum, first, last]: [u32; 3]) -> u32 {
+    let code = [
+        Instruction::with2(EVEX_Vbroadcastss_zmm_k1z_xmmm32, ZMM17, at(RSI, 0)),
+        Instruction::with2(EVEX_Vbroadcastss_zmm_k1z_xmmm32, ZMM18, at(RSI, 4)),
+        Instruction::with3(code, ZMM17, ZMM18, MemoryOperand { is_broadcast: true, ..at(RSI, 8) }),
+    ];
+    execute(0, &mut [sum, first, last].map(f32::from_bits), code)[0].to_bits()
+}
+
+#[test]
+fn integer_dot_products_take_their_signs_and_wrap() {
+    let bytes = dot(EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32, [7, 0xff02_0380, 0x80ff_057f]);
+    assert_eq!(bytes as i32, 7 - 255 * 128 - 2 + 15 + 128 * 127);
+    let words = dot(EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32, [0x7fff_ffff, 0xfffe_0003, 0xfffb_0007]);
+    assert_eq!(words, 0x7fff_ffff + 10 + 21);
+}
+
+#[test]
+fn a_bf16_dot_product_rounds_after_each_pair_and_flushes_subnormals() {
+    let dot = |bits| f32::from_bits(dot(EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32, bits));
+    // 2^24 + 1 is a tie that falls back to 2^24, from which the lower pair takes 1.
+    assert_eq!(dot([0x4b80_0000, 0x3f80_bf80, 0x3f80_3f80]), 16_777_215.0);
+    assert_eq!(dot([0, 0x0040_0000, 0x7f00_0000]), 0.0);
+    assert_eq!(dot([0, 0x0080_0000, 0x3f00_0000]), 0.0);
+}
+
+#[test]
+fn the_conversion_to_bf16_rounds_to_even_flushes_and_keeps_nan() {
+    let mut memory = [0x4380_8000, 0x4381_8000, 0x807f_0000, 0x7f80_0001].map(f32::from_bits);
+    let convert = Instruction::with2(EVEX_Vcvtneps2bf16_ymm_k1z_zmmm512b32, YMM17, at(RSI, 0));
+    let found = execute(0b1111, &mut memory, [masked(convert, true)]).map(f32::to_bits);
+    assert_eq!(found[..3], [0x4382_4380, 0x7fc0_8000, 0]);
+}
+
+#[test]
 fn an_unknown_instruction_is_refused_by_name() {
     let error = Interpreter::new(&[0x0f, 0xa2], 2).err().unwrap();
     assert!(error.to_string().contains("cpuid"), "{error}");
