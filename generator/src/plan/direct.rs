@@ -154,8 +154,10 @@ impl Direct {
         let input_bytes = self.panels.block_inputs() * self.panels.channels.dot.input().bytes();
         let pixel_bytes = input_bytes as f64 * strides + 4.0 * self.panels.block_outputs() as f64;
         let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
-        let pixels = blocking.row_block.unwrap_or(fitting.min(1024)).min(32 * fitting);
-        let pixels = pixels.max(blocking.row_block.unwrap_or(FEWEST_PIXELS).min(FEWEST_PIXELS));
+        let pixels = blocking.row_block.unwrap_or(fitting.min(1024)).min(32 * (fitting + 1));
+        let fewest =
+            if let Lanes::Groups(_) = self.panels.channels.lanes { 1 } else { FEWEST_PIXELS };
+        let pixels = pixels.max(blocking.row_block.unwrap_or(fewest).min(fewest));
         self.channels_outer =
             (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
         self.block = fill_box(outputs, pixels, self.tile.rows);

@@ -307,7 +307,7 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
             products: sums * held,
             weights: vectors * held,
             inputs,
-            vector_inputs: channels.input_width > 0,
+            miss_cycles: target.miss_cycles(channels.input_width > 0, 0, 0),
             shuffles,
         }) / held as f64
     };

@@ -48,6 +48,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a body has one plan")]
 pub(crate) enum Method {
     Direct(Direct),
     Gradient(Gradient),

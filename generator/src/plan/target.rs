@@ -1,10 +1,12 @@
 //! What the planner assumes of the cores that run an instruction set. It never asks the machine.
 
 use super::arithmetic::Dot;
+use crate::int::gcd;
 use crate::problem::{Caches, Isa, Registers};
 
 const CYCLES_PER_NANOSECOND: f64 = 3.0;
 const LATENCY: f64 = 4.0;
+const L2_LINE_CYCLES: f64 = 2.4;
 
 /// The longest chain of f32 additions that keeps the contract's bound with a wide margin.
 pub const LONGEST_SUM: i64 = 2400;
@@ -27,8 +29,8 @@ pub struct Step {
     pub products: i64,
     pub weights: i64,
     pub inputs: i64,
-    /// Whether the inputs are whole vectors, which often miss the first-level cache, and not broadcasts.
-    pub vector_inputs: bool,
+    /// What each input load loses to the first-level cache; see [`Target::miss_cycles`].
+    pub miss_cycles: f64,
     pub shuffles: i64,
 }
 
@@ -83,10 +85,21 @@ impl Target {
         let loads = (step.weights + step.inputs) as f64 / 2.0;
         let chain = (LATENCY + 0.4) * products / step.sums as f64;
         let weight_lines = (step.weights * self.lanes()) as f64 / 16.0;
-        let misses = if step.vector_inputs { 0.4 * step.inputs as f64 } else { 0.0 };
+        let misses = step.miss_cycles * step.inputs as f64;
         // Products into the same sum follow one another closely when a step has several.
         let crowding = if step.products > step.sums { 1.08 } else { 1.0 };
-        arithmetic.max(loads).max(chain) * crowding + 0.04 * loads + 0.06 * weight_lines + misses
+        arithmetic.max(loads).max(chain).max(L2_LINE_CYCLES * weight_lines) * crowding
+            + 0.04 * loads
+            + 0.06 * weight_lines
+            + misses
+    }
+
+    /// The cycles that each input load of a tile loses to misses. Vectors miss often, and broadcasts
+    /// seldom, until the tile's `lines`, which are `stride` bytes apart, crowd into too few cache sets.
+    pub fn miss_cycles(&self, vectors: bool, lines: i64, stride: i64) -> f64 {
+        let room = self.l1_bytes / gcd(stride.rem_euclid(4096), 4096).max(64);
+        let crowding = (lines as f64 / room as f64).min(5.0);
+        if vectors { 0.4 + (crowding - 0.7).max(0.0) } else { 0.5 * (crowding - 1.0).max(0.0) }
     }
 
     /// The cost of a tile beside its reduction.

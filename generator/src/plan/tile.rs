@@ -196,12 +196,18 @@ impl Tile {
         let cycles = |rows: i64, vectors: i64| {
             let columns = super::band::Span::new(walk, rows, self.held_taps).positions();
             let inputs = columns * if channels.input_width > 0 { vectors } else { 1 };
+            // A tile that takes part of a line needs all its lines again for the next panel.
+            let (own_inputs, bytes) = (channels.input_width > 0, filter.input.element.bytes());
+            let partial = own_inputs && vectors * channels.input_width * bytes < 64;
+            let lines = columns * if partial { filter.taps() / walk.taps } else { 1 };
+            let stride = (filter.input.strides.axes[ROW] * bytes).wrapping_mul(walk.input_step());
+            let miss_cycles = target.miss_cycles(own_inputs, lines, stride);
             let step = target.step_cycles(super::target::Step {
                 sums: rows * vectors,
                 products: rows * vectors * self.held_taps,
                 weights: vectors * self.held_taps,
                 inputs,
-                vector_inputs: channels.input_width > 0,
+                miss_cycles,
                 shuffles: channels.shuffles(filter, target, inputs),
             });
             let folds =

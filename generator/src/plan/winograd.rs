@@ -156,7 +156,7 @@ impl Winograd {
                 products: sums,
                 weights: vectors,
                 inputs: rows,
-                vector_inputs: false,
+                miss_cycles: 0.0,
                 shuffles,
             });
             step * if gradient { batch_tiles } else { depth } as f64 + target.tile_cycles(sums)
@@ -241,7 +241,13 @@ impl Winograd {
         let passes =
             self.axes.iter().filter(|axis| axis.transform != Transform::NONE).count() as f64;
         // A value at a point costs its share of the band, of each pass, and of the traffic of a vector.
-        let per_vector = points * (4.0 + passes + 3.0 * target.lanes() as f64 / 8.0);
+        // That traffic is cheap for a transform along one axis of tensors that stay in cache.
+        let bytes = 4.0
+            * self.filter.volume(|walk| walk.outputs)
+            * (self.filter.input.channels + self.filter.output.channels) as f64;
+        let cached = passes == 1.0 && sheets == 1.0 && bytes <= target.l2_bytes as f64;
+        let per_vector = points
+            * (passes + (4.0 + 3.0 * target.lanes() as f64 / 8.0) * if cached { 0.4 } else { 1.0 });
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
         let pieces = (self.depth() / self.filter.inputs) as f64;
         let products = tiles * points * product_cycles;
