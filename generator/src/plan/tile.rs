@@ -197,7 +197,8 @@ impl Tile {
             let columns = super::band::Span::new(walk, rows, self.held_taps).positions();
             let inputs = columns * if channels.input_width > 0 { vectors } else { 1 };
             // A tile that takes part of a line needs all its lines again for the next panel.
-            let (own_inputs, bytes) = (channels.input_width > 0, filter.input.element.bytes());
+            let (own_inputs, bytes) =
+                (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.element.bytes());
             let partial = own_inputs && vectors * channels.input_width * bytes < 64;
             let lines = columns * if partial { filter.taps() / walk.taps } else { 1 };
             let stride = (filter.input.strides.axes[ROW] * bytes).wrapping_mul(walk.input_step());
