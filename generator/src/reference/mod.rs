@@ -1,7 +1,7 @@
 //! The right answer to any problem, computed naively in `f64`, and the comparison with what a
 //! body wrote. It shares nothing with the planner or the runtime.
 //!
-//! A [`Reference`] is computed once for some [`inputs`], and then checks any number of bodies.
+//! A [`Reference`] is computed once for some `inputs`, and then checks any number of bodies.
 
 mod band;
 mod epilogue;
