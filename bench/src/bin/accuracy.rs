@@ -125,8 +125,10 @@ mod tests {
         let spec = Spec::parse(text, "dense.toml".as_ref()).unwrap();
         let rows = measure(&spec.kernels[0], 0).unwrap();
         let errors = |name| rows.iter().find(|row| row.algorithm == name).unwrap().errors;
-        for (direct, tiled) in errors("direct").into_iter().zip(errors("winograd F(4×4, 3×3)")) {
-            assert!(0.0 < direct.unwrap() && direct < tiled);
+        assert!(errors("direct").iter().all(|error| error.unwrap() > 0.0));
+        let tiles = errors("winograd F(2×2, 3×3)").into_iter().zip(errors("winograd F(4×4, 3×3)"));
+        for (small, large) in tiles {
+            assert!(0.0 < small.unwrap() && small < large);
         }
     }
 }
