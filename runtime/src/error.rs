@@ -52,6 +52,14 @@ pub enum Error {
         /// The size of the allocation that failed.
         bytes: usize,
     },
+    /// The slice that was lent as scratch is too short.
+    #[non_exhaustive]
+    Scratch {
+        /// The bytes that the call needs, as [`Scratch::lent_bytes`](crate::Scratch::lent_bytes) counts.
+        needed: usize,
+        /// The bytes that the slice has.
+        lent: usize,
+    },
     /// A `dynasm!` body could not be assembled, or the system denied it executable memory.
     #[non_exhaustive]
     Assembly {
@@ -88,6 +96,9 @@ impl fmt::Display for Error {
                 write!(f, "KERNELGEN_MAX_ISA is {value:?}, but must be one of {}", Names(Isa::ALL))
             }
             Error::Memory { bytes } => write!(f, "could not allocate {bytes} bytes"),
+            Error::Scratch { needed, lent } => {
+                write!(f, "`scratch` has {lent} bytes, but the call needs {needed}")
+            }
             Error::Assembly { reason } => write!(f, "could not assemble the body: {reason}"),
         }
     }

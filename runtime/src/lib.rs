@@ -22,22 +22,30 @@ mod compiled;
 mod context;
 mod cpu;
 mod error;
-#[cfg(feature = "rayon")]
+#[cfg(target_has_atomic = "32")]
+mod executor;
 mod float_mode;
 mod instance;
 mod isa;
+mod job;
 mod portable;
 mod schedule;
+mod scratch;
+#[cfg(target_has_atomic = "32")]
+mod seats;
 #[cfg(feature = "source")]
 mod source;
 #[cfg(feature = "rayon")]
 mod team;
 mod version;
 
-pub use context::{Context, Scratch};
+pub use context::Context;
 pub use error::Error;
+#[cfg(target_has_atomic = "32")]
+pub use executor::Executor;
 pub use half::{bf16, f16};
 pub use isa::Isa;
+pub use scratch::Scratch;
 
 /// Includes the kernels that `kernelgen::build` generated from the spec with this file stem.
 ///
@@ -71,6 +79,7 @@ pub mod internal {
 
     pub use crate::buffer::Allocator;
     pub use crate::compiled::{Code, Compiled, Entry, input, output, zero_points};
+    pub use crate::context::lend;
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;

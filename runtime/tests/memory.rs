@@ -2,10 +2,11 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 
-use kernelgen_runtime::internal::{Instance, Schedule, Sequence, Stage, Task, check_length};
-use kernelgen_runtime::{Context, Error, Scratch};
+use kernelgen_runtime::internal::{Instance, Schedule, Sequence, Stage, Task, check_length, lend};
+use kernelgen_runtime::{Context, Error, Executor, Scratch};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -104,6 +105,71 @@ fn a_lack_of_memory_is_an_error_that_loses_nothing() {
     let before = ALLOCATIONS.get();
     run_idle(&small, &mut context).unwrap();
     assert_eq!(ALLOCATIONS.get(), before);
+}
+
+#[test]
+fn lent_scratch_of_any_alignment_holds_every_area_and_nothing_is_allocated() {
+    /// Runs each job in turn, so that all of it is counted on this thread.
+    struct InTurn;
+    impl Executor for InTurn {
+        fn threads(&self) -> usize {
+            3
+        }
+        fn run(&self, jobs: usize, job: &(dyn Fn() + Sync)) {
+            (0..jobs).for_each(|_| job());
+        }
+    }
+
+    let instance = idle(schedule(0, 100, 70)).unwrap();
+    for mut context in [Context::serial(), Context::with_executor(InTurn)] {
+        let needed = instance.scratch().lent_bytes(context.threads());
+        let mut memory = vec![0; needed + 64];
+        let before = ALLOCATIONS.get();
+        for offset in 0..64 {
+            let lent = &mut memory[offset..][..needed];
+            let start = lent.as_ptr().addr();
+            let body = |task: &Task| {
+                let (shared, local) = (task.shared.addr(), task.local.addr());
+                assert!(shared % 64 == 0 && local % 64 == 0);
+                assert!(start <= shared && shared + 100 <= local && local + 70 <= start + needed);
+            };
+            // SAFETY: the body touches no memory, and the context stays in place.
+            unsafe { lend(&mut context, lent, |context| instance.run(context, &[], &body)) }
+                .unwrap();
+        }
+        assert_eq!(ALLOCATIONS.get(), before);
+    }
+}
+
+#[test]
+fn too_little_lent_scratch_is_an_error_before_any_task() {
+    let mut context = Context::serial();
+    let mut memory = [0; 400];
+    for (shared, needed) in [(100, 319), (usize::MAX, usize::MAX)] {
+        let instance = idle(schedule(0, shared, 70)).unwrap();
+        let run = |context: &mut Context| {
+            // SAFETY: the body touches no memory.
+            unsafe { instance.run(context, &[], &|_| panic!("a task ran")) }
+        };
+        for offset in 0..64 {
+            let before = ALLOCATIONS.get();
+            // SAFETY: the context stays in place.
+            let error = unsafe { lend(&mut context, &mut memory[offset..][..318], run) };
+            assert_eq!(ALLOCATIONS.get(), before);
+            let message = format!("`scratch` has 318 bytes, but the call needs {needed}");
+            assert_eq!(error.unwrap_err().to_string(), message);
+        }
+    }
+    assert_eq!(Scratch::new(0, 0).lent_bytes(8), 0);
+}
+
+#[test]
+fn a_loan_ends_with_its_call_even_after_a_panic() {
+    let mut context = Context::serial();
+    // SAFETY: the context stays in place.
+    let call = || unsafe { lend(&mut context, &mut [], |_| panic!()) };
+    assert!(panic::catch_unwind(AssertUnwindSafe(call)).is_err());
+    run_idle(&idle(schedule(0, 100, 70)).unwrap(), &mut context).unwrap();
 }
 
 #[test]

@@ -171,6 +171,7 @@ fn kernel(params: &[Tensor]) -> TokenStream {
     let checked = rust::comment(
         "SAFETY: the slices have the lengths that the body expects, and are still borrowed.",
     );
+    let in_place = rust::comment("SAFETY: `run` leaves the context where it is.");
     quote! {
         /// The best body for this CPU, with its packed parameters. Threads may share it.
         #[derive(Debug)]
@@ -200,6 +201,22 @@ fn kernel(params: &[Tensor]) -> TokenStream {
                 let args = args.addresses()?;
                 #checked
                 unsafe { self.0.run(context, &args) }
+            }
+
+            /// [`Kernel::run`] with the caller's memory in place of the context's own scratch.
+            ///
+            /// # Errors
+            ///
+            /// If a slice has the wrong length, or `scratch` is shorter than [`Scratch::lent_bytes`].
+            /// Nothing has been written then.
+            pub fn run_with_scratch(
+                &self,
+                context: &mut Context,
+                scratch: &mut [u8],
+                args: Args<'_>,
+            ) -> Result<(), Error> {
+                #in_place
+                unsafe { internal::lend(context, scratch, |context| self.run(context, args)) }
             }
 
             /// Replaces the parameters in place, without allocating.

@@ -1,7 +1,7 @@
 //! Random kernels compiled into one crate give the bits of the in-process run, on every ISA here.
 //!
-//! The same program checks each kernel's wrong lengths and zero points, `repack`, and that calls
-//! do not allocate.
+//! The same program checks each kernel's wrong lengths and zero points, `repack`, lent scratch, an
+//! executor, and that calls do not allocate.
 
 use std::fmt::Write;
 use std::fs;
@@ -151,7 +151,23 @@ fn calls(problem: &Problem) -> String {
         .unwrap();
     }
     let arguments = structure("Args", &args, real);
-    writeln!(text, "without_allocating(|| kernel.run(&mut context, {arguments}));").unwrap();
+    let outputs = || args.iter().filter(|field| field.role != Role::Input).map(real);
+    let copies: String =
+        outputs().map(|name| format!("let mut {name} = {name}.clone();")).collect();
+    let bits: Vec<String> = outputs().map(|name| format!("&*bytes(&mut {name})")).collect();
+    let bits = format!("[{}].concat()", bits.join(", "));
+    writeln!(
+        text,
+        "let elsewhere = with_lent_scratch(kernel.scratch(), |context, scratch| {{
+            {copies}
+            let before = ALLOCATIONS.load(Relaxed);
+            let result = kernel.run_with_scratch(context, scratch, {arguments});
+            (result, ALLOCATIONS.load(Relaxed) - before, {bits})
+        }});
+        without_allocating(|| kernel.run(&mut context, {arguments}));
+        assert!(elsewhere == {bits}, \"{name} gives other bits with lent scratch\");"
+    )
+    .unwrap();
 
     // These come after the real call, so a refused call that wrote anything would be seen.
     for (call, kind, fields) in [

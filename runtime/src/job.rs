@@ -1,0 +1,76 @@
+//! A stage that is worth several threads, cut into chunks of neighbouring tasks.
+
+#![cfg_attr(not(target_has_atomic = "32"), allow(dead_code, reason = "there is no crew"))]
+
+use crate::float_mode::FloatMode;
+use crate::schedule::{Body, Stage, Task};
+use crate::scratch::Areas;
+
+/// The least work that repays one more thread. Handing a stage over and back takes 1 to 2 µs.
+const NANOSECONDS_PER_THREAD: u64 = 4_000;
+/// Enough for balance, and few enough that claiming them costs nothing.
+const CHUNKS_PER_THREAD: usize = 64;
+
+/// The threads of a context that is not serial.
+pub trait Crew: Send + Sync {
+    /// The most that a call from here would use, at least 1.
+    fn threads(&self) -> usize;
+
+    /// Runs each chunk once, in a call that has scratch for so many `threads`.
+    fn complete(&mut self, job: &Job, threads: usize);
+}
+
+/// One stage of one call.
+pub struct Job<'a> {
+    /// The number of threads that it repays.
+    pub threads: usize,
+    /// The mode to compute in.
+    pub mode: FloatMode,
+    task: Task,
+    tasks: usize,
+    tasks_per_chunk: usize,
+    areas: Areas<'a>,
+    body: Body<'a>,
+}
+
+// SAFETY: its pointers are used only through `run`, and tasks write disjoint memory.
+unsafe impl Sync for Job<'_> {}
+
+impl<'a> Job<'a> {
+    /// `task` with each index of `stage` on up to `threads` threads, unless one would be as fast.
+    /// The mode is the caller's if none is given.
+    pub fn new(
+        stage: &Stage,
+        task: Task,
+        body: Body<'a>,
+        areas: Areas<'a>,
+        threads: usize,
+        mode: Option<FloatMode>,
+    ) -> Option<Self> {
+        let repaid = usize::try_from(stage.nanoseconds / NANOSECONDS_PER_THREAD);
+        let (tasks, repaid) = (stage.tasks, repaid.unwrap_or(usize::MAX));
+        let threads = threads.min(tasks).min(repaid);
+        (threads > 1).then(|| {
+            let chunks = (threads * CHUNKS_PER_THREAD).min(u16::MAX.into());
+            let mode = mode.unwrap_or_else(FloatMode::current);
+            let tasks_per_chunk = tasks.div_ceil(chunks);
+            Self { threads, mode, task, tasks, tasks_per_chunk, areas, body }
+        })
+    }
+
+    /// The number of chunks, which fits 16 bits.
+    pub fn chunks(&self) -> usize {
+        self.tasks.div_ceil(self.tasks_per_chunk)
+    }
+
+    /// Runs a chunk with the scratch of `seat`.
+    ///
+    /// # Safety
+    ///
+    /// The call has scratch for `seat`, and no other thread is using this chunk or this seat.
+    pub unsafe fn run(&self, chunk: usize, seat: usize) {
+        let local = self.areas.local(seat);
+        let indices = (chunk * self.tasks_per_chunk..self.tasks).take(self.tasks_per_chunk);
+        indices.for_each(|index| (self.body)(&Task { local, index, ..self.task }));
+    }
+}
