@@ -29,13 +29,20 @@ pub fn build(spec: impl AsRef<Path>) -> Result<(), Error> {
 pub struct Builder {
     name: Option<String>,
     out_dir: Option<PathBuf>,
+    include_dir: Option<PathBuf>,
     target_arch: Option<String>,
     cargo_directives: bool,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { name: None, out_dir: None, target_arch: None, cargo_directives: true }
+        Self {
+            name: None,
+            out_dir: None,
+            include_dir: None,
+            target_arch: None,
+            cargo_directives: true,
+        }
     }
 }
 
@@ -53,6 +60,12 @@ impl Builder {
     /// Sets the folder that gets `kernelgen/<name>/kernels.rs`, in place of `OUT_DIR`.
     pub fn out_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { out_dir: Some(folder.into()), ..self }
+    }
+
+    /// Sets the folder that gets the header of `c_api = true`, as `kernelgen/<crate name>.h`. The
+    /// default is `include` in `OUT_DIR`.
+    pub fn include_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { include_dir: Some(folder.into()), ..self }
     }
 
     /// Sets the architecture to generate for, in place of `CARGO_CFG_TARGET_ARCH`. Any but `x86_64`
@@ -78,20 +91,21 @@ impl Builder {
             println!("cargo:rerun-if-changed={}", directive_text(path)?);
         }
         let spec = Spec::read(path)?;
-        let folder = self.folder(path)?;
-        claim(&folder, path)?;
-        let architecture = self.target_arch.clone().or(env::var("CARGO_CFG_TARGET_ARCH").ok());
-        let x86_64 = architecture.is_none_or(|architecture| architecture == "x86_64");
-        render::generate_module(&spec, &folder, x86_64).map(drop)
-    }
-
-    fn folder(&self, spec: &Path) -> Result<PathBuf, Error> {
         let out_dir = self.out_dir.clone().or(env::var_os("OUT_DIR").map(PathBuf::from));
         let out_dir = out_dir.ok_or_else(|| {
             Error::new(
                 "OUT_DIR is not set; call this from a build script, or set `Builder::out_dir`",
             )
         })?;
+        let folder = self.folder(&out_dir, path)?;
+        claim(&folder, path)?;
+        let architecture = self.target_arch.clone().or(env::var("CARGO_CFG_TARGET_ARCH").ok());
+        let x86_64 = architecture.is_none_or(|architecture| architecture == "x86_64");
+        let include = self.include_dir.clone().unwrap_or_else(|| out_dir.join("include"));
+        render::generate_module(&spec, &folder, &include, x86_64).map(drop)
+    }
+
+    fn folder(&self, out_dir: &Path, spec: &Path) -> Result<PathBuf, Error> {
         let name = self.name.as_deref().map_or(spec.file_stem().unwrap_or_default(), str::as_ref);
         if name.to_str().is_none() || Path::new(name).file_name() != Some(name) {
             return Err(Error::new(format!(

@@ -2,7 +2,7 @@
 //!
 //! | Feature | Default | Gives |
 //! |---|---|---|
-//! | `std` | yes | `KERNELGEN_MAX_ISA`; without it the crate needs only `alloc` |
+//! | `std` | yes | `KERNELGEN_MAX_ISA` and `c_api = true`; without it the crate needs only `alloc` |
 //! | `rayon` | yes | `Context::parallel` |
 //! | `dynasm` | no | the assembler that `bodies = "dynasm"` needs |
 //!
@@ -18,6 +18,8 @@ extern crate std;
 #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
 mod assembler;
 mod buffer;
+#[cfg(feature = "std")]
+mod c;
 mod compiled;
 mod context;
 mod cpu;
@@ -66,6 +68,24 @@ macro_rules! include_kernels {
     };
 }
 
+/// Marks generated code with a C interface.
+#[cfg(feature = "std")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! require_std {
+    () => {};
+}
+
+/// Names the remedy before the compiler lists what is missing.
+#[cfg(not(feature = "std"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! require_std {
+    () => {
+        ::core::compile_error!("`c_api = true` needs the feature `std` of kernelgen-runtime");
+    };
+}
+
 /// What only generated code and kernelgen itself use. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
@@ -87,6 +107,12 @@ pub mod internal {
     #[cfg(feature = "source")]
     pub use crate::source::SOURCE;
     pub use crate::version::{VERSION, is_version};
+
+    /// What C functions are made of.
+    #[cfg(feature = "std")]
+    pub mod c {
+        pub use crate::c::*;
+    }
 
     /// The body in plain Rust.
     pub mod portable {

@@ -8,6 +8,7 @@ use crate::schedule::ALIGNMENT;
 
 /// The scratch memory that a kernel needs during a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Scratch {
     shared_bytes: usize,
     local_bytes: usize,

@@ -39,6 +39,10 @@ macro_rules! files {
 pub const SOURCE: &[(&str, &str)] = files![
     "assembler.rs",
     "buffer.rs",
+    "c/borrows.rs",
+    "c/context.rs",
+    "c/mod.rs",
+    "c/status.rs",
     "compiled.rs",
     "context.rs",
     "cpu.rs",

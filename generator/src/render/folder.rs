@@ -166,7 +166,7 @@ fn list(folder: &Path, subfolder: &str, files: &mut BTreeSet<String>) -> Result<
         let relative = if subfolder.is_empty() { name } else { format!("{subfolder}/{name}") };
         if entry.file_type().map_err(Error::io("list", &path))?.is_dir() {
             list(folder, &relative, files)?;
-        } else if matches!(relative.rsplit('.').next(), Some("rs" | "s" | "toml")) {
+        } else if matches!(relative.rsplit('.').next(), Some("h" | "rs" | "s" | "toml")) {
             files.insert(relative);
         }
     }

@@ -3,6 +3,7 @@
 //! The text depends on the spec and the options alone. `folder` then brings the disk up to date.
 
 mod body;
+mod c;
 mod decode;
 mod dynasm;
 mod folder;
@@ -41,13 +42,7 @@ pub fn check(spec: &Spec) -> Result<(), SpecError> {
     let kernels = spec.kernels.iter().enumerate().filter_map(|(index, problem)| {
         plan::check(problem).err().map(|refusal| spec.fault(index, refusal.key, &refusal))
     });
-    let c_api = spec.c_api.then(|| {
-        spec.crate_fault(
-            "c_api",
-            "`c_api = true` is valid, but this release generates no C interface",
-        )
-    });
-    c_api.into_iter().chain(kernels).reduce(SpecError::and).map_or(Ok(()), Err)
+    kernels.reduce(SpecError::and).map_or(Ok(()), Err)
 }
 
 /// Writes the crate of `spec` into `out`. `progress` hears of each kernel before it is planned.
@@ -59,11 +54,15 @@ pub fn generate(
 ) -> Result<Report, Error> {
     check(spec)?;
     let mut files = package::files(spec, out, options)?;
-    let modules = modules::files(spec, Root::Library, progress);
+    let mut modules = modules::files(spec, Root::Library, progress);
+    if let Some(interface) = c::Interface::of(spec) {
+        modules.push(interface.module());
+        files.push(interface.header().within(c::INCLUDE_FOLDER));
+    }
     files.extend(modules.into_iter().map(|file| file.within("src")));
-    let swept: &[&str] =
-        if options.runtime.is_within(out) { &["src"] } else { &["src", package::RUNTIME_FOLDER] };
-    let mut report = folder::update(out, &files, swept)?;
+    let mut swept = vec!["src", c::INCLUDE_FOLDER];
+    swept.extend((!options.runtime.is_within(out)).then_some(package::RUNTIME_FOLDER));
+    let mut report = folder::update(out, &files, &swept)?;
     if !options.workspace_member && report.written.contains(&out.join("Cargo.toml")) {
         report.notes.extend(package::workspace_note(out));
     }
@@ -71,9 +70,20 @@ pub fn generate(
 }
 
 /// Writes `kernels.rs` and its modules into `out`, with machine code only if the target is x86-64.
-pub(crate) fn generate_module(spec: &Spec, out: &Path, x86_64: bool) -> Result<Report, Error> {
+/// A C header goes into `include`, which other specs may share.
+pub(crate) fn generate_module(
+    spec: &Spec,
+    out: &Path,
+    include: &Path,
+    x86_64: bool,
+) -> Result<Report, Error> {
     check(spec)?;
-    folder::update(out, &modules::files(spec, Root::Included { x86_64 }, &mut |_| {}), &[""])
+    let mut files = modules::files(spec, Root::Included { x86_64 }, &mut |_| {});
+    if let Some(interface) = c::Interface::of(spec) {
+        files.push(interface.module());
+        folder::update(include, &[interface.header()], &[])?;
+    }
+    folder::update(out, &files, &[""])
 }
 
 /// The text that `write` produces.

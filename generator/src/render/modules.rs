@@ -7,7 +7,7 @@ use quote::quote;
 use super::body::Body;
 use super::folder::File;
 use super::rust::{self, identifier};
-use super::{kernel, names};
+use super::{c, kernel, names};
 use crate::problem::{Isa, Problem};
 use crate::spec::{Bodies, Spec};
 
@@ -40,6 +40,7 @@ pub fn files(spec: &Spec, root: Root, progress: &mut dyn FnMut(&Problem)) -> Vec
     let modules = names.iter().zip(&folders).map(|(name, folder)| module(name, folder, root));
     let needs_dynasm = has_machine_code && spec.bodies == Bodies::Dynasm;
     let dynasm_check = needs_dynasm.then(|| quote!(::kernelgen_runtime::require_dynasm!();));
+    let c_api = spec.c_api.then(c::Interface::declaration);
     let (name, header, allowance) = match root {
         Root::Library => ("lib.rs", Some(library_header(spec)), None),
         Root::Included { .. } => ("kernels.rs", None, Some(quote!(#[allow(unused_imports)]))),
@@ -53,6 +54,7 @@ pub fn files(spec: &Spec, root: Root, progress: &mut dyn FnMut(&Problem)) -> Vec
 
         ::kernelgen_runtime::require_version!(#VERSION);
         #dynasm_check
+        #c_api
 
         #(#modules)*
     });

@@ -30,7 +30,7 @@ pub fn constant_prefixes(fields: &[&str]) -> Vec<String> {
 }
 
 /// Converts each name, and numbers those that then collide. Lower-case names choose first.
-fn distinct(names: &[&str], separator: char, convert: impl Fn(&str) -> String) -> Vec<String> {
+pub fn distinct(names: &[&str], separator: char, convert: impl Fn(&str) -> String) -> Vec<String> {
     let mut order: Vec<usize> = (0..names.len()).collect();
     order.sort_by_key(|&index| names[index].contains(|letter: char| letter.is_uppercase()));
     let mut taken = BTreeSet::new();

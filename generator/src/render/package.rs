@@ -35,6 +35,7 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<File>, Er
         rust_version => env!("CARGO_PKG_RUST_VERSION"),
         runtime => options.runtime.dependency(out)?,
         dynasm => spec.bodies == Bodies::Dynasm,
+        c_api => spec.c_api,
         workspace_member => options.workspace_member,
         kernels => kernels.collect::<Value>(),
         example => context! {

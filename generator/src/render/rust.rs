@@ -58,7 +58,7 @@ pub fn inner_docs(text: &str) -> TokenStream {
 }
 
 /// Breaks lines between words, but never a table's row. Each word follows a space.
-fn wrap(text: &str) -> Vec<String> {
+pub fn wrap(text: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for paragraph in text.lines() {
         let mut line = String::new();

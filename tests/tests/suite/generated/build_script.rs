@@ -49,7 +49,7 @@ fn a_downstream_crate_builds_runs_and_follows_its_spec() {
     // One kernel has the runtime crate's name, so the macro needs its full path.
     project.edit("app/src/main.rs", "kernelgen_runtime::", "::kernelgen_runtime::");
     let others = odd_names().replace("\"conv1\"", "\"conv2\"");
-    project.write("app/kernels.toml", format!("{spec}{others}"));
+    project.write("app/kernels.toml", format!("[crate]\nc_api = true\n{spec}{others}"));
     project.lint("app", &[]);
     project.edit("app/Cargo.toml", "2024", "2021");
     project.lint("app", &[]);

@@ -1,6 +1,8 @@
 //! Generated code as its users meet it: written to disk, compiled by Cargo, and run.
 
 mod build_script;
+#[cfg(unix)]
+mod c_api;
 #[cfg(target_os = "linux")]
 mod confined;
 mod golden;

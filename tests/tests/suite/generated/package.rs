@@ -116,12 +116,3 @@ fn the_runtime_is_a_path_a_repository_or_a_version() {
     assert_mentions(&generate("..").unwrap_err().to_string(), &["not the manifest"]);
     assert!("".parse::<Runtime>().is_err());
 }
-
-#[test]
-fn a_c_interface_is_refused_by_name_and_place() {
-    let project = Project::new("refused");
-    let spec = spec(&format!("[crate]\nc_api = true\n{}", small("layer", "")));
-    let error = project.generate(&spec, &Options::default()).unwrap_err();
-    assert_mentions(&error.to_string(), &["kernels.toml:2:", "`c_api = true`"]);
-    assert!(!project.path("kernels").exists());
-}

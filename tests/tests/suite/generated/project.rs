@@ -21,6 +21,11 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
+/// The target folder of every project.
+pub fn target() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("target")
+}
+
 /// Options that use the repository's runtime, which is then compiled only once.
 pub fn shared_runtime() -> Options {
     Options { runtime: Runtime::Path(repository("runtime")), ..Options::default() }
@@ -89,7 +94,7 @@ impl Project {
             .current_dir(self.path(folder))
             .args(arguments)
             .env("CARGO_NET_OFFLINE", "true")
-            .env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("target"))
+            .env("CARGO_TARGET_DIR", target())
             .env("CARGO_PROFILE_DEV_DEBUG", "false")
             .env("CARGO_INCREMENTAL", "0")
             .env("CARGO_TERM_COLOR", "never")

@@ -1,0 +1,98 @@
+//! The C interface: a header, and the `extern "C"` functions behind it.
+//!
+//! Both are printed from one list of [`item::Item`]s, so they cannot disagree.
+//!
+//! No name needs escaping. A kernel's are `<library>_<kernel>_<suffix>`, and no suffix is the end
+//! of another or of a shared name, so no two kernels can clash. Members that are named after a field
+//! end in `_data` or `_len`, as no keyword of C or C++ does.
+
+mod item;
+mod kernel;
+mod shared;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::folder::File;
+use super::rust;
+use crate::spec::Spec;
+use item::Item;
+
+/// The folder that a C compiler searches.
+pub const INCLUDE_FOLDER: &str = "include";
+/// No kernel's folder has this name.
+const MODULE_FILE: &str = "c-api.rs";
+
+/// The C interface of one spec.
+pub struct Interface {
+    /// What every name starts with.
+    library: String,
+    items: Vec<Item>,
+}
+
+impl Interface {
+    /// The interface, if the spec asks for one.
+    pub fn of(spec: &Spec) -> Option<Self> {
+        spec.c_api.then(|| {
+            let library = spec.crate_name.replace('-', "_");
+            let mut items = shared::items(&library);
+            items.extend(spec.kernels.iter().flat_map(|problem| kernel::items(&library, problem)));
+            item::number_equal_constants(&mut items);
+            Self { library, items }
+        })
+    }
+
+    /// Relative to the folder to search. Its subfolder keeps a library such as `signal` or
+    /// `features` from hiding a header of the system.
+    pub fn header(&self) -> File {
+        let library = &self.library;
+        let introduction = item::comment(
+            "Convolution kernels specialised to fixed shapes, for C99 and C++.\n\n\
+             Make a kernel from its params once, then run it on args with a context. Threads may \
+             share a kernel, but calls at the same time need a context each.\n\n\
+             A tensor is a pointer and a number of elements; bf16 and f16 are given as their bits. \
+             A function that returns a status checks all that it can first, and after a refusal has \
+             written no tensor.",
+        );
+        let items: Vec<String> = self.items.iter().map(Item::c).collect();
+        let items = items.join("\n");
+        let text = format!(
+            "\n{introduction}\n\
+             #ifndef KERNELGEN_{library}_H\n#define KERNELGEN_{library}_H\n\n\
+             #include <stddef.h>\n#include <stdint.h>\n\n\
+             #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n\
+             {items}\n\
+             #ifdef __cplusplus\n}}\n#endif\n\n#endif\n"
+        );
+        File::new(format!("kernelgen/{library}.h"), text)
+    }
+
+    /// Relative to the root file's folder.
+    pub fn module(&self) -> File {
+        let docs = rust::inner_docs(&format!(
+            "The functions that `kernelgen/{}.h` declares and documents.",
+            self.library
+        ));
+        let items = self.items.iter().map(Item::rust);
+        let text = rust::format(quote! {
+            #docs
+            #![allow(non_camel_case_types, non_snake_case)]
+
+            use core::ffi::{c_char, c_int, c_void};
+            use super::runtime::{self, internal::c};
+
+            #(#items)*
+        });
+        File::new(MODULE_FILE, text)
+    }
+
+    /// What the root file says of the module. Its name is a keyword, which no kernel's can be.
+    pub fn declaration() -> TokenStream {
+        quote! {
+            ::kernelgen_runtime::require_std!();
+
+            #[path = #MODULE_FILE]
+            mod r#extern;
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What the `extern "C"` functions of `c_api = true` are made of.
+//!
+//! Each pointer is checked as far as it can be before it becomes a reference. That it leads to live
+//! memory of the stated size, which no other thread is changing, is the C caller's promise, and the
+//! safety condition of every function here.
+
+mod borrows;
+mod context;
+mod status;
+
+use alloc::boxed::Box;
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::ffi::c_char;
+use core::ptr;
+use std::sync::LazyLock;
+
+pub use borrows::Borrows;
+pub use context::{Context, Executor};
+pub use status::{Failure, Status, guard, last_error};
+
+use crate::Isa;
+
+fn check_pointer<T>(name: &'static str, pointer: *const T) -> Result<(), Failure> {
+    if pointer.is_null() {
+        return Err(Failure::Null(name));
+    }
+    pointer.is_aligned().then_some(()).ok_or(Failure::Misaligned(name, align_of::<T>()))
+}
+
+/// The argument `name`, to read.
+///
+/// # Safety
+///
+/// See the [module](self).
+pub unsafe fn shared<'a, T>(name: &'static str, pointer: *const T) -> Result<&'a T, Failure> {
+    // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
+    check_pointer(name, pointer).map(|()| unsafe { &*pointer })
+}
+
+/// The argument `name`, to change.
+///
+/// # Safety
+///
+/// See the [module](self).
+pub unsafe fn exclusive<'a, T>(name: &'static str, pointer: *mut T) -> Result<&'a mut T, Failure> {
+    // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
+    check_pointer(name, pointer).map(|()| unsafe { &mut *pointer })
+}
+
+/// Writes a result to the argument `name`.
+///
+/// # Safety
+///
+/// See the [module](self).
+pub unsafe fn give<T>(name: &'static str, place: *mut T, value: T) -> Result<(), Failure> {
+    // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
+    check_pointer(name, place).map(|()| unsafe { place.write(value) })
+}
+
+/// Writes the address of a new object to the argument `name`, or null if `make` does not give one.
+///
+/// # Safety
+///
+/// See the [module](self).
+pub unsafe fn create<T>(
+    name: &'static str,
+    place: *mut *mut T,
+    make: impl FnOnce() -> Result<T, Failure>,
+) -> Result<(), Failure> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        give(name, place, ptr::null_mut())?;
+        give(name, place, Box::into_raw(Box::new(make()?)))
+    }
+}
+
+/// Drops an object, unless the pointer is null.
+///
+/// # Safety
+///
+/// It came from [`create`], and is not used again.
+pub unsafe fn free<T>(object: *mut T) {
+    if !object.is_null() {
+        // SAFETY: the caller's promise.
+        drop(unsafe { Box::from_raw(object) });
+    }
+}
+
+/// [`Isa::name`] as a string that lives as long as the program, or null for none.
+pub fn isa_name(isa: Option<Isa>) -> *const c_char {
+    static NAMES: LazyLock<Vec<CString>> =
+        LazyLock::new(|| Isa::ALL.iter().flat_map(|isa| CString::new(isa.name())).collect());
+    let index = Isa::ALL.iter().position(|&other| Some(other) == isa);
+    index.map_or(ptr::null(), |index| NAMES[index].as_ptr())
+}
