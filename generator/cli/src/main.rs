@@ -2,10 +2,15 @@
 //! for bad usage.
 
 mod bench;
+mod completions;
 mod explain;
 mod generate;
+mod import;
+mod init;
 mod output;
 mod run;
+mod save;
+mod schema;
 mod select;
 mod tune;
 mod verify;
@@ -33,6 +38,14 @@ enum Command {
     Bench(bench::Bench),
     /// Search for faster blockings by measurement, and write them into the spec
     Tune(tune::Tune),
+    /// Make a spec from an ONNX model, benchdnn descriptors or a ONEDNN_VERBOSE log
+    Import(import::Import),
+    /// Write a commented spec to start from
+    Init(init::Init),
+    /// Print the JSON Schema of specs, for editors
+    Schema,
+    /// Print a shell's completion script
+    Completions(completions::Completions),
 }
 
 const AFTER_HELP: &str =
@@ -47,6 +60,10 @@ fn main() -> ExitCode {
         Command::Explain(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Tune(command) => command.execute(),
+        Command::Import(command) => command.execute(),
+        Command::Init(command) => command.execute(),
+        Command::Schema => schema::execute(),
+        Command::Completions(command) => command.execute(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // A spec's faults each bring their own label.

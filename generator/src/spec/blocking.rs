@@ -5,23 +5,15 @@ use std::ops::RangeInclusive;
 
 use super::error::SHOWN;
 use super::faults::{self, Checked};
+use super::form::{self, Form, Key};
 use super::keyword::Keyword;
 use super::node::{Node, Table};
-use crate::problem::{Algorithm, Blocking, Caches, Isa, Registers};
+use crate::problem::{
+    Algorithm, Blocking, Caches, Isa, LoopOrder, Registers, Source, WinogradSchedule,
+};
 
-const KEYS: &[&str] = &[
-    "algorithm",
-    "tile_rows",
-    "tile_vectors",
-    "unroll",
-    "reduction_block",
-    "row_block",
-    "channel_block",
-    "order",
-    "source",
-    "winograd_tile",
-    "schedule",
-];
+const ALGORITHMS: &[Algorithm] = &[Algorithm::Direct, Algorithm::Winograd];
+const LEVELS: [&str; 3] = ["l1", "l2", "l3"];
 /// The keys that ask for Winograd's algorithm by being there.
 const WINOGRAD_KEYS: [&str; 2] = ["winograd_tile", "schedule"];
 const CACHE_KIB: RangeInclusive<i64> = 4..=1 << 20;
@@ -77,19 +69,45 @@ impl Overrides<'_> {
     }
 }
 
+pub fn form() -> Form {
+    Form::Map(vector_isas(), Box::new(Form::Table(keys())))
+}
+
+pub fn caches_form() -> Form {
+    Form::Integer(CACHE_KIB).for_keys(&LEVELS)
+}
+
+fn keys() -> Vec<Key> {
+    vec![
+        Key::new("algorithm", Form::among(ALGORITHMS)),
+        Key::new("tile_rows", Form::at_least(1)),
+        Key::new("tile_vectors", Form::at_least(1)),
+        Key::new("unroll", Form::Integer(1..=Blocking::MAX_UNROLL)),
+        Key::new("reduction_block", Form::at_least(1)),
+        Key::new("row_block", Form::at_least(1)),
+        Key::new("channel_block", Form::at_least(1)),
+        Key::new("order", Form::keyword::<LoopOrder>()),
+        Key::new("source", Form::keyword::<Source>()),
+        Key::new("winograd_tile", Form::Integer(Blocking::WINOGRAD_TILES)),
+        Key::new("schedule", Form::keyword::<WinogradSchedule>()),
+    ]
+}
+
+fn vector_isas() -> Vec<&'static str> {
+    Isa::ALL.iter().filter(|&&isa| Registers::of(isa).is_some()).map(|isa| isa.name()).collect()
+}
+
 pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
     let by_isa = node.any_table()?;
     let mut overrides = Overrides::default();
     faults::all(by_isa.keys().take(SHOWN + 1).map(|(word, place)| {
         let (Some(isa), Some(node)) = (Isa::from_word(word), by_isa.get(word)) else {
-            let vector_isas = Isa::ALL.iter().filter(|&&isa| Registers::of(isa).is_some());
-            let valid: Vec<_> = vector_isas.map(|isa| isa.name()).collect();
-            return Err(by_isa.unknown(word, &place, &valid));
+            return Err(by_isa.unknown(word, &place, &vector_isas()));
         };
         let Some(registers) = Registers::of(isa) else {
             return Err(node.fault("cannot work: the portable body has no blocking"));
         };
-        let table = node.table(KEYS)?;
+        let table = node.table(&form::names(&keys()))?;
         let blocking = read_table(&table, registers)?;
         let implied = WINOGRAD_KEYS.iter().find_map(|key| table.get(key));
         if let (Some(Algorithm::Direct), Some(node)) = (blocking.algorithm, &implied) {
@@ -106,7 +124,6 @@ pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
 }
 
 pub fn read_caches(node: &Node) -> Checked<Caches> {
-    const LEVELS: [&str; 3] = ["l1", "l2", "l3"];
     let table = node.table(&LEVELS)?;
     let bytes = |node: &Node| Ok(within(node, CACHE_KIB, " KiB")? << 10);
     let [l1, l2, l3] = LEVELS.map(|level| table.optional(level, bytes));
@@ -134,9 +151,7 @@ fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
     let [reduction_block, row_block, channel_block] =
         ["reduction_block", "row_block", "channel_block"]
             .map(|key| table.optional(key, Node::positive));
-    let algorithm = table.optional("algorithm", |node| {
-        node.keyword_among(&[Algorithm::Direct, Algorithm::Winograd])
-    });
+    let algorithm = table.optional("algorithm", |node| node.keyword_among(ALGORITHMS));
     let order = table.optional("order", Node::keyword);
     let source = table.optional("source", Node::keyword);
     let schedule = table.optional("schedule", Node::keyword);

@@ -51,6 +51,12 @@ impl SpecError {
         Self { paragraphs: vec![Renderer::plain().render(&[Group::with_title(title)])] }
     }
 
+    /// The sentence of each fault, without its place.
+    pub fn messages(&self) -> impl Iterator<Item = &str> {
+        let titles = self.paragraphs.iter().filter_map(|paragraph| paragraph.lines().next());
+        titles.map(|title| title.trim_start_matches("error: "))
+    }
+
     /// Reports the faults of both.
     pub fn and(mut self, other: Self) -> Self {
         self.paragraphs.extend(other.paragraphs);

@@ -6,6 +6,7 @@
 mod blocking;
 mod error;
 mod faults;
+mod form;
 mod kernel;
 mod keyword;
 pub mod limits;
@@ -26,7 +27,11 @@ use toml::de::{DeTable, DeValue};
 
 pub use blocking::{BlockingValue, blocking_entries};
 pub use error::SpecError;
+pub use form::{Form, Key};
 pub use keyword::Keyword;
+pub use names::is_kernel_name;
+pub use post_ops::unary_entries;
+pub use types::uniform as uniform_types;
 
 use crate::problem::Problem;
 use error::{Fault, SourceText, Span};
@@ -104,10 +109,10 @@ impl Spec {
         let root = Table::root(document, faults);
         // The keys of a newer format would all be reported as unknown.
         root.optional("version", check_version)?;
-        root.allow(&["version", "crate", "defaults", "kernel"]);
+        root.allow(&form::names(&root_keys()));
 
-        const CRATE_KEYS: &[&str] = &["name", "bodies", "c_api"];
-        let options = root.optional("crate", |node| node.table(CRATE_KEYS)).ok().flatten();
+        let crate_keys = form::names(&crate_keys());
+        let options = root.optional("crate", |node| node.table(&crate_keys)).ok().flatten();
         let options = options.unwrap_or_else(|| root.empty());
         let crate_name = options.optional("name", names::package);
         let bodies = options.optional("bodies", Node::keyword);
@@ -122,9 +127,36 @@ impl Spec {
             kernels,
             source: source.clone(),
             spans,
-            crate_spans: KeySpans::new(&options, None, CRATE_KEYS),
+            crate_spans: KeySpans::new(&options, None, &crate_keys),
         })
     }
+}
+
+/// The form of a whole spec.
+pub fn form() -> Form {
+    Form::Table(root_keys())
+}
+
+fn root_keys() -> Vec<Key> {
+    // Any other key that a kernel needs may come from `[defaults]`.
+    let mut own = Settings::keys();
+    let defaults = Form::Table(own[1..].to_vec());
+    own[0].required = true;
+    vec![
+        Key::new("version", Form::Integer(1..=VERSION)).meaning("The version of the format."),
+        Key::new("crate", Form::Table(crate_keys())).meaning("Options of the generated crate."),
+        Key::new("defaults", defaults).meaning("Keys for each kernel that lacks them."),
+        Key::new("kernel", Form::Table(own).list(1..=limits::KERNELS)).required(),
+    ]
+}
+
+fn crate_keys() -> Vec<Key> {
+    vec![
+        Key::new("name", names::PACKAGE).meaning("The package's name; the file's stem by default."),
+        Key::new("bodies", Form::keyword::<Bodies>())
+            .meaning("How machine code is held; `linked` by default."),
+        Key::new("c_api", Form::Boolean).meaning("Adds a C header and `extern \"C\"` functions."),
+    ]
 }
 
 fn check_size(bytes: usize, path: &Path) -> Result<(), SpecError> {

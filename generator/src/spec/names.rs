@@ -4,8 +4,12 @@ use std::path::Path;
 
 use super::error::quoted;
 use super::faults::Checked;
+use super::form::Form;
 use super::limits;
 use super::node::Node;
+
+pub const IDENTIFIER: Form = Form::Name("^[A-Za-z_][A-Za-z0-9_]*$");
+pub const PACKAGE: Form = Form::Name("^[A-Za-z_][A-Za-z0-9_-]*$");
 
 /// What no edition up to 2024 takes as an identifier.
 const KEYWORDS: &str = "_ Self abstract as async await become box break const continue crate do \
@@ -21,10 +25,12 @@ const FIELDS: &str = "src weights bias dst diff_src diff_weights diff_bias diff_
     src_scale weights_scale dst_scale src_zero_point weights_zero_point dst_zero_point";
 
 pub fn kernel(node: &Node) -> Checked<String> {
-    checked(node, |name| {
-        let taken = (name == "runtime").then_some("is the module that holds the runtime");
-        identifier_flaw(name).or(taken)
-    })
+    checked(node, kernel_flaw)
+}
+
+/// Whether a kernel may have a name that is within the limit.
+pub fn is_kernel_name(name: &str) -> bool {
+    kernel_flaw(name).is_none()
 }
 
 pub fn operand(node: &Node) -> Checked<String> {
@@ -61,6 +67,11 @@ fn checked(node: &Node, flaw: impl Fn(&str) -> Option<&'static str>) -> Checked<
         return Err(node.fault(format_args!("exceeds the limit of {limit} characters")));
     }
     Ok(name.to_owned())
+}
+
+fn kernel_flaw(name: &str) -> Option<&'static str> {
+    let taken = (name == "runtime").then_some("is the module that holds the runtime");
+    identifier_flaw(name).or(taken)
 }
 
 fn identifier_flaw(name: &str) -> Option<&'static str> {

@@ -1,11 +1,14 @@
 //! The `post_ops` list.
 
+use std::mem::discriminant;
+
 use super::faults::{self, Checked, Place};
+use super::form::{self, Form, Key};
 use super::keyword::Keyword;
 use super::node::{Node, Table};
 use super::types::STORAGE_TYPES;
 use super::{limits, names};
-use crate::problem::{Binary, DType, Operand, PostOp, Unary};
+use crate::problem::{Binary, DType, Operand, Per, PostOp, Unary};
 
 /// A list of post-ops that still awaits the type of `dst`.
 #[derive(Clone, Default)]
@@ -67,6 +70,58 @@ const UNARY: &[UnaryRow] = {
     ]
 };
 
+/// The name of a unary op, and those of its parameters that a spec must state.
+pub fn unary_entries(unary: Unary) -> (&'static str, Vec<(&'static str, f32)>) {
+    let values = match unary {
+        Unary::LeakyRelu { alpha } | Unary::Elu { alpha } => [alpha, 0.0],
+        Unary::Pow { exponent } => [exponent, 0.0],
+        Unary::Clamp { min, max } => [min, max],
+        Unary::Linear { alpha, beta } | Unary::HardSigmoid { alpha, beta } => [alpha, beta],
+        _ => [0.0; 2],
+    };
+    let row = UNARY.iter().find(|row| discriminant(&row.2(&values)) == discriminant(&unary));
+    let (name, parameters, _) = row.expect("every op has a row");
+    let stated = parameters.iter().zip(values).filter_map(|(&parameter, value)| match parameter {
+        Parameter::Optional(_, default) if value == default => None,
+        Parameter::Required(key) | Parameter::Optional(key, _) => Some((key, value)),
+    });
+    (name, stated.collect())
+}
+
+pub fn form() -> Form {
+    let tables = UNARY.iter().map(unary_keys).chain([sum_keys(), binary_keys()]);
+    let stands_alone =
+        |row: &&UnaryRow| row.1.iter().all(|it| matches!(it, Parameter::Optional(..)));
+    let words = UNARY.iter().filter(stands_alone).map(|row| row.0).chain(["sum"]);
+    let forms = [Form::Word(words.collect())].into_iter().chain(tables.map(Form::Table));
+    Form::Any(forms.collect()).list(0..=limits::POST_OPS)
+}
+
+fn unary_keys(&(name, parameters, _): &UnaryRow) -> Vec<Key> {
+    let keys = parameters.iter().map(|&parameter| match parameter {
+        Parameter::Required(key) => Key::new(key, Form::Number).required(),
+        Parameter::Optional(key, _) => Key::new(key, Form::Number),
+    });
+    [Key::new("op", Form::Word(vec![name])).required()].into_iter().chain(keys).collect()
+}
+
+fn sum_keys() -> Vec<Key> {
+    vec![
+        Key::new("op", Form::Word(vec!["sum"])).required(),
+        Key::new("scale", Form::Number),
+        Key::new("dtype", Form::keyword::<DType>()),
+    ]
+}
+
+fn binary_keys() -> Vec<Key> {
+    vec![
+        Key::new("op", Form::keyword::<Binary>()).required(),
+        Key::new("operand", names::IDENTIFIER).meaning("A new field of `Args`.").required(),
+        Key::new("per", Form::keyword::<Per>()).meaning("What has a value of its own.").required(),
+        Key::new("dtype", Form::among(STORAGE_TYPES)),
+    ]
+}
+
 pub fn read<'a>(node: &Node<'a>) -> Checked<Chain<'a>> {
     let links: Vec<_> = node.list(limits::POST_OPS)?.iter().map(read_link).collect();
     let operands = check_operands(links.iter().flatten());
@@ -93,10 +148,9 @@ fn read_link<'a>(node: &Node<'a>) -> Checked<Link<'a>> {
     Ok(Link { key: node.key.clone(), place: node.place.clone(), op })
 }
 
-fn read_unary(table: &Table, &(name, parameters, make): &UnaryRow) -> Checked<Unary> {
-    let keys =
-        parameters.iter().map(|&(Parameter::Required(key) | Parameter::Optional(key, _))| key);
-    table.allow(&["op"].into_iter().chain(keys).collect::<Vec<_>>());
+fn read_unary(table: &Table, row: &UnaryRow) -> Checked<Unary> {
+    table.allow(&form::names(&unary_keys(row)));
+    let &(name, parameters, make) = row;
     let values = parameters.iter().map(|&parameter| match parameter {
         Parameter::Required(key) => {
             table.required(key, &format!("write `{{ op = \"{name}\", {key} = … }}`"))?.finite()
@@ -115,14 +169,14 @@ fn read_unary(table: &Table, &(name, parameters, make): &UnaryRow) -> Checked<Un
 }
 
 fn read_sum(table: &Table) -> Checked<Written> {
-    table.allow(&["op", "scale", "dtype"]);
+    table.allow(&form::names(&sum_keys()));
     let scale = table.optional("scale", Node::finite);
     let dtype = table.optional("dtype", Node::keyword);
     Ok(Written::Sum { scale: scale?.unwrap_or(1.0), dtype: dtype? })
 }
 
 fn read_operand(table: &Table) -> Checked<Operand> {
-    table.allow(&["op", "operand", "per", "dtype"]);
+    table.allow(&form::names(&binary_keys()));
     let name = table.required("operand", "it names a field of `Args`");
     let name = name.and_then(|node| names::operand(&node));
     let per = table.required("per", "it is `scalar`, `channel` or `element`");

@@ -5,7 +5,8 @@ use std::fmt;
 use super::blocking::{self, Overrides};
 use super::error::Span;
 use super::faults::{Checked, Place, Reported};
-use super::node::{Node, Table};
+use super::form::{Form, Key};
+use super::node::{Node, SHORT_LIST, Table};
 use super::post_ops::{self, Chain};
 use super::shape::{self, Dynamic, Padding, PerAxis};
 use super::{names, types};
@@ -57,8 +58,9 @@ impl<'a, T: Clone> Setting<'a, T> {
     }
 }
 
+/// Each row is a key's meaning, name, type, reader and form.
 macro_rules! settings {
-    ($($key:ident: $type:ty = $read:expr;)+) => {
+    ($(#[doc = $meaning:literal] $key:ident: $type:ty = $read:expr, $form:expr;)+) => {
         pub struct Settings<'a> {
             /// The table's header.
             pub place: Place<'a>,
@@ -67,6 +69,10 @@ macro_rules! settings {
 
         impl<'a> Settings<'a> {
             pub const KEYS: &'static [&'static str] = &[$(stringify!($key)),+];
+
+            pub fn keys() -> Vec<Key> {
+                vec![$(Key::new(stringify!($key), $form).meaning($meaning)),+]
+            }
 
             pub fn read(table: &Table<'a>, defaults: Option<&Self>) -> Self {
                 Self {
@@ -79,31 +85,57 @@ macro_rules! settings {
 }
 
 settings! {
-    name: String = names::kernel;
-    op: Op = Node::keyword;
-    pass: Pass = Node::keyword;
-    in_channels: i64 = Node::positive;
-    out_channels: i64 = Node::positive;
-    batch: i64 = Node::positive;
-    groups: i64 = Node::positive;
-    input_size: Vec<i64> = shape::read_extents;
-    kernel_size: PerAxis<i64> = |node| PerAxis::read(node, Node::positive);
-    stride: PerAxis<i64> = |node| PerAxis::read(node, Node::positive);
-    dilation: PerAxis<i64> = |node| PerAxis::read(node, Node::positive);
-    padding: Padding = Padding::read;
-    output_padding: PerAxis<i64> = |node| PerAxis::read(node, |entry| entry.at_least(0));
-    bias: bool = Node::boolean;
-    dtype: Types = types::read_types;
-    layout: [Layout; 2] = types::read_layouts;
-    post_ops: Chain<'a> = post_ops::read;
-    scales: Quantisation = types::read_scales;
-    zero_points: Quantisation = types::read_zero_points;
-    algorithm: Algorithm = Node::keyword;
-    isa: Vec<Isa> = types::read_isas;
-    blocking: Overrides<'a> = blocking::read;
-    cache_kib: Caches = blocking::read_caches;
-    dynamic: Vec<Dynamic> = Node::keywords;
-    streaming: bool = Node::boolean;
+    /// The kernel's module: a Rust identifier, unique in the file.
+    name: String = names::kernel, names::IDENTIFIER;
+    /// `conv`, the default, or `deconv` for a transposed convolution.
+    op: Op = Node::keyword, Form::keyword::<Op>();
+    /// What to compute; `forward` by default. The other keys describe the forward operation.
+    pass: Pass = Node::keyword, Form::keyword::<Pass>();
+    /// The input channels, over all groups.
+    in_channels: i64 = Node::positive, Form::at_least(1);
+    /// The output channels, over all groups.
+    out_channels: i64 = Node::positive, Form::at_least(1);
+    /// The images or signals in a call; 1 by default.
+    batch: i64 = Node::positive, Form::at_least(1);
+    /// A divisor of both channel counts; 1 by default.
+    groups: i64 = Node::positive, Form::at_least(1);
+    /// The spatial extents, outermost first.
+    input_size: Vec<i64> = shape::read_extents, Form::at_least(1).list(shape::RANKS);
+    /// The filter's taps, for all axes or for each.
+    kernel_size: PerAxis<i64> = |node| PerAxis::read(node, Node::positive), shape::per_axis_form(1);
+    /// The step between outputs, for all axes or for each; 1 by default.
+    stride: PerAxis<i64> = |node| PerAxis::read(node, Node::positive), shape::per_axis_form(1);
+    /// The step between taps, for all axes or for each; 1 by default.
+    dilation: PerAxis<i64> = |node| PerAxis::read(node, Node::positive), shape::per_axis_form(1);
+    /// A word, a number, or for each axis a number or `[begin, end]`; 0 by default.
+    padding: Padding = Padding::read, Padding::form();
+    /// Further outputs at the end of a `deconv`, for all axes or for each; 0 by default.
+    output_padding: PerAxis<i64> = |node| PerAxis::read(node, |entry| entry.at_least(0)),
+        shape::per_axis_form(0);
+    /// Whether there is a bias, or its gradient; false by default.
+    bias: bool = Node::boolean, Form::Boolean;
+    /// The element type, for all tensors or for each; `f32` by default.
+    dtype: Types = types::read_types, types::types_form();
+    /// The order of `src` and `dst` in memory, for both or for each; `nhwc` by default.
+    layout: [Layout; 2] = types::read_layouts, types::layouts_form();
+    /// Operations on the result, applied in order after the bias.
+    post_ops: Chain<'a> = post_ops::read, post_ops::form();
+    /// The tensors of an integer pass that have a scale.
+    scales: Quantisation = types::read_scales, types::quantisation_form(types::SRC_SCALES);
+    /// The tensors of an integer pass that have a zero point.
+    zero_points: Quantisation = types::read_zero_points, types::quantisation_form(types::SPREADS);
+    /// How to compute the sums; `auto` by default.
+    algorithm: Algorithm = Node::keyword, Form::keyword::<Algorithm>();
+    /// The instruction sets that get a body; by default, those that help the types.
+    isa: Vec<Isa> = types::read_isas, Form::keyword::<Isa>().or_list(1..=SHORT_LIST);
+    /// A table for each instruction set that overrides the planner.
+    blocking: Overrides<'a> = blocking::read, blocking::form();
+    /// The sizes of the caches to plan for.
+    cache_kib: Caches = blocking::read_caches, blocking::caches_form();
+    /// The sizes that each call chooses.
+    dynamic: Vec<Dynamic> = Node::keywords, Form::keyword::<Dynamic>().or_list(0..=SHORT_LIST);
+    /// Adds a stream object; for a 1-D `forward` pass with `causal` padding.
+    streaming: bool = Node::boolean, Form::Boolean;
 }
 
 /// Where a table's keys are written, for the faults that later stages find.

@@ -1,12 +1,17 @@
 //! The spatial keys, and the output size that follows from them.
 
+use std::ops::RangeInclusive;
+
 use toml::de::DeValue;
 
 use super::faults::{self, Checked};
+use super::form::Form;
 use super::limits;
 use super::node::{Node, SHORT_LIST};
 use super::settings::{Setting, Settings};
 use crate::problem::{Axis, Op};
+
+pub const RANKS: RangeInclusive<usize> = 1..=3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dynamic {
@@ -59,6 +64,12 @@ pub enum Padding {
 }
 
 impl Padding {
+    pub fn form() -> Form {
+        let number = Form::at_least(-limits::MAGNITUDE);
+        let each = number.clone().or_list(2..=2).list(RANKS);
+        Form::Any(vec![Form::keyword::<PaddingMode>(), number, each])
+    }
+
     pub fn read(node: &Node) -> Checked<Self> {
         if node.value.is_str() {
             return node.keyword().map(Self::Mode);
@@ -92,11 +103,15 @@ impl PaddingMode {
     }
 }
 
+pub fn per_axis_form(least: i64) -> Form {
+    Form::at_least(least).or_list(RANKS)
+}
+
 pub fn read_extents(node: &Node) -> Checked<Vec<i64>> {
-    if !node.value.as_array().is_some_and(|extents| (1..=3).contains(&extents.len())) {
+    if !node.value.as_array().is_some_and(|extents| RANKS.contains(&extents.len())) {
         return Err(node.expected("a list of 1 to 3 spatial extents, such as `[56, 56]`"));
     }
-    faults::all(node.list(3)?.iter().map(Node::positive))
+    faults::all(node.list(*RANKS.end())?.iter().map(Node::positive))
 }
 
 pub fn resolve(settings: &Settings) -> Checked<Vec<Axis>> {

@@ -1,6 +1,7 @@
 //! Element types, layouts and quantisation, and the instruction sets that serve them.
 
 use super::faults::Checked;
+use super::form::{self, Form, Key};
 use super::keyword::Keyword;
 use super::node::Node;
 use super::settings::Settings;
@@ -8,6 +9,30 @@ use crate::problem::{DType, Isa, Layout, Pass, Per, PostOp, Quantisation, Types}
 
 /// Every type but `i32`, which only a destination may have.
 pub const STORAGE_TYPES: &[DType] = &[DType::F32, DType::Bf16, DType::F16, DType::U8, DType::I8];
+
+pub const SPREADS: &[Per] = &[Per::Scalar, Per::Channel];
+/// A scale for each input channel could not be taken out of the sum.
+pub const SRC_SCALES: &[Per] = &[Per::Scalar];
+
+const TYPED: [&str; 4] = ["src", "weights", "dst", "bias"];
+const LAID_OUT: [&str; 2] = ["src", "dst"];
+
+pub fn types_form() -> Form {
+    Form::Any(vec![Form::among(STORAGE_TYPES), Form::keyword::<DType>().for_keys(&TYPED)])
+}
+
+pub fn layouts_form() -> Form {
+    Form::Any(vec![Form::keyword::<Layout>(), Form::keyword::<Layout>().for_keys(&LAID_OUT)])
+}
+
+pub fn quantisation_form(for_src: &[Per]) -> Form {
+    Form::Table(quantisation_keys(for_src))
+}
+
+fn quantisation_keys(for_src: &[Per]) -> Vec<Key> {
+    let tensors = [("src", for_src), ("weights", SPREADS), ("dst", SPREADS)];
+    tensors.map(|(tensor, valid)| Key::new(tensor, Form::among(valid))).into()
+}
 
 /// What `dtype` means when it is one word.
 pub fn uniform(dtype: DType) -> Types {
@@ -19,12 +44,11 @@ pub fn read_types(node: &Node) -> Checked<Types> {
     if !node.value.is_table() {
         return node.keyword_among(STORAGE_TYPES).map(uniform);
     }
-    let keys = ["src", "weights", "dst", "bias"];
     let table = node.any_table()?;
     let [src, weights, dst, bias] =
-        keys.map(|key| Ok(table.optional(key, Node::keyword)?.unwrap_or(DType::F32)));
+        TYPED.map(|key| Ok(table.optional(key, Node::keyword)?.unwrap_or(DType::F32)));
     // A misspelt key would count as `f32` and cause a second, misleading fault.
-    if let Some(reported) = table.allow(&keys) {
+    if let Some(reported) = table.allow(&TYPED) {
         return Err(reported);
     }
     Ok(Types { src: src?, weights: weights?, dst: dst?, bias: bias? })
@@ -35,27 +59,25 @@ pub fn read_layouts(node: &Node) -> Checked<[Layout; 2]> {
     if !node.value.is_table() {
         return node.keyword().map(|both| [both; 2]);
     }
-    let keys = ["src", "dst"];
-    let table = node.table(&keys)?;
+    let table = node.table(&LAID_OUT)?;
     let [src, dst] =
-        keys.map(|key| Ok(table.optional(key, Node::keyword)?.unwrap_or(Layout::Nhwc)));
+        LAID_OUT.map(|key| Ok(table.optional(key, Node::keyword)?.unwrap_or(Layout::Nhwc)));
     Ok([src?, dst?])
 }
 
 pub fn read_scales(node: &Node) -> Checked<Quantisation> {
-    // A scale for each input channel could not be taken out of the sum.
-    read_quantisation(node, &[Per::Scalar])
+    read_quantisation(node, SRC_SCALES)
 }
 
 pub fn read_zero_points(node: &Node) -> Checked<Quantisation> {
-    read_quantisation(node, &[Per::Scalar, Per::Channel])
+    read_quantisation(node, SPREADS)
 }
 
 fn read_quantisation(node: &Node, for_src: &[Per]) -> Checked<Quantisation> {
-    let table = node.table(&["src", "weights", "dst"])?;
+    let table = node.table(&form::names(&quantisation_keys(for_src)))?;
     let read = |key, valid: &[Per]| table.optional(key, |entry| entry.keyword_among(valid));
     let src = read("src", for_src);
-    let [weights, dst] = ["weights", "dst"].map(|key| read(key, &[Per::Scalar, Per::Channel]));
+    let [weights, dst] = ["weights", "dst"].map(|key| read(key, SPREADS));
     Ok(Quantisation { src: src?, weights: weights?, dst: dst? })
 }
 

@@ -1,0 +1,105 @@
+//! The spec that an import builds up: kernels with unique names, and comments between them.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use kernelgen::spec::{self, Keyword, Spec, limits};
+
+use super::draft::Draft;
+use super::params::Parameters;
+
+/// The most warnings that are shown. The spec's comments have them all.
+const WARNINGS: usize = 20;
+/// A longer name keeps its end, where layers differ.
+const NAME_LENGTH: usize = 80;
+
+#[derive(Default)]
+pub struct Document {
+    /// The comment at the top, by line.
+    pub header: Vec<String>,
+    /// Lines for standard output.
+    pub summary: Vec<String>,
+    pub warnings: Vec<String>,
+    /// `None` if the format has no values.
+    pub parameters: Option<Parameters>,
+    /// The files that were read, beside the one that the user named.
+    pub sources: Vec<PathBuf>,
+    body: String,
+    names: HashSet<String>,
+    /// The last number that was tried after each stem.
+    numbers: HashMap<String, usize>,
+}
+
+impl Document {
+    pub fn kernels(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Adds a kernel that passed [`Draft::check`], and returns the name that `label` gives it.
+    pub fn add(&mut self, label: &str, comments: &[String], draft: &Draft) -> Result<String> {
+        check_count(self.kernels() + 1)?;
+        let name = self.new_name(label, draft.op.word());
+        self.comment(comments);
+        self.body += &draft.table(&name);
+        Ok(name)
+    }
+
+    /// Starts a paragraph. Text from the file must have passed through `quoted`.
+    pub fn comment(&mut self, lines: &[String]) {
+        self.body += "\n";
+        self.body += &comment(lines);
+    }
+
+    /// Tells of something that is not imported, on the terminal and in the spec.
+    pub fn warn(&mut self, sentence: String) {
+        self.comment(std::slice::from_ref(&sentence));
+        match self.warnings.len() {
+            ..WARNINGS => self.warnings.push(sentence),
+            WARNINGS => self.warnings.push("there are more like these".to_owned()),
+            _ => {}
+        }
+    }
+
+    /// The whole spec, which is valid.
+    pub fn text(&self, path: &Path) -> Result<String> {
+        match (self.kernels(), &self.warnings[..]) {
+            (0, []) => bail!("it has no convolution"),
+            (0, reasons) => bail!("none of its convolutions fits:\n  {}", reasons.join("\n  ")),
+            _ => {}
+        }
+        let text = format!("{}\nversion = {}\n{}", comment(&self.header), spec::VERSION, self.body);
+        if let Err(error) = Spec::parse(&text, path) {
+            bail!("{}", error.messages().collect::<Vec<_>>().join("; "));
+        }
+        Ok(text)
+    }
+
+    /// In lower case, so that names differ on any file system.
+    fn new_name(&mut self, label: &str, fallback: &str) -> String {
+        let words = label.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        let whole = words.join("_").to_ascii_lowercase();
+        let stem = match whole[whole.len().saturating_sub(NAME_LENGTH)..].trim_matches('_') {
+            "" => fallback.to_owned(),
+            stem if spec::is_kernel_name(stem) => stem.to_owned(),
+            stem => format!("{fallback}_{stem}"),
+        };
+        let number = self.numbers.entry(stem.clone()).or_insert(1);
+        let mut name = stem.clone();
+        while !self.names.insert(name.clone()) {
+            *number += 1;
+            name = format!("{stem}_{number}");
+        }
+        name
+    }
+}
+
+pub fn check_count(kernels: usize) -> Result<()> {
+    ensure!(kernels <= limits::KERNELS, "it exceeds the limit of {} kernels", limits::KERNELS);
+    Ok(())
+}
+
+fn comment(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("# {line}").trim_end().to_owned() + "\n").collect()
+}

@@ -1,0 +1,133 @@
+//! oneDNN's problem descriptors, from benchdnn's batch files and from `ONEDNN_VERBOSE` logs.
+
+mod attributes;
+mod benchdnn;
+mod descriptor;
+mod verbose;
+
+use std::collections::HashMap;
+use std::io::{BufRead, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use kernelgen::problem::{Layout, Op};
+use kernelgen::spec::Keyword;
+
+use super::document::{self, Document};
+use super::draft::Draft;
+use super::{keyword, quoted};
+use crate::output::count;
+use benchdnn::Batch;
+use descriptor::Descriptor;
+
+/// The rest of a longer line is read as another.
+const LINE_BYTES: u64 = 1 << 20;
+const FOREIGN: &str = "it is not an ONNX model, a benchdnn batch file or a ONEDNN_VERBOSE log";
+
+#[derive(clap::Args, Default, PartialEq)]
+#[group(id = "onednn")]
+pub struct Options {
+    /// What the descriptors describe [default: `deconv` if FILE or its folder has that in its
+    /// name, and otherwise `conv`]
+    #[arg(long, ignore_case = true, value_parser = keyword(Op::VALUES))]
+    op: Option<Op>,
+}
+
+/// A convolution in a file.
+struct Entry {
+    /// Such as "line 3".
+    place: String,
+    descriptor: String,
+    name: Option<String>,
+    /// Or the reason why there is none.
+    draft: Result<Draft>,
+    /// The calls in a log, and the time of the fastest in milliseconds.
+    calls: Option<(usize, f64)>,
+}
+
+/// Whether some word of a text is a descriptor.
+pub fn has_descriptor(text: &str) -> bool {
+    text.split([' ', ',']).any(|word| Descriptor::parse(word).is_ok())
+}
+
+pub fn import(
+    source: &mut dyn BufRead,
+    path: &Path,
+    layout: Option<Layout>,
+    options: &Options,
+) -> Result<Document> {
+    let names = path.iter().rev().take(2).map(|name| name.to_string_lossy());
+    let is_deconv = names.into_iter().any(|name| name.contains("deconv"));
+    let op = options.op.unwrap_or(if is_deconv { Op::Deconv } else { Op::Conv });
+
+    // A log has a program's own output too, so only its end tells whether a text is one.
+    let (mut log, mut batch, mut fault) = (verbose::Log::default(), Batch::new(op), None);
+    for_each_line(source, |number, line| {
+        log.read(number, line)?;
+        if !log.is_log && fault.is_none() {
+            fault = batch.read(path, number, line).err();
+        }
+        Ok(())
+    })?;
+    let mut document = Document::default();
+    let entries = match fault {
+        _ if log.is_log => log.entries(),
+        Some(fault) if batch.entries.is_empty() => return Err(fault.context(FOREIGN)),
+        Some(fault) => return Err(fault),
+        None => {
+            batch.notes.into_iter().for_each(|note| document.warn(note));
+            document.sources = batch.included;
+            batch.entries
+        }
+    };
+
+    let file = quoted(&path.file_name().unwrap_or_default().to_string_lossy());
+    document.header =
+        vec![format!("Imported from {file}. Above each kernel is oneDNN's descriptor.")];
+    let mut ops = HashMap::<_, usize>::new();
+    for Entry { place, descriptor, name, draft, calls } in entries {
+        let draft =
+            draft.map(|it| Draft { layouts: layout.map_or(it.layouts, |it| [it; 2]), ..it });
+        let draft = match draft.and_then(|draft| draft.check().map(|()| draft)) {
+            Ok(draft) => draft,
+            Err(reason) => {
+                document.warn(format!("{place} gets no kernel: {reason:#}"));
+                continue;
+            }
+        };
+        let mut comments = vec![quoted(&descriptor)];
+        comments.extend(calls.map(|(calls, milliseconds)| {
+            let calls = count(calls, "call", "calls");
+            format!("The log has {calls}, of which the fastest took {:.1} µs.", 1e3 * milliseconds)
+        }));
+        let number = ops.entry(draft.op.word()).or_default();
+        *number += 1;
+        let label = name.unwrap_or_else(|| format!("{}{number}", draft.op.word()));
+        document.add(&label, &comments, &draft)?;
+    }
+    let counts =
+        Op::VALUES.iter().filter_map(|op| Some(format!("{} `{}`", ops.get(op.word())?, op.word())));
+    document.summary = vec![format!("read as {}", Vec::from_iter(counts).join(" and "))];
+    Ok(document)
+}
+
+/// Gives `visit` each line with its number.
+fn for_each_line(
+    source: &mut dyn BufRead,
+    mut visit: impl FnMut(usize, &str) -> Result<()>,
+) -> Result<()> {
+    let (mut bytes, mut number) = (Vec::new(), 1);
+    while source.take(LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
+        ensure!(number > 1 || !bytes.contains(&0), "{FOREIGN}");
+        visit(number, String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim())?;
+        number += usize::from(bytes.ends_with(b"\n"));
+        bytes.clear();
+    }
+    Ok(())
+}
+
+fn push(entries: &mut Vec<Entry>, entry: Entry) -> Result<()> {
+    document::check_count(entries.len() + 1).with_context(|| entry.place.clone())?;
+    entries.push(entry);
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The lines that oneDNN prints under `ONEDNN_VERBOSE`, or did as DNNL and MKL-DNN.
+//!
+//! Releases differ in the fields before the primitive's kind and after its tensors, so fields are
+//! found by what they hold:
+//!
+//! ```text
+//! onednn_verbose,…,exec,…,convolution,<implementation>,<pass>,<tensors>,<attributes>,…,<descriptor>,<time>
+//! ```
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail};
+use kernelgen::problem::{Op, Pass};
+use kernelgen::spec::Keyword;
+
+use super::descriptor::Descriptor;
+use super::{Entry, attributes, push};
+use crate::import::draft::Draft;
+use crate::import::quoted;
+
+const MARKS: [&str; 3] = ["onednn_verbose,", "dnnl_verbose,", "mkldnn_verbose,"];
+
+#[derive(Default)]
+pub struct Log {
+    /// Whether any line so far is oneDNN's.
+    pub is_log: bool,
+    entries: Vec<Entry>,
+    /// The entry for the fields of a line, and for each kernel, which several lines may describe.
+    seen: HashMap<String, usize>,
+}
+
+impl Log {
+    pub fn read(&mut self, number: usize, line: &str) -> Result<()> {
+        // A launcher may put a time or a rank in front.
+        let Some((_, line)) = MARKS.iter().find_map(|mark| line.split_once(mark)) else {
+            return Ok(());
+        };
+        self.is_log = true;
+        let fields: Vec<_> = line.split(',').collect();
+        let kind = fields.iter().position(|&it| matches!(it, "convolution" | "deconvolution"));
+        let Some((before, fields)) = kind.map(|kind| fields.split_at(kind)) else { return Ok(()) };
+        let is_call = before.contains(&"exec");
+        if !is_call && !before.iter().any(|it| *it == "create" || it.starts_with("create:cache")) {
+            return Ok(());
+        }
+
+        let time = fields.last().and_then(|time| time.parse::<f64>().ok());
+        let fields = if time.is_some() { &fields[..fields.len() - 1] } else { fields };
+        let key = fields.join(",");
+        let index = match self.seen.get(&key).filter(|_| time.is_some()) {
+            Some(&index) => index,
+            None if time.is_some() => {
+                let index = self.add(number, fields, draft(fields))?;
+                *self.seen.entry(key).or_insert(index)
+            }
+            None => self.add(number, fields, Err(anyhow::anyhow!("it is truncated")))?,
+        };
+        if let (true, Some(time)) = (is_call, time) {
+            let (calls, least) = self.entries[index].calls.get_or_insert((0, time));
+            (*calls, *least) = (*calls + 1, least.min(time));
+        }
+        Ok(())
+    }
+
+    /// Each distinct convolution, in the order of its first line.
+    pub fn entries(self) -> Vec<Entry> {
+        self.entries
+    }
+
+    fn add(&mut self, number: usize, fields: &[&str], draft: Result<Draft>) -> Result<usize> {
+        let next = self.entries.len();
+        let index =
+            draft.as_ref().map_or(next, |it| *self.seen.entry(it.table("")).or_insert(next));
+        if index == next {
+            let descriptor = fields[fields.len() - 1].to_owned();
+            let place = format!("line {number}");
+            push(&mut self.entries, Entry { place, descriptor, name: None, draft, calls: None })?;
+        }
+        Ok(index)
+    }
+}
+
+/// `fields` go from the kind to the descriptor.
+fn draft(fields: &[&str]) -> Result<Draft> {
+    let [kind, implementation, pass, tensors, others @ .., descriptor] = fields else {
+        bail!("it lacks some fields");
+    };
+    let op = if *kind == "convolution" { Op::Conv } else { Op::Deconv };
+    let mut draft = Descriptor::parse(descriptor)?.draft(op)?;
+    draft.pass = match *pass {
+        "forward_training" | "forward_inference" | "forward_scoring" => Pass::Forward,
+        other => {
+            Pass::from_word(other).with_context(|| format!("its pass is {}", quoted(other)))?
+        }
+    };
+
+    let tensors: Vec<_> = tensors.split(' ').map(Tensor::parse).collect();
+    let find = |name| tensors.iter().find(|tensor| tensor.name == name);
+    let need = |name| find(name).with_context(|| format!("it has no tensor `{name}`"));
+    let (src, weights, dst) = (need("src")?, need("wei")?, need("dst")?);
+    if src.dtype.is_none() && implementation.contains("int8") {
+        bail!("this release of MKL-DNN does not log its integer types");
+    }
+    let dtype = |tensor: &Tensor| attributes::dtype(tensor.dtype.unwrap_or("f32"));
+    (draft.types.src, draft.types.weights, draft.types.dst) =
+        (dtype(src)?, dtype(weights)?, dtype(dst)?);
+    draft.layouts = [src, dst].map(|tensor| attributes::layout(tensor.tag));
+    if let Some(bias) = find("bia").filter(|bias| bias.tag != "undef") {
+        attributes::set_bias(&mut draft, bias.dtype.unwrap_or("f32"))?;
+    }
+
+    for (name, value) in others.iter().flat_map(|field| attribute_list(field)) {
+        attributes::apply(&mut draft, name.trim_start_matches("attr-"), value)?;
+    }
+    Ok(draft)
+}
+
+/// The names and values in `attr-a:x attr-b:y`, or in the older `a:x;b:'y;z;';`.
+fn attribute_list(field: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut is_quoted = false;
+    let attributes = field.split(move |letter| {
+        is_quoted ^= letter == '\'';
+        !is_quoted && matches!(letter, ' ' | ';')
+    });
+    attributes.filter_map(|attribute| attribute.split_once(':'))
+}
+
+struct Tensor<'a> {
+    name: &'a str,
+    dtype: Option<&'a str>,
+    tag: &'a str,
+}
+
+impl<'a> Tensor<'a> {
+    /// From `src:f32:a:blocked:acdb::f0`, `src_f32::blocked:acdb:f0` or `fsrc:nhwc`.
+    fn parse(text: &'a str) -> Self {
+        let parts: Vec<_> = text.trim_start_matches("diff_").split([':', '_']).collect();
+        let part = |index: usize| parts.get(index).copied().unwrap_or_default();
+        match part(0).strip_prefix('f') {
+            Some(name) => Self { name, dtype: None, tag: part(1) },
+            None => Self { name: part(0), dtype: Some(part(1)), tag: part(4) },
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! A convolution node as a kernel, with its parameters and the values that its fields stand for.
+
+use anyhow::{Context, Result, bail, ensure};
+use kernelgen::problem::{Axis, DType, Layout, Op};
+use kernelgen::spec;
+use onnx_rs::ast::Node;
+
+use super::constants::{Constants, float_type};
+use super::graph::Parts;
+use super::shapes::{self, Extent};
+use super::window::Window;
+use crate::import::draft::{self, Draft};
+use crate::import::params::rounded;
+use crate::import::quoted;
+
+pub struct Layer<'a> {
+    pub draft: Draft,
+    /// The convolution and then those that are folded or fused, as positions in the graph.
+    pub nodes: Vec<usize>,
+    pub src: &'a str,
+    pub dst: &'a str,
+    pub weights: Content<'a>,
+    pub bias: Option<Content<'a>>,
+    /// The fields that the post-ops name.
+    pub operands: Vec<(String, Content<'a>)>,
+}
+
+/// What a field holds.
+pub enum Content<'a> {
+    /// Numbers for the file of parameters.
+    Stored(Vec<f32>),
+    /// A value that the caller computes.
+    Value(&'a str),
+}
+
+/// The kernel for a convolution alone, or the reason why there is none.
+pub fn draft(
+    node: &Node,
+    op: Op,
+    model: Constants,
+    layout: Layout,
+    dtype: Option<DType>,
+) -> Result<Draft> {
+    let shapes = model.shapes;
+    let (src, weights) = node.input(0).zip(node.input(1)).context("it lacks an input")?;
+    let filter = shapes.fixed(weights).with_context(|| {
+        format!(
+            "the shape of its weights is unknown; give it with `--shape` for {}",
+            quoted(weights)
+        )
+    })?;
+    ensure!((3..=5).contains(&filter.len()), "its weights have the shape {filter:?}");
+    let own_type = shapes.dtype(weights);
+    let dtype = dtype.or(float_type(own_type));
+    let dtype =
+        dtype.with_context(|| format!("its type is {own_type:?}; convert it with `--dtype`"))?;
+
+    let groups = node.integer("group", 1);
+    ensure!((1..=filter[0]).contains(&groups), "`group` is {groups}, for weights of {filter:?}");
+    let [in_channels, out_channels] = match op {
+        Op::Conv => [filter[1] * groups, filter[0]],
+        Op::Deconv => [filter[0], filter[1] * groups],
+    };
+    let unknown = || format!("the shape of {} is unknown; give it with `--shape`", quoted(src));
+    let input = shapes.partial(src).with_context(unknown)?;
+    ensure!(input.len() == filter.len(), "its input and its weights differ in rank");
+    if let Some(channels) = input[1].and_then(Extent::fixed).filter(|&it| it != in_channels) {
+        bail!("its input has {channels} channels, but its weights take {in_channels}");
+    }
+    if let Some(bias) = node.input(2).and_then(|bias| shapes.fixed(bias)) {
+        ensure!(bias == [out_channels], "its bias is {bias:?}, for {out_channels} channels");
+    }
+    let batch = input[0].with_context(unknown)?;
+    let extents: Vec<_> =
+        input[2..].iter().copied().collect::<Option<_>>().with_context(unknown)?;
+    let axes = axes(&Window::new(node, op, &filter[2..])?, op, &extents);
+    let advice = || format!("fix it with `--dim` or `--shape`: {}", shapes::inputs(model.graph));
+    let axes = axes.map_err(|reason| anyhow::anyhow!("{reason}; {}", advice()))?;
+
+    let draft = Draft {
+        batch: batch.planned,
+        groups,
+        bias: node.input(2).is_some(),
+        types: spec::uniform_types(dtype),
+        layouts: [layout; 2],
+        dynamic_batch: batch.is_dynamic(),
+        dynamic_length: extents.iter().any(|extent| extent.is_dynamic()),
+        ..Draft::new(op, in_channels, out_channels, axes)
+    };
+    draft.check()?;
+    Ok(draft)
+}
+
+fn axes(window: &Window, op: Op, extents: &[Extent]) -> Result<Vec<Axis>> {
+    let fixed = |index: usize| window.axis(index, extents[index].planned);
+    let Some(length) = extents.iter().position(|extent| extent.is_dynamic()) else {
+        return Ok((0..extents.len()).map(fixed).collect());
+    };
+    // A signal is often stored as an image of one row. Without that axis its length comes first.
+    let is_idle =
+        |axis: Axis| [axis.input, axis.kernel, axis.output, axis.pad_begin] == [1, 1, 1, 0];
+    ensure!(
+        (0..length).map(fixed).all(is_idle)
+            && !extents[length + 1..].iter().any(|it| it.is_dynamic()),
+        "a spatial extent after the first is symbolic, and cannot be `dynamic`"
+    );
+    let mut axis = window.dynamic_axis(length, extents[length].planned.max(1))?;
+    // A spec plans for a length that has an output.
+    if axis.output < 1 {
+        let padding = axis.pad_begin + axis.pad_end;
+        axis.input = if op == Op::Conv { draft::reach(&axis) - padding } else { padding + 1 };
+    }
+    Ok([axis].into_iter().chain((length + 1..extents.len()).map(fixed)).collect())
+}
+
+impl<'a> Layer<'a> {
+    /// `draft` is that of the node at `index`.
+    pub fn new(index: usize, draft: Draft, model: Constants<'a>) -> Result<Self> {
+        let node = &model.graph.nodes[index];
+        let content = |value| Ok(model.get(value)?.map_or(Content::Value(value), Content::Stored));
+        let weights: Result<_> = content(node.input[1]);
+        let layer = Self {
+            nodes: vec![index],
+            src: node.input[0],
+            dst: node.result(),
+            weights: weights?,
+            bias: node.input(2).map(content).transpose()?,
+            operands: Vec::new(),
+            draft,
+        };
+        if let Content::Stored(weights) = &layer.weights {
+            let dtype = layer.draft.types.weights;
+            let overflows = |&x: &f32| x.is_finite() && !rounded(x, dtype).is_finite();
+            let name = quoted(node.input[1]);
+            ensure!(!weights.iter().any(overflows), "the weights {name} overflow the `--dtype`");
+        }
+        Ok(layer)
+    }
+
+    pub fn weights_shape(&self) -> Vec<i64> {
+        let Draft { op, in_channels, out_channels, groups, ref axes, .. } = self.draft;
+        let channels = match op {
+            Op::Conv => [out_channels, in_channels / groups],
+            Op::Deconv => [in_channels, out_channels / groups],
+        };
+        channels.into_iter().chain(axes.iter().map(|axis| axis.kernel)).collect()
+    }
+
+    /// Makes the weights and bias give `factor × x + term` in each channel, if they can.
+    pub fn fold(&mut self, factors: &[f64], terms: &[f64]) -> bool {
+        let (Content::Stored(weights), true) = (&self.weights, self.draft.post_ops.is_empty())
+        else {
+            return false;
+        };
+        let bias = match &self.bias {
+            Some(Content::Stored(bias)) => bias.clone(),
+            Some(Content::Value(_)) => return false,
+            None => vec![0.0; terms.len()],
+        };
+        let shape: Vec<_> = self.weights_shape().into_iter().map(|it| it as usize).collect();
+        let taps: usize = shape[2..].iter().product();
+        let rows_in_group = shape[0] / self.draft.groups as usize;
+        let scaled = weights.chunks(taps).enumerate().flat_map(|(filter, taps)| {
+            let (row, column) = (filter / shape[1], filter % shape[1]);
+            let channel = match self.draft.op {
+                Op::Conv => row,
+                Op::Deconv => row / rows_in_group * shape[1] + column,
+            };
+            taps.iter().map(move |&weight| (f64::from(weight) * factors[channel]) as f32)
+        });
+        let weights: Vec<_> = scaled.collect();
+        let bias = bias.iter().zip(factors).zip(terms);
+        let bias: Vec<_> =
+            bias.map(|((&x, factor), term)| (f64::from(x) * factor + term) as f32).collect();
+
+        let dtype = self.draft.types.weights;
+        let stored = weights.iter().map(|&weight| rounded(weight, dtype));
+        if !stored.chain(bias.iter().copied()).all(f32::is_finite) {
+            return false;
+        }
+        self.weights = Content::Stored(weights);
+        self.draft.bias |= bias.iter().any(|&term| term != 0.0);
+        self.bias = self.draft.bias.then_some(Content::Stored(bias));
+        true
+    }
+}
