@@ -4,9 +4,11 @@
 //! planner can read and an emitter can specialise on; otherwise it is a formula that the machine
 //! evaluates. Arithmetic wraps, as the machine's does.
 
-use std::iter::Sum;
+use std::iter::{Product, Sum};
 use std::ops::{Add, Mul, Sub};
 use std::rc::Rc;
+
+use kernelgen_runtime::internal::Sizes;
 
 /// `offset + Σ factor × atom`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,7 +21,34 @@ pub struct Int {
 pub enum Atom {
     /// A variable of the running body.
     Slot(usize),
+    Size(Size),
     Formula(Rc<Formula>),
+}
+
+/// A field of the call's [`Sizes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    Batch,
+    InputLength,
+    OutputLength,
+    InputRoom,
+    History,
+}
+
+impl Size {
+    /// In the order of the fields.
+    pub const ALL: [Size; 5] =
+        [Size::Batch, Size::InputLength, Size::OutputLength, Size::InputRoom, Size::History];
+
+    fn of(self, sizes: &Sizes) -> i64 {
+        match self {
+            Size::Batch => sizes.batch,
+            Size::InputLength => sizes.input_length,
+            Size::OutputLength => sizes.output_length,
+            Size::InputRoom => sizes.input_room,
+            Size::History => sizes.history,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -27,7 +56,9 @@ pub enum Formula {
     Min(Int, Int),
     Max(Int, Int),
     /// Rounded down; the divisor is positive.
-    Quotient(Int, i64),
+    Quotient(Int, Int),
+    /// Of two numbers that are not known.
+    Product(Int, Int),
     /// The remainder of the product of two numbers below the modulus, which may need 128 bits.
     ProductModulo(Int, i64, i64),
     /// The word at an address.
@@ -48,6 +79,22 @@ impl Int {
         self.terms.is_empty().then_some(self.offset)
     }
 
+    /// The value in a call with these sizes. It must depend on nothing else.
+    pub fn at(&self, sizes: &Sizes) -> i64 {
+        let value = |atom: &Atom| match atom {
+            Atom::Size(size) => size.of(sizes),
+            Atom::Formula(formula) => match &**formula {
+                Formula::Min(a, b) => a.at(sizes).min(b.at(sizes)),
+                Formula::Max(a, b) => a.at(sizes).max(b.at(sizes)),
+                Formula::Quotient(a, b) => a.at(sizes).div_euclid(b.at(sizes)),
+                Formula::Product(a, b) => a.at(sizes) * b.at(sizes),
+                other => unreachable!("{other:?} is no function of the sizes"),
+            },
+            Atom::Slot(_) => unreachable!("a variable is no function of the sizes"),
+        };
+        self.offset + self.terms.iter().map(|(factor, atom)| factor * value(atom)).sum::<i64>()
+    }
+
     pub fn min(&self, other: impl Into<Int>) -> Int {
         let other = other.into();
         match (self - &other).known() {
@@ -66,16 +113,19 @@ impl Int {
         }
     }
 
-    pub fn floor_div(&self, divisor: i64) -> Int {
-        if self.terms.iter().any(|(factor, _)| factor % divisor != 0) {
+    pub fn floor_div(&self, divisor: impl Into<Int>) -> Int {
+        let divisor = divisor.into();
+        let divides = |divisor: &i64| self.terms.iter().all(|(factor, _)| factor % divisor == 0);
+        let Some(divisor) = divisor.known().filter(divides) else {
             return Int::formula(Formula::Quotient(self.clone(), divisor));
-        }
+        };
         let terms = self.terms.iter().map(|(factor, atom)| (factor / divisor, atom.clone()));
         Int { offset: self.offset.div_euclid(divisor), terms: terms.collect() }
     }
 
-    pub fn ceil_div(&self, divisor: i64) -> Int {
-        (self + (divisor - 1)).floor_div(divisor)
+    pub fn ceil_div(&self, divisor: impl Into<Int>) -> Int {
+        let divisor = divisor.into();
+        (self + &divisor - 1).floor_div(divisor)
     }
 
     /// Never negative.
@@ -115,6 +165,14 @@ impl Int {
         self
     }
 
+    fn multiplied(self, other: Int) -> Int {
+        match (self.known(), other.known()) {
+            (_, Some(factor)) => self.times(factor),
+            (Some(factor), _) => other.times(factor),
+            _ => Int::formula(Formula::Product(self, other)),
+        }
+    }
+
     fn times(mut self, factor: i64) -> Int {
         self.offset = self.offset.wrapping_mul(factor);
         self.terms.iter_mut().for_each(|term| term.0 = term.0.wrapping_mul(factor));
@@ -129,6 +187,12 @@ impl From<i64> for Int {
     }
 }
 
+impl From<Size> for Int {
+    fn from(size: Size) -> Int {
+        Int { offset: 0, terms: vec![(1, Atom::Size(size))] }
+    }
+}
+
 impl From<&Int> for Int {
     fn from(int: &Int) -> Int {
         int.clone()
@@ -138,6 +202,12 @@ impl From<&Int> for Int {
 impl Sum for Int {
     fn sum<I: Iterator<Item = Int>>(terms: I) -> Int {
         terms.fold(Int::default(), Int::plus)
+    }
+}
+
+impl Product for Int {
+    fn product<I: Iterator<Item = Int>>(factors: I) -> Int {
+        factors.fold(1.into(), Int::multiplied)
     }
 }
 
@@ -157,10 +227,10 @@ macro_rules! arithmetic {
             }
         }
 
-        impl Mul<i64> for $left {
+        impl<T: Into<Int>> Mul<T> for $left {
             type Output = Int;
-            fn mul(self, factor: i64) -> Int {
-                Int::times(self.into(), factor)
+            fn mul(self, factor: T) -> Int {
+                Int::multiplied(self.into(), factor.into())
             }
         }
     )*};

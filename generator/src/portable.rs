@@ -4,21 +4,23 @@ use std::fmt;
 
 use kernelgen_runtime::internal::Schedule;
 use kernelgen_runtime::internal::portable::{
-    self as body, Convolution, Element, Parameter, Side, Tensor,
+    self as body, Convolution, Element, Parameter, Side, Stretch, Tensor,
 };
 use proc_macro2::{Literal, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 
 use crate::problem::{Axis, Binary, DType, Layout, Op, Pass, Per, PostOp, Problem, Unary};
 
 /// The portable body's constants and schedule.
-pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
+pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
     let (parameters, args) = (parameters(problem), problem.args());
     let parameter =
         |name: &str| parameters.iter().find(|found| found.0 == name).map(|found| found.1);
-    let tensor = |name: &str, layout: Layout, channels: i64, extent: fn(&Axis) -> i64| {
+    let tensor = |name: &str, layout: Layout, channels: i64, stretch: Stretch| {
         let field = args.iter().position(|field| field.name == name).expect("the pass has it");
-        let pixels: i64 = problem.axes.iter().map(extent).product();
+        let extent = |axis: &Axis| if stretch == Stretch::Input { axis.input } else { axis.output };
+        let fixed_axes = &problem.axes[usize::from(problem.has_open_length())..];
+        let pixels: i64 = fixed_axes.iter().map(extent).product();
         let block = layout.block().unwrap_or(1);
         let (block_stride, pixel_stride) =
             if layout == Layout::Nhwc { (1, channels) } else { (pixels * block, block) };
@@ -31,9 +33,11 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
             block_stride,
             pixel_stride,
             image_stride: (channels + block - 1) / block * block * pixels,
+            stretch: if problem.has_open_length() { stretch } else { Stretch::Fixed },
+            planar: layout != Layout::Nhwc,
         }
     };
-    let like_dst = |name| tensor(name, problem.dst_layout, problem.out_channels, |a| a.output);
+    let like_dst = |name| tensor(name, problem.dst_layout, problem.out_channels, Stretch::Output);
     let (src_side, dst_side) = match problem.op {
         Op::Conv => (Side::Wide, Side::Narrow),
         Op::Deconv => (Side::Narrow, Side::Wide),
@@ -43,7 +47,7 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
         Pass::BackwardData => ("diff_src", "diff_dst", Some(src_side)),
         Pass::BackwardWeights => ("src", "diff_dst", None),
     };
-    let src = tensor(src, problem.src_layout, problem.in_channels, |a| a.input);
+    let src = tensor(src, problem.src_layout, problem.in_channels, Stretch::Input);
     let dst = like_dst(dst);
     let (narrow, wide) = if problem.op == Op::Conv { (dst, src) } else { (src, dst) };
 
@@ -53,6 +57,12 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
         let Axis { input, output, kernel, stride, dilation, pad_begin: padding, .. } = *axis;
         let (narrow, wide) = if problem.op == Op::Conv { (output, input) } else { (input, output) };
         *described = body::Axis { narrow, wide, kernel, stride, dilation, padding };
+    }
+
+    let open_axis = problem.has_open_length().then(|| axes.len() - problem.axes.len());
+    if let Some(axis) = open_axis.map(|index| &mut axes[index]) {
+        // Weights are packed for every phase that some call has.
+        axis.wide = axis.wide.max(axis.stride);
     }
 
     let post_ops = problem.post_ops.iter().flat_map(|post_op| match post_op {
@@ -65,8 +75,14 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
         PostOp::Binary(op, operand) => {
             let (whole, scale) =
                 (like_dst(&operand.name), parameter(&format!("{}_scale", operand.name)));
-            let scalar =
-                Tensor { block: 1, block_stride: 0, pixel_stride: 0, image_stride: 0, ..whole };
+            let scalar = Tensor {
+                block: 1,
+                block_stride: 0,
+                pixel_stride: 0,
+                image_stride: 0,
+                planar: false,
+                ..whole
+            };
             let operand = match operand.per {
                 Per::Scalar => scalar,
                 Per::Channel => Tensor { block_stride: 1, ..scalar },
@@ -95,8 +111,10 @@ pub fn describe(problem: &Problem) -> (Convolution, Schedule) {
         parameters: parameters.iter().map(|named| named.1).collect(),
         diff_bias: has_diff_bias.then_some((dst_side, element(problem.types.bias))),
         post_ops: before.chain(post_ops).chain(after).collect(),
+        open_batch: problem.dynamic_batch,
+        open_axis,
     };
-    let schedule = convolution.schedule();
+    let schedule = convolution.schedule(&problem.sizes());
     (convolution, schedule)
 }
 
@@ -180,6 +198,8 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
         parameters,
         diff_bias,
         post_ops,
+        open_batch,
+        open_axis,
     } = convolution;
     let sizes = integers(&[("batch", *batch), ("groups", *groups)]);
     let axes = axes.map(|body::Axis { narrow, wide, kernel, stride, dilation, padding }| {
@@ -203,6 +223,8 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
         quote!((#side, #element))
     }));
     let post_ops = post_ops.iter().map(post_op_tokens);
+    let open_axis =
+        optional(open_axis.map(|axis| Literal::usize_unsuffixed(axis).into_token_stream()));
     quote!({
         use #runtime::internal::{Cow, portable};
         portable::Convolution {
@@ -216,6 +238,8 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
             parameters: Cow::Borrowed(&[#(#parameters),*]),
             diff_bias: #diff_bias,
             post_ops: Cow::Borrowed(&[#(#post_ops),*]),
+            open_batch: #open_batch,
+            open_axis: #open_axis,
         }
     })
 }
@@ -230,6 +254,8 @@ fn tensor_tokens(tensor: &Tensor) -> TokenStream {
         block_stride,
         pixel_stride,
         image_stride,
+        stretch,
+        planar,
     } = *tensor;
     let fields = integers(&[
         ("field", field as i64),
@@ -241,7 +267,8 @@ fn tensor_tokens(tensor: &Tensor) -> TokenStream {
     ]);
     let (element, zero_point) =
         (variant("Element", element), optional(zero_point.map(parameter_tokens)));
-    quote!(portable::Tensor { #fields element: #element, zero_point: #zero_point })
+    let stretch = variant("Stretch", stretch);
+    quote!(portable::Tensor { #fields element: #element, zero_point: #zero_point, stretch: #stretch, planar: #planar })
 }
 
 fn parameter_tokens(parameter: Parameter) -> TokenStream {

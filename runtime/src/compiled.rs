@@ -6,6 +6,7 @@ use core::ops::RangeInclusive;
 use crate::cpu::choose;
 use crate::instance::Instance;
 use crate::schedule::{Schedule, Task};
+use crate::sizes::Sizes;
 use crate::{Context, Error, Isa, Scratch};
 
 /// One body of a generated kernel.
@@ -100,6 +101,21 @@ impl Compiled {
     pub unsafe fn run(&self, context: &mut Context, args: &[*mut u8]) -> Result<(), Error> {
         // SAFETY: `new` paired the body with the instance, and the rest is the caller's.
         unsafe { self.instance.run(context, args, &self.entry.body()) }
+    }
+
+    /// Computes one call of a body that takes its sizes from the call.
+    ///
+    /// # Safety
+    ///
+    /// `args` suits the body at these sizes, which the kernel's geometry allows.
+    pub unsafe fn run_at(
+        &self,
+        context: &mut Context,
+        args: &[*mut u8],
+        sizes: &Sizes,
+    ) -> Result<(), Error> {
+        // SAFETY: `new` paired the body with the instance, and the rest is the caller's.
+        unsafe { self.instance.run_at(context, args, sizes, &self.entry.body()) }
     }
 
     /// The instruction set of the body.

@@ -9,6 +9,7 @@ use crate::float_mode::FloatMode;
 use crate::job::{Crew, Job};
 use crate::schedule::{Body, Schedule, Stage, Task};
 use crate::scratch::{Loan, Reserve};
+use crate::sizes::Sizes;
 use crate::{Error, Scratch};
 
 /// The threads and scratch memory of a call.
@@ -90,7 +91,7 @@ impl Context {
     pub(crate) fn run(
         &mut self,
         schedule: &Schedule,
-        tensors: &[*mut u8],
+        (tensors, sizes): (&[*mut u8], &Sizes),
         packed: *mut u8,
         body: Body<'_>,
     ) -> Result<(), Error> {
@@ -102,23 +103,18 @@ impl Context {
         // Only tasks run in this mode: a thread that an executor started in it would keep it.
         let flushing = self.flushes.then(|| FloatMode::current().flushing());
         let (tensors, shared, local) = (tensors.as_ptr(), areas.shared(), areas.local(0));
-        for sequence in schedule.run.iter().filter(|sequence| sequence.threads.contains(&threads)) {
-            for round in 0..sequence.rounds {
-                for stage in sequence.stages.iter() {
-                    let task =
-                        Task { tensors, packed, shared, local, stage: stage.id, round, index: 0 };
-                    if let Some(crew) = &mut self.crew
-                        && let Some(job) = Job::new(stage, task, body, areas, threads, flushing)
-                    {
-                        crew.complete(&job, threads);
-                    } else if let Some(mode) = flushing {
-                        mode.apply(&mut || run_serially(stage, task, body));
-                    } else {
-                        run_serially(stage, task, body);
-                    }
-                }
+        let call = Task { tensors, packed, shared, local, stage: 0, round: 0, index: 0, sizes };
+        schedule.for_stages((call, sizes), threads, body, |stage, task| {
+            if let Some(crew) = &mut self.crew
+                && let Some(job) = Job::new(stage, task, body, areas, threads, flushing)
+            {
+                crew.complete(&job, threads);
+            } else if let Some(mode) = flushing {
+                mode.apply(&mut || run_serially(stage, task, body));
+            } else {
+                run_serially(stage, task, body);
             }
-        }
+        });
         Ok(())
     }
 }

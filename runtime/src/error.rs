@@ -20,6 +20,42 @@ pub enum Error {
         /// The number that the slice has.
         actual: usize,
     },
+    /// A call of a `dynamic` kernel has an empty batch, or a length that is too short.
+    #[non_exhaustive]
+    NoOutput {
+        /// That of the call.
+        batch: usize,
+        /// That of the call.
+        length: usize,
+        /// The least length that has an output.
+        shortest: u64,
+    },
+    /// A tensor of the call, or the history of a stream, would exceed the limit or the address space.
+    #[non_exhaustive]
+    TooLarge {
+        /// That of the call.
+        batch: usize,
+        /// That of the call, or of the history.
+        length: usize,
+    },
+    /// A stream takes no block of this length.
+    #[non_exhaustive]
+    Block {
+        /// That of the block.
+        length: usize,
+        /// The most that it takes.
+        longest: usize,
+        /// What must divide the length.
+        multiple: u64,
+    },
+    /// A block has another batch than its stream.
+    #[non_exhaustive]
+    Batch {
+        /// That of the stream.
+        expected: usize,
+        /// That of the block.
+        actual: usize,
+    },
     /// A zero point is outside the type of its tensor.
     #[non_exhaustive]
     ZeroPoint {
@@ -73,6 +109,32 @@ impl fmt::Display for Error {
         match self {
             Error::Length { field, expected, actual } => {
                 write!(f, "`{field}` has {actual} elements, but the kernel needs {expected}")
+            }
+            Error::NoOutput { batch: 0, .. } => {
+                f.write_str("`batch` is 0, so the call has no output")
+            }
+            Error::NoOutput { length, shortest, .. } => {
+                write!(f, "`length` is {length}, but the shortest with an output is {shortest}")
+            }
+            Error::TooLarge { batch, length } => write!(
+                f,
+                "with a batch of {batch} and a length of {length}, a tensor exceeds the limit of \
+                 2^40 bytes or the address space"
+            ),
+            Error::Block { length, longest, .. } if length > longest => {
+                write!(
+                    f,
+                    "the block has {length} positions, but the stream takes at most {longest}"
+                )
+            }
+            Error::Block { length, multiple, .. } => {
+                write!(
+                    f,
+                    "the block has {length} positions, which is no multiple of the stride {multiple}"
+                )
+            }
+            Error::Batch { expected, actual } => {
+                write!(f, "`batch` is {actual}, but the stream was made for {expected}")
             }
             Error::ZeroPoint { field, index, value, valid } => write!(
                 f,

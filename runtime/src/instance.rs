@@ -5,6 +5,7 @@ use core::{fmt, ptr};
 use crate::buffer::{Allocator, Buffer, Global};
 use crate::context::run_serially;
 use crate::schedule::{Body, Schedule, Task};
+use crate::sizes::Sizes;
 use crate::{Context, Error, Scratch};
 
 /// What a generated `Kernel` holds beside its body.
@@ -65,6 +66,7 @@ impl Instance {
                 stage: stage.id,
                 round: 0,
                 index: 0,
+                sizes: &Sizes::default(),
             };
             run_serially(stage, task, body);
         }
@@ -82,7 +84,24 @@ impl Instance {
         args: &[*mut u8],
         body: Body<'_>,
     ) -> Result<(), Error> {
-        context.run(&self.schedule, args, self.packed.start(), body)
+        // SAFETY: the caller's promise.
+        unsafe { self.run_at(context, args, &Sizes::default(), body) }
+    }
+
+    /// [`Instance::run`] for a body that takes its sizes from the call.
+    ///
+    /// # Safety
+    ///
+    /// See [`Instance`]. The tensors have these sizes, which the kernel's geometry allows.
+    #[inline]
+    pub unsafe fn run_at(
+        &self,
+        context: &mut Context,
+        args: &[*mut u8],
+        sizes: &Sizes,
+        body: Body<'_>,
+    ) -> Result<(), Error> {
+        context.run(&self.schedule, (args, sizes), self.packed.start(), body)
     }
 
     /// The scratch that [`Instance::run`] needs.

@@ -35,8 +35,10 @@ mod schedule;
 mod scratch;
 #[cfg(target_has_atomic = "32")]
 mod seats;
+mod sizes;
 #[cfg(feature = "source")]
 mod source;
+mod stream;
 #[cfg(feature = "rayon")]
 mod team;
 mod version;
@@ -103,9 +105,11 @@ pub mod internal {
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;
-    pub use crate::schedule::{ALIGNMENT, Body, Schedule, Sequence, Stage, Task};
+    pub use crate::schedule::{ALIGNMENT, Body, Counting, Schedule, Sequence, Stage, Task};
+    pub use crate::sizes::{Extent, Geometry, Sizes};
     #[cfg(feature = "source")]
     pub use crate::source::SOURCE;
+    pub use crate::stream::{History, Streaming};
     pub use crate::version::{VERSION, is_version};
 
     /// What C functions are made of.

@@ -4,6 +4,7 @@ use alloc::borrow::Cow;
 use core::ops::RangeInclusive;
 
 use crate::Scratch;
+use crate::sizes::Sizes;
 
 /// The alignment in bytes of packed parameters and of each scratch area.
 pub const ALIGNMENT: usize = 64;
@@ -21,6 +22,28 @@ pub struct Schedule {
     pub pack: Cow<'static, [Stage]>,
     /// Computes a call from the fields of `Args`, one sequence after another.
     pub run: Cow<'static, [Sequence]>,
+    /// Present if calls bring their own sizes. The counts in `run` are then those of the planned ones.
+    pub counting: Option<Counting>,
+}
+
+/// A stage of one task that tells the work of a call. To [`Task::shared`] it writes a `usize` for
+/// each sequence in turn: its rounds, and then one for the tasks of each of its stages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counting {
+    /// Selects the stage's code within the body.
+    pub id: usize,
+    /// The batch times the output length for which the stages' times are estimated.
+    pub planned: u64,
+}
+
+impl Counting {
+    /// The most counts that it writes.
+    pub const MOST: usize = 12;
+
+    /// For a schedule that was planned for these sizes.
+    pub const fn new(id: usize, planned: &Sizes) -> Self {
+        Self { id, planned: (planned.batch * planned.output_length) as u64 }
+    }
 }
 
 /// Stages that run one after another, as a whole `rounds` times.
@@ -69,6 +92,8 @@ pub struct Task {
     pub round: usize,
     /// Below [`Stage::tasks`].
     pub index: usize,
+    /// Those of the call. Only a body with [`Schedule::counting`] reads them.
+    pub sizes: *const Sizes,
 }
 
 /// Carries out one task.
@@ -78,5 +103,42 @@ impl Schedule {
     /// The scratch that a call needs.
     pub const fn scratch(&self) -> Scratch {
         Scratch::new(self.shared_bytes, self.local_bytes)
+    }
+
+    /// Gives `visit` every stage of a call on this many threads, in order, with its first task.
+    /// `call` holds the fields that all tasks share.
+    #[inline]
+    pub(crate) fn for_stages(
+        &self,
+        (call, sizes): (Task, &Sizes),
+        threads: usize,
+        body: Body<'_>,
+        mut visit: impl FnMut(&Stage, Task),
+    ) {
+        let mut counts = [0; Counting::MOST];
+        if let Some(counting) = self.counting {
+            body(&Task { stage: counting.id, shared: counts.as_mut_ptr().cast(), ..call });
+        }
+        let mut next = 0;
+        for sequence in self.run.iter() {
+            let first = next;
+            next += 1 + sequence.stages.len();
+            if !sequence.threads.contains(&threads) {
+                continue;
+            }
+            let rounds = if self.counting.is_some() { counts[first] } else { sequence.rounds };
+            for round in 0..rounds {
+                for (index, mut stage) in sequence.stages.iter().copied().enumerate() {
+                    if let Some(counting) = self.counting {
+                        stage.tasks = counts[first + 1 + index];
+                        let share =
+                            Counting::new(0, sizes).planned as f32 / counting.planned as f32;
+                        let share = share * sequence.rounds as f32 / rounds as f32;
+                        stage.nanoseconds = (stage.nanoseconds as f32 * share) as u64;
+                    }
+                    visit(&stage, Task { stage: stage.id, round, ..call });
+                }
+            }
+        }
     }
 }

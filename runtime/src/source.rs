@@ -64,7 +64,9 @@ pub const SOURCE: &[(&str, &str)] = files![
     "schedule.rs",
     "scratch.rs",
     "seats.rs",
+    "sizes.rs",
     "source.rs",
+    "stream.rs",
     "team.rs",
     "version.rs",
 ];

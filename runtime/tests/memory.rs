@@ -39,7 +39,14 @@ fn schedule(packed_bytes: usize, shared_bytes: usize, local_bytes: usize) -> Sch
         stages: vec![stage(1, 2), stage(2, 1)].into(),
     }]
     .into();
-    Schedule { packed_bytes, shared_bytes, local_bytes, pack: vec![stage(0, 1)].into(), run }
+    Schedule {
+        packed_bytes,
+        shared_bytes,
+        local_bytes,
+        pack: vec![stage(0, 1)].into(),
+        run,
+        counting: None,
+    }
 }
 
 fn idle(schedule: Schedule) -> Result<Instance, Error> {

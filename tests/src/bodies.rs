@@ -33,7 +33,7 @@ pub fn is_runnable(isa: Isa) -> bool {
 /// What carries out the tasks of a body.
 pub enum Engine {
     /// The runtime's plain Rust.
-    Portable(Box<internal::portable::Convolution>),
+    Portable(Box<internal::portable::Convolution<'static>>),
     /// This CPU, with this MXCSR.
     Native(Native, u32),
     /// The interpreter.

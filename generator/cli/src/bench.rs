@@ -170,7 +170,8 @@ impl Bench {
     }
 }
 
-/// A kernel and its rival, on the same tensors if their fields agree.
+/// A kernel and its rival, on the same tensors if their fields agree. A `dynamic` rival takes the
+/// kernel's sizes.
 fn enter(
     problem: &Problem,
     rival: Option<&Problem>,
@@ -178,7 +179,10 @@ fn enter(
 ) -> Result<Vec<Entrant>, Error> {
     let tensors = SharedTensors::new(problem)?;
     let enter = |entrant: &Problem| {
-        let body = Body::new(entrant, execute::best_isa(entrant)?)?;
+        let mut body = Body::new(entrant, execute::best_isa(entrant)?)?;
+        let sized = entrant.resized(problem.batch as usize, problem.axes[0].input as usize);
+        let entrant = &sized.ok().filter(|call| entrant.serves(call)).unwrap_or(entrant.clone());
+        body.resize(entrant);
         match entrant.params() == problem.params() && entrant.args() == problem.args() {
             true => tensors.enter(body, context),
             false => SharedTensors::new(entrant)?.enter(body, context),

@@ -35,11 +35,12 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<()> {
         let problem = select::named(&self.spec, &self.kernel)?;
-        let inputs = read(&self.input, &problem)
+        let (call, inputs) = read(&self.input, &problem)
             .with_context(|| format!("cannot use {}", self.input.display()))?;
         // The guarded copies, and the file's bytes.
-        execute::ensure_room(&problem, 4)?;
-        let body = Body::new(&problem, execute::best_isa(&problem)?)?;
+        execute::ensure_room(&call, 4)?;
+        let mut body = Body::new(&problem, execute::best_isa(&problem)?)?;
+        body.resize(&call);
         let options = Options { threads: self.threads, ..Options::default() };
         let outputs = execute::run(&body, &inputs, options)?;
         write(&self.output, &outputs)
@@ -47,9 +48,11 @@ impl Run {
     }
 }
 
-fn read(path: &Path, problem: &Problem) -> Result<Tensors> {
+/// The problem at the sizes of the file's tensors, and those.
+fn read(path: &Path, problem: &Problem) -> Result<(Problem, Tensors)> {
     let bytes = fs::read(path)?;
     let file = SafeTensors::deserialize(&bytes).context("it is not a safetensors file")?;
+    let problem = sized(problem, &file)?;
     let mut fields = [problem.params(), problem.args()].concat();
     fields.retain(|field| field.role != Role::Output);
 
@@ -59,7 +62,7 @@ fn read(path: &Path, problem: &Problem) -> Result<Tensors> {
     if !unused.is_empty() {
         remark(format_args!("warning: `{}` does not read the tensors {unused:?}", problem.name));
     }
-    let faults: Vec<_> = fields.iter().filter_map(|field| fault(problem, field, &file)).collect();
+    let faults: Vec<_> = fields.iter().filter_map(|field| fault(&problem, field, &file)).collect();
     if !faults.is_empty() {
         bail!("its tensors do not fit `{}`:\n  {}", problem.name, faults.join("\n  "));
     }
@@ -70,7 +73,23 @@ fn read(path: &Path, problem: &Problem) -> Result<Tensors> {
         tensor.bytes_mut().copy_from_slice(view.data());
         Ok(tensor)
     };
-    fields.into_iter().map(copy).collect::<Result<_>>().map(Tensors)
+    let tensors = fields.into_iter().map(copy).collect::<Result<_>>()?;
+    Ok((problem, Tensors(tensors)))
+}
+
+/// The problem with the `dynamic` sizes of the first tensor of `Args`. If that lacks them, `fault` says so.
+fn sized(problem: &Problem, file: &SafeTensors) -> Result<Problem> {
+    let field = problem.args().swap_remove(0);
+    let view = file.tensor(&field.name).ok().filter(|view| view.shape().len() == field.shape.len());
+    let size = |is_dynamic: bool, axis: Option<usize>, planned: i64| match (&view, axis) {
+        (Some(view), Some(axis)) if is_dynamic => view.shape()[axis],
+        _ => planned as usize,
+    };
+    let batch = size(problem.dynamic_batch, Some(0), problem.batch);
+    let length = size(problem.dynamic_length, problem.length_axis(&field), problem.axes[0].input);
+    problem
+        .resized(batch, length)
+        .with_context(|| format!("`{}` does not fit `{}`", field.name, problem.name))
 }
 
 /// Why the file has no valid tensor for a field.

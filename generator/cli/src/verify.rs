@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use kernelgen::execute::{self, Body, Error, Options, Placement, Tensors};
-use kernelgen::problem::{Isa, Problem};
+use kernelgen::problem::Problem;
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 use serde::Serialize;
 
@@ -102,43 +102,95 @@ impl Verify {
 
 /// One for each of the problem's instruction sets.
 fn outcomes(problem: &Problem, seed: u64) -> Result<Vec<Outcome>, Error> {
-    let obstacles = problem.isas.iter().map(|&isa| execute::obstacle(isa));
-    let obstacles = obstacles.collect::<Result<Vec<_>, _>>()?;
-    let skipped = |reason| Outcome::Skipped { reason };
-    if obstacles.iter().all(Option::is_some) {
-        return Ok(obstacles.into_iter().flatten().map(skipped).collect());
+    let (mut bodies, mut outcomes) = (Vec::new(), Vec::new());
+    for (index, &isa) in problem.isas.iter().enumerate() {
+        if let Some(reason) = execute::obstacle(isa)? {
+            outcomes.push(Outcome::Skipped { reason });
+            continue;
+        }
+        // The reference's `f64`, and the guarded copies.
+        execute::ensure_room(problem, 8 + 4)?;
+        bodies.push((index, Body::new(problem, isa)?.eager_for_threads()));
+        outcomes.push(Outcome::Passed { share_of_bound: 0.0 });
     }
-
-    // The reference's `f64`, and the guarded copies.
-    execute::ensure_room(problem, 8 + 4)?;
-    let inputs = reference::inputs(problem, Values::Normal, seed)?;
-    let reference = Reference::new(problem, &inputs)?;
-    let outcome = |(&isa, obstacle): (&Isa, Option<String>)| match obstacle {
-        Some(reason) => Ok(skipped(reason)),
-        None => match judge(problem, isa, &inputs, &reference) {
-            Err(error @ Error::StrayWrite(_)) => Ok(Outcome::Failed { reason: error.to_string() }),
-            other => other,
-        },
-    };
-    problem.isas.iter().zip(obstacles).map(outcome).collect()
-}
-
-fn judge(
-    problem: &Problem,
-    isa: Isa,
-    inputs: &Tensors,
-    reference: &Reference,
-) -> Result<Outcome, Error> {
-    let body = Body::new(problem, isa)?.eager_for_threads();
-    let outputs = execute::run(&body, inputs, Options::default())?;
-    let share_of_bound = match reference.check(&outputs, Accuracy::promised(problem, isa)) {
-        Ok(share) => share,
-        Err(mismatch) => return Ok(Outcome::Failed { reason: mismatch.to_string() }),
-    };
-    for (options, circumstance) in VARIATIONS {
-        if execute::run(&body, inputs, options)? != outputs {
-            return Ok(Outcome::Failed { reason: format!("the bits change {circumstance}") });
+    let trials = if bodies.is_empty() { Vec::new() } else { Trial::all(problem) };
+    for trial in trials {
+        execute::ensure_room(&trial.call, 8 + 4)?;
+        let inputs = reference::inputs(&trial.call, Values::Normal, seed)?;
+        let reference = Reference::new(&trial.call, &inputs)?;
+        for (index, body) in &mut bodies {
+            let Outcome::Passed { share_of_bound } = outcomes[*index] else { continue };
+            let accuracy = Accuracy::promised(problem, problem.isas[*index]);
+            outcomes[*index] = match trial.judge(body, &inputs, (&reference, accuracy))? {
+                Ok(share) => Outcome::Passed { share_of_bound: share.max(share_of_bound) },
+                Err(reason) => Outcome::Failed { reason: reason + &trial.circumstance },
+            };
         }
     }
-    Ok(Outcome::Passed { share_of_bound })
+    Ok(outcomes)
+}
+
+/// One use of a kernel.
+struct Trial {
+    call: Problem,
+    /// The lengths that the signal is cut into, if it goes through a stream.
+    blocks: Option<Vec<usize>>,
+    /// What a failure's reason ends with.
+    circumstance: String,
+}
+
+impl Trial {
+    /// The planned sizes, some others if it is `dynamic`, and a stream if it has one.
+    fn all(problem: &Problem) -> Vec<Trial> {
+        let planned = Trial { call: problem.clone(), blocks: None, circumstance: String::new() };
+        let others = problem.other_calls().into_iter().map(|call| {
+            let circumstance =
+                format!(", with batch {} and length {}", call.batch, call.axes[0].input);
+            Trial { call, blocks: None, circumstance }
+        });
+        [planned].into_iter().chain(others).chain(Trial::stream(problem)).collect()
+    }
+
+    /// Long, short and empty blocks, until the history has been moved or there are many.
+    fn stream(problem: &Problem) -> Option<Trial> {
+        let stream = problem.stream()?;
+        let unit = if stream.geometry.transposed { 1 } else { stream.geometry.stride as usize };
+        let most = stream.longest_block / unit;
+        let pattern = [most, 1.min(most), 0, most / 2, most - most / 3].map(|units| units * unit);
+        let turns = (5 * stream.kept as usize / pattern.iter().sum::<usize>().max(1) + 1).min(200);
+        let blocks = pattern.repeat(turns);
+        let call = problem.resized(problem.batch as usize, blocks.iter().sum()).ok()?;
+        Some(Trial { call, blocks: Some(blocks), circumstance: ", as a stream".to_owned() })
+    }
+
+    /// The share of the bound that the results take, or why they fail.
+    fn judge(
+        &self,
+        body: &mut Body,
+        inputs: &Tensors,
+        (reference, accuracy): (&Reference, Accuracy),
+    ) -> Result<Result<f64, String>, Error> {
+        let mut run = |options| match &self.blocks {
+            Some(blocks) => execute::run_stream(body, (&self.call, inputs), blocks, options),
+            None => {
+                body.resize(&self.call);
+                execute::run(body, inputs, options)
+            }
+        };
+        let mut verdict = || {
+            let outputs = run(Options::default())?;
+            let share =
+                reference.check(&outputs, accuracy).map_err(|mismatch| mismatch.to_string());
+            for (options, circumstance) in VARIATIONS {
+                if share.is_ok() && run(options)? != outputs {
+                    return Ok(Err(format!("the bits change {circumstance}")));
+                }
+            }
+            Ok(share)
+        };
+        match verdict() {
+            Err(error @ Error::StrayWrite(_)) => Ok(Err(error.to_string())),
+            other => other,
+        }
+    }
 }

@@ -47,6 +47,16 @@ impl Window {
         )
     }
 
+    /// The bytes from the first output to one along an axis.
+    pub fn output_offset(&self, axis: usize, output: &Int) -> Int {
+        match axis {
+            0 if self.strides.length.is_some() => {
+                output * (self.strides.axis_step(0) * self.start.format.bytes())
+            }
+            _ => output * self.output_steps[axis],
+        }
+    }
+
     fn new(view: &View, per_output: [i64; AXES], per_tap: [i64; AXES]) -> Window {
         let bytes = |steps| {
             view.every(steps).strides.axes.map(|step| step.wrapping_mul(view.start.format.bytes()))
@@ -71,7 +81,8 @@ impl Fill<'_> {
     /// `present` is positive if the position on the outer axes lies inside the tensor.
     fn axis(&self, m: &mut Machine, axis: usize, from: &Place, to: &Place, present: &Int) {
         let (span, walk) = (self.band.spans[axis], &self.walks[axis]);
-        let (from_step, to_step) = (self.tensor.strides.axes[axis], self.band.strides().axes[axis]);
+        let (from_step, to_step) =
+            (self.tensor.strides.axis_step(axis), self.band.strides().axes[axis]);
         let length = m.bind((&self.outputs[axis] - span.outputs) * span.per_output + span.length);
         m.for_range(0, span.copies, |m, copy| {
             let first = m.bind(&self.origin[axis] + &copy * walk.tap_step());
@@ -81,7 +92,7 @@ impl Fill<'_> {
             }
             m.for_range(0, &length, |m, index| {
                 let position = &first + &index * span.step;
-                let room = Int::from(walk.inputs) - &position;
+                let room = walk.input_count() - &position;
                 let present = if walk.is_pointwise() && axis == 0 {
                     present.clone()
                 } else {
@@ -106,7 +117,7 @@ impl Fill<'_> {
         present: &Int,
     ) {
         let (span, strides) = (self.band.spans[ROW], self.band.strides());
-        let valid = inside(first, span.step, length, self.walks[ROW].inputs);
+        let valid = inside(first, span.step, length, self.walks[ROW].input_count());
         let start = m.bind(valid.start);
         let count = m.bind((valid.end - &start).min(present.max(0).min(1) * span.length));
         let (from, to) = (from.bound(m), to.bound(m));

@@ -23,7 +23,7 @@ pub struct Epilogue<'a> {
 /// Finished sums in a register, with offsets from a [`Site`].
 pub struct Sum {
     pub vector: Vector,
-    pub element: i64,
+    pub element: Int,
     pub channel: i64,
     pub lanes: i64,
 }
@@ -109,7 +109,7 @@ impl<'a> Epilogue<'a> {
         let output = m.pointer(&self.output.plus(&site.element).address());
         for sum in sums {
             m.store_elements(
-                output.at(sum.element.wrapping_mul(format.bytes())),
+                output.at(&sum.element * format.bytes()),
                 &sum.vector,
                 sum.lanes,
                 format,
@@ -146,12 +146,11 @@ impl<'a> Epilogue<'a> {
         let is_real = format == Element::F32 && tables.iter().all(Option::is_none);
         for sum in sums {
             let (element, lanes) = match per {
-                Per::Scalar => (0, None),
-                Per::Channel => (sum.channel, site.across_channels.then_some(sum.lanes)),
-                Per::Element => (sum.element, Some(sum.lanes)),
+                Per::Scalar => (0.into(), None),
+                Per::Channel => (sum.channel.into(), site.across_channels.then_some(sum.lanes)),
+                Per::Element => (sum.element.clone(), Some(sum.lanes)),
             };
-            let second =
-                Second::new(m, pointer.at(element.wrapping_mul(format.bytes())), lanes, format);
+            let second = Second::new(m, pointer.at(element * format.bytes()), lanes, format);
             if is_real {
                 apply(m, &sum.vector, second);
                 continue;

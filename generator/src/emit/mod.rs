@@ -11,6 +11,7 @@ mod panels;
 mod post_ops;
 mod prefetch;
 mod product;
+mod schedule;
 mod sweep;
 mod tables;
 mod transfer;
@@ -18,12 +19,12 @@ mod winograd;
 
 use std::ops::Range;
 
-use kernelgen_runtime::internal::{ALIGNMENT, Schedule, Sequence, Stage};
 use machine::{Level, Machine};
+use schedule::{Body, Stage, aligned, sequence};
 use tables::{Table, Tables};
 use transfer::Place;
 
-use crate::int::{Int, round_up};
+use crate::int::Int;
 use crate::plan::arithmetic::Dot;
 use crate::plan::filter::{AXES, Filter};
 use crate::plan::target::Target;
@@ -32,18 +33,13 @@ use crate::plan::{Method, Plan};
 use crate::problem::{Isa, Pass, Problem};
 use crate::program::Program;
 
-/// The stages that compute a call, and the scratch that they use.
-struct Body {
-    sequences: Vec<Sequence>,
-    /// In elements.
-    shared: i64,
-    /// In elements.
-    local: i64,
-}
-
 /// Emits the body of a plan.
 pub fn program(plan: &Plan) -> Program {
     let (problem, mut m) = (&plan.problem, Machine::new(plan.target.isa));
+    let open = problem.is_open().then(|| problem.sizes());
+    if open.is_some() {
+        m.load_sizes();
+    }
     let (filter, dot) = (plan.filter(), plan.dot());
     let tables = Tables::new(&m, problem, filter, dot);
     let weights = Place::new(m.packed()).plus(tables.words);
@@ -66,7 +62,7 @@ pub fn program(plan: &Plan) -> Program {
         body = body.then(gradient::bias::pass(&mut m, problem, bias_pass));
     }
     if problem.pass == Pass::BackwardWeights {
-        return m.finish(body.schedule(None, 0));
+        return body.finish(m, (None, 0), open);
     }
     let pack = m.stage("pack", 1, 0.0, |m, _| {
         tables.pack(m);
@@ -90,7 +86,7 @@ pub fn program(plan: &Plan) -> Program {
             Method::Gradient(_) => unreachable!("a gradient has no parameters"),
         }
     });
-    m.finish(body.schedule(Some(pack), tables.words + weight_words))
+    body.finish(m, (Some(pack), tables.words + weight_words), open)
 }
 
 /// A body that ignores its argument and issues nothing but independent multiply-adds, the widest
@@ -105,49 +101,9 @@ pub fn peak(problem: &Problem, isa: Isa) -> (Program, f64) {
         []
     });
     let operations = (2 * TURNS * SUMS * m.lanes() * dot.channels()) as f64;
-    let stage = Stage { id: 0, tasks: 1, nanoseconds: 0 };
+    let stage = Stage { id: 0, tasks: 1.into(), nanoseconds: 0.0 };
     let body = Body { sequences: vec![sequence(1, vec![stage])], shared: 0, local: 0 };
-    (m.finish(body.schedule(None, 0)), operations)
-}
-
-impl Body {
-    /// This, and afterwards `next` in the same scratch.
-    fn then(mut self, next: Body) -> Body {
-        self.sequences.extend(next.sequences);
-        Body {
-            sequences: self.sequences,
-            shared: self.shared.max(next.shared),
-            local: self.local.max(next.local),
-        }
-    }
-
-    /// This below a number of threads, and `other` from there on.
-    fn or_from(mut self, threads: usize, mut other: Body) -> Body {
-        self.sequences.iter_mut().for_each(|sequence| sequence.threads = 1..=threads - 1);
-        other.sequences.iter_mut().for_each(|sequence| sequence.threads = threads..=usize::MAX);
-        self.then(other)
-    }
-
-    fn schedule(self, pack: Option<Stage>, packed: i64) -> Schedule {
-        let bytes = |elements: i64| aligned(elements) as usize * 4;
-
-        Schedule {
-            packed_bytes: bytes(packed),
-            shared_bytes: bytes(self.shared),
-            local_bytes: bytes(self.local),
-            pack: pack.into_iter().collect(),
-            run: self.sequences.into(),
-        }
-    }
-}
-
-fn sequence(rounds: i64, stages: Vec<Stage>) -> Sequence {
-    Sequence { threads: Sequence::ALWAYS, rounds: rounds as usize, stages: stages.into() }
-}
-
-/// Room for this many f32, after which the next area is aligned.
-fn aligned(elements: i64) -> i64 {
-    round_up(elements, ALIGNMENT as i64 / 4)
+    (body.finish(m, (None, 0), None), operations)
 }
 
 fn starts(ranges: &[Range<Int>; AXES]) -> [Int; AXES] {

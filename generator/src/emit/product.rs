@@ -8,6 +8,7 @@ use super::machine::{Binary, Level, Machine, Memory, Operand, Pointer, Vector};
 use super::prefetch::Prefetcher;
 use crate::int::Int;
 use crate::plan::arithmetic::{Dot, Element};
+use crate::plan::tile::{even_pieces, open_pieces};
 
 /// How a factor gets into a vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,6 +118,35 @@ pub fn multiply(m: &mut Machine, dot: Dot, sums: &[Vector], products: &[Product]
             _ => m.dot(dot, &sums[last_sum], &vector, &held[last_factor].1),
         }
     }
+}
+
+/// Covers `0..total` with tiles of nearly equal size, and gives `body` the first row, the rows and the index of each.
+pub fn for_tiles(
+    m: &mut Machine,
+    total: &Int,
+    most: i64,
+    mut body: impl FnMut(&mut Machine, Int, i64, Int),
+) {
+    m.scope(|m| {
+        let (total, mut done, mut tiles) = (m.bind(total), Int::from(0), Int::from(0));
+        let pieces: Vec<(i64, Option<Int>)> = match total.known() {
+            Some(..=0) => return,
+            Some(total) => {
+                even_pieces(total, most).map(|(rows, count)| (rows, Some(count.into()))).into()
+            }
+            None => {
+                // Just enough tiles have all rows for those with one fewer to cover the rest.
+                let full = (&total - total.ceil_div(most) * (most - 1)).max(0);
+                let count = |rows| (rows == most).then(|| full.clone());
+                open_pieces(most).into_iter().map(|rows| (rows, count(rows))).collect()
+            }
+        };
+        for (rows, count) in pieces {
+            let count = m.bind(count.unwrap_or_else(|| (&total - &done).floor_div(rows)));
+            m.for_range(0, &count, |m, index| body(m, &done + &index * rows, rows, &tiles + index));
+            (done, tiles) = (m.bind(&done + &count * rows), tiles + count);
+        }
+    });
 }
 
 /// Runs `step` at every point of a loop nest, with up to `unroll` of them in the innermost body.

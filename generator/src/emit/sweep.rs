@@ -25,13 +25,13 @@ pub fn for_batches(
     partition: &Int,
     body: impl FnOnce(&mut Machine, Int),
 ) {
-    let index = m.round() * (sweep.partitions * i64::from(sweep.rounds > 1)) + partition;
-    let batches = m.block(
-        (&index, sweep.partitions * sweep.rounds),
-        sweep.per_partition,
-        &sweep.batches.into(),
-    );
-    m.for_range(batches.start, batches.end, body);
+    m.scope(|m| {
+        let (first, count) = sweep.round(&m.round());
+        let count = m.bind(count);
+        let share = m.bind(count.ceil_div(sweep.partitions));
+        let bound = |partition: Int| &first + (partition * &share).min(&count);
+        m.for_range(bound(partition.clone()), bound(partition + 1), body);
+    });
 }
 
 /// Loops over the boxes of a partition in the current round.
@@ -43,9 +43,13 @@ pub fn for_boxes(
 ) {
     for_batches(m, &pixels.sweep, partition, |m, batch| {
         let boxes = pixels.boxes();
-        let at = m.unravel(&batch, boxes);
+        let at = m.unravel(&batch, boxes.clone());
         let ranges = std::array::from_fn(|axis| {
-            m.block((&at[axis], boxes[axis]), pixels.block[axis], &pixels.extents[axis].into())
+            m.block(
+                (&at[axis], &boxes[axis]),
+                pixels.block[axis],
+                &pixels.walks[axis].output_count(),
+            )
         });
         body(m, ranges);
     });
@@ -81,13 +85,13 @@ impl Partials {
     }
 
     pub fn of(&self, partition: &Int) -> Place {
-        self.first.plus((partition + i64::from(self.sweep.rounds > 1)) * self.step)
+        self.first.plus((partition + i64::from(self.sweep.repeats())) * self.step)
     }
 
     /// Brings the total of `count` sums from `offset` up to date with this round, and returns where it is.
     pub fn total(&self, m: &mut Machine, offset: &Int, count: i64) -> Place {
         let total = self.first.plus(offset);
-        if self.sweep.rounds > 1 {
+        if self.sweep.repeats() {
             m.when_equal(&m.round(), 0, |m| super::transfer::clear(m, &total, count));
         }
         if self.sweep.copies() > 1 {

@@ -29,8 +29,8 @@ pub struct View {
 #[derive(Clone, Debug)]
 pub struct Dim {
     pub count: Int,
-    pub from: i64,
-    pub to: i64,
+    pub from: Int,
+    pub to: Int,
     /// The channels from one index to the next, which a [`Treatment`] needs to know.
     pub channels: i64,
 }
@@ -88,8 +88,7 @@ impl View {
 
     /// The view that starts at this pixel.
     pub fn at(&self, pixel: &[Int; AXES]) -> View {
-        let offset: Int =
-            pixel.iter().zip(self.strides.axes).map(|(index, step)| index * step).sum();
+        let offset: Int = (0..AXES).map(|axis| &pixel[axis] * self.strides.axis_step(axis)).sum();
         View { start: self.start.plus(offset), strides: self.strides }
     }
 
@@ -105,8 +104,8 @@ impl View {
 }
 
 impl Dim {
-    pub fn new(count: impl Into<Int>, from: i64, to: i64) -> Dim {
-        Dim { count: count.into(), from, to, channels: 0 }
+    pub fn new(count: impl Into<Int>, from: impl Into<Int>, to: impl Into<Int>) -> Dim {
+        Dim { count: count.into(), from: from.into(), to: to.into(), channels: 0 }
     }
 }
 
@@ -132,10 +131,13 @@ pub fn move_pixels(
                 Treatment::Subtract(_) => (treatment, from_channel + &first),
             }),
         };
-        let axes = (0..AXES)
-            .map(|axis| Dim::new(&pixels[axis], from.strides.axes[axis], to.strides.axes[axis]));
-        let across =
-            Dim { channels: 1, ..Dim::new(count, from.strides.channel, to.strides.channel) };
+        let axes = (0..AXES).map(|axis| {
+            Dim::new(&pixels[axis], from.strides.axis_step(axis), to.strides.axis_step(axis))
+        });
+        let across = Dim {
+            channels: 1,
+            ..Dim::new(count, from.strides.channel_step(), to.strides.channel_step())
+        };
         transfer.run(m, axes.chain([across]));
     });
 }
@@ -147,7 +149,7 @@ pub fn clear(m: &mut Machine, place: &Place, elements: i64) {
 /// Zeroes the lanes past the last channel of a blocked tensor, in a box of its pixels.
 pub fn clear_spare_lanes(m: &mut Machine, view: &View, pixels: &[Int; AXES], channels: i64) {
     if let Some(block) = view.strides.block.filter(|block| channels % block.channels != 0) {
-        let axes = (0..AXES).map(|axis| Dim::new(&pixels[axis], 0, view.strides.axes[axis]));
+        let axes = (0..AXES).map(|axis| Dim::new(&pixels[axis], 0, view.strides.axis_step(axis)));
         let spare = Dim::new(block.channels - channels % block.channels, 0, 1);
         Transfer::zeros(view.channel(&channels.into())).run(m, axes.chain([spare]));
     }
@@ -169,10 +171,11 @@ impl Transfer<'_> {
             dims.iter().rposition(wanted).map(|index| dims.remove(index))
         };
         let unit = Dim::new(1, 1, 1);
-        let lane = take(&|dim| dim.to == 1).unwrap_or(unit.clone());
-        let contiguous = self.from.is_none() || lane.from == 1;
-        let line =
-            take(&|dim| !contiguous && dim.from == 1).or_else(|| take(&|_| true)).unwrap_or(unit);
+        let lane = take(&|dim| dim.to.known() == Some(1)).unwrap_or(unit.clone());
+        let contiguous = self.from.is_none() || lane.from.known() == Some(1);
+        let line = take(&|dim| !contiguous && dim.from.known() == Some(1))
+            .or_else(|| take(&|_| true))
+            .unwrap_or(unit);
         m.scope(|m| self.outer_loops(m, &dims, &line, &lane));
     }
 
@@ -181,13 +184,12 @@ impl Transfer<'_> {
         let mut joined: Vec<Dim> = Vec::new();
         for mut dim in dims.into_iter().filter(|dim| dim.count.known() != Some(1)) {
             if self.from.is_none() {
-                dim.from = dim.to;
+                dim.from = dim.to.clone();
             }
             dim.channels *= i64::from(self.treatment.is_some());
             if let (Some(outer), Some(count), 0) = (joined.last(), dim.count.known(), dim.channels)
                 && outer.channels == 0
-                && (outer.from, outer.to)
-                    == (dim.from.wrapping_mul(count), dim.to.wrapping_mul(count))
+                && (&outer.from, &outer.to) == (&(&dim.from * count), &(&dim.to * count))
             {
                 dim.count = &outer.count * count;
                 joined.pop();
@@ -200,8 +202,8 @@ impl Transfer<'_> {
     fn along(&self, dim: &Dim, index: &Int) -> Self {
         let channel = |first: &Int| first + index * dim.channels;
         Transfer {
-            from: self.from.as_ref().map(|from| from.plus(index * dim.from)),
-            to: self.to.plus(index * dim.to),
+            from: self.from.as_ref().map(|from| from.plus(index * &dim.from)),
+            to: self.to.plus(index * &dim.to),
             treatment: self
                 .treatment
                 .as_ref()
@@ -220,7 +222,7 @@ impl Transfer<'_> {
             to: self.to.bound(m),
             treatment: self.treatment.clone(),
         };
-        let (lanes, contiguous) = (m.lanes(), self.from.is_none() || lane.from == 1);
+        let (lanes, contiguous) = (m.lanes(), self.from.is_none() || lane.from.known() == Some(1));
         let vectors = lane.count.known().map_or(4, |count| ceil_div(count, lanes).min(4));
         let (lines, vectors) =
             if contiguous { (4 / vectors.max(1), vectors.max(1)) } else { (4, 1) };
@@ -259,7 +261,7 @@ impl Transfer<'_> {
             };
             sums.extend((0..).zip(vectors).map(|(index, vector): (i64, _)| Sum {
                 vector,
-                element: index.wrapping_mul(line.to) + first,
+                element: &line.to * index + first,
                 channel: index * line.channels + first * lane.channels,
                 lanes,
             }));
@@ -278,7 +280,7 @@ impl Transfer<'_> {
         let to = m.pointer(&self.to.address());
         for sum in sums {
             m.store_elements(
-                to.at(sum.element.wrapping_mul(self.to.format.bytes())),
+                to.at(sum.element * self.to.format.bytes()),
                 &sum.vector,
                 sum.lanes,
                 self.to.format,
@@ -296,21 +298,16 @@ fn read(
     elements: std::ops::Range<i64>,
 ) -> Vec<Vector> {
     let places = |index: i64| -> Vec<_> {
-        let offset = |element: i64| {
-            index.wrapping_mul(line.from).wrapping_add(element.wrapping_mul(lane.from))
-        };
-        elements
-            .clone()
-            .map(|element| from.at(offset(element).wrapping_mul(format.bytes())))
-            .collect()
+        let offset = |element: i64| &line.from * index + &lane.from * element;
+        elements.clone().map(|element| from.at(offset(element) * format.bytes())).collect()
     };
     let lanes = elements.end - elements.start;
-    if lane.from == 1 || lanes == 1 {
+    if lane.from.known() == Some(1) || lanes == 1 {
         return (0..lines).map(|index| m.load_elements(places(index)[0], lanes, format)).collect();
     }
     // The last lines of a known count are read together with some that came before.
     let overlaps = lines > 1 && line.count.known().is_some_and(|count| count > 4);
-    if line.from == 1 && (lines == 4 || overlaps) {
+    if line.from.known() == Some(1) && (lines == 4 || overlaps) {
         return m
             .load_transposed(&places(lines - 4), format)
             .into_iter()

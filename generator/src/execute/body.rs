@@ -1,7 +1,7 @@
 //! A kernel's code for one instruction set, ready to be called.
 
 use dynasmrt::mmap::MutableBuffer;
-use kernelgen_runtime::internal::{self, Schedule, Task};
+use kernelgen_runtime::internal::{self, Schedule, Sizes, Task};
 
 use super::Error;
 use crate::plan::Plan;
@@ -14,8 +14,10 @@ pub(super) type Code = Box<dyn Fn(&Task) + Send + Sync>;
 
 /// Code with the schedule and the fields that it was made for.
 pub struct Body {
+    pub(super) problem: Problem,
     pub(super) params: Vec<Field>,
     pub(super) args: Vec<Field>,
+    pub(super) sizes: Sizes,
     pub(super) schedule: Schedule,
     pub(super) code: Code,
 }
@@ -52,7 +54,20 @@ impl Body {
         schedule: Schedule,
         code: impl Fn(&Task) + Send + Sync + 'static,
     ) -> Self {
-        Self { params: problem.params(), args: problem.args(), schedule, code: Box::new(code) }
+        Self {
+            problem: problem.clone(),
+            params: problem.params(),
+            args: problem.args(),
+            sizes: problem.sizes(),
+            schedule,
+            code: Box::new(code),
+        }
+    }
+
+    /// Makes later calls those of `call`, which is the body's problem with other `dynamic` sizes.
+    pub fn resize(&mut self, call: &Problem) {
+        assert!(self.problem.serves(call), "the body is another problem's");
+        (self.args, self.sizes) = (call.args(), call.sizes());
     }
 
     pub fn schedule(&self) -> &Schedule {

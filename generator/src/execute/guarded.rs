@@ -6,11 +6,11 @@ use std::cell::RefCell;
 use std::ptr;
 
 use kernelgen_runtime::Context;
-use kernelgen_runtime::internal::{Allocator, Instance, Task};
+use kernelgen_runtime::internal::{Allocator, Instance, Sizes, Task};
 
 use super::kernel::addresses;
 use super::{Body, Buffer, Error, POISON, Placement, Tensor, Tensors, on_threads};
-use crate::problem::Role;
+use crate::problem::{Field, Role};
 
 /// The circumstances of a call, none of which may change its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,17 +27,86 @@ impl Default for Options {
 
 /// Packs and calls a body on copies of `inputs`, and returns its outputs.
 pub fn run(body: &Body, inputs: &Tensors, options: Options) -> Result<Tensors, Error> {
-    let mut tensors = Tensors::default();
-    for field in body.params.iter().chain(&body.args) {
-        let mut tensor = Tensor::zeros(field.clone(), options.placement)?;
+    Packed::with(body, inputs, options, |packed| {
+        packed.call(&body.args, inputs, |args, run| run(args, &body.sizes))
+    })
+}
+
+/// A body with its packed parameters, in a context.
+pub(super) struct Packed<'a> {
+    body: &'a Body,
+    instance: Instance,
+    context: Context,
+    placement: Placement,
+}
+
+/// Computes a call from the start of each field of `Args`, which must have these sizes.
+type Run<'a> = &'a mut dyn FnMut(&[*mut u8], &Sizes) -> Result<(), kernelgen_runtime::Error>;
+
+impl Packed<'_> {
+    /// Packs copies of the parameters among `inputs`, for `work` to use.
+    pub(super) fn with<T: Send>(
+        body: &Body,
+        inputs: &Tensors,
+        Options { placement, threads }: Options,
+        work: impl FnOnce(&mut Packed) -> Result<T, Error> + Send,
+    ) -> Result<T, Error> {
+        let copies = copies(&body.params, inputs, placement)?;
+        let result = on_threads(threads, |context| {
+            let (schedule, params) = (body.schedule.clone(), addresses(&body.params, &copies));
+            // SAFETY: the schedule is the body's, and the tensors are those of its fields.
+            let instance =
+                unsafe { Instance::new_in(allocator(placement), schedule, &params, &*body.code) }?;
+            work(&mut Packed {
+                body,
+                instance,
+                context: context.with_allocator(allocator(placement)),
+                placement,
+            })
+        })??;
+        outputs(copies, inputs).map(|_| result)
+    }
+
+    /// Gives `start` copies of these fields of `inputs` to run the body on, and returns the outputs.
+    pub(super) fn call(
+        &mut self,
+        fields: &[Field],
+        inputs: &Tensors,
+        start: impl FnOnce(&[*mut u8], Run) -> Result<(), kernelgen_runtime::Error>,
+    ) -> Result<Tensors, Error> {
+        let (body, copies) = (self.body, copies(fields, inputs, self.placement)?);
+        let poisoning = |task: &Task| {
+            // SAFETY: a task has its thread's scratch to itself.
+            unsafe { task.local.write_bytes(POISON, body.schedule.local_bytes) };
+            (body.code)(task);
+        };
+        start(&addresses(fields, &copies), &mut |args, sizes| {
+            // SAFETY: the instance is the body's, and `Run` asks for tensors of these sizes.
+            unsafe { self.instance.run_at(&mut self.context, args, sizes, &poisoning) }
+        })?;
+        if AREAS.with_borrow(|areas| areas.iter().any(Buffer::is_overrun)) {
+            return Err(Error::StrayWrite("outside its scratch or packed parameters".to_owned()));
+        }
+        outputs(copies, inputs)
+    }
+}
+
+/// Guarded tensors for these fields: copies of `inputs`, and poison in those that are only written.
+fn copies(fields: &[Field], inputs: &Tensors, placement: Placement) -> Result<Tensors, Error> {
+    let copy = |field: &Field| {
+        let mut tensor = Tensor::zeros(field.clone(), placement)?;
         match field.role {
             Role::Output => tensor.bytes_mut().fill(POISON),
             _ => tensor.bytes_mut().copy_from_slice(inputs[&field.name].bytes()),
         }
-        tensors.0.push(tensor);
-    }
-    on_threads(options.threads, |context| call(body, &tensors, context, options.placement))??;
-    for tensor in &tensors.0 {
+        Ok(tensor)
+    };
+    fields.iter().map(copy).collect::<Result<_, _>>().map(Tensors)
+}
+
+/// The outputs among `copies`, if nothing else was written.
+fn outputs(mut copies: Tensors, inputs: &Tensors) -> Result<Tensors, Error> {
+    for tensor in &copies.0 {
         let name = &tensor.field().name;
         if tensor.bytes().is_overrun() {
             return Err(Error::StrayWrite(format!("outside `{name}`")));
@@ -46,38 +115,16 @@ pub fn run(body: &Body, inputs: &Tensors, options: Options) -> Result<Tensors, E
             return Err(Error::StrayWrite(format!("into `{name}`")));
         }
     }
-    tensors.0.retain(|tensor| tensor.field().role != Role::Input);
-    Ok(tensors)
+    copies.0.retain(|tensor| tensor.field().role != Role::Input);
+    Ok(copies)
 }
 
-/// The caller holds no reference to the contents of `tensors`.
-fn call(
-    body: &Body,
-    tensors: &Tensors,
-    context: Context,
-    placement: Placement,
-) -> Result<(), Error> {
-    let allocator: Allocator = match placement {
+pub(super) fn allocator(placement: Placement) -> Allocator {
+    match placement {
         Placement::Start => &Guarded(Placement::Start),
         Placement::End => &Guarded(Placement::End),
         Placement::Unaligned => &Guarded(Placement::Unaligned),
-    };
-    let mut context = context.with_allocator(allocator);
-    let poisoning = |task: &Task| {
-        // SAFETY: a task has its thread's scratch to itself.
-        unsafe { task.local.write_bytes(POISON, body.schedule.local_bytes) };
-        (body.code)(task);
-    };
-    let (params, args) = (addresses(&body.params, tensors), addresses(&body.args, tensors));
-    // SAFETY: the schedule is the body's, and the tensors are those of its fields.
-    let instance =
-        unsafe { Instance::new_in(allocator, body.schedule.clone(), &params, &*body.code) }?;
-    // SAFETY: as above.
-    unsafe { instance.run(&mut context, &args, &poisoning) }?;
-    if AREAS.with_borrow(|areas| areas.iter().any(Buffer::is_overrun)) {
-        return Err(Error::StrayWrite("outside its scratch or packed parameters".to_owned()));
     }
-    Ok(())
 }
 
 thread_local! {

@@ -40,7 +40,9 @@ impl<'a> Kernel<'a> {
     /// Makes one call. Only the first in a context can fail.
     pub fn run(&mut self, context: &mut Context) -> Result<(), Error> {
         // SAFETY: as in `new`, and nothing else can reach the tensors.
-        Ok(unsafe { self.instance.run(context, &self.args, &*self.body.code) }?)
+        Ok(unsafe {
+            self.instance.run_at(context, &self.args, &self.body.sizes, &*self.body.code)
+        }?)
     }
 
     /// The inputs and the outputs.

@@ -8,6 +8,7 @@ mod body;
 mod buffer;
 mod guarded;
 mod kernel;
+mod stream;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub use buffer::{Buffer, POISON, Placement};
 pub use guarded::{Options, run};
 pub use kernel::{Kernel, on_threads};
 pub use kernelgen_runtime::Context;
+pub use stream::run_stream;
 pub use tensor::{Tensor, Tensors, ensure_room, rounded};
 
 /// Why a body did not run, or what it did wrong.

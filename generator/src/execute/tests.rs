@@ -15,6 +15,7 @@ fn run_tasks(code: unsafe fn(&Task, [*mut f32; 2])) -> Result<Tensors, Error> {
     let problem = problem("in_channels = 1; out_channels = 1; input_size = [6]; kernel_size = 1");
     let stages = vec![Stage { id: 0, tasks: 2, nanoseconds: 0 }].into();
     let schedule = Schedule {
+        counting: None,
         packed_bytes: 100,
         shared_bytes: 100,
         local_bytes: 100,

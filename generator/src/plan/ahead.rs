@@ -6,6 +6,7 @@
 
 use super::filter::{AXES, Filter, ROW, Tensor};
 use super::target::Target;
+use crate::int::Int;
 
 /// Rows of contiguous bytes.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +65,14 @@ impl Stream {
         sides.into_iter().filter_map(stream).collect()
     }
 
-    /// The bytes from one output to the next along an axis.
+    /// The bytes from the first output to one along an axis.
+    pub fn offset(&self, axis: usize, output: &Int) -> Int {
+        output
+            * (self.tensor.strides.axis_step(axis)
+                * (self.steps[axis] * self.tensor.element.bytes()))
+    }
+
+    /// The bytes from one output to the next along an axis, at the planned sizes.
     pub fn step_bytes(&self, axis: usize) -> i64 {
         self.steps[axis] * self.tensor.strides.axes[axis] * self.tensor.element.bytes()
     }

@@ -77,8 +77,11 @@ fn source(in_place: bool) -> (&'static str, String) {
     ("source", if in_place { "in_place" } else { "band" }.to_owned())
 }
 
-fn partial_sums(sweep: Sweep) -> (&'static str, String) {
-    ("partial sums", format!("{} partition(s), {} round(s)", sweep.partitions, sweep.rounds))
+fn partial_sums(sweep: &Sweep) -> (&'static str, String) {
+    (
+        "partial sums",
+        format!("{} partition(s), {} round(s)", sweep.partitions, sweep.planned_rounds),
+    )
 }
 
 fn direct(plan: &Direct) -> Lines {
@@ -115,7 +118,7 @@ fn gradient(plan: &Gradient) -> Lines {
         ("reduction", format!("{} pixels at a time", pixels.volume())),
         ("task", format!("{} × {} channels", panels.chunk_inputs, panels.block_outputs())),
         source(plan.output_band.is_none()),
-        partial_sums(pixels.sweep),
+        partial_sums(&pixels.sweep),
     ]
 }
 
@@ -156,7 +159,7 @@ fn winograd(plan: &Winograd) -> Lines {
         tile(plan.rows, plan.panels.vectors, plan.unroll, (1, "")),
     ];
     lines.push(match plan.gradient {
-        true => partial_sums(plan.sweep()),
+        true => partial_sums(&plan.sweep()),
         false => ("reduction", format!("{} of {} steps at a time", plan.chunk_depth, plan.depth())),
     });
     lines

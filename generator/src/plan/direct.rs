@@ -8,11 +8,11 @@ use super::arithmetic::Dot;
 use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW, Strides};
 use super::panels::Panels;
-use super::row::Row;
+use super::row::{Row, Rows};
 use super::target::{LONGEST_SUM, Target};
-use super::tile::{Channels, Lanes, Tile};
+use super::tile::{Channels, Lanes, Tile, open_pieces};
 use super::{cheapest, even_block, fill_box};
-use crate::int::ceil_div;
+use crate::int::{Int, ceil_div};
 use crate::problem::{Blocking, LoopOrder, Source};
 
 /// The most phases along the row that get code of their own.
@@ -33,8 +33,7 @@ pub struct Direct {
     pub filter: Filter,
     pub panels: Panels,
     pub tile: Tile,
-    /// The tiles of each phase along the row. Without them, sizes and taps are left to run time.
-    pub rows: Option<Vec<Row>>,
+    pub rows: Rows,
     /// The outputs of a task along each axis; along the row, a multiple of the tile.
     pub block: [i64; AXES],
     /// The taps along each axis in a chunk.
@@ -100,9 +99,13 @@ impl Direct {
         let walk = &filter.walks[ROW];
         let (chunk_inputs, chunk_taps) = chunk(filter, &channels, &tile, target, blocking);
         let fixed = fixed && chunk_taps[ROW] == walk.phase_taps();
-        let rows = |padded| -> Option<Vec<Row>> {
+        let rows = |padded| -> Option<Rows> {
             let row = |phase| Row::new(walk, phase, tile.rows, tile.held_taps, padded);
-            if fixed { (0..walk.phases()).map(row).collect() } else { None }
+            match (fixed, walk.open) {
+                (false, _) => None,
+                (true, Some(_)) => Some(Rows::Open),
+                (true, None) => (0..walk.phases()).map(row).collect::<Option<_>>().map(Rows::Fixed),
+            }
         };
         let bordered =
             if in_place && reads_in_place(filter, &channels, &tile) { rows(false) } else { None };
@@ -122,7 +125,7 @@ impl Direct {
             filter: filter.clone(),
             panels,
             tile,
-            rows: bordered.or_else(|| rows(true)),
+            rows: bordered.or_else(|| rows(true)).unwrap_or(Rows::General),
             block: [1; AXES],
 
             chunk_taps,
@@ -208,14 +211,19 @@ impl Direct {
         }
     }
 
-    /// Boxes along each axis.
+    /// The boxes of a call along each axis.
+    pub fn box_counts(&self) -> [Int; AXES] {
+        std::array::from_fn(|axis| self.filter.walks[axis].blocks(self.block[axis]))
+    }
+
+    /// Boxes along each axis, at the planned sizes.
     pub fn boxes(&self) -> [i64; AXES] {
         std::array::from_fn(|axis| {
             ceil_div(self.filter.walks[axis].phase_outputs(), self.block[axis])
         })
     }
 
-    pub fn tasks(&self) -> i64 {
+    fn tasks(&self) -> i64 {
         let phases: i64 = self.filter.walks.iter().map(|walk| walk.phases()).product();
         self.panels.channels.sets
             * self.panels.blocks()
@@ -251,12 +259,19 @@ impl Direct {
             let step = spread * tile.held_taps * (sums * 14 + rows * 12 + tile.vectors * 10);
             runs * (steps + steps / 2 + 1) * step + sums * (20 + epilogue_bytes) + 400
         };
-        let segments = self.rows.iter().flatten().flat_map(|row| &row.segments);
-        let tiles = match self.rows {
-            Some(_) => {
+        let pieces =
+            |runs| open_pieces(tile.rows).iter().map(|&rows| tile_bytes(rows, runs)).sum::<i64>();
+        let walk = &filter.walks[ROW];
+        let tiles = match &self.rows {
+            Rows::Fixed(rows) => {
+                let segments = rows.iter().flat_map(|row| &row.segments);
                 segments.map(|segment| tile_bytes(segment.rows, segment.runs.len() as i64)).sum()
             }
-            None => tile_bytes(tile.rows, 1) + tile_bytes(1, 1),
+            Rows::Open => {
+                let borders = i64::from(self.band.is_none() && walk.is_padded());
+                walk.phases() * (pieces(tile.held_taps.min(2)) + borders * pieces(1) + 4000)
+            }
+            Rows::General => pieces(tile.held_taps.min(2)),
         };
         let variants =
             |total: i64, block: i64| if total > block && total % block != 0 { 2 } else { 1 };
@@ -326,6 +341,7 @@ fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
     let whole_words = channels.dot.channels() == 1
         || strides.channel == 1 && filter.inputs % channels.dot.channels() == 0;
     usable
+        && strides.has_known_channels()
         && whole_words
         && match (channels.lanes, strides.block) {
             (Lanes::Groups(_), _) => strides.holds_vectors(
@@ -347,9 +363,10 @@ fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
 fn writes_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
     let panel = channels.width * tile.vectors;
     let width = if channels.lanes == Lanes::Inputs { panel } else { channels.width };
-    filter.output.strides.holds_vectors(
-        width,
-        panel,
-        (channels.sets > 1).then_some(channels.set_outputs),
-    )
+    filter.output.strides.has_known_channels()
+        && filter.output.strides.holds_vectors(
+            width,
+            panel,
+            (channels.sets > 1).then_some(channels.set_outputs),
+        )
 }

@@ -5,8 +5,8 @@
 //! the direction that is not transposed.
 
 use super::arithmetic::Element;
-use super::walk::{Walk, inside};
-use crate::int::{Int, ceil_div};
+use super::walk::{Open, Walk};
+use crate::int::{Int, Size, ceil_div};
 use crate::problem::{Layout, Op, Pass, Problem};
 
 /// The batch and three spatial axes. A problem with fewer gets leading axes of one position.
@@ -25,6 +25,8 @@ pub struct Filter {
     pub input: Tensor,
     pub output: Tensor,
     pub weights: Weights,
+    /// The terms of an average output of the shortest call, along the length, up to 1.
+    pub shortest_fill: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +47,9 @@ pub struct Strides {
     /// Within a block, if there are blocks.
     pub channel: i64,
     pub block: Option<Block>,
+    /// If the length is open: that of a call, and the one for which the steps above hold. Those
+    /// outside the length grow with it, so a body takes them from the methods.
+    pub length: Option<(Size, i64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,13 +78,20 @@ impl Filter {
         };
         let transposed = from_src == deconv;
         let mut walks = [Walk::pointwise(1); AXES];
+        let length_axis = AXES - problem.axes.len();
+        let open = Open { unit: 1, batch: false, length: false, history: false };
+        let history = problem.stream().is_some_and(|stream| stream.kept > 0);
         walks[0] = Walk::pointwise(problem.batch);
-        for (walk, axis) in walks[AXES - problem.axes.len()..].iter_mut().zip(&problem.axes) {
+        walks[0].open = problem.dynamic_batch.then_some(Open { batch: true, ..open });
+        walks[length_axis].open =
+            problem.has_open_length().then_some(Open { length: true, history, ..open });
+        for (walk, axis) in walks[length_axis..].iter_mut().zip(&problem.axes) {
             let (inputs, outputs) =
                 if from_src { (axis.input, axis.output) } else { (axis.output, axis.input) };
             let (taps, stride, dilation, pad) =
                 (axis.kernel, axis.stride, axis.dilation, axis.pad_begin);
-            *walk = Walk { inputs, outputs, taps, stride, dilation, pad, transposed }.simplified();
+            *walk = Walk { inputs, outputs, taps, stride, dilation, pad, transposed, ..*walk }
+                .simplified();
         }
         let last = problem.args().len() - 1;
         let (src_field, dst_field) = match problem.pass {
@@ -89,16 +101,19 @@ impl Filter {
         };
         let src = (src_field, problem.types.src, problem.in_channels, problem.src_layout);
         let dst = (dst_field, problem.types.dst, problem.out_channels, problem.dst_layout);
-        let tensor = |(field, dtype, channels, layout), extents| Tensor {
+        let tensor = |(field, dtype, channels, layout), extents, length| Tensor {
             field,
             element: Element::from(dtype),
             has_zero_point: field == 0 && problem.zero_points.src.is_some(),
             channels,
-            strides: Strides::new(layout, channels, extents),
+            strides: match problem.has_open_length() {
+                true => Strides::open(layout, channels, extents, (length, length_axis)),
+                false => Strides::new(layout, channels, extents),
+            },
         };
         let (input, output) = if from_src { (src, dst) } else { (dst, src) };
-        let input = tensor(input, walks.map(|walk| walk.inputs));
-        let output = tensor(output, walks.map(|walk| walk.outputs));
+        let input = tensor(input, walks.map(|walk| walk.inputs), Size::InputRoom);
+        let output = tensor(output, walks.map(|walk| walk.outputs), Size::OutputLength);
         let (groups, taps) = (problem.groups, problem.taps());
         let (inputs, outputs) = (input.channels / groups, output.channels / groups);
         let (input_step, output_step) =
@@ -111,11 +126,19 @@ impl Filter {
             input: input_step,
             output: output_step,
         };
-        Filter { walks, groups, inputs, outputs, input, output, weights }.with_long_rows()
+        let shortest_fill = if problem.has_open_length() {
+            shortest_fill(problem, walks[length_axis])
+        } else {
+            1.0
+        };
+        let filter =
+            Filter { walks, groups, inputs, outputs, input, output, weights, shortest_fill };
+        // A gradient's rows are of a known length.
+        filter.with_long_rows(problem.pass != Pass::BackwardWeights)
     }
 
     /// Folds outer axes into the row while the filter spans neither, so that tiles run across the ends of rows.
-    fn with_long_rows(mut self) -> Filter {
+    fn with_long_rows(mut self, may_be_open: bool) -> Filter {
         for axis in (0..ROW).rev() {
             let (outer, row) = (self.walks[axis], self.walks[ROW]);
             let continues = |tensor: &Tensor| {
@@ -125,9 +148,12 @@ impl Filter {
                 && outer.is_pointwise()
                 && continues(&self.input)
                 && continues(&self.output)
+                && (may_be_open || outer.open.is_none())
             {
-                self.walks[ROW] = Walk::pointwise(outer.inputs * row.inputs);
+                self.walks[ROW] = outer.joined(&row);
                 self.walks[axis] = Walk::pointwise(1);
+            } else if outer.open.is_some() {
+                break;
             }
         }
         self
@@ -144,45 +170,34 @@ impl Filter {
 
     /// Estimates the share of all products whose tap does not fall on padding.
     pub fn valid_share(&self) -> f64 {
-        self.valid_products()
+        self.walks.iter().map(Walk::valid_products).product::<f64>()
             / self.volume(|walk| walk.taps)
             / self.volume(|walk| if walk.transposed { walk.inputs } else { walk.outputs })
     }
 
     /// Estimates the terms of an average output, as a share of the most that one can have.
     pub fn fill(&self) -> f64 {
-        self.valid_products()
-            / self.volume(|walk| walk.phase_taps())
-            / self.volume(|walk| walk.outputs)
-    }
-
-    /// For one pair of channels, from a sample of the taps.
-    fn valid_products(&self) -> f64 {
-        let products = |walk: &Walk| {
-            let (narrow, wide) = if walk.transposed {
-                (walk.inputs, walk.outputs)
-            } else {
-                (walk.outputs, walk.inputs)
-            };
-            let sampled = (0..walk.taps).step_by(ceil_div(walk.taps, 64) as usize);
-            let valid = sampled.clone().map(|tap| {
-                let range = inside(
-                    &(tap * walk.dilation - walk.pad).into(),
-                    walk.stride,
-                    &narrow.into(),
-                    wide,
-                );
-                (range.end - range.start).offset as f64
-            });
-            valid.sum::<f64>() * walk.taps as f64 / sampled.count() as f64
+        let fill = |walk: &Walk| {
+            let planned = walk.valid_products() / walk.phase_taps() as f64 / walk.outputs as f64;
+            let is_length = walk.open.is_some_and(|open| open.length);
+            if is_length { planned.min(self.shortest_fill) } else { planned }
         };
-        self.walks.iter().map(products).product()
+        self.walks.iter().map(fill).product()
     }
 
     /// The product of some figure of each walk.
     pub fn volume(&self, figure: impl Fn(&Walk) -> i64) -> f64 {
         self.walks.iter().map(|walk| figure(walk) as f64).product()
     }
+}
+
+/// Outputs that meet no input make the results smaller. A short call has the most of them.
+fn shortest_fill(problem: &Problem, walk: Walk) -> f64 {
+    let geometry = problem.geometry();
+    let Ok(sizes) = geometry.sizes(1, geometry.shortest() as usize) else { return 1.0 };
+    let walk =
+        Walk { inputs: sizes.input_length, outputs: sizes.output_length, open: None, ..walk };
+    (walk.valid_products() / walk.outputs as f64).min(1.0)
 }
 
 /// The steps of a row-major array whose innermost step is `unit`.
@@ -213,25 +228,58 @@ impl Strides {
         let mut axes = dense_strides(extents, block);
         axes[0] *= ceil_div(channels, block);
         match block {
-            1 => Strides { axes, channel: pixels, block: None },
+            1 => Strides { axes, channel: pixels, block: None, length: None },
             _ => Strides {
                 axes,
                 channel: 1,
                 block: Some(Block { channels: block, step: pixels * block }),
+                length: None,
             },
         }
     }
 
+    /// With the extent of `axis` left to the call. A length of one would hide the layout.
+    fn open(
+        layout: Layout,
+        channels: i64,
+        mut extents: [i64; AXES],
+        (size, axis): (Size, usize),
+    ) -> Strides {
+        extents[axis] = extents[axis].max(2);
+        Strides { length: Some((size, extents[axis])), ..Strides::new(layout, channels, extents) }
+    }
+
     /// Channels-last, with `pitch` elements from one pixel to the next.
     pub fn channels_last(extents: [i64; AXES], pitch: i64) -> Strides {
-        Strides { axes: dense_strides(extents, pitch), channel: 1, block: None }
+        Strides { axes: dense_strides(extents, pitch), channel: 1, block: None, length: None }
+    }
+
+    /// A step outside the length, in the call.
+    fn stretched(&self, step: i64) -> Int {
+        self.length.map_or(step.into(), |(size, nominal)| Int::from(size) * (step / nominal))
+    }
+
+    pub fn axis_step(&self, axis: usize) -> Int {
+        if axis == 0 { self.stretched(self.axes[0]) } else { self.axes[axis].into() }
+    }
+
+    /// Within a block, if there are blocks.
+    pub fn channel_step(&self) -> Int {
+        if self.channel == 1 { 1.into() } else { self.stretched(self.channel) }
+    }
+
+    /// Whether each channel lies at a known offset in its pixel.
+    pub fn has_known_channels(&self) -> bool {
+        self.length.is_none() || self.is_channels_last()
     }
 
     pub fn channel_offset(&self, channel: &Int) -> Int {
         match self.block {
-            None => channel * self.channel,
+            None => channel * self.channel_step(),
             Some(block) => {
-                channel + channel.floor_div(block.channels) * (block.step - block.channels)
+                channel
+                    + channel.floor_div(block.channels)
+                        * (self.stretched(block.step) - block.channels)
             }
         }
     }

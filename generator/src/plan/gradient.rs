@@ -14,7 +14,7 @@ use super::target::{LONGEST_SUM, Step, Target};
 use super::tile::{Channels, Lanes, even_pieces, grid_cycles, shapes, whole_pieces};
 use super::walk::Walk;
 use super::{cheapest, even_block, fill_box};
-use crate::int::ceil_div;
+use crate::int::{Int, ceil_div};
 use crate::problem::{Algorithm, Blocking, Op, Problem, Source};
 
 /// The taps from which a filter counts as long.
@@ -52,15 +52,16 @@ pub struct GradientTile {
 }
 
 /// A tensor's pixels as boxes, each a batch of a sweep.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Pixels {
-    pub extents: [i64; AXES],
+    /// Pointwise.
+    pub walks: [Walk; AXES],
     pub block: [i64; AXES],
     pub sweep: Sweep,
 }
 
 /// A bias gradient that takes its own pass over `diff_dst`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct BiasPass {
     pub tensor: Tensor,
     pub pixels: Pixels,
@@ -70,41 +71,45 @@ pub struct BiasPass {
 
 impl Pixels {
     /// With boxes of about `volume` whose rows are a multiple of `unit`, and at most this many partitions.
-    fn new(extents: [i64; AXES], (volume, unit): (i64, i64), partitions: i64) -> Pixels {
+    fn new(walks: [Walk; AXES], (volume, unit): (i64, i64), partitions: i64) -> Pixels {
+        let extents = walks.map(|walk| walk.outputs);
         let block = fill_box(extents, volume.min(LONGEST_SUM), unit);
-        let boxes = (0..AXES).map(|axis| ceil_div(extents[axis], block[axis])).product();
+        let planned = (0..AXES).map(|axis| ceil_div(extents[axis], block[axis])).product();
+        let boxes = (0..AXES).map(|axis| walks[axis].blocks(block[axis])).product();
         let partitions = partitions.min(extents.iter().product::<i64>() / PARTITION_TERMS);
-        Pixels { extents, block, sweep: Sweep::new(boxes, partitions) }
+        Pixels { walks, block, sweep: Sweep::new((planned, boxes), partitions) }
     }
 
     pub fn volume(&self) -> i64 {
         self.block.iter().product()
     }
 
-    pub fn boxes(&self) -> [i64; AXES] {
-        std::array::from_fn(|axis| ceil_div(self.extents[axis], self.block[axis]))
+    pub fn boxes(&self) -> [Int; AXES] {
+        std::array::from_fn(|axis| self.walks[axis].blocks(self.block[axis]))
     }
 
     /// A band that holds one box.
     pub fn band(&self, channels: i64) -> Band {
-        Band::new(&self.extents.map(Walk::pointwise), self.block, [1; AXES], channels)
+        Band::new(&self.walks, self.block, [1; AXES], channels)
     }
 }
 
 impl BiasPass {
     pub fn new(problem: &Problem, filter: &Filter, target: &Target) -> BiasPass {
-        let (tensor, extents) = match problem.op {
-            Op::Conv => (filter.output, filter.walks.map(|walk| walk.outputs)),
-            Op::Deconv => (filter.input, filter.walks.map(|walk| walk.inputs)),
+        let over_inputs = |walk: Walk| Walk { outputs: walk.inputs, ..walk }.over_outputs();
+        let (tensor, walks) = match problem.op {
+            Op::Conv => (filter.output, filter.walks.map(|walk| walk.over_outputs())),
+            Op::Deconv => (filter.input, filter.walks.map(over_inputs)),
         };
         let block_channels = tensor.channels.min(256);
         let volume = (target.l1_bytes / 8 / block_channels).max(16);
         let pixels = Pixels::new(
-            extents,
+            walks,
             (volume, 1),
             ceil_div(WANTED_TASKS, ceil_div(tensor.channels, block_channels)),
         );
-        let vectors = extents.iter().product::<i64>() * ceil_div(tensor.channels, target.lanes());
+        let vectors = walks.iter().map(|walk| walk.outputs).product::<i64>()
+            * ceil_div(tensor.channels, target.lanes());
         BiasPass { tensor, pixels, block_channels, cycles: 2.0 * vectors as f64 }
     }
 }
@@ -201,7 +206,7 @@ impl Gradient {
             WANTED_TASKS
         };
         let pixels = Pixels::new(
-            filter.walks.map(|walk| walk.outputs),
+            filter.walks.map(|walk| walk.over_outputs()),
             (volume, tile.dot.channels()),
             ceil_div(WANTED_TASKS, tasks).min(affordable),
         );

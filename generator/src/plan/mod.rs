@@ -32,6 +32,8 @@ use crate::problem::{Algorithm, Isa, Op, Pass, Problem};
 
 /// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
 const WINOGRAD_MARGIN: f64 = 0.9;
+/// Along an open length, each remainder by the stride has tasks, whether or not a call has such outputs.
+const MAX_OPEN_STRIDE: i64 = 1 << 16;
 
 /// Every decision about one body.
 #[derive(Clone, Debug)]
@@ -66,14 +68,15 @@ pub struct Unsupported {
 
 /// Refuses what no body, not even the portable one, can compute.
 pub fn check(problem: &Problem) -> Result<(), Unsupported> {
-    let refusals = [
-        ("dynamic", "`dynamic`", problem.dynamic_batch || problem.dynamic_length),
-        ("streaming", "`streaming`", problem.streaming),
-    ];
-    if let Some((key, what, _)) = refusals.into_iter().find(|refusal| refusal.2) {
-        return Err(Unsupported { key, message: format!("{what} is not supported yet") });
+    if problem.has_open_length()
+        && problem.op == Op::Deconv
+        && problem.axes[0].stride > MAX_OPEN_STRIDE
+    {
+        let message = format!(
+            "`stride` exceeds the limit of {MAX_OPEN_STRIDE} for a `deconv` whose length varies"
+        );
+        return Err(Unsupported { key: "stride", message });
     }
-
     if problem.algorithm == Algorithm::Winograd
         && tiling::tilings(&Filter::new(problem), None).is_empty()
     {

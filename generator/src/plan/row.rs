@@ -8,6 +8,17 @@ use crate::int::{Int, ceil_div};
 /// The taps of border tiles that the planner looks at before it gives up on a row.
 const MAX_INSPECTED_TAPS: i64 = 20_000;
 
+/// What the code knows of the row.
+#[derive(Clone, Debug)]
+pub enum Rows {
+    /// The tiles of each phase.
+    Fixed(Vec<Row>),
+    /// The taps of each phase. Outputs for which some miss the input take those that do not in a loop.
+    Open,
+    /// Neither sizes nor taps, so it needs a band.
+    General,
+}
+
 /// The tiles of one phase.
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -82,7 +93,7 @@ impl Row {
 }
 
 impl Run {
-    fn all(rows: i64, taps: i64, held_taps: i64) -> Vec<Run> {
+    pub fn all(rows: i64, taps: i64, held_taps: i64) -> Vec<Run> {
         let run = |first_tap, batches: i64, taps| Run {
             first_tap,
             batches: batches.into(),

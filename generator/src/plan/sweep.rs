@@ -3,7 +3,7 @@
 //! The terms come in batches. In each round, every partition adds up its own batches; then the
 //! partitions are added, in order, to the total of the earlier rounds.
 
-use crate::int::ceil_div;
+use crate::int::{Int, ceil_div};
 
 /// The most batches that are added one after another.
 const LONGEST_CHAIN: i64 = 512;
@@ -15,26 +15,41 @@ pub const PARTITION_TERMS: i64 = 768;
 /// The scratch in which a long filter, whose sums are large beside its channel counts, must make do.
 pub const LONG_FILTER_SCRATCH: i64 = 3 << 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Sweep {
-    pub batches: i64,
-    /// The batches of one partition in one round.
-    pub per_partition: i64,
+    /// Those of a call.
+    batches: Int,
     pub partitions: i64,
-    pub rounds: i64,
+    /// At the planned sizes.
+    pub planned_rounds: i64,
 }
 
 impl Sweep {
-    pub fn new(batches: i64, partitions: i64) -> Sweep {
-        let partitions = partitions.clamp(1, batches);
-        let rounds = ceil_div(batches, partitions * LONGEST_CHAIN);
-        let per_partition = ceil_div(batches, partitions * rounds);
-        let partitions = partitions.min(ceil_div(batches, per_partition));
-        Sweep { batches, per_partition, partitions, rounds }
+    /// For the batches at the planned sizes and in a call.
+    pub fn new((planned, batches): (i64, Int), partitions: i64) -> Sweep {
+        let per_partition = ceil_div(planned, partitions.clamp(1, planned));
+        let partitions = ceil_div(planned, per_partition);
+        Sweep { batches, partitions, planned_rounds: ceil_div(per_partition, LONGEST_CHAIN) }
+    }
+
+    pub fn rounds(&self) -> Int {
+        self.batches.ceil_div(self.partitions * LONGEST_CHAIN)
+    }
+
+    /// Whether a call may take several rounds.
+    pub fn repeats(&self) -> bool {
+        self.rounds().known() != Some(1)
+    }
+
+    /// The first batch of a round, and how many it has.
+    pub fn round(&self, index: &Int) -> (Int, Int) {
+        let most = self.partitions * LONGEST_CHAIN;
+        let first = index * (most * i64::from(self.repeats()));
+        (first.clone(), (&self.batches - first).min(most))
     }
 
     /// The copies of the sums in scratch. The total shares the first partition's, unless it must outlive a round.
     pub fn copies(&self) -> i64 {
-        self.partitions + i64::from(self.rounds > 1)
+        self.partitions + i64::from(self.repeats())
     }
 }

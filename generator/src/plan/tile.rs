@@ -122,6 +122,14 @@ pub fn even_pieces(total: i64, most: i64) -> [(i64, i64); 2] {
     [(total / pieces + 1, total % pieces), (total / pieces, pieces - total % pieces)]
 }
 
+/// The sizes of the pieces that cover a total which is not known. The first two suffice for most.
+pub fn open_pieces(most: i64) -> Vec<i64> {
+    let mut sizes = vec![most, most - 1, (most / 2).min(4), 1];
+    sizes.retain(|&size| size > 0);
+    sizes.dedup();
+    sizes
+}
+
 /// `total` cut into pieces of `size` and a rest: each size with its count.
 pub fn whole_pieces(total: i64, size: i64) -> [(i64, i64); 2] {
     [(size, total / size), (total % size, (total % size).min(1))]

@@ -18,6 +18,7 @@ pub struct Axis {
     pub pieces: i64,
     /// The tiles that interleave in a cell.
     pub tiles: i64,
+    /// At the planned sizes.
     pub cells: i64,
 }
 

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use crate::int::{Int, ceil_div, gcd};
+use crate::int::{Int, Size, ceil_div, gcd};
 
 /// An axis as a kernel walks it, from the tensor that it reads to the one that it writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Walk {
+    /// The extent to plan for; a body takes [`Walk::input_count`].
     pub inputs: i64,
+    /// The extent to plan for; a body takes [`Walk::output_count`].
     pub outputs: i64,
     pub taps: i64,
     pub stride: i64,
@@ -15,6 +17,17 @@ pub struct Walk {
     pub pad: i64,
     /// Whether `output = input × stride + tap × dilation − pad`, and not the other way round.
     pub transposed: bool,
+    pub open: Option<Open>,
+}
+
+/// Extents that each call decides: `unit`, times its batch, its length or both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Open {
+    pub unit: i64,
+    pub batch: bool,
+    pub length: bool,
+    /// Whether a stream's history precedes the inputs.
+    pub history: bool,
 }
 
 /// The outputs of a walk that have one remainder by the stride. They are a plain convolution:
@@ -30,16 +43,63 @@ pub struct Phase {
 }
 
 /// The `i` in `0..count` for which `first + i × step` lies in `0..extent`.
-pub fn inside(first: &Int, step: i64, count: &Int, extent: i64) -> Range<Int> {
-    let reaching = |position: i64| (Int::from(position) - first).ceil_div(step).max(0).min(count);
-    reaching(0)..reaching(extent)
+pub fn inside(first: &Int, step: i64, count: &Int, extent: impl Into<Int>) -> Range<Int> {
+    let reaching = |position: Int| (position - first).ceil_div(step).max(0).min(count);
+    reaching(0.into())..reaching(extent.into())
 }
 
 impl Walk {
     /// An axis that the filter does not span.
     pub fn pointwise(extent: i64) -> Walk {
         let (inputs, outputs) = (extent, extent);
-        Walk { inputs, outputs, taps: 1, stride: 1, dilation: 1, pad: 0, transposed: false }
+        Walk {
+            inputs,
+            outputs,
+            taps: 1,
+            stride: 1,
+            dilation: 1,
+            pad: 0,
+            transposed: false,
+            open: None,
+        }
+    }
+
+    /// One pointwise walk for this one and the next inner, which are pointwise.
+    pub fn joined(&self, inner: &Walk) -> Walk {
+        let open = (self.open.is_some() || inner.open.is_some()).then(|| {
+            let fixed = |unit| Open { unit, batch: false, length: false, history: false };
+            let [a, b] = [self, inner].map(|walk| walk.open.unwrap_or(fixed(walk.inputs)));
+            Open {
+                batch: a.batch || b.batch,
+                length: a.length || b.length,
+                ..fixed(a.unit * b.unit)
+            }
+        });
+        Walk { open, ..Walk::pointwise(self.inputs * inner.inputs) }
+    }
+
+    /// The pointwise walk over the outputs of an axis whose length is fixed.
+    pub fn over_outputs(&self) -> Walk {
+        Walk { open: self.open, ..Walk::pointwise(self.outputs) }
+    }
+
+    pub fn input_count(&self) -> Int {
+        self.count(self.inputs, Size::InputLength)
+    }
+
+    pub fn output_count(&self) -> Int {
+        self.count(self.outputs, Size::OutputLength)
+    }
+
+    fn count(&self, planned: i64, length: Size) -> Int {
+        let Some(open) = self.open else { return planned.into() };
+        let sizes = [open.batch.then_some(Size::Batch), open.length.then_some(length)];
+        sizes.into_iter().flatten().map(Int::from).product::<Int>() * open.unit
+    }
+
+    /// The blocks of this many outputs that cover the longest phase.
+    pub fn blocks(&self, outputs: i64) -> Int {
+        self.output_count().ceil_div(self.output_step()).ceil_div(outputs)
     }
 
     /// The same walk, without a stride or dilation that has no effect.
@@ -47,7 +107,7 @@ impl Walk {
         if self.taps == 1 {
             self.dilation = 1;
         }
-        if 1 == if self.transposed { self.inputs } else { self.outputs } {
+        if self.open.is_none() && 1 == if self.transposed { self.inputs } else { self.outputs } {
             self.stride = 1;
         }
         if self.transposed && self.taps == 1 && self.stride == 1 {
@@ -57,11 +117,11 @@ impl Walk {
     }
 
     pub fn is_pointwise(&self) -> bool {
-        *self == Walk::pointwise(self.inputs)
+        *self == Walk { open: self.open, ..Walk::pointwise(self.inputs) }
     }
 
     pub fn phases(&self) -> i64 {
-        self.output_step().min(self.outputs)
+        self.output_step().min(if self.open.is_some() { i64::MAX } else { self.outputs })
     }
 
     pub fn output_step(&self) -> i64 {
@@ -92,12 +152,14 @@ impl Walk {
 
     pub fn phase(&self, index: &Int) -> Phase {
         let first_output = index.clone();
+        let history =
+            Int::from(Size::History) * i64::from(self.open.is_some_and(|open| open.history));
         if !self.transposed {
-            let (outputs, taps) = (self.outputs.into(), self.taps.into());
+            let (outputs, taps) = (self.output_count(), self.taps.into());
             return Phase {
                 first_output,
                 outputs,
-                origin: (-self.pad).into(),
+                origin: history - self.pad,
                 taps,
                 first_tap: 0.into(),
             };
@@ -111,10 +173,10 @@ impl Walk {
         let taps = (taps - target.modulo(common) * self.taps).max(0);
         let first_tap = lowest + (&taps - 1).max(0) * period;
         let outputs = match self.outputs % self.stride {
-            0 => Int::from(self.phase_outputs()),
-            _ => (Int::from(self.outputs) - index).ceil_div(self.stride),
+            0 => self.output_count().floor_div(self.stride),
+            _ => (self.output_count() - index).ceil_div(self.stride),
         };
-        let origin = (target - &first_tap * self.dilation).floor_div(self.stride);
+        let origin = (target - &first_tap * self.dilation).floor_div(self.stride) + history;
         Phase { first_output, outputs, origin, taps, first_tap }
     }
 
@@ -123,7 +185,23 @@ impl Walk {
         if !self.is_padded() {
             return 0.into()..phase.taps.clone();
         }
-        inside(&(&phase.origin + q * self.input_step()), self.tap_step(), &phase.taps, self.inputs)
+        inside(
+            &(&phase.origin + q * self.input_step()),
+            self.tap_step(),
+            &phase.taps,
+            self.input_count(),
+        )
+    }
+
+    /// The first output after some output for which other taps are valid than its `valid` ones, or
+    /// `end` if that is sooner. As outputs go on, earlier taps enter the input and later ones leave it.
+    pub fn next_change(&self, phase: &Phase, valid: &Range<Int>, end: &Int) -> Int {
+        let crossing = |taps: &Int, position: Int| {
+            let first = &phase.origin + (taps - 1) * self.tap_step();
+            let never = (Int::from(1) - taps).max(0) * (1 << 50);
+            (position - first).ceil_div(self.input_step()) + never
+        };
+        end.min(crossing(&valid.start, 0.into())).min(crossing(&valid.end, self.input_count()))
     }
 
     /// The outputs of a known phase for which every tap is valid.
@@ -134,6 +212,22 @@ impl Walk {
         range.start.offset..range.end.offset
     }
 
+    /// Estimates the pairs of an output and a tap that meet an input, from a sample of the taps.
+    pub fn valid_products(&self) -> f64 {
+        let (narrow, wide) =
+            if self.transposed { (self.inputs, self.outputs) } else { (self.outputs, self.inputs) };
+        if self.open.is_some_and(|open| open.history) {
+            return narrow as f64 * self.taps as f64;
+        }
+        let sampled = (0..self.taps).step_by(ceil_div(self.taps, 64) as usize);
+        let valid = sampled.clone().map(|tap| {
+            let range =
+                inside(&(tap * self.dilation - self.pad).into(), self.stride, &narrow.into(), wide);
+            (range.end - range.start).offset as f64
+        });
+        valid.sum::<f64>() * self.taps as f64 / sampled.count() as f64
+    }
+
     /// Whether some tap may miss the input.
     pub fn is_padded(&self) -> bool {
         let reach = (self.taps - 1) * self.dilation + 1;
@@ -141,7 +235,10 @@ impl Walk {
             let tiles = self.dilation == 1 && self.taps <= self.stride && self.pad >= 0;
             !(tiles && self.outputs + self.pad <= self.inputs * self.stride)
         } else {
-            self.pad > 0 || (self.outputs - 1) * self.stride + reach - self.pad > self.inputs
+            // At another length, the inputs that the stride leaves over may be padding.
+            let spare = if self.open.is_some() { self.stride - 1 } else { 0 };
+            self.pad > 0
+                || (self.outputs - 1) * self.stride + reach - self.pad + spare > self.inputs
         }
     }
 }
@@ -190,7 +287,8 @@ mod tests {
                     digit + 1
                 });
             let (transposed, pad, outputs) = (transposed == 2, pad - 3, outputs * outputs);
-            let walk = Walk { inputs, outputs, taps, stride, dilation, pad, transposed };
+            let walk =
+                Walk { inputs, outputs, taps, stride, dilation, pad, transposed, open: None };
             let all = (0..outputs)
                 .flat_map(|o| (0..taps).flat_map(move |k| (0..inputs).map(move |i| (o, k, i))));
             let joined = |&(output, tap, input): &(i64, i64, i64)| {

@@ -18,7 +18,7 @@ use super::tiling::{Axis, amplification, is_accurate, tilings};
 use super::transform::Transform;
 use super::walk::Walk;
 use super::{cheapest, even_block};
-use crate::int::{ceil_div, round_up};
+use crate::int::{Int, ceil_div, round_up};
 use crate::problem::{Blocking, WinogradSchedule};
 
 /// The most batches that a staged gradient adds one after another.
@@ -179,7 +179,7 @@ impl Winograd {
             blocking.reduction_block.filter(|_| !gradient).unwrap_or(longest_sum).min(longest_sum);
         plan.chunk_depth = even_block(depth, chunk_depth.max(depth.isqrt()));
         plan.strip = plan.strip(target);
-        if gradient && plan.batches() > MAX_STAGED_BATCHES {
+        if gradient && plan.batch_count().known().is_none_or(|count| count > MAX_STAGED_BATCHES) {
             plan.schedule = WinogradSchedule::Fused;
         }
         plan.cycles = plan.estimate(
@@ -293,7 +293,22 @@ impl Winograd {
         self.product(|axis| axis.pieces) * self.filter.inputs
     }
 
-    /// The cells of a sheet.
+    /// The cells of a call along each axis.
+    pub fn cell_grid(&self) -> [Int; AXES] {
+        std::array::from_fn(|axis| self.filter.walks[axis].blocks(self.axes[axis].cell_outputs()))
+    }
+
+    /// The cells of a sheet in a call.
+    pub fn cell_count(&self) -> Int {
+        self.cell_grid().into_iter().product()
+    }
+
+    /// The batches of a sheet in a call.
+    pub fn batch_count(&self) -> Int {
+        self.cell_count().ceil_div(self.batch_cells)
+    }
+
+    /// The cells of a sheet, at the planned sizes.
     pub fn cells(&self) -> i64 {
         self.product(|axis| axis.cells)
     }
@@ -302,7 +317,7 @@ impl Winograd {
         self.product(|axis| axis.tiles)
     }
 
-    /// The batches of a sheet.
+    /// The batches of a sheet, at the planned sizes.
     pub fn batches(&self) -> i64 {
         ceil_div(self.cells(), self.batch_cells)
     }
@@ -349,7 +364,7 @@ impl Winograd {
         let most = self.cells() * self.cell_tiles() / (PARTITION_TERMS / 4);
         let fused = self.schedule == WinogradSchedule::Fused;
         Sweep::new(
-            self.batches(),
+            (self.batches(), self.batch_count()),
             if fused { ceil_div(WANTED_TASKS / 2, self.sheets()).min(most) } else { 1 },
         )
     }

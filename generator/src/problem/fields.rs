@@ -69,10 +69,7 @@ impl Problem {
 
     /// The tensors among the fields of `Args`, outputs last.
     pub fn args(&self) -> Vec<Field> {
-        let src = |name| {
-            let shape = self.stored_shape(self.src_layout, self.in_channels, |axis| axis.input);
-            Field::input(name, self.types.src, shape)
-        };
+        let src = |name| Field::input(name, self.types.src, self.src_shape());
         let dst = |name| Field::input(name, self.types.dst, self.dst_shape());
         match self.pass {
             Pass::Forward => {
@@ -122,7 +119,11 @@ impl Problem {
         self.bias.then(|| Field::input(name, self.types.bias, vec![self.out_channels]))
     }
 
-    fn dst_shape(&self) -> Vec<i64> {
+    pub(super) fn src_shape(&self) -> Vec<i64> {
+        self.stored_shape(self.src_layout, self.in_channels, |axis| axis.input)
+    }
+
+    pub(super) fn dst_shape(&self) -> Vec<i64> {
         self.stored_shape(self.dst_layout, self.out_channels, |axis| axis.output)
     }
 

@@ -5,6 +5,7 @@
 mod blocking;
 mod fields;
 mod post_op;
+mod sizes;
 
 use std::collections::BTreeMap;
 

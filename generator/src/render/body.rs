@@ -1,6 +1,6 @@
 //! The files of one body: its schedule, and its code in one of three forms.
 
-use kernelgen_runtime::internal::{Schedule, Sequence, Stage};
+use kernelgen_runtime::internal::{Counting, Schedule, Sequence, Stage};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
@@ -97,7 +97,11 @@ fn module(
     items: TokenStream,
 ) -> String {
     let docs = rust::inner_docs(docs);
-    let Schedule { packed_bytes, shared_bytes, local_bytes, pack, run } = schedule;
+    let Schedule { packed_bytes, shared_bytes, local_bytes, pack, run, counting } = schedule;
+    let counting = counting.map_or(quote!(None), |Counting { id, planned }| {
+        let (id, planned) = (number(id), number(planned));
+        quote!(Some(runtime::internal::Counting { id: #id, planned: #planned }))
+    });
     let [packed_bytes, shared_bytes, local_bytes] =
         [packed_bytes, shared_bytes, local_bytes].map(number);
     let pack = stages(pack);
@@ -127,6 +131,7 @@ fn module(
                 local_bytes: #local_bytes,
                 pack: Cow::Borrowed(PACK),
                 run: Cow::Borrowed(RUN),
+                counting: #counting,
             },
             entry: #entry,
         };

@@ -7,7 +7,7 @@ use quote::{format_ident, quote};
 
 use super::body::Body;
 use super::rust::{self, identifier, number};
-use super::{names, prose};
+use super::{names, prose, sizes, stream};
 use crate::problem::{DType, Field, Isa, Problem, Role};
 use crate::zero_points;
 
@@ -18,6 +18,8 @@ struct Tensor<'a> {
     length: Ident,
     /// The values that a zero point may take.
     valid: Option<RangeInclusive<i32>>,
+    /// `src` or `dst`, if it has that one's shape and a call decides it.
+    side: Option<&'static str>,
 }
 
 /// The text of the kernel's `mod.rs`.
@@ -31,6 +33,7 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
             shape: format_ident!("{prefix}_SHAPE"),
             length: format_ident!("{prefix}_LEN"),
             valid: zero_points::range(problem, field),
+            side: sizes::side(problem, field).filter(|_| args.contains(field)),
         })
         .collect();
     let (params, args) = tensors.split_at(params.len());
@@ -43,8 +46,10 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
     });
     let constants = tensors.iter().map(|tensor| tensor.constants(problem));
     let bodies = body_constants(bodies);
-    let kernel = kernel(params);
-    let (params, args) = (structure("Params", params), structure("Args", args));
+    let (kernel, sizes, stream) =
+        (kernel(problem, params), sizes::items(problem), stream::items(problem));
+    let (params, args) =
+        (structure("Params", params, &[]), structure("Args", args, &sizes::fields(problem)));
     rust::format(quote! {
         #docs
 
@@ -54,6 +59,7 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
 
         #(#constants)*
         #bodies
+        #sizes
 
         /// What a [`Kernel`] packs once and keeps.
         #[derive(Clone, Copy, Debug)]
@@ -64,6 +70,7 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
         #args
 
         #kernel
+        #stream
     })
 }
 
@@ -95,9 +102,12 @@ impl Tensor<'_> {
     fn constants(&self, problem: &Problem) -> TokenStream {
         let Self { field, shape, length, .. } = self;
         let name = &field.name;
-        let shape_docs = format!("The shape of `{name}`: {}.", prose::axes(problem, field));
+        let is_dynamic = self.side.is_some() && !sizes::fields(problem).is_empty();
+        let planned = if is_dynamic { " at the planned sizes" } else { "" };
+        let shape_docs =
+            format!("The shape of `{name}`{planned}: {}.", prose::axes(problem, field));
         let shape_docs = rust::docs(&shape_docs);
-        let length_docs = rust::docs(&format!("The number of elements of `{name}`."));
+        let length_docs = rust::docs(&format!("The number of elements of `{name}`{planned}."));
         let (rank, extents) = (number(field.shape.len()), field.shape.iter().map(number));
         let elements = number(field.elements());
         quote! {
@@ -108,11 +118,15 @@ impl Tensor<'_> {
         }
     }
 
-    fn declaration(&self) -> TokenStream {
+    fn declaration(&self, is_dynamic: bool) -> TokenStream {
         let Self { field, shape, .. } = self;
         let valid =
             self.valid.as_ref().map(|valid| format!(", from {} to {}", valid.start(), valid.end()));
         let (role, valid) = (prose::role(field), valid.unwrap_or_default());
+        let shape = match self.side.filter(|_| is_dynamic) {
+            Some(side) => format!("Sizes::{side}_shape"),
+            None => shape.to_string(),
+        };
         let docs = rust::docs(&format!("{role}; of shape [`{shape}`]{valid}."));
         let name = identifier(&field.name);
         let mutability = (field.role != Role::Input).then(|| quote!(mut));
@@ -136,30 +150,40 @@ impl Tensor<'_> {
             return quote!(internal::zero_points(#text, self.#name, #length, #least..=#greatest)?);
         }
         let access = if field.role == Role::Input { quote!(input) } else { quote!(output) };
+        let length = self.side.map_or(quote!(#length), |side| {
+            let method = format_ident!("{side}_len");
+            quote!(GEOMETRY.#method(sizes))
+        });
         quote!(internal::#access(#text, self.#name, #length)?)
     }
 }
 
-/// `Params` or `Args`, after its docs.
-fn structure(name: &str, tensors: &[Tensor]) -> TokenStream {
+/// `Params` or `Args`, after its docs. `sizes` are the fields before the tensors, with their docs.
+fn structure(name: &str, tensors: &[Tensor], sizes: &[(&str, &str)]) -> TokenStream {
     let name = identifier(name);
     let (declared, elided) = (!tensors.is_empty()).then(|| (quote!(<'a>), quote!(<'_>))).unzip();
     let allowance = tensors.iter().find_map(|tensor| rust::allow_name(&tensor.field.name));
-    let fields = tensors.iter().map(Tensor::declaration);
+    let fields = sizes.iter().map(|(name, docs)| {
+        let (name, docs) = (identifier(name), rust::docs(docs));
+        quote!(#docs pub #name: usize)
+    });
+    let fields = fields.chain(tensors.iter().map(|tensor| tensor.declaration(!sizes.is_empty())));
+    let sizes =
+        tensors.iter().any(|tensor| tensor.side.is_some()).then(|| quote!(sizes: &internal::Sizes));
     let (count, addresses) = (number(tensors.len()), tensors.iter().map(Tensor::address));
     quote! {
         #allowance
         pub struct #name #declared { #(#fields),* }
 
         impl #name #elided {
-            fn addresses(self) -> Result<[*mut u8; #count], Error> {
+            fn addresses(self, #sizes) -> Result<[*mut u8; #count], Error> {
                 Ok([#(#addresses),*])
             }
         }
     }
 }
 
-fn kernel(params: &[Tensor]) -> TokenStream {
+fn kernel(problem: &Problem, params: &[Tensor]) -> TokenStream {
     let range = params
         .iter()
         .any(|tensor| tensor.valid.is_some())
@@ -172,6 +196,22 @@ fn kernel(params: &[Tensor]) -> TokenStream {
         "SAFETY: the slices have the lengths that the body expects, and are still borrowed.",
     );
     let in_place = rust::comment("SAFETY: `run` leaves the context where it is.");
+    let [batch, length] = sizes::of_call(problem, &quote!(args.));
+    let run = match problem.is_open() {
+        true => quote! {
+            let sizes = GEOMETRY.sizes(#batch, #length)?;
+            let args = args.addresses(&sizes)?;
+            #checked
+            unsafe { self.0.run_at(context, &args, &sizes) }
+        },
+        false => quote! {
+            let args = args.addresses()?;
+            #checked
+            unsafe { self.0.run(context, &args) }
+        },
+    };
+    let refused =
+        (!sizes::fields(problem).is_empty()).then(|| rust::docs("Also where [`sizes`] fails."));
     quote! {
         /// The best body for this CPU, with its packed parameters. Threads may share it.
         #[derive(Debug)]
@@ -197,10 +237,9 @@ fn kernel(params: &[Tensor]) -> TokenStream {
             ///
             /// If a slice has the wrong length, or there is no memory for scratch. Nothing has been
             /// written then.
+            #refused
             pub fn run(&self, context: &mut Context, args: Args<'_>) -> Result<(), Error> {
-                let args = args.addresses()?;
-                #checked
-                unsafe { self.0.run(context, &args) }
+                #run
             }
 
             /// [`Kernel::run`] with the caller's memory in place of the context's own scratch.

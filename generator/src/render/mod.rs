@@ -15,7 +15,9 @@ mod package;
 mod prose;
 mod runtime_source;
 mod rust;
+mod sizes;
 mod spelling;
+mod stream;
 
 use std::path::Path;
 

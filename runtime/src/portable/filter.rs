@@ -14,7 +14,7 @@ use crate::schedule::Task;
 
 #[derive(Clone, Copy)]
 pub struct Filter<'a> {
-    convolution: &'a Convolution,
+    convolution: &'a Convolution<'a>,
     input: Side,
     output: Side,
     columns: Columns,
@@ -30,7 +30,7 @@ struct Row {
 
 impl<'a> Filter<'a> {
     #[inline(always)]
-    pub fn new(convolution: &'a Convolution, output: Side) -> Self {
+    pub fn new(convolution: &'a Convolution<'a>, output: Side) -> Self {
         let input = if output == Side::Narrow { Side::Wide } else { Side::Narrow };
         Self { convolution, input, output, columns: Columns::new(convolution, output, input) }
     }

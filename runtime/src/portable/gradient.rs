@@ -23,13 +23,13 @@ pub struct Workspace {
 
 #[derive(Clone, Copy)]
 pub struct Gradient<'a> {
-    convolution: &'a Convolution,
+    convolution: &'a Convolution<'a>,
     columns: Columns,
 }
 
 impl<'a> Gradient<'a> {
     #[inline(always)]
-    pub fn new(convolution: &'a Convolution) -> Self {
+    pub fn new(convolution: &'a Convolution<'a>) -> Self {
         Self { convolution, columns: Columns::new(convolution, Side::Narrow, Side::Wide) }
     }
 

@@ -23,15 +23,17 @@ use alloc::vec::Vec;
 pub use axis::Axis;
 pub use element::{Element, Parameter};
 pub use post_op::{Binary, PostOp, Unary};
-pub use tensor::Tensor;
+pub use tensor::{Stretch, Tensor};
 
-use crate::schedule::{Schedule, Sequence, Stage, Task};
+use crate::schedule::{Counting, Schedule, Sequence, Stage, Task};
+use crate::sizes::Sizes;
+use axis::each;
 use filter::Filter;
 use gradient::Gradient;
 
 /// One kernel.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Convolution {
+pub struct Convolution<'a> {
     /// The number of images.
     pub batch: i64,
     /// It divides the channels of both tensors.
@@ -49,11 +51,15 @@ pub struct Convolution {
     /// Subtracted from the weights, by output channel.
     pub weights_zero_point: Option<Parameter>,
     /// The fields of `Params` after the weights.
-    pub parameters: Cow<'static, [Parameter]>,
+    pub parameters: Cow<'a, [Parameter]>,
     /// The tensor to sum for the gradient of the bias, which follows that of the weights, and its type.
     pub diff_bias: Option<(Side, Element)>,
     /// Every step from a sum to its store, scales and bias included.
-    pub post_ops: Cow<'static, [PostOp]>,
+    pub post_ops: Cow<'a, [PostOp]>,
+    /// Whether a call brings its own batch.
+    pub open_batch: bool,
+    /// The axis whose extents a call brings, if any.
+    pub open_axis: Option<usize>,
 }
 
 /// One of the two tensors that have pixels.
@@ -70,10 +76,11 @@ const PACK_WEIGHTS: usize = 1;
 const FILTER: usize = 2;
 const WEIGHTS_GRADIENT: usize = 3;
 const BIAS_GRADIENT: usize = 4;
+const COUNT: usize = 5;
 
-impl Convolution {
-    /// The stages and memory that [`execute`] expects.
-    pub fn schedule(&self) -> Schedule {
+impl Convolution<'_> {
+    /// The stages and memory that [`execute`] expects, where `planned` are its own sizes.
+    pub fn schedule(&self, planned: &Sizes) -> Schedule {
         // A size past the address space saturates, and then fails to allocate.
         let size = |count: i64| usize::try_from(count).unwrap_or(usize::MAX);
         let stage = |id, tasks, nanoseconds: f64| Stage {
@@ -108,7 +115,48 @@ impl Convolution {
         };
         let run =
             vec![Sequence { threads: Sequence::ALWAYS, rounds: 1, stages: run.into() }].into();
-        Schedule { packed_bytes, shared_bytes: 0, local_bytes, pack: pack.into(), run }
+        let counting = self.is_open().then(|| Counting::new(COUNT, planned));
+        Schedule { packed_bytes, shared_bytes: 0, local_bytes, pack: pack.into(), run, counting }
+    }
+
+    #[inline(always)]
+    fn is_open(&self) -> bool {
+        self.open_batch || self.open_axis.is_some()
+    }
+
+    /// The kernel that one call amounts to.
+    #[inline(always)]
+    fn resized(&self, sizes: &Sizes) -> Convolution<'_> {
+        let axes = each(|index| {
+            let Sizes { input_length: input, output_length: output, history, .. } = *sizes;
+            let axis = self.axes[index];
+            match self.output {
+                _ if self.open_axis != Some(index) => axis,
+                Some(Side::Wide) => {
+                    let padding = axis.padding + history * axis.stride;
+                    Axis { narrow: input, wide: output, padding, ..axis }
+                }
+                _ => Axis { narrow: output, wide: input, padding: axis.padding - history, ..axis },
+            }
+        });
+        Convolution {
+            batch: if self.open_batch { sizes.batch } else { self.batch },
+            axes,
+            parameters: Cow::Borrowed(&self.parameters),
+            post_ops: Cow::Borrowed(&self.post_ops),
+            ..*self
+        }
+    }
+
+    /// What the stage of [`Counting`] writes.
+    #[inline(always)]
+    fn counts(&self) -> [usize; 3] {
+        let Some(output) = self.output else {
+            let gradient = Gradient::new(self);
+            let bias = self.diff_bias.map_or(0, |(side, _)| gradient.bias_tasks(side));
+            return [1, gradient.tasks() as usize, bias as usize];
+        };
+        [1, Filter::new(self, output).tasks() as usize, 0]
     }
 
     #[inline(always)]
@@ -148,14 +196,18 @@ impl Convolution {
 pub unsafe fn execute(convolution: &Convolution, task: &Task) {
     // SAFETY: the caller's promise, and each stage is the one that the schedule gave this number.
     unsafe {
+        let call = &convolution.resized(&*task.sizes);
         match (convolution.output, task.stage, convolution.diff_bias) {
-            (Some(output), FILTER, _) => Filter::new(convolution, output).compute(task),
+            (_, COUNT, _) if convolution.is_open() => {
+                task.shared.cast::<[usize; 3]>().write(call.counts())
+            }
+            (Some(output), FILTER, _) => Filter::new(call, output).compute(task),
             (Some(output), PACK_WEIGHTS, _) => filter::pack_weights(convolution, output, task),
             (Some(_), _, _) => convolution.parameters[task.index].pack(task),
             (None, BIAS_GRADIENT, Some((side, element))) => {
-                Gradient::new(convolution).sum_bias(side, element, task)
+                Gradient::new(call).sum_bias(side, element, task)
             }
-            (None, _, _) => Gradient::new(convolution).compute(task),
+            (None, _, _) => Gradient::new(call).compute(task),
         }
     }
 }

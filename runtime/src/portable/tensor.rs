@@ -23,6 +23,21 @@ pub struct Tensor {
     pub pixel_stride: i64,
     /// From one image to the next.
     pub image_stride: i64,
+    /// What the strides outside the length are yet to be multiplied by.
+    pub stretch: Stretch,
+    /// Whether blocks of channels lie outside the length, as images do.
+    pub planar: bool,
+}
+
+/// A length that each call decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stretch {
+    /// There is none.
+    Fixed,
+    /// The room in `src`.
+    Input,
+    /// The length of `dst`.
+    Output,
 }
 
 /// The channels of one pixel from `channel` on.
@@ -117,9 +132,18 @@ impl Tensor {
     ) {
         // SAFETY: the caller's promise.
         let start = unsafe { start::<T>(task, self.field) };
-        let pixel = place.image * self.image_stride + place.pixel * self.pixel_stride;
+        // SAFETY: a task's sizes outlive it.
+        let length = unsafe {
+            match self.stretch {
+                Stretch::Fixed => 1,
+                Stretch::Input => (*task.sizes).input_room,
+                Stretch::Output => (*task.sizes).output_length,
+            }
+        };
+        let pixel = place.image * self.image_stride * length + place.pixel * self.pixel_stride;
         let (pixel, first) = (start.wrapping_add(pixel as usize), place.channel as usize);
-        let (block, block_stride) = (self.block as usize, self.block_stride as usize);
+        let block_stride = self.block_stride * if self.planar { length } else { 1 };
+        let (block, block_stride) = (self.block as usize, block_stride as usize);
         if block_stride == block {
             for i in 0..count {
                 visitor(i, pixel.wrapping_add(first + i));

@@ -25,6 +25,7 @@ fn pool(threads: usize) -> ThreadPool {
 fn run(context: &mut Context, rounds: usize, tasks: usize, nanoseconds: u64, body: Body) {
     let stages = vec![Stage { id: 0, tasks, nanoseconds }].into();
     let schedule = Schedule {
+        counting: None,
         packed_bytes: 0,
         shared_bytes: 0,
         local_bytes: 64,

@@ -3,6 +3,7 @@
 mod adjoint;
 mod balance;
 mod conversions;
+mod dynamic;
 mod families;
 mod generated;
 mod interpreter_avx512;
@@ -14,3 +15,4 @@ mod narrow_sums;
 mod portable;
 mod post_op_range;
 mod spec;
+mod streams;

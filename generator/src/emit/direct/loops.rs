@@ -6,6 +6,7 @@ use super::tile::Shape;
 use super::{Chunk, Task};
 use crate::emit::machine::Machine;
 use crate::emit::panels::for_panels;
+use crate::emit::product::for_tiles;
 use crate::int::Int;
 use crate::plan::ahead::Stream;
 use crate::plan::filter::{AXES, ROW, dense_strides};
@@ -78,11 +79,19 @@ impl Task<'_> {
 
     /// Moves the cursor to a tap of the phase along one axis.
     fn start_taps(&self, chunk: &Chunk, cursor: &mut Cursor, axis: usize, tap: &Int) {
-        let filter = &self.plan.filter;
-        let filter_tap = &self.phases[axis].first_tap + tap * filter.walks[axis].filter_step();
-        cursor.input = &cursor.input + tap * chunk.window.tap_steps[axis];
-        cursor.weights = &cursor.weights
-            + filter_tap * (filter.tap_strides()[axis] * self.plan.panels.steps().tap * 4);
+        cursor.weights = &cursor.weights + &self.phases[axis].first_tap * self.tap_bytes(axis);
+        self.skip_taps(chunk, cursor, axis, tap);
+    }
+
+    fn skip_taps(&self, chunk: &Chunk, cursor: &mut Cursor, axis: usize, taps: &Int) {
+        let filter_taps = taps * self.plan.filter.walks[axis].filter_step();
+        cursor.input = &cursor.input + taps * chunk.window.tap_steps[axis];
+        cursor.weights = &cursor.weights + filter_taps * self.tap_bytes(axis);
+    }
+
+    /// From the packed weights of one tap of the filter to the next along an axis.
+    fn tap_bytes(&self, axis: usize) -> i64 {
+        self.plan.filter.tap_strides()[axis] * self.plan.panels.steps().tap * 4
     }
 
     /// Loops over the task's panels, and gives `body` the output channels of each.
@@ -125,21 +134,7 @@ impl Task<'_> {
         axis: usize,
         body: &mut TileBody,
     ) {
-        let at = |cursor: &Cursor, q: &Int| Cursor {
-            input: &cursor.input + q * chunk.window.output_steps[axis],
-            output: &cursor.output + q * self.output.strides.axes[axis],
-            sums: &cursor.sums
-                + q * self.sums.as_ref().map_or(0, |sums| sums.strides.axes[axis] * 4),
-            ahead: cursor
-                .ahead
-                .iter()
-                .zip(&self.plan.streams)
-                .map(|(at, stream)| at + q * stream.step_bytes(axis))
-                .collect(),
-            pixel: &cursor.pixel
-                + (q - &self.outputs[axis].start) * dense_strides(self.plan.block, 1)[axis],
-            ..cursor.clone()
-        };
+        let at = |cursor: &Cursor, q: &Int| self.moved(chunk, cursor, axis, q);
         let (outputs, taps) = (&self.outputs[axis], &chunk.taps[axis]);
         if axis < ROW {
             return m.for_range(&outputs.start, &outputs.end, |m, q| {
@@ -159,18 +154,7 @@ impl Task<'_> {
         }
         let cursor = cursor.bound(m);
         let Some((row, tiles)) = &self.tiles else {
-            return m.for_pieces(
-                &(&outputs.end - &outputs.start),
-                &[self.plan.tile.rows, 1],
-                |m, first, rows| {
-                    let run = Run {
-                        first_tap: 0,
-                        batches: &taps.end - &taps.start,
-                        valid_rows: std::iter::once(0..rows).collect(),
-                    };
-                    body(m, &at(&cursor, &(&outputs.start + first)), rows, &[run]);
-                },
-            );
+            return self.open_row(m, chunk, &cursor, body);
         };
         for segment in &row.segments {
             let Range { start, end } = segment.tiles;
@@ -178,6 +162,61 @@ impl Task<'_> {
                 let first = row.start(&start.into()) + (tile - start) * segment.rows;
                 body(m, &at(&cursor, &first), segment.rows, &segment.runs);
             });
+        }
+    }
+
+    /// The tiles of a row whose size is not known. Read in place, it falls into stretches of outputs with the same valid taps.
+    fn open_row(&self, m: &mut Machine, chunk: &Chunk, cursor: &Cursor, body: &mut TileBody) {
+        let (walk, phase, tile) = (&self.plan.filter.walks[ROW], &self.phases[ROW], self.plan.tile);
+        let mut tiles = |m: &mut Machine, cursor: &Cursor, outputs: &Range<Int>, taps: Int| {
+            for_tiles(m, &(&outputs.end - &outputs.start), tile.rows, |m, first, rows, _| {
+                let runs = match taps.known() {
+                    Some(taps) => Run::all(rows, taps, tile.held_taps),
+                    None => vec![Run {
+                        first_tap: 0,
+                        batches: taps.clone(),
+                        valid_rows: std::iter::once(0..rows).collect(),
+                    }],
+                };
+                body(m, &self.moved(chunk, cursor, ROW, &(&outputs.start + first)), rows, &runs);
+            });
+        };
+        let (outputs, taps) = (&self.outputs[ROW], &chunk.taps[ROW].end - &chunk.taps[ROW].start);
+        if self.plan.band.is_some() || !walk.is_padded() {
+            return tiles(m, cursor, outputs, taps);
+        }
+        m.for_stretches(outputs, |m, first| {
+            let Range { start, end } = walk.valid_taps(phase, &first);
+            let valid = m.bind(start)..m.bind(end);
+            let stretch = first..m.bind(walk.next_change(phase, &valid, &outputs.end));
+            let count = m.bind(&valid.end - &valid.start);
+            m.branch(&(&taps - &count), |m, is_border| {
+                let mut cursor = cursor.clone();
+                if is_border {
+                    self.skip_taps(chunk, &mut cursor, ROW, &valid.start);
+                }
+                tiles(m, &cursor, &stretch, if is_border { count.clone() } else { taps.clone() });
+            });
+            stretch.end
+        });
+    }
+
+    /// The cursor at output `q` of an axis.
+    fn moved(&self, chunk: &Chunk, cursor: &Cursor, axis: usize, q: &Int) -> Cursor {
+        Cursor {
+            input: &cursor.input + chunk.window.output_offset(axis, q),
+            output: &cursor.output + q * self.output.strides.axis_step(axis),
+            sums: &cursor.sums
+                + q * self.sums.as_ref().map_or(0, |sums| sums.strides.axes[axis] * 4),
+            ahead: cursor
+                .ahead
+                .iter()
+                .zip(&self.plan.streams)
+                .map(|(at, stream)| at + stream.offset(axis, q))
+                .collect(),
+            pixel: &cursor.pixel
+                + (q - &self.outputs[axis].start) * dense_strides(self.plan.block, 1)[axis],
+            ..cursor.clone()
         }
     }
 }

@@ -16,7 +16,7 @@ use super::{Body, aligned, bind_phase, extents, sequence, starts};
 use crate::int::Int;
 use crate::plan::direct::Direct;
 use crate::plan::filter::{AXES, ROW};
-use crate::plan::row::Row;
+use crate::plan::row::{Row, Rows};
 use crate::plan::target::Target;
 
 use crate::plan::walk::Phase;
@@ -57,15 +57,23 @@ struct Chunk {
 
 pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> Body {
     let sums_elements = plan.sums().map_or(0, |sums| aligned(sums.axes[0] * plan.block[0]));
-    let stage = m.stage("direct", plan.tasks(), Target::nanoseconds(plan.cycles), |m, index| {
+    let phases = plan.filter.walks.map(|walk| walk.phases());
+    let sets = [plan.panels.channels.sets, plan.panels.blocks()];
+    let grid = |boxes: [Int; AXES]| {
+        let mut grid = [
+            boxes.into_iter().product(),
+            Int::from(sets[0] * sets[1]),
+            phases.iter().product::<i64>().into(),
+        ];
+        grid.swap(0, usize::from(plan.channels_outer));
+        grid
+    };
+    let tasks: Int = grid(plan.box_counts()).into_iter().product();
+    let stage = m.stage("direct", tasks, Target::nanoseconds(plan.cycles), |m, index| {
         let (epilogue, input) = (Epilogue::new(m, tables), View::of(m, &plan.filter.input));
         let output = View::of(m, &plan.filter.output);
-        let (boxes, phases) = (plan.boxes(), plan.filter.walks.map(|walk| walk.phases()));
-        let (box_count, sets) =
-            (boxes.iter().product(), [plan.panels.channels.sets, plan.panels.blocks()]);
-        let mut grid = [box_count, sets[0] * sets[1], phases.iter().product()];
-        grid.swap(0, usize::from(plan.channels_outer));
-        let mut coordinates = m.unravel(&index, grid);
+        let boxes = plan.box_counts().map(|count| m.bind(count));
+        let mut coordinates = m.unravel(&index, grid(boxes.clone()));
         coordinates.swap(0, usize::from(plan.channels_outer));
         let boxes = m.unravel(&coordinates[0], boxes);
         let [set, channel_block] = m.unravel(&coordinates[1], sets);
@@ -83,7 +91,11 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
                 )
             });
             let mut outputs: [Range<Int>; AXES] = std::array::from_fn(|axis| {
-                m.block((&boxes[axis], plan.boxes()[axis]), plan.block[axis], &phases[axis].outputs)
+                m.block(
+                    (&boxes[axis], &plan.box_counts()[axis]),
+                    plan.block[axis],
+                    &phases[axis].outputs,
+                )
             });
             let tiles = row.map(|row| {
                 let tiles = m.block(
@@ -125,8 +137,11 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
             });
         };
         match &plan.rows {
-            None => run(m, phase_indices[ROW].clone(), None),
-            Some(rows) => (0..).zip(rows).for_each(|(phase, row)| {
+            Rows::General => run(m, phase_indices[ROW].clone(), None),
+            Rows::Open => (0..phases[ROW]).for_each(|phase| {
+                m.when_equal(&phase_indices[ROW], phase, |m| run(m, phase.into(), None));
+            }),
+            Rows::Fixed(rows) => (0..).zip(rows).for_each(|(phase, row)| {
                 m.when_equal(&phase_indices[ROW], phase, |m| run(m, phase.into(), Some(row)));
             }),
         }

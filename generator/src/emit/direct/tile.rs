@@ -239,7 +239,15 @@ impl Task<'_> {
             .zip(vectors)
             .map(|((row, channel), vector)| {
                 let element = row * strides.axes[ROW] + strides.known_channel_offset(channel);
-                (row, Sum { vector, element, channel, lanes: width.min(shape.outputs - channel) })
+                (
+                    row,
+                    Sum {
+                        vector,
+                        element: element.into(),
+                        channel,
+                        lanes: width.min(shape.outputs - channel),
+                    },
+                )
             })
             .unzip();
         let pitch = self.sums.as_ref().map_or(0, |sums| sums.strides.axes[ROW]);

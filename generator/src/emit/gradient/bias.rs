@@ -1,8 +1,7 @@
 //! The bias gradient: the sum of `diff_dst` over its pixels.
 
-use kernelgen_runtime::internal::Stage;
-
 use crate::emit::machine::{Level, Machine};
+use crate::emit::schedule::Stage;
 use crate::emit::sweep::{Partials, add_up, for_boxes};
 use crate::emit::transfer::{Dim, Place, Transfer, View, clear, move_pixels};
 use crate::emit::{Body, aligned, extents, sequence, starts};
@@ -16,8 +15,8 @@ use crate::problem::Problem;
 /// The index of `diff_bias` in `Args`.
 const FIELD: usize = 3;
 
-pub fn partials(sweep: Sweep, first: Place, channels: i64) -> Partials {
-    Partials { sweep, first, step: aligned(channels) }
+pub fn partials(sweep: &Sweep, first: Place, channels: i64) -> Partials {
+    Partials { sweep: sweep.clone(), first, step: aligned(channels) }
 }
 
 /// Adds a box of channels-last pixels, from a view's first, to `sums`.
@@ -43,11 +42,11 @@ pub fn total_stage(
 
 /// Stages of its own, which may use any scratch.
 pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
-    let (sweep, channels, block) = (plan.pixels.sweep, plan.tensor.channels, plan.block_channels);
+    let (sweep, channels, block) = (&plan.pixels.sweep, plan.tensor.channels, plan.block_channels);
     let partials = partials(sweep, Place::new(m.shared()), channels);
     let (grid, local) = ([sweep.partitions, ceil_div(channels, block)], Place::new(m.local()));
     let band = (!plan.tensor.is_plain()).then(|| plan.pixels.band(block));
-    let nanoseconds = Target::nanoseconds(plan.cycles) / sweep.rounds as f64;
+    let nanoseconds = Target::nanoseconds(plan.cycles) / sweep.planned_rounds as f64;
     let add = m.stage("bias gradient", grid[0] * grid[1], nanoseconds, |m, index| {
         let ([partition, index], tensor) = (m.unravel(&index, grid), View::of(m, &plan.tensor));
         m.with_block_size(&index, block, channels, |m, count| {
@@ -67,5 +66,5 @@ pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
     });
     let stages = vec![add, total_stage(m, problem, &partials, channels)];
     let local = band.map_or(0, |band| band.words());
-    Body { sequences: vec![sequence(sweep.rounds, stages)], shared: partials.elements(), local }
+    Body { sequences: vec![sequence(sweep.rounds(), stages)], shared: partials.elements(), local }
 }

@@ -18,7 +18,7 @@ use crate::plan::arithmetic::Dot;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW};
 use crate::plan::gradient::Gradient;
-use crate::plan::walk::{Walk, inside};
+use crate::plan::walk::inside;
 
 type Ranges = [Range<Int>; AXES];
 
@@ -122,7 +122,7 @@ impl<'a> Task<'a> {
         let mut view = self.output.at(&starts(ranges));
         view.start = view.channel(&self.first_output());
         if let Some(band) = &plan.output_band {
-            let walks = &plan.pixels.extents.map(Walk::pointwise);
+            let walks = &plan.pixels.walks;
             self.with_outputs(m, |m, channels| {
                 let (origin, outputs, first_channel) =
                     (starts(ranges), self.whole_words(ranges), self.first_output());

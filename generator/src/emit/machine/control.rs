@@ -99,6 +99,24 @@ impl Machine {
         });
     }
 
+    /// Covers `start..end` with stretches. `body` gets the start of one and returns its end, which must be later.
+    pub fn for_stretches(
+        &mut self,
+        Range { start, end }: &Range<Int>,
+        body: impl FnOnce(&mut Machine, Int) -> Int,
+    ) {
+        self.when_positive(&(end - start), |m| {
+            let (index, end, top) = (m.variable(start), m.variable(end), m.code.label());
+            m.code.place(top);
+            m.scope(|m| {
+                let next = body(m, Int::slot(index));
+                m.evaluate(x86::RESULT, &(next - 1));
+            });
+            m.code.keep(index);
+            m.code.count_up(index, end, top);
+        });
+    }
+
     /// Covers `0..total` with pieces whose size is known, given to `body` after their start. A
     /// known total leaves one odd piece; an unknown one is finished with the smaller `sizes`.
     pub fn for_pieces(
@@ -124,10 +142,15 @@ impl Machine {
     }
 
     /// Block `index`, of `blocks` that cover at least `0..total`. It may be empty.
-    pub fn block(&mut self, (index, blocks): (&Int, i64), size: i64, total: &Int) -> Range<Int> {
+    pub fn block(
+        &mut self,
+        (index, blocks): (&Int, impl Into<Int>),
+        size: i64,
+        total: &Int,
+    ) -> Range<Int> {
         let start = index * size;
-        match total.known() {
-            Some(total) if total == blocks * size => start.clone()..start + size,
+        match (blocks.into() * size - total).known() {
+            Some(0) => start.clone()..start + size,
             _ => self.bind(start.min(total))..self.bind((start + size).min(total)),
         }
     }
@@ -148,15 +171,23 @@ impl Machine {
     }
 
     /// The coordinates of `index` in a grid, the last of which varies fastest.
-    pub fn unravel<const N: usize>(&mut self, index: &Int, extents: [i64; N]) -> [Int; N] {
+    pub fn unravel<const N: usize>(
+        &mut self,
+        index: &Int,
+        extents: [impl Into<Int>; N],
+    ) -> [Int; N] {
+        let extents = extents.map(Into::into);
+        let is_long = |axis: &usize| extents[*axis].known().is_none_or(|extent| extent > 1);
         let mut coordinates = [(); N].map(|()| Int::from(0));
         let mut rest = index.clone();
-        for axis in (0..N).rev().filter(|&axis| extents[axis] > 1) {
-            let outer = match extents[..axis].iter().all(|&extent| extent == 1) {
-                true => Int::from(0),
-                false => self.bind(rest.floor_div(extents[axis])),
-            };
-            coordinates[axis] = self.bind(rest - &outer * extents[axis]);
+        for axis in (0..N).rev().filter(is_long) {
+            if !(0..axis).any(|axis| is_long(&axis)) {
+                coordinates[axis] = self.bind(rest);
+                break;
+            }
+            let extent = self.bind(&extents[axis]);
+            let outer = self.bind(rest.floor_div(&extent));
+            coordinates[axis] = self.bind(rest - &outer * extent);
             rest = outer;
         }
         coordinates

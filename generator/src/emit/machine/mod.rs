@@ -11,7 +11,7 @@ mod x86;
 
 use std::mem::offset_of;
 
-use kernelgen_runtime::internal::{Schedule, Stage, Task};
+use kernelgen_runtime::internal::{Schedule, Task};
 
 pub use control::Level;
 use registers::Pool;
@@ -20,12 +20,15 @@ pub use vector::{Compare, Operand};
 pub use x86::{Binary, Shift, Unary};
 use x86::{Code, Label};
 
-use crate::int::{Atom, Formula, Int};
+use super::schedule::Stage;
+use crate::int::{Atom, Formula, Int, Size};
 use crate::problem::{Isa, Registers};
 use crate::program::Program;
 
 /// The frame holds variables, then vectors spilled around a routine, then an emitter's own vectors.
 const SLOTS: usize = 256;
+/// The first variables are the words of the task. The sizes of the call follow, if it has any.
+const TASK_WORDS: usize = size_of::<Task>() / size_of::<usize>();
 const SPILLS_AT: i64 = SLOTS as i64 * 8;
 const STASH_AT: i64 = SPILLS_AT + 32 * 64;
 const FRAME_BYTES: i64 = STASH_AT + 64 * 64;
@@ -53,20 +56,35 @@ impl Machine {
     pub fn new(isa: Isa) -> Machine {
         let registers = Registers::of(isa).expect("a vector instruction set");
         let mut code = Code::new(registers.lanes);
-        let slots = size_of::<Task>() / size_of::<usize>();
-        code.enter(FRAME_BYTES, slots);
+        code.enter(FRAME_BYTES, TASK_WORDS);
         Machine {
             isa,
             registers,
             code,
             vectors: Pool::new(0..registers.count as u8),
             pointers: Pool::new(x86::POINTERS),
-            slots,
+            slots: TASK_WORDS,
             stages: 0,
             constants: Vec::new(),
             routines: Vec::new(),
             remarks: Vec::new(),
         }
+    }
+
+    /// Makes each [`Size`] available. It must come first.
+    pub fn load_sizes(&mut self) {
+        for size in Size::ALL {
+            let address = task_field(offset_of!(Task, sizes)) + size as i64 * 8;
+            self.scope(|m| m.compute(&Formula::Load(address)));
+            assert_eq!(self.keep_result(), size_slot(size), "no variable precedes the sizes");
+        }
+    }
+
+    /// Writes a word to an address.
+    pub fn store_word(&mut self, address: &Int, value: &Int) {
+        let address = self.pointer(address);
+        self.evaluate(x86::RESULT, value);
+        self.code.store_word(address.0.number);
     }
 
     pub fn finish(mut self, schedule: Schedule) -> Program {
@@ -91,7 +109,7 @@ impl Machine {
     pub fn stage(
         &mut self,
         name: &str,
-        tasks: i64,
+        tasks: impl Into<Int>,
         nanoseconds: f64,
         body: impl FnOnce(&mut Machine, Int),
     ) -> Stage {
@@ -101,7 +119,7 @@ impl Machine {
         self.when_equal(&task_field(offset_of!(Task, stage)), id as i64, |m| {
             body(m, task_field(offset_of!(Task, index)));
         });
-        Stage { id, tasks: tasks as usize, nanoseconds: nanoseconds as u64 }
+        Stage { id, tasks: tasks.into(), nanoseconds }
     }
 
     /// The address of a field of `Params` or `Args`.
@@ -135,7 +153,7 @@ impl Machine {
     pub fn bind(&mut self, value: impl Into<Int>) -> Int {
         let value = value.into();
         match value.terms[..] {
-            [] | [(1, Atom::Slot(_))] => value,
+            [] | [(1, Atom::Slot(_) | Atom::Size(_))] => value,
             _ => Int::slot(self.variable(&value)),
         }
     }
@@ -180,6 +198,10 @@ impl Machine {
 
     fn evaluate(&mut self, register: u8, value: &Int) {
         self.scope(|m| {
+            if let (x86::RESULT, [(1, Atom::Formula(formula))]) = (register, &value.terms[..]) {
+                m.compute(formula);
+                return m.code.add_linear(register, &[], value.offset);
+            }
             let terms = m.terms(value);
             m.code.set_linear(register, &terms, value.offset);
         });
@@ -189,6 +211,7 @@ impl Machine {
     fn terms(&mut self, value: &Int) -> Vec<(i64, usize)> {
         let slot = |m: &mut Machine, atom: &Atom| match atom {
             Atom::Slot(slot) => *slot,
+            Atom::Size(size) => size_slot(*size),
             Atom::Formula(formula) => {
                 m.scope(|m| m.compute(formula));
                 m.keep_result()
@@ -197,16 +220,34 @@ impl Machine {
         value.terms.iter().map(|(factor, atom)| (*factor, slot(self, atom))).collect()
     }
 
+    /// Into the result and the second operand.
+    fn evaluate_pair(&mut self, first: &Int, second: &Int) {
+        // Adding a far offset would itself need the register.
+        let is_far = second.known().is_none() && i32::try_from(second.offset).is_err();
+        let second = if is_far { Int::slot(self.variable(second)) } else { self.bind(second) };
+        self.evaluate(x86::RESULT, first);
+        self.evaluate(x86::SECOND, &second);
+    }
+
     fn compute(&mut self, formula: &Formula) {
         match formula {
             Formula::Min(a, b) | Formula::Max(a, b) => {
-                let b = self.variable(b);
-                self.evaluate(x86::RESULT, a);
-                self.code.limit(b, matches!(formula, Formula::Min(..)));
+                self.evaluate_pair(a, b);
+                self.code.limit(matches!(formula, Formula::Min(..)));
             }
-            Formula::Quotient(n, divisor) => {
-                self.evaluate(x86::RESULT, n);
-                self.code.floor_div(*divisor);
+            Formula::Quotient(n, divisor) => match divisor.known() {
+                Some(divisor) if divisor.count_ones() == 1 => {
+                    self.evaluate(x86::RESULT, n);
+                    self.code.halve(divisor.trailing_zeros());
+                }
+                _ => {
+                    self.evaluate_pair(n, divisor);
+                    self.code.floor_div();
+                }
+            },
+            Formula::Product(a, b) => {
+                self.evaluate_pair(a, b);
+                self.code.multiply();
             }
             Formula::ProductModulo(n, factor, modulus) => {
                 self.evaluate(x86::RESULT, n);
@@ -218,6 +259,10 @@ impl Machine {
             }
         }
     }
+}
+
+fn size_slot(size: Size) -> usize {
+    TASK_WORDS + size as usize
 }
 
 /// The entry code copies the task's words to the first variables.

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use crate::int::{Atom, Int};
+
 /// The free registers of one kind, as a bit set.
 pub struct Pool(Rc<Cell<u32>>);
 
@@ -20,6 +22,8 @@ pub struct Pointer(pub(super) Register);
 pub struct Memory {
     pub(super) base: u8,
     pub(super) offset: i64,
+    /// A factor and a variable, whose product adds to the offset.
+    pub(super) stretch: Option<(i64, usize)>,
 }
 
 impl Pool {
@@ -46,8 +50,15 @@ impl Drop for Register {
 }
 
 impl Pointer {
-    pub fn at(&self, bytes: i64) -> Memory {
-        Memory { base: self.0.number, offset: bytes }
+    /// The offset is known, or else has a multiple of one size, which costs two instructions a use.
+    pub fn at(&self, bytes: impl Into<Int>) -> Memory {
+        let Int { offset, terms } = bytes.into();
+        let stretch = match terms[..] {
+            [] => None,
+            [(factor, Atom::Size(size))] => Some((factor, super::size_slot(size))),
+            _ => unreachable!("an offset depends on one size at most"),
+        };
+        Memory { base: self.0.number, offset, stretch }
     }
 }
 

@@ -6,7 +6,6 @@ mod weights;
 
 use std::ops::Range;
 
-use kernelgen_runtime::internal::Stage;
 use products::Point;
 use spectra::Cells;
 pub use weights::pack;
@@ -18,6 +17,7 @@ use super::sweep::{Partials, for_batches};
 use super::tables::Tables;
 use super::transfer::{Place, clear};
 use super::{Body, aligned, bind_phase, sequence};
+use crate::emit::schedule::Stage;
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Stream;
 use crate::plan::filter::{AXES, ROW};
@@ -36,6 +36,9 @@ struct Sheet<'a> {
     index: Int,
     group: Int,
     phases: [Phase; AXES],
+    /// Its cells along each axis, and in all.
+    grid: [Int; AXES],
+    cells: Int,
 }
 
 /// Where the steps keep a batch, and a strip of it.
@@ -55,7 +58,9 @@ impl<'a> Sheet<'a> {
             m.unravel(index, [plan.filter.groups, plan.sheets() / plan.filter.groups]);
         let at = m.unravel(&phase, walks.map(|walk| walk.phases()));
         let phases = std::array::from_fn(|axis| bind_phase(m, &walks[axis], &at[axis]));
-        Sheet { plan, index: index.clone(), group, phases }
+        let grid = plan.cell_grid().map(|cells| m.bind(cells));
+        let cells = m.bind(grid.iter().cloned().product::<Int>());
+        Sheet { plan, index: index.clone(), group, phases, grid, cells }
     }
 
     /// The cells of a batch, or the `share` of them given by an index and a size.
@@ -68,7 +73,7 @@ impl<'a> Sheet<'a> {
     ) -> Cells {
         let plan = self.plan;
         let Range { start: first, end } =
-            m.block((batch, plan.batches()), plan.batch_cells, &plan.cells().into());
+            m.block((batch, plan.batch_count()), plan.batch_cells, &self.cells);
         let range = match share {
             Some((index, size)) => {
                 m.bind((&first + index * size).min(&end))
@@ -93,7 +98,7 @@ impl<'a> Sheet<'a> {
         let first_channel = block * (plan.panels.block_outputs() * i64::from(scratch.all_outputs));
         let ahead = divide(&self.next_pixels(m, batch), block, plan.panels.blocks());
         let ahead = bind(m, &ahead);
-        m.with_block_size(batch, plan.batch_cells, plan.cells(), |m, cells| {
+        let at_points = |m: &mut Machine, cells: Int| {
             m.for_range(&points.start, &points.end, |m, point| {
                 let mut ahead = divide(&ahead, &point, plan.points());
                 let next = |(place, layout): &(Place, Spectrum)| {
@@ -112,7 +117,7 @@ impl<'a> Sheet<'a> {
                     },
                     plan,
                     block,
-                    tiles: cells * plan.cell_tiles(),
+                    tiles: &cells * plan.cell_tiles(),
                     inputs: (inputs.plus(&point * input_layout.point), input_layout.tile),
                     outputs: (
                         outputs.plus(&point * output_layout.point + &first_channel),
@@ -122,7 +127,16 @@ impl<'a> Sheet<'a> {
                 };
                 point.multiply(m);
             });
-        });
+        };
+        match self.cells.known() {
+            Some(total) => m.with_block_size(batch, plan.batch_cells, total, |m, cells| {
+                at_points(m, cells.into())
+            }),
+            None => {
+                let cells = m.bind((&self.cells - batch * plan.batch_cells).min(plan.batch_cells));
+                at_points(m, cells);
+            }
+        }
     }
 
     /// The pixels that the transforms after a batch's products will touch. As a batch fills part of
@@ -132,12 +146,12 @@ impl<'a> Sheet<'a> {
         if plan.streams.is_empty() || plan.filter.groups > 1 {
             return Vec::new();
         }
-        let at = m.unravel(&(batch * plan.batch_cells), plan.axes.map(|axis| axis.cells));
+        let at = m.unravel(&(batch * plan.batch_cells), self.grid.clone());
         let cell = plan.strip_outputs(1);
         let share = |stream: &Stream| {
             let cell_bytes = stream.region(cell.iter().product(), stream.tensor.channels).bytes;
             let rows: Int =
-                (0..ROW).map(|axis| &at[axis] * (cell[axis] * stream.step_bytes(axis))).sum();
+                (0..ROW).map(|axis| stream.offset(axis, &(&at[axis] * cell[axis]))).sum();
             let next_row =
                 if cell[ROW - 1] > 1 { cell[ROW - 1] * stream.step_bytes(ROW - 1) } else { 0 };
             let batches = i64::from(plan.gradient || !stream.is_output);
@@ -187,17 +201,17 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Winograd, weights: &Place) 
 
     let weights = if plan.gradient { &partials.first } else { weights };
     let mut sequences = vec![match (staged, plan.gradient) {
-        (true, _) => (plan.sheets() * plan.batches(), staged_round(m, plan, &scratch, weights)),
+        (true, _) => (plan.batch_count() * plan.sheets(), staged_round(m, plan, &scratch, weights)),
         (false, true) => {
-            (partials.sweep.rounds, vec![fused_gradient(m, plan, &scratch, &partials)])
+            (partials.sweep.rounds(), vec![fused_gradient(m, plan, &scratch, &partials)])
         }
-        (false, false) => (1, vec![fused(m, plan, &scratch, weights)]),
+        (false, false) => (1.into(), vec![fused(m, plan, &scratch, weights)]),
     }];
     if plan.gradient {
         let (stage, elements) = weights::unpack(m, plan, &partials);
         local = local.max(elements);
         if staged {
-            sequences.push((1, Vec::new()));
+            sequences.push((1.into(), Vec::new()));
         }
         sequences.last_mut().expect("a sequence").1.push(stage);
     }
@@ -206,14 +220,14 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Winograd, weights: &Place) 
 }
 
 fn fused(m: &mut Machine, plan: &Winograd, scratch: &Scratch, weights: &Place) -> Stage {
-    let (grid, panels) = ([plan.batches(), plan.sheets()], &plan.panels);
+    let (grid, panels) = ([plan.batch_count(), plan.sheets().into()], &plan.panels);
     m.stage(
         "fused Winograd",
-        grid[0] * grid[1],
+        &grid[0] * &grid[1],
         Target::nanoseconds(plan.cycles.total()),
         |m, index| {
             let ([batch, sheet], epilogue) =
-                (m.unravel(&index, grid), Epilogue::new(m, scratch.tables));
+                (m.unravel(&index, grid.clone()), Epilogue::new(m, scratch.tables));
             let sheet = Sheet::new(m, plan, &sheet);
             let [inputs, outputs] = [&scratch.inputs, &scratch.outputs]
                 .map(|spectrum| sheet.cells(m, &batch, None, spectrum));
@@ -252,7 +266,8 @@ fn fused_gradient(
     partials: &Partials,
 ) -> Stage {
     let grid = [partials.sweep.partitions, plan.sheets()];
-    let nanoseconds = Target::nanoseconds(plan.cycles.total()) / partials.sweep.rounds as f64;
+    let nanoseconds =
+        Target::nanoseconds(plan.cycles.total()) / partials.sweep.planned_rounds as f64;
     m.stage("fused Winograd gradient", grid[0] * grid[1], nanoseconds, |m, index| {
         let [partition, sheet] = m.unravel(&index, grid);
         let (sheet, sums) = (Sheet::new(m, plan, &sheet), partials.of(&partition));
@@ -277,15 +292,15 @@ fn staged_round(
     scratch: &Scratch,
     weights: &Place,
 ) -> Vec<Stage> {
-    let rounds = [plan.sheets(), plan.batches()];
+    let rounds = [plan.sheets().into(), plan.batch_count()];
     let mut stage =
         |name: &str, tasks: i64, cycles: f64, body: &dyn Fn(&mut Machine, &Sheet, &Int, &Int)| {
             m.stage(
                 name,
                 tasks,
-                Target::nanoseconds(cycles) / (rounds[0] * rounds[1]) as f64,
+                Target::nanoseconds(cycles) / (plan.sheets() * plan.batches()) as f64,
                 |m, index| {
-                    let [sheet, batch] = m.unravel(&m.round(), rounds);
+                    let [sheet, batch] = m.unravel(&m.round(), rounds.clone());
                     let sheet = Sheet::new(m, plan, &sheet);
                     body(m, &sheet, &batch, &index);
                 },

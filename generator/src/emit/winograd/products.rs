@@ -4,18 +4,18 @@ use crate::emit::gradient::tile::{Contraction, RowSteps};
 use crate::emit::machine::{Level, Machine, Vector};
 use crate::emit::panels::for_panels;
 use crate::emit::prefetch::{Prefetcher, Share, bind, divide};
-use crate::emit::product::{Load, Product, accumulate, multiply, unrolled, zeros};
+use crate::emit::product::{Load, Product, accumulate, for_tiles, multiply, unrolled, zeros};
 use crate::emit::transfer::Place;
 use crate::int::{Int, ceil_div};
 use crate::plan::arithmetic::Dot;
-use crate::plan::tile::even_pieces;
+
 use crate::plan::winograd::Winograd;
 
 /// The three matrices at one point.
 pub struct Point<'a> {
     pub plan: &'a Winograd,
     pub block: &'a Int,
-    pub tiles: i64,
+    pub tiles: Int,
     /// With the elements from one tile to the next.
     pub inputs: (Place, i64),
     /// From the block's first channel, with the elements from one tile to the next.
@@ -55,14 +55,18 @@ impl Point<'_> {
                 rows: plan.depth(),
                 row_steps: RowSteps { bytes: 4, wrap: None },
                 edges: Vec::new(),
-                usual_pixels: self.tiles,
+                usual_pixels: self.usual_tiles(),
                 earlier: self.earlier.clone(),
                 ahead: bind(m, &ahead),
                 outputs: ceil_div(channels, m.lanes()) * m.lanes(),
-                pixels: vec![Level::new(self.tiles, [self.inputs.1 * 4, self.outputs.1 * 4])],
+                pixels: vec![Level::new(&self.tiles, [self.inputs.1 * 4, self.outputs.1 * 4])],
             };
             contraction.run(m);
         });
+    }
+
+    fn usual_tiles(&self) -> i64 {
+        self.tiles.known().unwrap_or(self.plan.batch_cells * self.plan.cell_tiles())
     }
 
     fn panel(
@@ -82,30 +86,24 @@ impl Point<'_> {
             );
             ahead.insert(0, Share::new(&weights + depth * weight_step, depth * weight_step));
             let ahead = bind(m, &ahead);
-            let (mut row, mut tiles) = (0, 0);
-            for (rows, count) in even_pieces(self.tiles, plan.rows) {
-                m.for_range(0, count, |m, index| {
-                    let row = &index * rows + row;
-                    let ahead = Prefetcher::new(
-                        m,
-                        &divide(&ahead, &(index + tiles), ceil_div(self.tiles, plan.rows)),
-                        depth,
-                    );
-                    let starts = [inputs + (&row * self.inputs.1 + &first) * 4, weights.clone()];
-                    let sums = self.tile(
-                        m,
-                        (rows, vectors),
-                        starts,
-                        Level::new(depth, [4, weight_step]),
-                        &ahead,
-                    );
-                    let lanes = m.lanes();
-                    let place =
-                        |sum: i64| (sum / vectors * self.outputs.1 + sum % vectors * lanes) * 4;
-                    accumulate(m, &sums, (&(outputs + row * (self.outputs.1 * 4)), place), &first);
-                });
-                (row, tiles) = (row + count * rows, tiles + count);
-            }
+            for_tiles(m, &self.tiles, plan.rows, |m, row, rows, index| {
+                let ahead = Prefetcher::new(
+                    m,
+                    &divide(&ahead, &index, ceil_div(self.usual_tiles(), plan.rows)),
+                    depth,
+                );
+                let starts = [inputs + (&row * self.inputs.1 + &first) * 4, weights.clone()];
+                let sums = self.tile(
+                    m,
+                    (rows, vectors),
+                    starts,
+                    Level::new(depth, [4, weight_step]),
+                    &ahead,
+                );
+                let lanes = m.lanes();
+                let place = |sum: i64| (sum / vectors * self.outputs.1 + sum % vectors * lanes) * 4;
+                accumulate(m, &sums, (&(outputs + row * (self.outputs.1 * 4)), place), &first);
+            });
         });
     }
 

@@ -12,7 +12,7 @@ use crate::int::{Int, ceil_div};
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, dense_strides};
 use crate::plan::transform::{Matrix, Transform, transposed};
-use crate::plan::walk::Walk;
+
 use crate::plan::winograd::Spectrum;
 
 /// Some cells of a batch, with the spectrum of the whole batch.
@@ -77,7 +77,7 @@ impl Sheet<'_> {
         m.remark("transform the gradients");
         let (filter, band) = (&self.plan.filter, self.plan.output_band());
         let (walks, tensor) =
-            (&filter.walks.map(|walk| Walk::pointwise(walk.outputs)), &View::of(m, &filter.output));
+            (&filter.walks.map(|walk| walk.over_outputs()), &View::of(m, &filter.output));
         self.for_strips(m, cells, filter.outputs, |m, strip| {
             let (first_channel, channels) =
                 (&self.group * filter.outputs + &strip.channel, strip.channels);
@@ -152,10 +152,10 @@ impl Sheet<'_> {
         mut body: impl FnMut(&mut Machine, &Strip),
     ) {
         let plan = self.plan;
-        let (grid, (strip_cells, strip_channels)) = (plan.axes.map(|axis| axis.cells), plan.strip);
-        let (range, width) = (&cells.range, grid[ROW]);
+        let (grid, (strip_cells, strip_channels)) = (&self.grid, plan.strip);
+        let (range, width) = (&cells.range, &grid[ROW]);
         m.for_range(range.start.floor_div(width), range.end.ceil_div(width), |m, row| {
-            let [batch, depth, height] = m.unravel(&row, [grid[0], grid[1], grid[2]]);
+            let [batch, depth, height] = m.unravel(&row, [&grid[0], &grid[1], &grid[2]]);
             let start = m.bind((&range.start - &row * width).max(0));
             let end = m.bind((&range.end - &row * width).min(width));
             m.for_range(0, (&end - &start).ceil_div(strip_cells), |m, index| {

@@ -1,11 +1,10 @@
 //! Takes weights to the interpolation points when they are packed, and their gradients back.
 
-use kernelgen_runtime::internal::Stage;
-
 use super::Sheet;
 use crate::emit::gradient;
 use crate::emit::linear::LinearMap;
 use crate::emit::machine::Machine;
+use crate::emit::schedule::Stage;
 use crate::emit::sweep::Partials;
 use crate::emit::transfer::{Dim, Place, Transfer};
 use crate::int::{Int, ceil_div};

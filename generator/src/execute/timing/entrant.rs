@@ -77,7 +77,9 @@ impl Entrant {
 
     fn run(&self, context: &mut Context) -> Result<(), Error> {
         // SAFETY: as in `enter`, and nothing else reaches the tensors during the call.
-        Ok(unsafe { self.instance.run(context, &self.args, &*self.body.code) }?)
+        Ok(unsafe {
+            self.instance.run_at(context, &self.args, &self.body.sizes, &*self.body.code)
+        }?)
     }
 
     /// Brings `Args` into the caches as a network would: the outputs are a buffer that it used

@@ -124,6 +124,7 @@ impl Peak {
             stage: 0,
             round: 0,
             index: 0,
+            sizes: ptr::null(),
         });
     }
 }

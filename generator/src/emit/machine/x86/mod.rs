@@ -39,6 +39,8 @@ pub type Label = dynasmrt::DynamicLabel;
 
 /// Where scalar operations take and leave their value: `rax`.
 pub const RESULT: u8 = 0;
+/// Where those with two operands take the second: `rcx`.
+pub const SECOND: u8 = 1;
 /// Walks over the vectors given to a routine: `rdx`.
 pub const CURSOR: u8 = 2;
 pub const POINTERS: [u8; 10] = [3, 6, 7, 8, 9, 10, 11, 12, 13, 14];
@@ -87,11 +89,11 @@ pub struct Code {
 }
 
 pub fn frame(offset: i64) -> Memory {
-    Memory { base: FRAME, offset: offset - BIAS }
+    Memory { base: FRAME, offset: offset - BIAS, stretch: None }
 }
 
 pub fn constants(offset: i64) -> Memory {
-    Memory { base: CONSTANTS, offset: offset - BIAS }
+    Memory { base: CONSTANTS, offset: offset - BIAS, stretch: None }
 }
 
 fn slot(index: usize) -> Place {
@@ -261,23 +263,27 @@ impl Code {
         }
     }
 
-    /// Keeps the result at most, or else at least, a variable.
-    pub fn limit(&mut self, variable: usize, at_most: bool) {
-        at!(self, slot(variable), (cmp rax,) ());
+    /// Keeps the result at most, or else at least, the second operand.
+    pub fn limit(&mut self, at_most: bool) {
         match at_most {
-            true => at!(self, slot(variable), (cmovg rax,) ()),
-            false => at!(self, slot(variable), (cmovl rax,) ()),
+            true => asm!(self; cmp rax, rcx; cmovg rax, rcx),
+            false => asm!(self; cmp rax, rcx; cmovl rax, rcx),
         }
     }
 
-    pub fn floor_div(&mut self, divisor: i64) {
-        if divisor.count_ones() == 1 {
-            asm!(self; sar rax, divisor.trailing_zeros() as i8);
-        } else {
-            // A negative remainder shows that the quotient was rounded up.
-            self.set_constant(1, divisor);
-            asm!(self; cqo; idiv rcx; sar rdx, 63; add rax, rdx);
-        }
+    /// Rounding down.
+    pub fn halve(&mut self, times: u32) {
+        asm!(self; sar rax, times as i8);
+    }
+
+    /// By the second operand. A negative remainder shows that the quotient was rounded up.
+    pub fn floor_div(&mut self) {
+        asm!(self; cqo; idiv rcx; sar rdx, 63; add rax, rdx);
+    }
+
+    /// By the second operand.
+    pub fn multiply(&mut self) {
+        asm!(self; imul rax, rcx);
     }
 
     pub fn product_modulo(&mut self, factor: i64, modulus: i64) {
@@ -291,6 +297,10 @@ impl Code {
         asm!(self; mov rax, [rax]);
     }
 
+    pub fn store_word(&mut self, address: u8) {
+        asm!(self; mov [Rq(address)], rax);
+    }
+
     pub fn prefetch(&mut self, line: Memory) {
         let line = self.resolve(line);
         at!(self, line, (prefetcht1)());
@@ -301,8 +311,15 @@ impl Code {
         Source::Memory(self.resolve(memory))
     }
 
-    /// A displacement past 32 bits goes through `rax`.
-    fn resolve(&mut self, Memory { base, offset }: Memory) -> Place {
+    /// A displacement that is past 32 bits or not known goes through `rax`.
+    fn resolve(&mut self, Memory { base, offset, stretch }: Memory) -> Place {
+        if let Some((factor, variable)) = stretch {
+            self.set_product(RESULT, factor, variable);
+            asm!(self; add rax, Rq(base));
+            let near = i32::try_from(offset).unwrap_or(0);
+            self.add_linear(RESULT, &[], offset - i64::from(near));
+            return Place { base: RESULT, offset: near };
+        }
         match i32::try_from(offset) {
             Ok(offset) => Place { base, offset },
             Err(_) => {
