@@ -1,8 +1,9 @@
 //! Bodies that are timed on the same tensors, since a time depends on where its tensors lie.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use kernelgen_runtime::internal::Instance;
+use kernelgen_runtime::internal::{History, Instance, Sizes};
 
 use crate::emit;
 use crate::execute::body::map;
@@ -14,6 +15,8 @@ use crate::program::Program;
 use crate::reference::{self, Values};
 
 const CACHE_LINE: usize = 64;
+/// `src`, `dst`, and an operand for each post-op.
+const MOST_ARGS: usize = 2 + crate::spec::limits::POST_OPS;
 
 /// Random inputs of a problem, and its outputs. They stay on one thread and are never lent, so that
 /// only the body being called reaches them.
@@ -26,6 +29,8 @@ pub struct Entrant {
     tensors: Rc<Tensors>,
     /// The start of each field of `Args`, in `tensors`.
     args: Vec<*mut u8>,
+    /// If a call is the next block of a stream: that, and the block's sizes.
+    stream: Option<(RefCell<History>, Sizes)>,
 }
 
 /// A plan's program, which can be compared with others before it is mapped.
@@ -63,7 +68,13 @@ impl SharedTensors {
         let (params, args) = (addresses(&body.params, &self.0), addresses(&body.args, &self.0));
         // SAFETY: the schedule is the body's, and the tensors are those of its fields.
         let instance = unsafe { Instance::new(body.schedule.clone(), &params, &*body.code) }?;
-        let entrant = Entrant { body, instance, tensors: Rc::clone(&self.0), args };
+        let (batch, length) = (body.sizes.batch as usize, body.sizes.input_length as usize);
+        let history =
+            body.problem.stream().map(|stream| History::new(stream, batch)).transpose()?;
+        let stream = history.and_then(|history| {
+            history.block(batch, length).ok().map(|block| (RefCell::new(history), block))
+        });
+        let entrant = Entrant { body, instance, tensors: Rc::clone(&self.0), args, stream };
         entrant.run(context)?;
         Ok(entrant)
     }
@@ -76,10 +87,21 @@ impl Entrant {
     }
 
     fn run(&self, context: &mut Context) -> Result<(), Error> {
-        // SAFETY: as in `enter`, and nothing else reaches the tensors during the call.
-        Ok(unsafe {
-            self.instance.run_at(context, &self.args, &self.body.sizes, &*self.body.code)
-        }?)
+        let mut run = |args: &[*mut u8], sizes: &Sizes| {
+            // SAFETY: as in `enter`, and nothing else reaches the tensors during the call.
+            unsafe { self.instance.run_at(context, args, sizes, &*self.body.code) }
+        };
+        let Some((history, block)) = &self.stream else {
+            return Ok(run(&self.args, &self.body.sizes)?);
+        };
+        let mut args = [std::ptr::null_mut(); MOST_ARGS];
+        args[..self.args.len()].copy_from_slice(&self.args);
+        let with_history = |src, sizes: &Sizes| {
+            args[0] = src;
+            run(&args, sizes)
+        };
+        // SAFETY: the block has the sizes of the tensors.
+        Ok(unsafe { history.borrow_mut().advance(self.args[0], block, with_history) }?)
     }
 
     /// Brings `Args` into the caches as a network would: the outputs are a buffer that it used

@@ -10,5 +10,6 @@ mod package;
 mod project;
 mod regeneration;
 mod sample;
+mod sizes;
 #[cfg(target_arch = "x86_64")]
 mod spelling;

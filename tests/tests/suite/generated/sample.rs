@@ -51,6 +51,7 @@ fn check(bodies: &str, seed: u64, profile: &str) {
     project.generate(&spec, &shared_runtime()).unwrap();
     let manifest = format!("[dependencies]\nkernels.path = \"../kernels\"\n{profile}");
     project.app(&manifest, include_str!("../../../fixtures/driver.rs"));
+    project.write("app/src/counting.rs", include_str!("../../../fixtures/counting.rs"));
     let calls: String = spec.kernels.iter().map(calls).collect();
     let header = "use kernels::runtime::Context;\nuse super::*;\n";
     project.write("app/src/calls.rs", format!("{header}pub fn all() {{\n{calls}}}\n"));
