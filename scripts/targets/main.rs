@@ -96,6 +96,41 @@ fn fixed_sizes(context: &mut Context, wide: &str, narrow: &str) -> Result<(), Er
     Ok(())
 }
 
+fn sizes_at_run_time(context: &mut Context) -> Result<(), Error> {
+    use kernels::resizable::*;
+    let weights = &values(WEIGHTS_LEN);
+    let kernel = Kernel::new(Params { weights })?;
+    for (batch, length) in [(1, 1), (3, 4), (2, 23)] {
+        let sizes = sizes(batch, length)?;
+        let (src, dst) = (&values(sizes.src_len), &mut vec![f32::NAN; sizes.dst_len]);
+        kernel.run(context, Args { batch, length, src, dst })?;
+        let shape = Shape { input: [length, 10], output: [length, 10], ..DENSE };
+        for (src, dst) in src.chunks(src.len() / batch).zip(dst.chunks(dst.len() / batch)) {
+            compare(dst, &shape.sums([src, weights, dst], 2));
+        }
+    }
+    Ok(())
+}
+
+fn stream(context: &mut Context) -> Result<(), Error> {
+    use kernels::streamed::*;
+    const LENGTH: usize = 100;
+    let (weights, signal) = (&values(WEIGHTS_LEN), &values(LENGTH * IN));
+    let (kernel, mut stream) = (Kernel::new(Params { weights })?, Stream::new()?);
+    let shape =
+        Shape { input: [1, LENGTH], output: [1, LENGTH], rows: 1, padding: [0, 2], ..DENSE };
+    let mut scratch = vec![0xff; SCRATCH.lent_bytes(context.threads())];
+    for block in [1, 7, LONGEST_BLOCK] {
+        let mut joined = [f32::NAN; LENGTH * OUT];
+        for (src, dst) in signal.chunks(block * IN).zip(joined.chunks_mut(block * OUT)) {
+            stream.run_with_scratch(&kernel, context, &mut scratch, Args { src, dst })?;
+        }
+        compare(&joined, &shape.sums([signal, weights, &joined], 2));
+        stream.reset();
+    }
+    Ok(())
+}
+
 fn subnormals(context: &mut Context, flushes: bool) -> Result<(), Error> {
     use kernels::direct::*;
     let kernel = Kernel::new(Params { weights: &[1e20; WEIGHTS_LEN] })?;
@@ -122,6 +157,8 @@ fn main() -> Result<(), Error> {
     let [_, wide, narrow] = Vec::from_iter(env::args()).try_into().expect("two arguments");
     for mut context in [Context::serial(), Context::parallel(), Context::with_executor(Spawning)] {
         fixed_sizes(&mut context, &wide, &narrow)?;
+        sizes_at_run_time(&mut context)?;
+        stream(&mut context)?;
         subnormals(&mut context, false)?;
         subnormals(&mut context.flush_subnormals(true), true)?;
     }

@@ -50,7 +50,7 @@ pub fn items(problem: &Problem) -> TokenStream {
     });
     let public = (!fields(problem).is_empty()).then(|| public(problem));
     quote! {
-        const GEOMETRY: internal::Geometry = internal::Geometry {
+        pub(super) const GEOMETRY: internal::Geometry = internal::Geometry {
             transposed: #transposed,
             stride: #stride,
             overhang: #overhang,

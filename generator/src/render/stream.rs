@@ -40,7 +40,7 @@ pub fn items(problem: &Problem) -> TokenStream {
         /// The past of a signal that arrives in blocks. However it is cut, the outputs joined are
         /// those of the whole signal. Any number of streams may share a [`Kernel`].
         #[derive(Debug)]
-        pub struct Stream(internal::History);
+        pub struct Stream(pub(super) internal::History);
 
         impl Stream {
             /// A stream at the start of its signal. Only this allocates.

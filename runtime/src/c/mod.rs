@@ -48,6 +48,11 @@ pub unsafe fn exclusive<'a, T>(name: &'static str, pointer: *mut T) -> Result<&'
     check_pointer(name, pointer).map(|()| unsafe { &mut *pointer })
 }
 
+/// The stated `length` of the tensor `name`, if a slice could have it.
+pub fn elements(name: &'static str, length: usize) -> Result<usize, Failure> {
+    isize::try_from(length).map(|_| length).or(Err(Failure::Unaddressable(name)))
+}
+
 /// Writes a result to the argument `name`.
 ///
 /// # Safety

@@ -31,7 +31,7 @@ statuses! {
     Length = 2, "LENGTH", "A tensor has the wrong number of elements.";
     Overlap = 3, "OVERLAP", "An output or lent scratch shares memory with another tensor.";
     ZeroPoint = 4, "ZERO_POINT", "A zero point is outside the type of its tensor.";
-    Size = 5, "SIZE", "The kernel cannot take this batch or length.";
+    Size = 5, "SIZE", "The kernel or stream cannot take this batch or length.";
     Scratch = 6, "SCRATCH", "The lent scratch is too small.";
     Memory = 7, "MEMORY", "Memory ran out.";
     Unsupported = 8, "UNSUPPORTED", "The CPU, KERNELGEN_MAX_ISA, the system or the build rules it out.";
@@ -72,7 +72,14 @@ impl Failure {
             Self::Runtime(Error::ZeroPoint { .. }) => Status::ZeroPoint,
             Self::Runtime(Error::Scratch { .. }) => Status::Scratch,
             Self::Runtime(Error::Memory { .. }) => Status::Memory,
-            Self::Runtime(_) | Self::NoRayon => Status::Unsupported,
+            Self::Runtime(
+                Error::NoOutput { .. }
+                | Error::TooLarge { .. }
+                | Error::Block { .. }
+                | Error::Batch { .. },
+            ) => Status::Size,
+            Self::Runtime(Error::NoBody { .. } | Error::MaxIsa { .. } | Error::Assembly { .. })
+            | Self::NoRayon => Status::Unsupported,
             Self::Panic(_) => Status::Panic,
         }
     }

@@ -13,6 +13,8 @@ const LINE_WIDTH: usize = 100;
 #[derive(Clone)]
 pub struct Type {
     c: String,
+    /// What follows the name in C.
+    brackets: String,
     rust: TokenStream,
 }
 
@@ -56,7 +58,7 @@ pub struct Scope<'a> {
 
 impl Type {
     fn new(c: &str, rust: TokenStream) -> Self {
-        Self { c: c.to_owned(), rust }
+        Self { c: c.to_owned(), brackets: String::new(), rust }
     }
 
     fn named(name: &str) -> Self {
@@ -66,6 +68,11 @@ impl Type {
 
     pub fn size() -> Self {
         Self::new("size_t", quote!(usize))
+    }
+
+    pub fn shape(rank: usize) -> Self {
+        let count = rust::number(rank);
+        Self { brackets: format!("[{rank}]"), ..Self::new("size_t", quote!([usize; #count])) }
     }
 
     pub fn int() -> Self {
@@ -94,13 +101,13 @@ impl Type {
     /// A pointer to read this, which is itself no pointer.
     pub fn constant(&self) -> Self {
         let rust = &self.rust;
-        Self { c: format!("const {}", self.declare("*")), rust: quote!(*const #rust) }
+        Self::new(&format!("const {}", self.declare("*")), quote!(*const #rust))
     }
 
     /// A pointer to write this.
     pub fn mutable(&self) -> Self {
         let rust = &self.rust;
-        Self { c: self.declare("*"), rust: quote!(*mut #rust) }
+        Self::new(&self.declare("*"), quote!(*mut #rust))
     }
 
     pub fn called(self, name: &str) -> Variable {
@@ -108,7 +115,8 @@ impl Type {
     }
 
     fn declare(&self, name: &str) -> String {
-        format!("{}{}{name}", self.c, if self.c.ends_with('*') { "" } else { " " })
+        let Self { c, brackets, .. } = self;
+        format!("{c}{}{name}{brackets}", if c.ends_with('*') { "" } else { " " })
     }
 }
 
@@ -136,6 +144,10 @@ impl Scope<'_> {
             name,
             rust,
         }
+    }
+
+    pub fn structure(&self, suffix: &str, docs: &str, members: Vec<Variable>) -> Item {
+        Item::Struct { docs: docs.to_owned(), name: self.name(suffix), members }
     }
 
     pub fn function(

@@ -64,12 +64,15 @@ fn a_client_gets_right_results_and_a_status_for_every_mistake() {
 #[test]
 fn no_name_clashes_with_a_keyword_a_macro_a_header_or_another_name() {
     let operands = "int class restrict errno NULL linux size_t args given borrows context kernel \
-                    c x x_len x_data b_c";
+                    c block sizes stream x x_len x_data b_c";
     let operands = operands.split(' ');
     let operands =
         operands.map(|name| format!("{{ op = 'add', operand = '{name}', per = 'scalar' }}"));
-    let post_ops = format!("isa = 'sse41'\npost_ops = [{}]", Vec::from_iter(operands).join(", "));
-    let names = "a_kernel a_kernel_new a_args a_stream context context_new status last_error int \
+    let post_ops = format!(
+        "isa = 'sse41'\npadding = 'causal'\nstreaming = true\ndynamic = ['batch']\npost_ops = [{}]",
+        Vec::from_iter(operands).join(", ")
+    );
+    let names = "a_kernel a_kernel_new a_args a_stream a_sizes context context_new status last_error int \
                  new c c_api include STATUS";
     let kernels: String = names.split(' ').map(|name| small(name, "isa = 'sse41'")).collect();
     let kernels = [kernels, small("a", &post_ops), small("a_B", &post_ops), odd_names()].concat();
