@@ -24,6 +24,9 @@ pub struct Run {
     /// A safetensors file with the fields of `Params` and the inputs among `Args`
     #[arg(long, value_name = "IN")]
     input: PathBuf,
+    /// The parameters that `import` wrote, for the fields that IN lacks
+    #[arg(long, value_name = "FILE")]
+    params: Option<PathBuf>,
     /// The safetensors file to write the outputs to
     #[arg(long, value_name = "OUT")]
     output: PathBuf,
@@ -35,7 +38,7 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<()> {
         let problem = select::named(&self.spec, &self.kernel)?;
-        let (call, inputs) = read(&self.input, &problem)
+        let (call, inputs) = read(&self.input, self.params.as_deref(), &problem)
             .with_context(|| format!("cannot use {}", self.input.display()))?;
         // The guarded copies, and the file's bytes.
         execute::ensure_room(&call, 4)?;
@@ -49,8 +52,8 @@ impl Run {
 }
 
 /// The problem at the sizes of the file's tensors, and those.
-fn read(path: &Path, problem: &Problem) -> Result<(Problem, Tensors)> {
-    let bytes = fs::read(path)?;
+fn read(path: &Path, params: Option<&Path>, problem: &Problem) -> Result<(Problem, Tensors)> {
+    let bytes = crate::import::params::supplement(fs::read(path)?, params, &problem.name)?;
     let file = SafeTensors::deserialize(&bytes).context("it is not a safetensors file")?;
     let problem = sized(problem, &file)?;
     let mut fields = [problem.params(), problem.args()].concat();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use half::{bf16, f16};
 use kernelgen::problem::DType;
 use safetensors::tensor::TensorView;
@@ -66,6 +66,21 @@ impl Parameters {
 pub fn check_size(bytes: usize) -> Result<()> {
     ensure!(bytes <= BYTES, "the parameters exceed the limit of {} GiB", BYTES >> 30);
     Ok(())
+}
+
+/// A safetensors file, with a kernel's tensors from the file at `params` for the fields that it lacks.
+pub fn supplement(input: Vec<u8>, params: Option<&Path>, kernel: &str) -> Result<Vec<u8>> {
+    let Some(path) = params else { return Ok(input) };
+    let given = SafeTensors::deserialize(&input).context("it is not a safetensors file")?;
+    let context = || format!("cannot read the parameters in {}", path.display());
+    let bytes = fs::read(path).with_context(context)?;
+    let stored = SafeTensors::deserialize(&bytes).with_context(context)?;
+    let own = stored
+        .iter()
+        .filter_map(|(name, view)| Some((name.strip_prefix(kernel)?.strip_prefix('.')?, view)));
+    let mut fields = BTreeMap::from_iter(own);
+    fields.extend(given.iter());
+    Ok(safetensors::serialize(fields, None)?)
 }
 
 /// Whether an import wrote the file.

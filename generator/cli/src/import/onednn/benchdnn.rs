@@ -35,7 +35,7 @@ pub struct Batch {
     op: Op,
     options: BTreeMap<&'static str, String>,
     /// The start of a line that ended with a backslash.
-    pending: String,
+    pub pending: String,
     pub entries: Vec<Entry>,
     pub notes: Vec<String>,
     pub included: Vec<PathBuf>,

@@ -75,6 +75,10 @@ pub fn import(
         Some(fault) if batch.entries.is_empty() => return Err(fault.context(FOREIGN)),
         Some(fault) => return Err(fault),
         None => {
+            ensure!(
+                batch.pending.is_empty(),
+                "it is truncated: its last line ends with a backslash"
+            );
             batch.notes.into_iter().for_each(|note| document.warn(note));
             document.sources = batch.included;
             batch.entries

@@ -12,6 +12,9 @@ use crate::import::onnx::graph::{Graph, Parts};
 use crate::import::onnx::options::Size;
 use crate::import::onnx::tensor::{self, Storage};
 
+/// So long that no strides bring it down to what they leave of a short planned length.
+const STRETCHED_LENGTH: i64 = 1 << 14;
+
 /// What the options settle.
 #[derive(Default)]
 pub struct Given {
@@ -147,8 +150,10 @@ impl<'a, 'given> Walk<'a, 'given> {
         {
             return size;
         }
-        let factor = if self.stretch { 3 + self.symbols.len() as i64 } else { 1 };
         let planned = self.planned[usize::from(!is_batch)];
+        // A multiple keeps whatever divisibility the model needs.
+        let least = if is_batch { 1 } else { (STRETCHED_LENGTH / planned).max(1) };
+        let factor = if self.stretch { least * (3 + self.symbols.len() as i64) } else { 1 };
         *self.symbols.entry(symbol).or_insert((planned * factor).min(MAGNITUDE))
     }
 }
