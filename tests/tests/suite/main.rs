@@ -5,6 +5,7 @@ mod balance;
 mod conversions;
 mod dynamic;
 mod families;
+mod flushing;
 mod generated;
 mod interpreter_avx512;
 mod interpreter_native;

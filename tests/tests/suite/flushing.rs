@@ -1,0 +1,79 @@
+//! Flushing changes no result that involves only normal numbers.
+//!
+//! It would, if a body held a subnormal constant, or took integers through float instructions.
+
+use kernelgen::execute::{self, Body, Context, Tensors};
+use kernelgen::problem::{Isa, Problem, Role};
+use kernelgen::reference::{self, Values};
+use kernelgen::spec::Spec;
+use kernelgen_tests::random::{self, Family, Kernel, Rng};
+
+/// Results below this may come from a subnormal step, such as the power in a sigmoid.
+const NEGLIGIBLE: f64 = 1e-30;
+
+fn compare(problem: &Problem, inputs: impl Fn() -> Tensors) {
+    for &isa in problem.isas.iter().filter(|isa| isa.is_available()) {
+        let body = Body::new(problem, isa).unwrap();
+        let [plain, flushed] = [false, true].map(|flush| {
+            let mut kernel = execute::Kernel::new(&body, inputs()).unwrap();
+            kernel.run(&mut Context::serial().flush_subnormals(flush)).unwrap();
+            kernel
+        });
+        for field in problem.args().iter().filter(|field| field.role != Role::Input) {
+            let [plain, flushed] = [&plain, &flushed].map(|kernel| &kernel.tensors()[&field.name]);
+            for index in 0..plain.elements() {
+                let (plain, flushed) = (plain.get(index), flushed.get(index));
+                assert!(
+                    plain.to_bits() == flushed.to_bits() || (plain - flushed).abs() < NEGLIGIBLE,
+                    "{isa} gives {flushed:e} for {plain:e} at {}[{index}] of {problem:?}",
+                    field.name
+                );
+            }
+        }
+    }
+}
+
+fn name_skipped_isas() {
+    for isa in Isa::ALL.iter().filter(|isa| !isa.is_available()) {
+        eprintln!("skipped {isa}, which this CPU lacks");
+    }
+}
+
+#[test]
+fn random_kernels() {
+    name_skipped_isas();
+    let spec = Spec::parse(&random::sample(3, 8 * Family::ALL.len()), "sample".as_ref()).unwrap();
+    for problem in &spec.kernels {
+        compare(problem, || reference::inputs(problem, Values::Normal, 3).unwrap());
+    }
+}
+
+#[test]
+fn post_ops_over_the_normal_range() {
+    name_skipped_isas();
+    let names = "hardsigmoid hardswish square sqrt round exp log tanh sigmoid silu elu softplus \
+                 mish gelu gelu_tanh";
+    let powers = [3.0, -2.0, -8.0, 0.5, -0.5, 1.7, -2.2, 100.0];
+    let ops = names.split(' ').map(|name| format!("'{name}'"));
+    for op in ops.chain(powers.map(|power| format!("{{ op = 'pow', exponent = {power:e} }}"))) {
+        let problem = Kernel::new("layer")
+            .with_keys("in_channels = 1; out_channels = 32; kernel_size = 1; input_size = [500]")
+            .with("post_ops", format!("[{{ op = 'add', operand = 'x', per = 'element' }}, {op}]"))
+            .with_isas(&random::ISAS)
+            .problem();
+        compare(&problem, || {
+            let mut inputs = reference::inputs(&problem, Values::SmallIntegers, 0).unwrap();
+            let mut rng = Rng::with_seed(3);
+            for tensor in &mut inputs.0 {
+                tensor.bytes_mut().fill(0);
+                let count = if tensor.field().name == "x" { tensor.elements() } else { 0 };
+                for index in 0..count {
+                    let wide = (253.9 * rng.f64() - 126.0).exp2();
+                    let magnitude = if rng.bool() { wide } else { 110.0 * rng.f64() };
+                    tensor.set(index, if rng.bool() { magnitude } else { -magnitude });
+                }
+            }
+            inputs
+        });
+    }
+}
