@@ -70,6 +70,8 @@ fn a_faulty_list_is_refused_at_its_line() {
             .refuses("import list", phrase);
     }
     Folder::new().write("list", "ic1oc1iw1kw1\n--dir=FWD_B \\").refuses("import list", "truncated");
+    Folder::new()
+        .refuses("import ic4oc4ih9", "ih9: line 1: \"ic4oc4ih9\" is not a descriptor: `kh`");
     Folder::new().refuses("import g3ic4oc4iw9kw3", "does not divide");
     Folder::new().refuses("import ic4oc4iw9kw3 --dim N=1", "not an ONNX model");
 }

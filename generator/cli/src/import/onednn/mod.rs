@@ -18,7 +18,6 @@ use super::draft::Draft;
 use super::{keyword, quoted};
 use crate::output::count;
 use benchdnn::Batch;
-use descriptor::Descriptor;
 
 /// The rest of a longer line is read as another.
 const LINE_BYTES: u64 = 1 << 20;
@@ -45,9 +44,10 @@ struct Entry {
     calls: Option<(usize, f64)>,
 }
 
-/// Whether some word of a text is a descriptor.
+/// Whether a text has both counts of channels, as a descriptor does, even a faulty one.
 pub fn has_descriptor(text: &str) -> bool {
-    text.split([' ', ',']).any(|word| Descriptor::parse(word).is_ok())
+    let is_number = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
+    ["ic", "oc"].iter().all(|key| text.split(key).skip(1).any(is_number))
 }
 
 pub fn import(
@@ -62,9 +62,12 @@ pub fn import(
 
     // A log has a program's own output too, so only its end tells whether a text is one.
     let (mut log, mut batch, mut fault) = (verbose::Log::default(), Batch::new(op), None);
+    // Whether the line of the fault was meant for benchdnn.
+    let mut is_batch = false;
     for_each_line(source, |number, line| {
         log.read(number, line)?;
         if !log.is_log && fault.is_none() {
+            is_batch = has_descriptor(line) || line.starts_with("--");
             fault = batch.read(path, number, line).err();
         }
         Ok(())
@@ -72,7 +75,7 @@ pub fn import(
     let mut document = Document::default();
     let entries = match fault {
         _ if log.is_log => log.entries(),
-        Some(fault) if batch.entries.is_empty() => return Err(fault.context(FOREIGN)),
+        Some(fault) if batch.entries.is_empty() && !is_batch => return Err(fault.context(FOREIGN)),
         Some(fault) => return Err(fault),
         None => {
             ensure!(

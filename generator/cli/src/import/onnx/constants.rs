@@ -12,7 +12,7 @@ use crate::import::params::rounded;
 use crate::import::quoted;
 
 /// The most nodes between a stored tensor and its use.
-const DEPTH: usize = 8;
+pub const DEPTH: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Constants<'a> {

@@ -1,6 +1,6 @@
 //! A convolution node as a kernel, with its parameters and the values that its fields stand for.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kernelgen::problem::{Axis, DType, Layout, Op};
 use kernelgen::spec;
 use onnx_rs::ast::Node;
@@ -74,8 +74,9 @@ pub fn draft(
     let extents: Vec<_> =
         input[2..].iter().copied().collect::<Option<_>>().with_context(unknown)?;
     let axes = axes(&Window::new(node, op, &filter[2..])?, op, &extents);
-    let advice = || format!("fix it with `--dim` or `--shape`: {}", shapes::inputs(model.graph));
-    let axes = axes.map_err(|reason| anyhow::anyhow!("{reason}; {}", advice()))?;
+    let axes = axes.map_err(|reason| {
+        anyhow!("{reason}; fix it with `--dim` or `--shape`: {}", shapes::inputs(model.graph))
+    })?;
 
     let draft = Draft {
         batch: batch.planned,

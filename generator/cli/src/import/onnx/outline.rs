@@ -48,7 +48,12 @@ impl<'a> Outline<'a> {
             "The other fields are in the file of parameters, as `<kernel>.<field>`.".to_owned(),
         ];
         document.summary = vec![layout];
-        let constant = model.graph.nodes.iter().map(|node| is_constant(node, model, 8)).collect();
+        let constant = model
+            .graph
+            .nodes
+            .iter()
+            .map(|node| is_constant(node, model, constants::DEPTH))
+            .collect();
         Self {
             model,
             document,
