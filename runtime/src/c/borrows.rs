@@ -31,7 +31,7 @@ impl<const N: usize> Borrows<N> {
     ///
     /// # Safety
     ///
-    /// See the [module](super).
+    /// A pointer that passes the checks leads to live memory that no other thread changes.
     pub unsafe fn input<'a, T>(
         &mut self,
         name: &'static str,
@@ -49,7 +49,7 @@ impl<const N: usize> Borrows<N> {
     ///
     /// # Safety
     ///
-    /// See the [module](super).
+    /// A pointer that passes the checks leads to live memory that no other thread changes.
     pub unsafe fn output<'a, T>(
         &mut self,
         name: &'static str,

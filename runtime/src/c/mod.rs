@@ -1,8 +1,7 @@
 //! What the `extern "C"` functions of `c_api = true` are made of.
 //!
 //! Each pointer is checked as far as it can be before it becomes a reference. That it leads to live
-//! memory of the stated size, which no other thread is changing, is the C caller's promise, and the
-//! safety condition of every function here.
+//! memory of the stated size, which no other thread is changing, is the C caller's promise.
 
 mod borrows;
 mod context;
@@ -32,7 +31,7 @@ fn check_pointer<T>(name: &'static str, pointer: *const T) -> Result<(), Failure
 ///
 /// # Safety
 ///
-/// See the [module](self).
+/// A pointer that passes the checks leads to live memory that no other thread changes.
 pub unsafe fn shared<'a, T>(name: &'static str, pointer: *const T) -> Result<&'a T, Failure> {
     // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
     check_pointer(name, pointer).map(|()| unsafe { &*pointer })
@@ -42,7 +41,7 @@ pub unsafe fn shared<'a, T>(name: &'static str, pointer: *const T) -> Result<&'a
 ///
 /// # Safety
 ///
-/// See the [module](self).
+/// A pointer that passes the checks leads to live memory that no other thread changes.
 pub unsafe fn exclusive<'a, T>(name: &'static str, pointer: *mut T) -> Result<&'a mut T, Failure> {
     // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
     check_pointer(name, pointer).map(|()| unsafe { &mut *pointer })
@@ -57,7 +56,7 @@ pub fn elements(name: &'static str, length: usize) -> Result<usize, Failure> {
 ///
 /// # Safety
 ///
-/// See the [module](self).
+/// A pointer that passes the checks leads to live memory that no other thread changes.
 pub unsafe fn give<T>(name: &'static str, place: *mut T, value: T) -> Result<(), Failure> {
     // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
     check_pointer(name, place).map(|()| unsafe { place.write(value) })
@@ -67,7 +66,7 @@ pub unsafe fn give<T>(name: &'static str, place: *mut T, value: T) -> Result<(),
 ///
 /// # Safety
 ///
-/// See the [module](self).
+/// A pointer that passes the checks leads to live memory that no other thread changes.
 pub unsafe fn create<T>(
     name: &'static str,
     place: *mut *mut T,
