@@ -11,24 +11,64 @@ use crate::schedule::ALIGNMENT;
 /// initialise it, with any bytes.
 pub type Allocator = &'static (dyn GlobalAlloc + Sync + RefUnwindSafe);
 
+/// Large weights, which every call streams, wait less for address translation in pages of this size.
+const HUGE_PAGE: usize = 2 << 20;
+
 /// The program's global allocator.
 pub struct Global;
 
-// SAFETY: each method passes its arguments, and so its contract, on to the global allocator.
+// SAFETY: each method passes its contract on to the global allocator, with the same `paged` layout.
 unsafe impl GlobalAlloc for Global {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { alloc::alloc::alloc_zeroed(layout) }
+        unsafe { alloc::alloc::alloc_zeroed(paged(layout)) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        #[cfg(all(feature = "std", target_os = "linux", target_arch = "x86_64"))]
+        if paged(layout) != layout {
+            // SAFETY: as above.
+            return unsafe { zeroed_in_huge_pages(paged(layout)) };
+        }
         // SAFETY: as above.
         unsafe { self.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
         // SAFETY: as above.
-        unsafe { alloc::alloc::dealloc(start, layout) }
+        unsafe { alloc::alloc::dealloc(start, paged(layout)) }
+    }
+}
+
+/// Aligned to a huge page, if it fills one and the system has them.
+fn paged(layout: Layout) -> Layout {
+    let has_them = cfg!(all(feature = "std", target_os = "linux", target_arch = "x86_64"));
+    layout
+        .align_to(HUGE_PAGE)
+        .ok()
+        .filter(|_| has_them && layout.size() >= HUGE_PAGE)
+        .unwrap_or(layout)
+}
+
+/// Asks for huge pages before the first touch. A system that declines gives ordinary ones.
+///
+/// # Safety
+///
+/// As for [`GlobalAlloc::alloc_zeroed`].
+#[cfg(all(feature = "std", target_os = "linux", target_arch = "x86_64"))]
+unsafe fn zeroed_in_huge_pages(layout: Layout) -> *mut u8 {
+    const MADV_HUGEPAGE: i32 = 14;
+    unsafe extern "C" {
+        fn madvise(start: *mut core::ffi::c_void, bytes: usize, advice: i32) -> i32;
+    }
+    // SAFETY: the caller's promise. The advice concerns only this allocation, and no contents.
+    unsafe {
+        let start = alloc::alloc::alloc(layout);
+        if !start.is_null() {
+            madvise(start.cast(), layout.size() / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+            start.write_bytes(0, layout.size());
+        }
+        start
     }
 }
 
