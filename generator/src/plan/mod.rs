@@ -80,7 +80,7 @@ pub fn check(problem: &Problem) -> Result<(), Unsupported> {
     if problem.algorithm == Algorithm::Winograd
         && tiling::tilings(&Filter::new(problem), None).is_empty()
     {
-        let message = "the `algorithm` `winograd` needs floats, and a short filter that moves one input at a time along one of its last two axes; use `auto` or `direct`";
+        let message = "the `algorithm` `winograd` needs floats, and a short filter with more taps than its stride along one of its last two axes; use `auto` or `direct`";
         return Err(Unsupported { key: "algorithm", message: message.to_owned() });
     }
     Ok(())

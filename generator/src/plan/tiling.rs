@@ -4,7 +4,7 @@ use super::even_block;
 use super::filter::{AXES, Filter, ROW};
 use super::transform::{MAX_POINTS, Transform};
 use super::walk::Walk;
-use crate::int::ceil_div;
+use crate::int::{Int, ceil_div};
 
 /// The largest error that was seen is about 2e-6 times the amplification, so this keeps half of the bound free.
 const MAX_AMPLIFICATION: f64 = 25.0;
@@ -16,6 +16,9 @@ const MAX_PIECES: i64 = 128;
 pub struct Axis {
     pub transform: Transform,
     pub pieces: i64,
+    /// The taps from one of a piece to its next. A tile moves one input at a time only through those
+    /// that are a stride apart, so this many pieces interleave.
+    pub spacing: i64,
     /// The tiles that interleave in a cell.
     pub tiles: i64,
     /// At the planned sizes.
@@ -26,18 +29,41 @@ impl Axis {
     fn new(walk: &Walk, transform: Transform) -> Axis {
         let tiles = if transform == Transform::NONE { 1 } else { walk.tap_step() };
         let cells = ceil_div(walk.phase_outputs(), transform.outputs * tiles);
-        Axis { transform, pieces: ceil_div(walk.phase_taps(), transform.taps), tiles, cells }
+        let spacing = if transform == Transform::NONE { 1 } else { walk.input_step() };
+        let pieces = spacing * ceil_div(walk.phase_taps(), spacing * transform.taps);
+        Axis { transform, pieces, spacing, tiles, cells }
+    }
+
+    /// The first tap of a piece.
+    pub fn first_tap(&self, piece: &Int) -> Int {
+        piece + piece.floor_div(self.spacing) * (self.spacing * (self.transform.taps - 1))
     }
 
     pub fn cell_outputs(&self) -> i64 {
         self.transform.outputs * self.tiles
     }
 
+    /// Positive if a piece has its last tap, in a phase of this many. The last point is that tap's alone.
+    pub fn is_whole(&self, piece: &Int, taps: &Int) -> Int {
+        taps - self.first_tap(piece) - self.spacing * (self.transform.taps - 1)
+    }
+
+    /// The share of all pieces and points whose weights are not zero for want of a tap.
+    pub fn busy_share(&self, walk: &Walk) -> f64 {
+        let whole = |phase: i64| {
+            let taps = walk.phase(&phase.into()).taps;
+            (0..self.pieces).filter(|&piece| self.is_whole(&piece.into(), &taps).offset > 0).count()
+        };
+        let whole = (0..walk.phases()).map(whole).sum::<usize>() as f64
+            / (walk.phases() * self.pieces) as f64;
+        1.0 - (1.0 - whole) / self.transform.points() as f64
+    }
+
     /// The transforms worth comparing: for each number of points, the most outputs with the taps cut evenly.
     fn options(walk: &Walk, outputs: Option<i64>) -> Vec<Axis> {
-        let taps = walk.phase_taps();
+        let taps = ceil_div(walk.phase_taps(), walk.input_step());
         let mut options = Vec::new();
-        if walk.input_step() == 1 && walk.tap_step() <= MAX_CELL_TILES {
+        if walk.tap_step() <= MAX_CELL_TILES {
             for piece in
                 (2..MAX_POINTS.min(taps + 1)).filter(|&piece| piece == even_block(taps, piece))
             {

@@ -25,6 +25,8 @@ use crate::problem::{Blocking, WinogradSchedule};
 const MAX_STAGED_BATCHES: i64 = 512;
 /// The most pieces of a filter that does not count as long.
 const FEW_PIECES: i64 = 4;
+/// The fewest input channels for which a piece is multiplied on its own.
+const SEGMENT_INPUTS: i64 = 64;
 /// The most that a spec's blocking can make the spectra of a batch take.
 const MAX_BATCH_BYTES: i64 = 32 << 20;
 /// The threads that a plan tries to balance on.
@@ -46,6 +48,8 @@ pub struct Winograd {
     pub unroll: i64,
     /// Those of one point, whose inputs are the depth.
     pub panels: Panels,
+    /// The depth that is multiplied, or left out for its zero weights, as a whole: all, or a piece's.
+    pub segment: i64,
     pub chunk_depth: i64,
     pub streams: Vec<Stream>,
     pub cycles: Cycles,
@@ -122,12 +126,15 @@ impl Winograd {
             rows: 1,
             unroll: 1,
             panels: panels(1, 1),
+            segment: 1,
             chunk_depth: 1,
             streams: Stream::both(filter, target),
             cycles: Cycles::default(),
         };
         let (depth, points, cell_tiles) = (plan.depth(), plan.points(), plan.cell_tiles());
 
+        let by_piece = plan.busy_share() < 1.0 && filter.inputs >= SEGMENT_INPUTS;
+        plan.segment = if by_piece { filter.inputs } else { depth };
         let weight_bytes = points as f64 * depth as f64 * filter.outputs as f64 * 4.0;
         let wanted = plan.wanted_tiles(target, weight_bytes);
 
@@ -177,7 +184,7 @@ impl Winograd {
         plan.panels = panels(vectors, blocking.channel_block.unwrap_or(256)).of_matrix(depth);
         let chunk_depth =
             blocking.reduction_block.filter(|_| !gradient).unwrap_or(longest_sum).min(longest_sum);
-        plan.chunk_depth = even_block(depth, chunk_depth.max(depth.isqrt()));
+        plan.chunk_depth = even_block(plan.segment, chunk_depth.max(depth.isqrt()));
         plan.strip = plan.strip(target);
         if gradient && plan.batch_count().known().is_none_or(|count| count > MAX_STAGED_BATCHES) {
             plan.schedule = WinogradSchedule::Fused;
@@ -250,14 +257,18 @@ impl Winograd {
             * (passes + (4.0 + 3.0 * target.lanes() as f64 / 8.0) * if cached { 0.4 } else { 1.0 });
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
         let pieces = (self.depth() / self.filter.inputs) as f64;
-        let products = tiles * points * product_cycles;
+        // The band and the spectra of a strided filter outgrow their caches.
+        let strided = if self.product(|axis| axis.spacing) > 1 { 2.0 } else { 1.0 };
+        let busy = if self.skips() { self.busy_share() } else { 1.0 };
+        let products = tiles * points * product_cycles * busy;
         let traffic = target.stream_cycles(weight_bytes * sheets)
+            * busy
             * self.batches() as f64
             * if self.gradient { 2.0 } else { 1.0 };
         let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
             * (4 + self.sweep().copies()) as f64;
         Cycles {
-            inputs: tiles * (per_vector * vectors(self.filter.inputs) * pieces + 60.0),
+            inputs: tiles * (per_vector * vectors(self.filter.inputs) * pieces * strided + 60.0),
             products: products.max(traffic) + 0.25 * products.min(traffic),
             outputs: tiles * (per_vector * vectors(self.filter.outputs) + 40.0),
             weights: if self.gradient {
@@ -283,6 +294,15 @@ impl Winograd {
 
     fn product(&self, figure: impl Fn(&Axis) -> i64) -> i64 {
         self.axes.iter().map(figure).product()
+    }
+
+    fn busy_share(&self) -> f64 {
+        self.axes.iter().zip(&self.filter.walks).map(|(axis, walk)| axis.busy_share(walk)).product()
+    }
+
+    /// Whether products leave out the pieces whose weights are zero at a point.
+    pub fn skips(&self) -> bool {
+        self.segment == self.filter.inputs && self.busy_share() < 1.0
     }
 
     pub fn points(&self) -> i64 {

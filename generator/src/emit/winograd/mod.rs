@@ -108,8 +108,10 @@ impl<'a> Sheet<'a> {
                 if plan.gradient && plan.panels.blocks() == 1 {
                     ahead.push(next(&scratch.outputs));
                 }
+                let busy = |m: &mut Machine, segment: &Int| self.is_busy(m, &point, segment);
                 let point = Point {
                     ahead,
+                    busy: &busy,
                     earlier: if plan.schedule == WinogradSchedule::Staged {
                         batch.clone()
                     } else {
@@ -137,6 +139,23 @@ impl<'a> Sheet<'a> {
                 at_points(m, cells);
             }
         }
+    }
+
+    /// Positive unless the weights of a segment are zero at a point.
+    fn is_busy(&self, m: &mut Machine, point: &Int, segment: &Int) -> Int {
+        let (plan, axes) = (self.plan, &self.plan.axes);
+        if !plan.skips() {
+            return 1.into();
+        }
+        let points = m.unravel(point, axes.map(|axis| axis.transform.points()));
+        let pieces = m.unravel(segment, axes.map(|axis| axis.pieces));
+        let busy = (0..AXES)
+            .filter(|&axis| axes[axis].busy_share(&plan.filter.walks[axis]) < 1.0)
+            .map(|axis| {
+                let before_last = Int::from(axes[axis].transform.points() - 1) - &points[axis];
+                before_last.max(axes[axis].is_whole(&pieces[axis], &self.phases[axis].taps))
+            });
+        busy.reduce(|a, b| a.min(b)).unwrap_or(1.into())
     }
 
     /// The pixels that the transforms after a batch's products will touch. As a batch fills part of

@@ -5,7 +5,7 @@ use crate::emit::machine::{Level, Machine, Vector};
 use crate::emit::panels::for_panels;
 use crate::emit::prefetch::{Prefetcher, Share, bind, divide};
 use crate::emit::product::{Load, Product, accumulate, for_tiles, multiply, unrolled, zeros};
-use crate::emit::transfer::Place;
+use crate::emit::transfer::{Dim, Place, Transfer};
 use crate::int::{Int, ceil_div};
 use crate::plan::arithmetic::Dot;
 
@@ -25,6 +25,8 @@ pub struct Point<'a> {
     /// Positive if those sums hold earlier terms.
     pub earlier: Int,
     pub ahead: Vec<Share>,
+    /// Gives a positive number unless the weights of a segment are zero.
+    pub busy: &'a dyn Fn(&mut Machine, &Int) -> Int,
 }
 
 impl Point<'_> {
@@ -33,56 +35,83 @@ impl Point<'_> {
         let (plan, panels) = (self.plan, &self.plan.panels);
         let [inputs, outputs, weights] =
             [&self.inputs.0, &self.outputs.0, &self.weights].map(|place| m.bind(place.address()));
+        let segments = plan.depth() / plan.segment;
         for_panels(m, panels, self.block, |m, panel, channels| {
             let outputs = &outputs + &panel * (panels.outputs() * 4);
             let ahead = divide(&self.ahead, &panel, panels.per_block);
-            let weights = &weights + panel * (panels.steps().panel * 4);
-            if !plan.gradient {
-                return self.panel(
-                    m,
-                    [&inputs, &weights, &outputs],
-                    ceil_div(channels, m.lanes()),
-                    &ahead,
-                );
-            }
-            let contraction = Contraction {
-                panels,
-                tile: &plan.gradient_tile(),
-                group_outputs: plan.filter.outputs,
-                input: inputs.clone(),
-                gradient: outputs,
-                sums: weights,
-                rows: plan.depth(),
-                row_steps: RowSteps { bytes: 4, wrap: None },
-                edges: Vec::new(),
-                usual_pixels: self.usual_tiles(),
-                earlier: self.earlier.clone(),
-                ahead: bind(m, &ahead),
-                outputs: ceil_div(channels, m.lanes()) * m.lanes(),
-                pixels: vec![Level::new(&self.tiles, [self.inputs.1 * 4, self.outputs.1 * 4])],
-            };
-            contraction.run(m);
+            let (weights, vectors) =
+                (&weights + panel * (panels.steps().panel * 4), ceil_div(channels, m.lanes()));
+            m.for_range(0, segments, |m, segment| {
+                let first = &segment * plan.segment;
+                let starts = [
+                    &inputs + &first * 4,
+                    &weights + &first * (panels.steps().input * 4),
+                    outputs.clone(),
+                ];
+                let (ahead, busy) = (divide(&ahead, &segment, segments), (self.busy)(m, &segment));
+                m.branch(&busy, |m, busy| match (busy, plan.gradient) {
+                    (true, true) => self.contract(m, starts.clone(), vectors, &ahead),
+                    (true, false) => self.panel(m, &starts, (&first, vectors), &ahead),
+                    // Only the gradients of taps that the filter lacks depend on these sums.
+                    (false, true) => {}
+                    (false, false) => m.when_equal(&segment, 0, |m| {
+                        let dims = [
+                            Dim::new(&self.tiles, 0, self.outputs.1),
+                            Dim::new(vectors * m.lanes(), 0, 1),
+                        ];
+                        Transfer::zeros(Place::new(outputs.clone())).run(m, dims);
+                    }),
+                });
+            });
         });
+    }
+
+    fn contract(
+        &self,
+        m: &mut Machine,
+        [input, sums, gradient]: [Int; 3],
+        vectors: i64,
+        ahead: &[Share],
+    ) {
+        let plan = self.plan;
+        let contraction = Contraction {
+            panels: &plan.panels,
+            tile: &plan.gradient_tile(),
+            group_outputs: plan.filter.outputs,
+            input,
+            gradient,
+            sums,
+            rows: plan.segment,
+            row_steps: RowSteps { bytes: 4, wrap: None },
+            edges: Vec::new(),
+            usual_pixels: self.usual_tiles(),
+            earlier: self.earlier.clone(),
+            ahead: bind(m, ahead),
+            outputs: vectors * m.lanes(),
+            pixels: vec![Level::new(&self.tiles, [self.inputs.1 * 4, self.outputs.1 * 4])],
+        };
+        contraction.run(m);
     }
 
     fn usual_tiles(&self) -> i64 {
         self.tiles.known().unwrap_or(self.plan.batch_cells * self.plan.cell_tiles())
     }
 
+    /// One segment, which has `earlier` steps before it.
     fn panel(
         &self,
         m: &mut Machine,
-        [inputs, weights, outputs]: [&Int; 3],
-        vectors: i64,
+        [inputs, weights, outputs]: &[Int; 3],
+        (earlier, vectors): (&Int, i64),
         ahead: &[Share],
     ) {
         let (plan, weight_step) = (self.plan, self.plan.panels.steps().input * 4);
-        m.for_pieces(&plan.depth().into(), &[plan.chunk_depth], |m, first, depth| {
+        m.for_pieces(&plan.segment.into(), &[plan.chunk_depth], |m, first, depth| {
             let weights = m.bind(weights + &first * weight_step);
             let mut ahead = divide(
                 ahead,
                 &first.floor_div(plan.chunk_depth),
-                ceil_div(plan.depth(), plan.chunk_depth),
+                ceil_div(plan.segment, plan.chunk_depth),
             );
             ahead.insert(0, Share::new(&weights + depth * weight_step, depth * weight_step));
             let ahead = bind(m, &ahead);
@@ -102,7 +131,12 @@ impl Point<'_> {
                 );
                 let lanes = m.lanes();
                 let place = |sum: i64| (sum / vectors * self.outputs.1 + sum % vectors * lanes) * 4;
-                accumulate(m, &sums, (&(outputs + row * (self.outputs.1 * 4)), place), &first);
+                accumulate(
+                    m,
+                    &sums,
+                    (&(outputs + row * (self.outputs.1 * 4)), place),
+                    &(earlier + &first),
+                );
             });
         });
     }

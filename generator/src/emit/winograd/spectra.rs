@@ -215,17 +215,15 @@ impl Sheet<'_> {
         let grid = [pieces[1], pieces[2], pieces[3], outer.tiles, inner.tiles];
         m.for_range(0, grid.iter().product::<i64>(), |m, index| {
             let at = m.unravel(&index, grid);
-            let piece = |axis: usize, step: i64| &at[axis - 1] * step;
+
             let taps: Int = (1..AXES)
                 .map(|axis| {
-                    piece(
-                        axis,
-                        plan.axes[axis].transform.taps * band.spans[axis].per_tap * positions[axis],
-                    )
+                    plan.axes[axis].first_tap(&at[axis - 1])
+                        * (band.spans[axis].per_tap * positions[axis])
                 })
                 .sum();
             let depth: Int = (1..AXES)
-                .map(|axis| piece(axis, dense_strides(pieces, plan.filter.inputs)[axis]))
+                .map(|axis| &at[axis - 1] * dense_strides(pieces, plan.filter.inputs)[axis])
                 .sum();
             let pixels = m.bind(
                 band_place

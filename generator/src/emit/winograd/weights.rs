@@ -37,7 +37,7 @@ fn for_filter_pieces(
         let at = m.unravel(&piece, pieces);
         body(
             m,
-            std::array::from_fn(|axis| &at[axis] * plan.axes[axis].transform.taps),
+            std::array::from_fn(|axis| plan.axes[axis].first_tap(&at[axis])),
             piece * plan.filter.inputs,
         );
     });
@@ -56,11 +56,12 @@ pub fn pack(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place) {
                   outputs: i64| {
         let (from, to) = (m.pointer(&from.address()), m.pointer(&to.address()));
         let load = |m: &mut Machine, i: i64, j: i64| {
-            let tap = i * tap_steps[ROW - 1] + j * tap_steps[ROW];
+            let within = [0, 0, i * plan.axes[ROW - 1].spacing, j * plan.axes[ROW].spacing];
+            let tap = within[ROW - 1] * tap_steps[ROW - 1] + within[ROW] * tap_steps[ROW];
             let elements: Vec<_> = (0..outputs)
                 .map(|output| from.at((output * weights.output + tap) * weights.element.bytes()))
                 .collect();
-            let within = [0, 0, i, j];
+
             let left = (0..AXES).map(|axis| &sheet.phases[axis].taps - &taps[axis] - within[axis]);
             let present = left
                 .filter(|left| left.known().is_none_or(|left| left <= 0))
@@ -120,6 +121,7 @@ pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, 
     let padded_taps = plan.axes.map(|axis| axis.pieces * axis.transform.taps);
     let tap_steps = dense_strides(padded_taps, panels.outputs());
     let input_step = tap_steps[0];
+    let [outer, inner] = [ROW - 1, ROW].map(|axis| tap_steps[axis] * plan.axes[axis].spacing * 4);
     let grid = [filter.groups, panels.count()];
     let nanoseconds = Target::nanoseconds(plan.cycles.weights);
     let stage = m.stage(
@@ -166,15 +168,7 @@ pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, 
                                         m.prefetch(at.plus(4 * steps.input * 4));
                                         m.load(at)
                                     },
-                                    |m, i, j, x| {
-                                        m.store(
-                                                to.at((i * tap_steps[ROW - 1]
-                                                    + j * tap_steps[ROW])
-                                                    * 4),
-                                                &x,
-                                                lanes,
-                                            )
-                                    },
+                                    |m, i, j, x| m.store(to.at(i * outer + j * inner), &x, lanes),
                                 );
                             });
                         },
