@@ -7,7 +7,7 @@ use super::machine::{Machine, Pointer};
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Region;
 
-const LINE: i64 = 64;
+pub const LINE: i64 = 64;
 /// The most lines that are asked for together before a reduction, and not during it.
 const BURST: i64 = 12;
 /// The most lines that one step asks for. A share that needs more is left to the hardware.

@@ -48,6 +48,8 @@ pub struct Direct {
     pub streams: Vec<Stream>,
     /// Whether tiles prefetch the next panel of weights.
     pub prefetches_weights: bool,
+    /// Whether a tile asks for its own outputs before its reduction.
+    pub prefetches_outputs: bool,
     pub cycles: f64,
 }
 
@@ -138,6 +140,7 @@ impl Direct {
             staged_output: !writes_in_place(filter, &channels, &tile),
             streams: Vec::new(),
             prefetches_weights: false,
+            prefetches_outputs: false,
             cycles: cycles(filter, &channels, &tile, target),
         };
         plan.size_tasks(target, blocking);
@@ -204,6 +207,15 @@ impl Direct {
         self.prefetches_weights = whole
             && self.order == LoopOrder::RowsInner
             && self.panels.elements() * 8 > target.l2_bytes;
+        let Filter { output, inputs, .. } = self.filter;
+        let output_bytes = self.filter.volume(|walk| walk.outputs)
+            * (output.channels * output.element.bytes()) as f64;
+        // A short reduction would not hide the requests.
+        self.prefetches_outputs = self.panels.channels.lanes == Lanes::Outputs
+            && !self.staged_output
+            && output.strides.is_channels_last()
+            && inputs >= 16
+            && output_bytes > target.l2_bytes as f64 / 2.0;
         if self.panels.channels.sets == 1 && self.boxes() != [1; AXES] {
             let whole_pixels = whole && (!self.channels_outer || self.panels.blocks() == 1);
             self.streams = Stream::both(&self.filter, target);

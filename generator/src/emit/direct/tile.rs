@@ -5,8 +5,9 @@ use super::{Chunk, Task};
 use crate::emit::band::Window;
 use crate::emit::epilogue::{Site, Sum, by_channel};
 use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};
-use crate::emit::prefetch::{Prefetcher, Share};
+use crate::emit::prefetch::{LINE, Prefetcher, Share};
 use crate::emit::product::{Load, Product, multiply, unrolled, zeros};
+use crate::emit::transfer::Place;
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Region;
 use crate::plan::direct::Direct;
@@ -36,6 +37,11 @@ impl Task<'_> {
         let Direct { filter, tile, panels: Panels { channels, .. }, .. } = self.plan;
         let vectors = ceil_div(shape.outputs, channels.width);
         m.remark(format!("tile of {} rows by {vectors} vectors", shape.rows));
+        if self.plan.prefetches_outputs {
+            m.when_positive(&(Int::from(1) - &chunk.later), |m| {
+                self.prefetch_outputs(m, cursor, shape)
+            });
+        }
         let sums = zeros(m, shape.rows * vectors);
         let tap_bytes = self.plan.panels.steps().tap * 4;
         let tap_steps = |axis: usize| {
@@ -93,6 +99,18 @@ impl Task<'_> {
         drop(ahead);
         drop(pointers);
         self.deliver(m, chunk, cursor, shape, sums);
+    }
+
+    /// Asks for the lines that the tile will write, so that its stores do not wait one after another.
+    fn prefetch_outputs(&self, m: &mut Machine, cursor: &Cursor, shape: &Shape) {
+        let start = Place { element: cursor.output.clone(), ..self.output.start.clone() };
+        let (first, bytes) = (m.pointer(&start.address()), start.format.bytes());
+        for row in 0..shape.rows {
+            let pixel = first.at(self.output.strides.axes[ROW].wrapping_mul(row * bytes));
+            (0..shape.outputs * bytes)
+                .step_by(LINE as usize)
+                .for_each(|at| m.prefetch_near(pixel.plus(at)));
+        }
     }
 
     /// The tile's share of the next panel, and of the pixels at its own place in the next box.

@@ -184,6 +184,11 @@ impl Machine {
         self.code.prefetch(line);
     }
 
+    /// The same for the first-level cache.
+    pub fn prefetch_near(&mut self, line: Memory) {
+        self.code.prefetch_near(line);
+    }
+
     fn variable(&mut self, value: &Int) -> usize {
         self.evaluate(x86::RESULT, value);
         self.keep_result()

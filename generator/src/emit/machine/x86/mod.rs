@@ -301,6 +301,11 @@ impl Code {
         asm!(self; mov [Rq(address)], rax);
     }
 
+    pub fn prefetch_near(&mut self, line: Memory) {
+        let line = self.resolve(line);
+        at!(self, line, (prefetcht0)());
+    }
+
     pub fn prefetch(&mut self, line: Memory) {
         let line = self.resolve(line);
         at!(self, line, (prefetcht1)());
