@@ -113,7 +113,8 @@ fn follow(
     model: Constants,
 ) -> Result<Option<Vec<usize>>> {
     let graph = model.graph;
-    let (mut nodes, mut value, mut readers) = (Vec::new(), input, Some(&[first][..]));
+    let first = [first];
+    let (mut nodes, mut value, mut readers) = (Vec::new(), input, Some(&first[..]));
     for step in steps {
         let Some(&[index]) = readers else { return Ok(None) };
         let node = &graph.nodes[index];
