@@ -1,10 +1,9 @@
 //! `kernelgen run`: one kernel, from a safetensors file to another.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
 use kernelgen::problem::{DType, Field, Problem, Role};
 use kernelgen::zero_points;
@@ -12,6 +11,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
 use crate::output::remark;
+use crate::save::Staged;
 use crate::select;
 
 #[derive(clap::Args)]
@@ -47,7 +47,6 @@ impl Run {
         let options = Options { threads: self.threads, ..Options::default() };
         let outputs = execute::run(&body, &inputs, options)?;
         write(&self.output, &outputs)
-            .with_context(|| format!("cannot write {}", self.output.display()))
     }
 }
 
@@ -117,18 +116,12 @@ fn fault(problem: &Problem, field: &Field, file: &SafeTensors) -> Option<String>
 
 /// Replaces the file in one step, so that a failure leaves what was there.
 fn write(path: &Path, tensors: &Tensors) -> Result<()> {
-    // Renaming would replace a device or a pipe, where writing to it was meant.
-    ensure!(!path.exists() || path.is_file(), "it is not a regular file");
     let views = tensors.0.iter().map(|tensor| {
         let (dtype, shape) = stored(tensor.field());
         Ok((&tensor.field().name, TensorView::new(dtype, shape, tensor.bytes())?))
     });
     let bytes = safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None)?;
-    // `File` gives the usual permissions, where a plain temporary file would be private.
-    let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    file.write_all(&bytes)?;
-    file.into_temp_path().persist(path).map_err(|failure| failure.error.into())
+    Staged::new(path, &bytes)?.replace()
 }
 
 fn stored(field: &Field) -> (Dtype, Vec<usize>) {

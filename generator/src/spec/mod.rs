@@ -55,7 +55,6 @@ pub struct Spec {
     pub kernels: Vec<Problem>,
     source: SourceText,
     spans: Vec<KeySpans>,
-    crate_spans: KeySpans,
 }
 
 /// The form in which a generated crate holds its machine code.
@@ -95,11 +94,6 @@ impl Spec {
         self.source.error(vec![Fault { kernel: Some(self.kernels[kernel].name.clone()), ..fault }])
     }
 
-    /// An error at `key` of the `[crate]` table.
-    pub fn crate_fault(&self, key: &str, message: impl fmt::Display) -> SpecError {
-        self.source.error(vec![Fault::new(self.crate_spans.of(key), message)])
-    }
-
     fn check(
         document: &DeTable,
         source: &SourceText,
@@ -127,7 +121,6 @@ impl Spec {
             kernels,
             source: source.clone(),
             spans,
-            crate_spans: KeySpans::new(&options, None, &crate_keys),
         })
     }
 }
