@@ -18,30 +18,23 @@ pub struct Partials {
     pub step: i64,
 }
 
-/// Loops over the batches of a partition in the current round.
-pub fn for_batches(
-    m: &mut Machine,
-    sweep: &Sweep,
-    partition: &Int,
-    body: impl FnOnce(&mut Machine, Int),
-) {
-    m.scope(|m| {
-        let (first, count) = sweep.round(&m.round());
-        let count = m.bind(count);
-        let share = m.bind(count.ceil_div(sweep.partitions));
-        let bound = |partition: Int| &first + (partition * &share).min(&count);
-        m.for_range(bound(partition.clone()), bound(partition + 1), body);
-    });
+/// The batches of a partition in the current round, which may be none.
+pub fn batches(m: &mut Machine, sweep: &Sweep, partition: &Int) -> Range<Int> {
+    let (first, count) = sweep.round(&m.round());
+    let count = m.bind(count);
+    let share = m.bind(count.ceil_div(sweep.partitions));
+    let bound = |partition: Int| &first + (partition * &share).min(&count);
+    m.bind(bound(partition.clone()))..m.bind(bound(partition + 1))
 }
 
-/// Loops over the boxes of a partition in the current round.
+/// Loops over some batches, and gives `body` the box of each and the number of those before it.
 pub fn for_boxes(
     m: &mut Machine,
     pixels: &Pixels,
-    partition: &Int,
-    body: impl FnOnce(&mut Machine, [Range<Int>; AXES]),
+    batches: &Range<Int>,
+    body: impl FnOnce(&mut Machine, [Range<Int>; AXES], Int),
 ) {
-    for_batches(m, &pixels.sweep, partition, |m, batch| {
+    m.for_range(&batches.start, &batches.end, |m, batch| {
         let boxes = pixels.boxes();
         let at = m.unravel(&batch, boxes.clone());
         let ranges = std::array::from_fn(|axis| {
@@ -51,7 +44,7 @@ pub fn for_boxes(
                 &pixels.walks[axis].output_count(),
             )
         });
-        body(m, ranges);
+        body(m, ranges, batch - &batches.start);
     });
 }
 

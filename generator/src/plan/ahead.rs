@@ -39,8 +39,10 @@ impl Stream {
         let sides = [(filter.input, false), (filter.output, true)];
         let stream = |(tensor, is_output): (Tensor, bool)| {
             let pixels = filter.volume(|walk| if is_output { walk.outputs } else { walk.inputs });
-            let large = pixels * (tensor.channels * tensor.element.bytes()) as f64
-                > target.l3_bytes as f64 / 6.0;
+            // A filter that narrows to a few channels takes inputs faster than the last-level cache gives them unasked.
+            let narrows = !is_output && filter.inputs >= 64 && filter.outputs <= 4 * target.lanes();
+            let cached = if narrows { target.l2_bytes } else { target.l3_bytes / 6 };
+            let large = pixels * (tensor.channels * tensor.element.bytes()) as f64 > cached as f64;
             let steps = filter
                 .walks
                 .map(|walk| if is_output { walk.output_step() } else { walk.input_step() });

@@ -146,7 +146,7 @@ impl Winograd {
             false => WinogradSchedule::Fused,
         });
         let staged = plan.schedule == WinogradSchedule::Staged;
-        let wanted = if staged { wanted.max(if gradient { 128 } else { 64 }) } else { wanted };
+        let wanted = if staged { wanted.max(64) } else { wanted };
         let wanted =
             if gradient { blocking.reduction_block } else { blocking.row_block }.unwrap_or(wanted);
         let longest_sum = longest_sum(&axes, gradient);
@@ -203,17 +203,25 @@ impl Winograd {
         let tasks = self.batches() * self.sheets();
         if self.gradient
             || self.schedule == WinogradSchedule::Staged
-            || tasks >= self.points() * self.panels.blocks()
+            || tasks
+                >= (self.points() * self.panels.blocks() * self.block_parts()).min(MOST_THREADS)
             || self.sheets() > 16
-            || self.product(|axis| axis.pieces) > FEW_PIECES
         {
             return None;
         }
         let tile_bytes = self.points() * (self.depth() + self.filter.outputs) * 4;
-        let cells = (target.l3_bytes / 4 / tile_bytes).min(2 * MOST_THREADS) / self.cell_tiles();
+        let is_long = self.product(|axis| axis.pieces) > FEW_PIECES;
+        let bytes = if is_long { LONG_FILTER_SCRATCH / 2 } else { target.l3_bytes / 4 };
+        let cells = (bytes / tile_bytes).min(2 * MOST_THREADS) / self.cell_tiles();
         let batch_cells = even_block(self.cells(), cells.max(self.batch_cells));
         let wide = Winograd { schedule: WinogradSchedule::Staged, batch_cells, ..self.clone() };
-        Some(((tasks * 2 / 3).max(tasks.min(2)) as usize + 1, wide))
+        wide.is_frugal(target).then_some(((tasks * 2 / 3).max(tasks.min(2)) as usize + 1, wide))
+    }
+
+    /// The tasks that share the panels of one block and point, when products are a stage.
+    pub fn block_parts(&self) -> i64 {
+        let tasks = self.points() * self.panels.blocks();
+        ceil_div(2 * MOST_THREADS, tasks).min(self.panels.per_block)
     }
 
     /// A batch should stay in the second-level cache, but must be large enough to pay for

@@ -36,6 +36,8 @@ pub enum Family {
     Winograd,
     /// Winograd's algorithm on other filters, asked for through `blocking`.
     WinogradOther,
+    /// The same on strided filters, often with channels enough for pieces to be multiplied on their own.
+    WinogradStrided,
     /// `bf16` and `f16` for every operation, pass and layout, with operands of any type.
     Half,
     /// The same with Winograd's algorithm on dense 2-D 3×3.
@@ -46,7 +48,7 @@ pub enum Family {
 
 impl Family {
     /// Every family.
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::Dense,
         Self::Borders,
         Self::PostOps,
@@ -60,6 +62,7 @@ impl Family {
         Self::Layouts,
         Self::Winograd,
         Self::WinogradOther,
+        Self::WinogradStrided,
         Self::Half,
         Self::HalfWinograd,
         Self::Int8,
@@ -72,7 +75,10 @@ impl Family {
 
     /// Whether the kernels ask for Winograd's algorithm, so that none may be made `direct`.
     pub fn is_winograd(self) -> bool {
-        matches!(self, Self::Winograd | Self::WinogradOther | Self::HalfWinograd)
+        matches!(
+            self,
+            Self::Winograd | Self::WinogradOther | Self::WinogradStrided | Self::HalfWinograd
+        )
     }
 
     /// The kernel with this number, whose name no other case of any family has.
@@ -91,6 +97,7 @@ impl Family {
         let channels = match self {
             Self::Dense | Self::Borders | Self::PostOps | Self::Blocking => Channels::dense(rng),
             Self::Winograd | Self::WinogradOther | Self::HalfWinograd => Channels::dense(rng),
+            Self::WinogradStrided if rng.bool() => Channels::deep(rng),
             Self::Thin => Channels::thin(rng),
             Self::Grouped => Channels::grouped(rng),
             Self::Depthwise => Channels::depthwise(rng),
@@ -99,6 +106,7 @@ impl Family {
         let transposed = match self {
             Self::Deconv => true,
             Self::BackwardData | Self::BackwardWeights | Self::Layouts => one_in(rng, 3),
+            Self::WinogradStrided => one_in(rng, 3),
             Self::Half | Self::Int8 => one_in(rng, 4),
             Self::WinogradOther => one_in(rng, 5),
             _ => false,
@@ -117,6 +125,11 @@ impl Family {
                 let filter = pick::<&[i64]>(rng, &[&[1, 7], &[7, 1], &[5, 5], &[3, 3, 3]]);
                 unit_strides(rng, filter)
             }
+            Self::WinogradStrided => Shape::axes(rng, |rng, rank| {
+                let (stride, dilation) = (pick(rng, &[1, 2, 2, 2, 3]), pick(rng, &[1, 1, 1, 2, 3]));
+                let taps = stride + rng.i64(1..=3);
+                Axis { stride, ..Axis::unit_stride(rng, rank, taps, dilation) }
+            }),
             Self::Borders => Shape::axes(rng, Axis::extreme),
             Self::Dense | Self::PostOps => Shape::axes(rng, Axis::usual),
             _ if one_in(rng, 4) => Shape::axes(rng, Axis::extreme),
@@ -130,7 +143,9 @@ impl Family {
         let pass = match self {
             Self::BackwardData => "backward_data",
             Self::BackwardWeights => "backward_weights",
-            Self::Layouts | Self::Winograd | Self::WinogradOther => pick(rng, PASSES),
+            Self::Layouts | Self::Winograd | Self::WinogradOther | Self::WinogradStrided => {
+                pick(rng, PASSES)
+            }
             Self::Half | Self::HalfWinograd if rng.bool() => pick(rng, &PASSES[1..]),
             _ => "forward",
         };

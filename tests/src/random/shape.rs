@@ -27,6 +27,13 @@ impl Channels {
         Self { groups: 1, inputs: pick(rng, CHANNELS), outputs: pick(rng, CHANNELS) }
     }
 
+    /// Many on one side, and few enough on the other to leave room for pixels.
+    pub fn deep(rng: &mut Rng) -> Self {
+        let (many, other) = (pick(rng, &[64, 65, 97, 130]), pick(rng, &[3, 8, 17, 64]));
+        let (inputs, outputs) = if rng.bool() { (many, other) } else { (other, many) };
+        Self { groups: 1, inputs, outputs }
+    }
+
     /// Up to eight channels on one side or both.
     pub fn thin(rng: &mut Rng) -> Self {
         let (few, other) = (rng.i64(1..=8), pick(rng, CHANNELS));

@@ -39,7 +39,7 @@ fn task_grids_balance_on_8_16_and_64_threads() {
             .iter()
             .map(|problem| emit::program(&Plan::new(problem, isa)).schedule)
             .collect();
-        for (threads, mean_bound, floor) in [(8, 0.85, 0.5), (16, 0.8, 0.5), (64, 0.7, 0.1)] {
+        for (threads, mean_bound, floor) in [(8, 0.85, 0.5), (16, 0.8, 0.5), (64, 0.75, 0.1)] {
             let balances: Vec<_> =
                 schedules.iter().map(|schedule| balance(schedule, threads)).collect();
             let mean = geometric_mean(balances.iter().copied()).unwrap();

@@ -37,6 +37,7 @@ families! {
     layouts: Layouts,
     winograd: Winograd,
     winograd_other: WinogradOther,
+    winograd_strided: WinogradStrided,
     half: Half,
     half_winograd: HalfWinograd,
     int8: Int8,

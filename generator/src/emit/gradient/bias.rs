@@ -2,7 +2,7 @@
 
 use crate::emit::machine::{Level, Machine};
 use crate::emit::schedule::Stage;
-use crate::emit::sweep::{Partials, add_up, for_boxes};
+use crate::emit::sweep::{Partials, add_up, batches, for_boxes};
 use crate::emit::transfer::{Dim, Place, Transfer, View, clear, move_pixels};
 use crate::emit::{Body, aligned, extents, sequence, starts};
 use crate::int::{Int, ceil_div};
@@ -53,7 +53,8 @@ pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
             let first = &index * block;
             let sums = partials.of(&partition).plus(&first);
             clear(m, &sums, count);
-            for_boxes(m, &plan.pixels, &partition, |m, ranges| {
+            let batches = batches(m, sweep, &partition);
+            for_boxes(m, &plan.pixels, &batches, |m, ranges, _| {
                 let (pixels, from) = (extents(&ranges), tensor.at(&starts(&ranges)));
                 let mut view = View { start: from.channel(&first), strides: from.strides };
                 if let Some(band) = band {

@@ -8,7 +8,7 @@ use crate::emit::band::{Fill, Window};
 use crate::emit::machine::{Binary, Level, Machine, Shift};
 use crate::emit::panels::{first_block_input, first_block_output, for_panels, with_block_inputs};
 use crate::emit::prefetch::{Share, bind, divide};
-use crate::emit::sweep::{Partials, for_boxes};
+use crate::emit::sweep::{Partials, batches, for_boxes};
 use crate::emit::tables::Tables;
 use crate::emit::transfer::{Place, View, clear};
 use crate::emit::{extents, starts};
@@ -18,6 +18,7 @@ use crate::plan::arithmetic::Dot;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW};
 use crate::plan::gradient::Gradient;
+use crate::plan::tile::Lanes;
 use crate::plan::walk::inside;
 
 type Ranges = [Range<Int>; AXES];
@@ -83,9 +84,15 @@ impl<'a> Task<'a> {
         let steps = panels.steps();
         let offset = &self.set * steps.set + &self.block * steps.block + &self.chunk * steps.chunk;
         let sums = self.scratch.weights.of(&self.partition).plus(offset).bound(m);
-        clear(m, &sums, steps.chunk);
+        let batches = batches(m, &pixels.sweep, &self.partition);
+        // The first box overwrites the sums, unless some are filler that no tile has.
+        let is_dense = panels.channels.lanes == Lanes::Outputs
+            && filter.inputs % panels.chunk_inputs == 0
+            && filter.outputs % (panels.per_block * panels.outputs()) == 0;
+        let overwritten = (&batches.end - &batches.start) * i64::from(is_dense);
+        m.when_equal(&overwritten, 0, |m| clear(m, &sums, steps.chunk));
         self.with_bias_sums(m, clear);
-        for_boxes(m, pixels, &self.partition, |m, ranges| {
+        for_boxes(m, pixels, &batches, |m, ranges, earlier| {
             let gradient = self.gradient(m, &ranges);
             let ahead: Vec<_> =
                 self.plan.streams.iter().map(|stream| self.next_box(stream, &ranges)).collect();
@@ -107,7 +114,7 @@ impl<'a> Task<'a> {
                         pixels: Vec::new(),
                         edges: Vec::new(),
                         usual_pixels: pixels.volume() / self.plan.tile.dot.channels(),
-                        earlier: 1.into(),
+                        earlier: if is_dense { earlier.clone() } else { 1.into() },
                         ahead: divide(&ahead, &panel, panels.per_block),
                     };
                     self.taps(m, (&window, &gradient, &ranges), 0, work);

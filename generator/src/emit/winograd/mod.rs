@@ -13,7 +13,7 @@ pub use weights::pack;
 use super::epilogue::Epilogue;
 use super::machine::Machine;
 use super::prefetch::{Share, bind, divide};
-use super::sweep::{Partials, for_batches};
+use super::sweep::{Partials, batches};
 use super::tables::Tables;
 use super::transfer::{Place, clear};
 use super::{Body, aligned, bind_phase, sequence};
@@ -91,7 +91,7 @@ impl<'a> Sheet<'a> {
         scratch: &Scratch,
         weights: &Place,
         (batch, block): (&Int, &Int),
-        points: Range<Int>,
+        (points, part): (Range<Int>, Option<&Int>),
     ) {
         let (plan, (inputs, input_layout), (outputs, output_layout)) =
             (self.plan, &scratch.inputs, &scratch.outputs);
@@ -112,6 +112,7 @@ impl<'a> Sheet<'a> {
                 let point = Point {
                     ahead,
                     busy: &busy,
+                    part,
                     earlier: if plan.schedule == WinogradSchedule::Staged {
                         batch.clone()
                     } else {
@@ -257,7 +258,7 @@ fn fused(m: &mut Machine, plan: &Winograd, scratch: &Scratch, weights: &Place) -
                     scratch,
                     weights,
                     (&batch, &block),
-                    0.into()..plan.points().into(),
+                    (0.into()..plan.points().into(), None),
                 );
                 m.with_block_size(
                     &block,
@@ -291,13 +292,20 @@ fn fused_gradient(
         let [partition, sheet] = m.unravel(&index, grid);
         let (sheet, sums) = (Sheet::new(m, plan, &sheet), partials.of(&partition));
         clear(m, &sheet.weights(&sums, &0.into(), &0.into()), plan.sheet_weights());
-        for_batches(m, &partials.sweep, &partition, |m, batch| {
+        let batches = batches(m, &partials.sweep, &partition);
+        m.for_range(batches.start, batches.end, |m, batch| {
             let [inputs, outputs] = [&scratch.inputs, &scratch.outputs]
                 .map(|spectrum| sheet.cells(m, &batch, None, spectrum));
             sheet.transform_inputs(m, &inputs, scratch);
             sheet.transform_gradients(m, &outputs, scratch);
             m.for_range(0, plan.panels.blocks(), |m, block| {
-                sheet.multiply(m, scratch, &sums, (&batch, &block), 0.into()..plan.points().into());
+                sheet.multiply(
+                    m,
+                    scratch,
+                    &sums,
+                    (&batch, &block),
+                    (0.into()..plan.points().into(), None),
+                );
             });
         });
     })
@@ -331,12 +339,22 @@ fn staged_round(
         let cells = sheet.cells(m, batch, Some((index, share)), &scratch.inputs);
         sheet.transform_inputs(m, &cells, scratch);
     });
-    let grid = [plan.panels.blocks(), plan.points()];
-    let products =
-        stage("products", grid[0] * grid[1], plan.cycles.products, &|m, sheet, batch, index| {
-            let [block, point] = m.unravel(index, grid);
-            sheet.multiply(m, scratch, weights, (batch, &block), point.clone()..point + 1);
-        });
+    let grid = [plan.panels.blocks(), plan.points(), plan.block_parts()];
+    let products = stage(
+        "products",
+        grid.iter().product(),
+        plan.cycles.products,
+        &|m, sheet, batch, index| {
+            let [block, point, part] = m.unravel(index, grid);
+            sheet.multiply(
+                m,
+                scratch,
+                weights,
+                (batch, &block),
+                (point.clone()..point + 1, Some(&part)),
+            );
+        },
+    );
     let outputs =
         stage("output transform", shares, plan.cycles.outputs, &|m, sheet, batch, index| {
             let cells = sheet.cells(m, batch, Some((index, share)), &scratch.outputs);

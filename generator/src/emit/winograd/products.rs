@@ -15,6 +15,8 @@ use crate::plan::winograd::Winograd;
 pub struct Point<'a> {
     pub plan: &'a Winograd,
     pub block: &'a Int,
+    /// Which of the block's parts to multiply, if not all.
+    pub part: Option<&'a Int>,
     pub tiles: Int,
     /// With the elements from one tile to the next.
     pub inputs: (Place, i64),
@@ -36,9 +38,10 @@ impl Point<'_> {
         let [inputs, outputs, weights] =
             [&self.inputs.0, &self.outputs.0, &self.weights].map(|place| m.bind(place.address()));
         let segments = plan.depth() / plan.segment;
-        for_panels(m, panels, self.block, |m, panel, channels| {
+        let multiply = |m: &mut Machine, panel: Int, channels: i64| {
             let outputs = &outputs + &panel * (panels.outputs() * 4);
             let ahead = divide(&self.ahead, &panel, panels.per_block);
+
             let (weights, vectors) =
                 (&weights + panel * (panels.steps().panel * 4), ceil_div(channels, m.lanes()));
             m.for_range(0, segments, |m, segment| {
@@ -63,6 +66,12 @@ impl Point<'_> {
                     }),
                 });
             });
+        };
+        for_panels(m, panels, self.block, |m, panel, channels| {
+            let part = self.part.filter(|_| plan.block_parts() > 1);
+            let distance =
+                part.map(|part| (&panel * plan.block_parts()).floor_div(panels.per_block) - part);
+            m.when_equal(&distance.unwrap_or_default(), 0, |m| multiply(m, panel, channels));
         });
     }
 
