@@ -10,7 +10,7 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use toml::de::DeTable;
 
 use super::folder::File;
-use super::{Options, Runtime, prose};
+use super::{Options, Runtime, prose, sizes};
 use crate::Error;
 use crate::problem::{Field, Role};
 use crate::spec::{Bodies, Spec};
@@ -21,6 +21,7 @@ pub const RUNTIME_FOLDER: &str = "runtime";
 /// Every file but those under `src`.
 pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<File>, Error> {
     let example = &spec.kernels[0];
+    let sizes: Vec<&str> = sizes::fields(example).into_iter().map(|(name, _)| name).collect();
     let kernels = spec.kernels.iter().map(|problem| {
         let isas: Vec<String> = problem.isas.iter().map(|isa| format!("`{isa}`")).collect();
         context! {
@@ -40,8 +41,8 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<File>, Er
         kernels => kernels.collect::<Value>(),
         example => context! {
             name => example.name.as_str(),
-            params => initialisers(&example.params()),
-            args => initialisers(&example.args()),
+            params => initialisers(&[], &example.params()),
+            args => initialisers(&sizes, &example.args()),
         },
     };
 
@@ -63,12 +64,13 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<File>, Er
     Ok(files)
 }
 
-/// The braces of a struct expression that borrows variables named like the fields.
-fn initialisers(fields: &[Field]) -> String {
+/// The braces of a struct expression that copies or borrows variables named like the fields.
+fn initialisers(copied: &[&str], borrowed: &[Field]) -> String {
     let borrow = |Field { name, role, .. }: &Field| {
         format!(" {name}: &{}{name}", if *role == Role::Input { "" } else { "mut " })
     };
-    let fields: Vec<String> = fields.iter().map(borrow).collect();
+    let copied = copied.iter().map(|name| format!(" {name}"));
+    let fields: Vec<String> = copied.chain(borrowed.iter().map(borrow)).collect();
     format!("{{{}{}}}", fields.join(","), if fields.is_empty() { "" } else { " " })
 }
 

@@ -2,7 +2,7 @@
 
 use kernelgen::problem::Isa;
 
-use super::project::{Project, shared_runtime, spec, stdout};
+use super::project::{Project, assert_mentions, shared_runtime, spec, stdout};
 
 const SPEC: &str = "
 [defaults]
@@ -47,6 +47,8 @@ dynamic = ['batch', 'length']
 fn generated_kernels_take_sizes_and_blocks() {
     let project = Project::new("sizes");
     project.generate(&spec(SPEC), &shared_runtime()).unwrap();
+    let call = "Args { batch, length, src: &src, dst: &mut dst }";
+    assert_mentions(&project.read("kernels/README.md"), &[call]);
     project.app(
         "[dependencies]\nkernels.path = \"../kernels\"\n",
         include_str!("../../../fixtures/sizes.rs"),
