@@ -223,9 +223,11 @@ impl Transfer<'_> {
             treatment: self.treatment.clone(),
         };
         let (lanes, contiguous) = (m.lanes(), self.from.is_none() || lane.from.known() == Some(1));
-        let vectors = lane.count.known().map_or(4, |count| ceil_div(count, lanes).min(4));
+        // A treatment needs registers of its own.
+        let most = if self.treatment.is_none() { 8 } else { 4 };
+        let vectors = lane.count.known().map_or(4, |count| ceil_div(count, lanes).min(most));
         let (lines, vectors) =
-            if contiguous { (4 / vectors.max(1), vectors.max(1)) } else { (4, 1) };
+            if contiguous { ((most / vectors.max(1)).min(4), vectors.max(1)) } else { (4, 1) };
         let mut lane_sizes = vec![vectors * lanes, lanes, 4, 1];
         lane_sizes.dedup();
         let mut loops = [(line, &[lines, 1][..]), (lane, &lane_sizes[..])];

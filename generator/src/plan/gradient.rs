@@ -4,6 +4,8 @@
 //! pixels. Its sums lie in shared scratch in the order of packed weights. A second stage adds the
 //! partitions and unpacks them.
 
+use std::ops::Range;
+
 use super::ahead::Stream;
 use super::arithmetic::{Dot, Element};
 use super::band::{Band, Span};
@@ -192,14 +194,23 @@ impl Gradient {
             chunk_inputs,
         );
         let tasks = channels.sets * panels.blocks() * panels.chunks();
-        let volume = blocking.reduction_block.unwrap_or(
-            (target.l2_bytes / 20 / (panels.block_inputs() + panels.block_outputs()))
-                .min(target.l1_bytes / 160)
-                .max(64),
-        );
         let in_place =
             blocking.source != Some(Source::Band) && tile.reads_in_place(&filter, &channels);
-        let volume = if in_place { volume.max(filter.walks[ROW].outputs) } else { volume };
+        // Each row of taps reads the box again, so with few taps it had better stay in the first-level cache.
+        let crowded = filter.walks[ROW].stride > 1 || crowds_cache(&filter);
+        let volume = match in_place && filter.taps() <= 9 && crowded {
+            true => 32,
+            false => (target.l2_bytes / 20 / (panels.block_inputs() + panels.block_outputs()))
+                .min(target.l1_bytes / 160)
+                .max(64),
+        };
+        let volume = blocking.reduction_block.unwrap_or(volume);
+        // A copied row is cut so that the unrolled loop leaves no rest.
+        let (volume, unit) = match in_place {
+            true => (volume.max(filter.walks[ROW].outputs), 1),
+            false if filter.walks[ROW].outputs > volume => (volume, tile.unroll.min(4)),
+            false => (volume, 1),
+        };
         let affordable = if filter.taps() >= LONG_FILTER_TAPS {
             LONG_FILTER_SCRATCH / 4 / panels.elements()
         } else {
@@ -207,7 +218,7 @@ impl Gradient {
         };
         let pixels = Pixels::new(
             filter.walks.map(|walk| walk.over_outputs()),
-            (volume, tile.dot.channels()),
+            (volume, unit * tile.dot.channels()),
             ceil_div(WANTED_TASKS, tasks).min(affordable),
         );
         let taps = filter.walks.map(|walk| walk.taps);
@@ -238,6 +249,18 @@ impl Gradient {
             self.panels.chunks(),
         ]
     }
+}
+
+/// Whether the input's pixels lie so that they share an eighth of the cache's sets or fewer.
+fn crowds_cache(filter: &Filter) -> bool {
+    filter.input.channels % 128 == 0
+}
+
+/// The multiple of `held` pixels, up to 12, that covers a row in the fewest turns and single steps.
+fn row_unroll(walk: &Walk, held: i64) -> i64 {
+    let Range { start, end } = walk.interior(&walk.phase(&0.into()));
+    let options = (held..=12).step_by(held as usize);
+    cheapest(options, |unroll| ((end - start) / unroll + 2 * ((end - start) % unroll)) as f64)
 }
 
 fn tiles(
@@ -276,16 +299,14 @@ fn tiles(
                 } else {
                     Blocking::MAX_UNROLL.min(400 / (rows * vectors))
                 };
+                let tile = GradientTile { rows, vectors, spanned_axes, held_pixels, ..single };
                 let unroll =
-                    (blocking.unroll.unwrap_or(4).min(most) / held_pixels).max(1) * held_pixels;
-                options.push(GradientTile {
-                    dot,
-                    rows,
-                    vectors,
-                    spanned_axes,
-                    held_pixels,
-                    unroll,
-                });
+                    blocking.unroll.unwrap_or(match tile.reads_in_place(filter, channels) {
+                        true => row_unroll(walk, held_pixels),
+                        false => 4,
+                    });
+                let unroll = (unroll.min(most) / held_pixels).max(1) * held_pixels;
+                options.push(GradientTile { unroll, ..tile });
             }
         }
     }
@@ -307,12 +328,16 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
             (rows + (held - 1) * shift) * if channels.input_width > 0 { vectors } else { 1 };
         let shuffles = channels.shuffles(filter, target, inputs);
         let sums = rows * vectors;
+        // Neighbouring panels both fetch the line that they share, unless crowding evicts it anyway.
+        let bytes = vectors * target.lanes() * 4;
+        let splits_line = channels.input_width == target.lanes() && bytes > 64 && bytes % 64 != 0;
+        let fetches = if splits_line && !crowds_cache(filter) { 2.0 } else { 1.0 };
         target.step_cycles(Step {
             sums,
             products: sums * held,
             weights: vectors * held,
             inputs,
-            miss_cycles: target.miss_cycles(channels.input_width > 0, 0, 0),
+            miss_cycles: fetches * target.miss_cycles(channels.input_width > 0, 0, 0),
             shuffles,
         }) / held as f64
     };

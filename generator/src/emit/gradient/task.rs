@@ -116,6 +116,7 @@ impl<'a> Task<'a> {
                         usual_pixels: pixels.volume() / self.plan.tile.dot.channels(),
                         earlier: if is_dense { earlier.clone() } else { 1.into() },
                         ahead: divide(&ahead, &panel, panels.per_block),
+                        prefetches_sums: false,
                     };
                     self.taps(m, (&window, &gradient, &ranges), 0, work);
                 });

@@ -32,6 +32,8 @@ pub struct Contraction<'a> {
     /// Positive if the sums hold earlier terms. Otherwise they are overwritten.
     pub earlier: Int,
     pub ahead: Vec<Share>,
+    /// Whether a tile asks for the next one's sums, because they do not stay in cache.
+    pub prefetches_sums: bool,
 }
 
 /// Where each row's input lies.
@@ -77,7 +79,9 @@ impl Contraction<'_> {
         let (row_bytes, lanes) = (self.panels.steps().input * 4, m.lanes());
         let totals = &self.sums + first * row_bytes;
         let mut shares = divide(&self.ahead, index, ceil_div(self.rows, self.tile.rows));
-        shares.push(Share::new(&totals + rows * row_bytes, rows * row_bytes));
+        if self.prefetches_sums {
+            shares.push(Share::new(&totals + rows * row_bytes, rows * row_bytes));
+        }
         let ahead = Prefetcher::new(m, &shares, self.usual_pixels / self.tile.held_pixels);
         let mut outer = if self.edges.is_empty() {
             Level::simplify(self.pixels.clone())

@@ -96,6 +96,7 @@ impl Point<'_> {
             usual_pixels: self.usual_tiles(),
             earlier: self.earlier.clone(),
             ahead: bind(m, ahead),
+            prefetches_sums: true,
             outputs: vectors * m.lanes(),
             pixels: vec![Level::new(&self.tiles, [self.inputs.1 * 4, self.outputs.1 * 4])],
         };
