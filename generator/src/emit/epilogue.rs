@@ -4,6 +4,7 @@ use super::machine::{
     Binary as Op, Compare, Machine, Memory, Operand, Unary as VectorUnary, Vector,
 };
 use super::post_ops::{Second, binary, clamp, unary};
+use super::product::zeros;
 use super::tables::{Table, Tables};
 use super::transfer::Place;
 use crate::int::Int;
@@ -15,6 +16,8 @@ pub struct Epilogue<'a> {
     tables: &'a Tables<'a>,
     /// Whether the sums are integers that must become floats. Otherwise they are floats, or are stored as they are.
     converts: bool,
+    /// Whether sums [start](Self::start) from the bias.
+    bias_first: bool,
     /// Each post-op with the tensor that it reads, if any.
     post_ops: Vec<(&'a PostOp, Place)>,
     output: Place,
@@ -60,9 +63,28 @@ impl<'a> Epilogue<'a> {
         Epilogue {
             tables,
             converts: problem.types.src.is_quantised() && !untouched,
+            bias_first: false,
             post_ops,
             output,
         }
+    }
+
+    /// The same, for sums that hold the bias from the start if `bias_first`.
+    pub fn with_bias_first(self, bias_first: bool) -> Epilogue<'a> {
+        Epilogue { bias_first, ..self }
+    }
+
+    /// The first values of `rows` rows of sums, whose vectors lie at these distances from a channel.
+    pub fn start(&self, m: &mut Machine, channel: &Int, rows: i64, offsets: &[i64]) -> Vec<Vector> {
+        let Some(bias) = self.tables.get(&Table::Bias).filter(|_| self.bias_first) else {
+            return zeros(m, rows * offsets.len() as i64);
+        };
+        let bias = m.pointer(&bias.plus(channel).address());
+        let mut sums: Vec<_> = offsets.iter().map(|offset| m.load(bias.at(offset * 4))).collect();
+        for vector in (1..rows).flat_map(|_| 0..offsets.len()) {
+            sums.push(m.load(&sums[vector]));
+        }
+        sums
     }
 
     /// Finishes and stores `sums`, which must be all the live vectors.
@@ -75,7 +97,9 @@ impl<'a> Epilogue<'a> {
             vectors.iter().for_each(|x| m.unary(VectorUnary::FromInt, x, x));
         }
         apply(m, Op::Mul, Table::SumScale);
-        apply(m, Op::Add, Table::Bias);
+        if !self.bias_first {
+            apply(m, Op::Add, Table::Bias);
+        }
         for (op, tensor) in &self.post_ops {
             match op {
                 PostOp::Unary(op) => unary(m, *op, &vectors),

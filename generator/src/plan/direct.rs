@@ -27,6 +27,10 @@ const TASK_NANOSECONDS: f64 = 6000.0;
 const MOST_TASKS: f64 = 128.0;
 /// The pixels that pay for a task's reading its weights.
 const FEWEST_PIXELS: i64 = 48;
+/// The input channels whose reduction hides a tile's requests for its outputs.
+const FEWEST_PREFETCHING_INPUTS: i64 = 16;
+/// The longest sum that starts from the bias.
+const MOST_TERMS_AFTER_BIAS: i64 = 128;
 
 #[derive(Clone, Debug)]
 pub struct Direct {
@@ -112,10 +116,8 @@ impl Direct {
         let bordered =
             if in_place && reads_in_place(filter, &channels, &tile) { rows(false) } else { None };
         let banded = bordered.is_none();
-        let block_outputs = blocking.channel_block.unwrap_or(match channels.lanes {
-            Lanes::Groups(_) => 1024,
-            _ => 256,
-        });
+        let by_pixels = writes_whole_pixels(filter, &channels, target);
+        let block_outputs = blocking.channel_block.unwrap_or(if by_pixels { 1024 } else { 256 });
         let panels = Panels::new(
             filter,
             channels,
@@ -131,9 +133,9 @@ impl Direct {
             block: [1; AXES],
 
             chunk_taps,
-            order: blocking.order.unwrap_or(match channels.lanes {
-                Lanes::Groups(_) => LoopOrder::ChannelsInner,
-                _ => LoopOrder::RowsInner,
+            order: blocking.order.unwrap_or(match by_pixels {
+                true => LoopOrder::ChannelsInner,
+                false => LoopOrder::RowsInner,
             }),
             channels_outer: false,
             band: None,
@@ -173,9 +175,12 @@ impl Direct {
     fn split_tasks(&mut self, target: &Target, blocking: &Blocking, banded: bool) {
         let wanted = (Target::nanoseconds(self.cycles) / TASK_NANOSECONDS).min(MOST_TASKS) as i64;
         let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
-        let lane_wise = matches!(self.panels.channels.lanes, Lanes::Groups(_));
-        // Each task fills its own band, and lane-wise tasks stream best over whole pixels.
-        let channel_cost = if banded || lane_wise { 8 } else { 1 };
+        let by_pixels = writes_whole_pixels(&self.filter, &self.panels.channels, target);
+        // Each task fills its own band.
+        let channel_cost = if banded || by_pixels { 8 } else { 1 };
+        // A thin filter's weights stay in cache from task to task.
+        let is_thin = by_pixels && self.panels.channels.lanes == Lanes::Outputs;
+        let fewest = if is_thin { self.tile.rows } else { FEWEST_PIXELS };
         while self.tasks() < wanted {
             let (pixels, channels) =
                 (self.block.iter().product::<i64>(), self.panels.block_outputs());
@@ -188,12 +193,14 @@ impl Direct {
                 self.panels.chunk_inputs,
             );
             let fewer_pixels =
-                blocking.row_block.is_none() && block != self.block && pixels >= 2 * FEWEST_PIXELS;
+                blocking.row_block.is_none() && block != self.block && pixels >= 2 * fewest;
             let fewer_channels = blocking.channel_block.is_none()
                 && narrower.per_block < self.panels.per_block
                 && channels >= 32 * channel_cost;
             match (fewer_pixels, fewer_channels) {
-                (true, true) if pixels * channel_cost > 2 * channels => self.block = block,
+                (true, true) if is_thin || pixels * channel_cost > 2 * channels => {
+                    self.block = block
+                }
                 (_, true) => self.panels = narrower,
                 (true, false) => self.block = block,
                 (false, false) => return,
@@ -210,11 +217,10 @@ impl Direct {
         let Filter { output, inputs, .. } = self.filter;
         let output_bytes = self.filter.volume(|walk| walk.outputs)
             * (output.channels * output.element.bytes()) as f64;
-        // A short reduction would not hide the requests.
         self.prefetches_outputs = self.panels.channels.lanes == Lanes::Outputs
             && !self.staged_output
             && output.strides.is_channels_last()
-            && inputs >= 16
+            && inputs >= FEWEST_PREFETCHING_INPUTS
             && output_bytes > target.l2_bytes as f64 / 2.0;
         if self.panels.channels.sets == 1 && self.boxes() != [1; AXES] {
             let whole_pixels = whole && (!self.channels_outer || self.panels.blocks() == 1);
@@ -251,6 +257,16 @@ impl Direct {
 
     pub fn chunks(&self) -> i64 {
         self.panels.chunks() * self.tap_chunks().iter().product::<i64>()
+    }
+
+    /// Whether sums start from the bias, which saves a short reduction a good share of its work.
+    /// Every term is then rounded at the size of the bias, so a long one adds it last.
+    pub fn starts_from_bias(&self) -> bool {
+        let (channels, taps) = (&self.panels.channels, self.chunk_taps.iter().product::<i64>());
+        self.sums().is_none()
+            && channels.lanes != Lanes::Inputs
+            && !channels.dot.is_integer()
+            && self.filter.inputs * taps <= MOST_TERMS_AFTER_BIAS
     }
 
     /// Where a task keeps its sums, if it needs to.
@@ -291,6 +307,17 @@ impl Direct {
             * variants(channels.set_outputs, self.panels.outputs())
             * variants(filter.inputs, self.panels.chunk_inputs)
     }
+}
+
+/// Whether tiles do so little for each output that they are best run in the order of memory: those
+/// whose lanes are groups, and those of a thin filter that is wide but fits the first-level cache.
+fn writes_whole_pixels(filter: &Filter, channels: &Channels, target: &Target) -> bool {
+    let terms = filter.inputs * filter.taps();
+    matches!(channels.lanes, Lanes::Groups(_))
+        || filter.inputs < FEWEST_PREFETCHING_INPUTS
+            && filter.outputs >= 128
+            && filter.output.strides.is_channels_last()
+            && terms.saturating_mul(filter.outputs) <= target.l1_bytes * 3 / 16
 }
 
 /// The input channels and taps of a chunk: a panel of it should leave most of the second-level cache free.

@@ -1,8 +1,9 @@
 //! The register tile of a direct kernel: what its lanes hold, its shape, and what it costs.
 
 use super::arithmetic::Dot;
+use super::band::Span;
 use super::filter::{Filter, ROW};
-use super::target::Target;
+use super::target::{Step, Target};
 use crate::int::ceil_div;
 use crate::problem::Blocking;
 
@@ -199,29 +200,43 @@ impl Tile {
     pub fn row_cycles(&self, filter: &Filter, channels: &Channels, target: &Target) -> f64 {
         let walk = &filter.walks[ROW];
         let taps = filter.volume(|walk| walk.taps) / filter.volume(|walk| walk.phases());
-        let steps =
-            taps * ceil_div(filter.inputs, channels.step_inputs) as f64 / self.held_taps as f64;
-        let cycles = |rows: i64, vectors: i64| {
-            let columns = super::band::Span::new(walk, rows, self.held_taps).positions();
+        let terms = taps * ceil_div(filter.inputs, channels.step_inputs) as f64;
+        let (own_inputs, bytes) =
+            (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.element.bytes());
+        let input_bytes =
+            filter.volume(|walk| walk.inputs) * (filter.input.channels * bytes) as f64;
+        let step = |rows: i64, vectors: i64, held_taps: i64| {
+            let columns = Span::new(walk, rows, held_taps).positions();
             let inputs = columns * if channels.input_width > 0 { vectors } else { 1 };
             // A tile that takes part of a line needs all its lines again for the next panel.
-            let (own_inputs, bytes) =
-                (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.element.bytes());
             let partial = own_inputs && vectors * channels.input_width * bytes < 64;
             let lines = columns * if partial { filter.taps() / walk.taps } else { 1 };
             let stride = (filter.input.strides.axes[ROW] * bytes).wrapping_mul(walk.input_step());
-            let miss_cycles = target.miss_cycles(own_inputs, lines, stride);
-            let step = target.step_cycles(super::target::Step {
-                sums: rows * vectors,
-                products: rows * vectors * self.held_taps,
-                weights: vectors * self.held_taps,
+            // The first panel then has all the misses, and a strided filter too little work to hide them.
+            let waits = partial && walk.input_step() > 1 && input_bytes > target.l2_bytes as f64;
+            // A short tile runs alongside the start of the next, which eases its dependences.
+            let overlaps = terms * ((rows * vectors) as f64) < 80.0;
+            target.step_cycles(Step {
+                sums: rows * vectors + i64::from(overlaps),
+                products: rows * vectors * held_taps,
+                weights: vectors * held_taps,
                 inputs,
-                miss_cycles,
+                miss_cycles: target.miss_cycles(own_inputs, lines, stride)
+                    + if waits { 0.25 } else { 0.0 },
                 shuffles: channels.shuffles(filter, target, inputs),
-            });
+            })
+        };
+        let cycles = |rows: i64, vectors: i64| {
+            let batches = whole_pieces(walk.phase_taps(), self.held_taps).into_iter();
+            let pass: f64 = batches
+                .filter(|&(_, count)| count > 0)
+                .map(|(held_taps, count)| count as f64 * step(rows, vectors, held_taps))
+                .sum();
             let folds =
                 if channels.lanes == Lanes::Inputs { 2 * rows * vectors + 3 * rows } else { 0 };
-            steps * step + target.tile_cycles(rows * vectors) + folds as f64
+            terms / walk.phase_taps() as f64 * pass
+                + target.tile_cycles(rows * vectors)
+                + folds as f64
         };
         grid_cycles(
             even_pieces(walk.phase_outputs(), self.rows),

@@ -70,7 +70,8 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
     };
     let tasks: Int = grid(plan.box_counts()).into_iter().product();
     let stage = m.stage("direct", tasks, Target::nanoseconds(plan.cycles), |m, index| {
-        let (epilogue, input) = (Epilogue::new(m, tables), View::of(m, &plan.filter.input));
+        let epilogue = Epilogue::new(m, tables).with_bias_first(plan.starts_from_bias());
+        let input = View::of(m, &plan.filter.input);
         let output = View::of(m, &plan.filter.output);
         let boxes = plan.box_counts().map(|count| m.bind(count));
         let mut coordinates = m.unravel(&index, grid(boxes.clone()));

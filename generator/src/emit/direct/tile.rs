@@ -6,7 +6,7 @@ use crate::emit::band::Window;
 use crate::emit::epilogue::{Site, Sum, by_channel};
 use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};
 use crate::emit::prefetch::{LINE, Prefetcher, Share};
-use crate::emit::product::{Load, Product, multiply, unrolled, zeros};
+use crate::emit::product::{Load, Product, multiply, unrolled};
 use crate::emit::transfer::Place;
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Region;
@@ -42,7 +42,8 @@ impl Task<'_> {
                 self.prefetch_outputs(m, cursor, shape)
             });
         }
-        let sums = zeros(m, shape.rows * vectors);
+        let offsets: Vec<_> = (0..vectors).map(|vector| vector * channels.width).collect();
+        let sums = self.epilogue.start(m, &cursor.channel, shape.rows, &offsets);
         let tap_bytes = self.plan.panels.steps().tap * 4;
         let tap_steps = |axis: usize| {
             let filter_taps =
