@@ -114,3 +114,27 @@ fn logs_of_every_release_give_the_same_kernel() {
     folder.succeeds("import app.log --layout nchw --out plain.toml");
     assert_eq!(folder.kernels("plain.toml")[0].dst_layout, Layout::Nchw);
 }
+
+#[test]
+fn convolutions_stay_apart_however_their_lines_end() {
+    let record = |pass, channels| {
+        format!(
+            "onednn_verbose,exec,cpu,convolution,any,{pass},src_f32::blocked:acb:f0 \
+             wei_f32::blocked:abc:f0 dst_f32::blocked:acb:f0,,,mb1_ic{channels}oc4_iw9kw3,0.5"
+        )
+    };
+    let log = [record("backward_data", 3), record("forward_inference", 5)];
+    let list = ["# two", "--dir=BWD_D ic3oc4iw9kw3 # one", "--reset \\", "ic5oc4iw9kw3"];
+    for text in [log.join("\r"), log.concat(), list.join("\r"), list.join("\r\n")] {
+        let folder = Folder::new();
+        folder.write("input", &text).succeeds("import input");
+        let kernels = folder.kernels("input.toml");
+        let found = Vec::from_iter(kernels.iter().map(|it| (it.pass, it.in_channels)));
+        assert_eq!(found, [(Pass::BackwardData, 3), (Pass::Forward, 5)], "{text:?}");
+    }
+
+    // As Windows PowerShell redirects a program's output.
+    let wide = format!("\u{feff}{}", log[0]);
+    let wide = Vec::from_iter(wide.encode_utf16().flat_map(u16::to_le_bytes));
+    Folder::new().write("input", wide).refuses("import input", "in UTF-8");
+}

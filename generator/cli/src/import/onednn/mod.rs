@@ -118,15 +118,17 @@ pub fn import(
     Ok(document)
 }
 
-/// Gives `visit` each line with its number.
+/// Gives `visit` each line with its number. A lone carriage return ends a line, but is not counted.
 fn for_each_line(
     source: &mut dyn BufRead,
     mut visit: impl FnMut(usize, &str) -> Result<()>,
 ) -> Result<()> {
     let (mut bytes, mut number) = (Vec::new(), 1);
     while source.take(LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
-        ensure!(number > 1 || !bytes.contains(&0), "{FOREIGN}");
-        visit(number, String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim())?;
+        ensure!(number > 1 || !bytes.contains(&0), "{FOREIGN} in UTF-8");
+        let text = String::from_utf8_lossy(&bytes);
+        let mut lines = text.trim_start_matches('\u{feff}').trim().split('\r');
+        lines.try_for_each(|line| visit(number, line.trim()))?;
         number += usize::from(bytes.ends_with(b"\n"));
         bytes.clear();
     }

@@ -31,12 +31,14 @@ pub struct Log {
 
 impl Log {
     pub fn read(&mut self, number: usize, line: &str) -> Result<()> {
-        // A launcher may put a time or a rank in front.
-        let Some((_, line)) = MARKS.iter().find_map(|mark| line.split_once(mark)) else {
-            return Ok(());
-        };
+        let Some(mark) = MARKS.iter().find(|&mark| line.contains(mark)) else { return Ok(()) };
         self.is_log = true;
-        let fields: Vec<_> = line.split(',').collect();
+        // A launcher may put a time or a rank in front, and two processes may share a line.
+        line.split(mark).skip(1).try_for_each(|record| self.record(number, record.trim_end()))
+    }
+
+    fn record(&mut self, number: usize, record: &str) -> Result<()> {
+        let fields: Vec<_> = record.split(',').collect();
         let kind = fields.iter().position(|&it| matches!(it, "convolution" | "deconvolution"));
         let Some((before, fields)) = kind.map(|kind| fields.split_at(kind)) else { return Ok(()) };
         let is_call = before.contains(&"exec");
