@@ -51,7 +51,7 @@ impl Document {
         self.body += &comment(lines);
     }
 
-    /// Tells of something that is not imported, on the terminal and in the spec.
+    /// Tells of something that is not imported, or is in doubt, on the terminal and in the spec.
     pub fn warn(&mut self, sentence: String) {
         self.comment(std::slice::from_ref(&sentence));
         match self.warnings.len() {

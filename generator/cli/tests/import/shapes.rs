@@ -30,6 +30,23 @@ fn padding_follows_onnx() {
 }
 
 #[test]
+fn a_padding_that_onnxruntime_reads_differently_draws_a_warning() {
+    for (attributes, output, warns) in [
+        ("strides=5 auto_pad:SAME_UPPER", 50, true),
+        ("strides=5 auto_pad:SAME_LOWER", 50, true),
+        ("strides=5 auto_pad:SAME_UPPER output_padding=1", 50, false),
+        ("strides=4 auto_pad:SAME_UPPER", 40, false),
+        ("strides=5 auto_pad:SAME_UPPER output_shape=50", 50, false),
+        ("strides=5", 49, false),
+    ] {
+        let model = format!("input x 1,2,10; floats w 2,2,4; y ConvTranspose x,w {attributes}");
+        let (kernels, text) = Model::new(&model).import("");
+        let found = (kernels[0].axes[0].output, text.contains("onnxruntime"));
+        assert_eq!(found, (output, warns), "{attributes}");
+    }
+}
+
+#[test]
 fn groups_and_axes_keep_their_places() {
     let text =
         "input x 3,6,9,8; floats w 6,2,3,1; y ConvTranspose x,w group:2 pads=1,0,2,3 strides=1,2";

@@ -33,13 +33,15 @@ pub enum Content<'a> {
     Value(&'a str),
 }
 
-/// The kernel for a convolution alone, or the reason why there is none.
+/// The kernel for a convolution alone, or the reason why there is none. `warn` is told of one that
+/// other programs read differently.
 pub fn draft(
     node: &Node,
     op: Op,
     model: Constants,
     layout: Layout,
     dtype: Option<DType>,
+    warn: impl FnOnce(&str),
 ) -> Result<Draft> {
     let shapes = model.shapes;
     let (src, weights) = node.input(0).zip(node.input(1)).context("it lacks an input")?;
@@ -73,8 +75,8 @@ pub fn draft(
     let batch = input[0].with_context(unknown)?;
     let extents: Vec<_> =
         input[2..].iter().copied().collect::<Option<_>>().with_context(unknown)?;
-    let axes = axes(&Window::new(node, op, &filter[2..])?, op, &extents);
-    let axes = axes.map_err(|reason| {
+    let window = Window::new(node, op, &filter[2..])?;
+    let axes = axes(&window, op, &extents).map_err(|reason| {
         anyhow!("{reason}; fix it with `--dim` or `--shape`: {}", shapes::inputs(model.graph))
     })?;
 
@@ -89,6 +91,12 @@ pub fn draft(
         ..Draft::new(op, in_channels, out_channels, axes)
     };
     draft.check()?;
+    if window.is_disputed() {
+        warn(
+            "has `auto_pad` and a filter shorter than its stride. The kernel has input × stride \
+             outputs, as ONNX defines; for onnxruntime's fewer, make its negative `padding` 0",
+        );
+    }
     Ok(draft)
 }
 

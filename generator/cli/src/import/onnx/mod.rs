@@ -43,7 +43,9 @@ pub fn import(bytes: &[u8], path: &Path, layout: Layout, options: &Options) -> R
     // By their last node, which is where they run.
     let mut waiting = BTreeMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        match convolution_op(node).map(|op| layer::draft(node, op, model, layout, options.dtype)) {
+        let warn = |remark: &str| outline.warn(node, remark);
+        let draft = |op| layer::draft(node, op, model, layout, options.dtype, warn);
+        match convolution_op(node).map(draft) {
             Some(Ok(draft)) => {
                 let context = || format!("in {}", describe(node));
                 let mut layer = Layer::new(index, draft, model).with_context(context)?;

@@ -65,7 +65,11 @@ impl<'a> Outline<'a> {
     }
 
     pub fn refuse(&mut self, node: &Node, reason: impl Display) {
-        self.document.warn(format!("{} gets no kernel: {reason:#}", describe(node)));
+        self.warn(node, format_args!("gets no kernel: {reason:#}"));
+    }
+
+    pub fn warn(&mut self, node: &Node, remark: impl Display) {
+        self.document.warn(format!("{} {remark}", describe(node)));
     }
 
     /// Notes a node that no kernel has.

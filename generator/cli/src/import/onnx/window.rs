@@ -106,6 +106,13 @@ impl Window {
         Ok(axis)
     }
 
+    /// Whether `auto_pad` asks for outputs past a transposed filter's end. ONNX's definition and
+    /// its reference have them, while its shape inference and onnxruntime do not.
+    pub fn is_disputed(&self) -> bool {
+        let falls_short = |index| self.axis(index, 1).pad_end < 0;
+        self.is_same() && self.output_shape.is_none() && (0..self.axes.len()).any(falls_short)
+    }
+
     fn is_same(&self) -> bool {
         matches!(self.auto_pad, AutoPad::SameUpper | AutoPad::SameLower)
     }
