@@ -60,8 +60,9 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
     }
 
     let open_axis = problem.has_open_length().then(|| axes.len() - problem.axes.len());
-    if let Some(axis) = open_axis.map(|index| &mut axes[index]) {
+    if let Some(index) = open_axis.filter(|_| problem.op == Op::Deconv) {
         // Weights are packed for every phase that some call has.
+        let axis = &mut axes[index];
         axis.wide = axis.wide.max(axis.stride);
     }
 

@@ -81,6 +81,18 @@ fn vast_kernels_of_every_kind_have_small_bodies() {
 }
 
 #[test]
+fn the_longest_stride_on_a_dynamic_length_does_not_inflate_the_work() {
+    let shape = "in_channels = 4096; out_channels = 8; input_size = [3, 4096]; kernel_size = 1";
+    let estimate = |stride: i64| {
+        let keys = format!("{shape}; stride = [{stride}, 1]; dynamic = ['length']");
+        let (_, schedule) =
+            Engine::new(&Kernel::new("k").with_keys(&keys).problem(), Isa::Portable);
+        schedule.run[0].stages[0].nanoseconds
+    };
+    assert_eq!(estimate(1 << 40), estimate(3));
+}
+
+#[test]
 fn long_steps_give_right_results_in_dense_kernels() {
     check_each(kernels(&[DENSE], &SPARSE[..6]), correct);
 }
