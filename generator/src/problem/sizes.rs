@@ -5,6 +5,9 @@ use kernelgen_runtime::internal::{Extent, Geometry, Sizes, Streaming};
 
 use super::{DType, Field, Layout, Op, Problem};
 
+/// The elements that a trial call may have, however small the planned one is.
+const AFFORDABLE_ELEMENTS: i64 = 1 << 26;
+
 impl Problem {
     /// Whether its bodies take the length from the call, as a stream's must.
     pub fn has_open_length(&self) -> bool {
@@ -81,11 +84,15 @@ impl Problem {
             (batch + 1, length / 3),
             (batch / 2, length + length / 2 + 1),
         ];
+        // With a long stride, a second output can take far more memory than the planned call.
+        let elements = |call: &Problem| call.args().iter().map(Field::elements).sum::<i64>();
+        let most = (16 * elements(self)).max(AFFORDABLE_ELEMENTS);
         let mut calls: Vec<Problem> = Vec::new();
         for (other_batch, other_length) in sizes {
             let batch = if self.dynamic_batch { other_batch.max(1) } else { batch };
             let length = if self.dynamic_length { other_length } else { length };
             let call = self.resized(batch as usize, length as usize).ok();
+            let call = call.filter(|call| elements(call) <= most);
             calls.extend(call.filter(|call| call != self && !calls.contains(call)));
         }
         calls

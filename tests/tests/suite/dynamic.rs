@@ -77,6 +77,20 @@ fn every_length_is_served_where_the_borders_meet() {
 }
 
 #[test]
+fn a_long_stride_keeps_the_trial_calls_small() {
+    let shape = "in_channels = 4; out_channels = 4; input_size = [9]; kernel_size = 3";
+    for (keys, expected) in [
+        ("stride = 1000", &[3, 1003, 14][..]),
+        ("stride = 1000000000", &[3, 14]),
+        ("stride = 65536; op = 'deconv'", &[1, 3, 14]),
+    ] {
+        let kernel = Kernel::new("k").with_keys(shape).with_keys(keys);
+        let calls = kernel.with("dynamic", "['length']").problem().other_calls();
+        assert_eq!(Vec::from_iter(calls.iter().map(|call| call.axes[0].input)), expected, "{keys}");
+    }
+}
+
+#[test]
 fn a_weight_gradient_takes_as_many_rounds_as_its_batch_needs() {
     let shape = "pass = 'backward_weights'; dynamic = ['batch']; bias = true; in_channels = 2; \
         out_channels = 3; input_size = [4, 4]; kernel_size = 3; padding = 1";
