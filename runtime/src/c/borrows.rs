@@ -49,7 +49,7 @@ impl<const N: usize> Borrows<N> {
     ///
     /// # Safety
     ///
-    /// A pointer that passes the checks leads to live memory that no other thread changes.
+    /// A pointer that passes the checks leads to live memory that nothing else reads or changes.
     pub unsafe fn output<'a, T>(
         &mut self,
         name: &'static str,

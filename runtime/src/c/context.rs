@@ -68,7 +68,7 @@ impl Context {
     ///
     /// # Safety
     ///
-    /// Nothing else uses the memory during those calls.
+    /// The memory is live during those calls, and nothing else uses it.
     pub unsafe fn lend(&mut self, memory: *mut c_void, bytes: usize) -> Result<(), Failure> {
         let start = Borrows::<1>::default().add("memory", memory.cast::<u8>(), bytes, true)?;
         self.lent = (!memory.is_null()).then(|| ptr::slice_from_raw_parts_mut(start, bytes));

@@ -1,7 +1,8 @@
 //! What the `extern "C"` functions of `c_api = true` are made of.
 //!
 //! Each pointer is checked as far as it can be before it becomes a reference. That it leads to live
-//! memory of the stated size, which no other thread is changing, is the C caller's promise.
+//! memory of the stated size, which no other thread is changing, or using at all if the call
+//! changes it, is the C caller's promise.
 
 mod borrows;
 mod context;
@@ -41,7 +42,7 @@ pub unsafe fn shared<'a, T>(name: &'static str, pointer: *const T) -> Result<&'a
 ///
 /// # Safety
 ///
-/// A pointer that passes the checks leads to live memory that no other thread changes.
+/// A pointer that passes the checks leads to live memory that nothing else reads or changes.
 pub unsafe fn exclusive<'a, T>(name: &'static str, pointer: *mut T) -> Result<&'a mut T, Failure> {
     // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
     check_pointer(name, pointer).map(|()| unsafe { &mut *pointer })
@@ -56,7 +57,7 @@ pub fn elements(name: &'static str, length: usize) -> Result<usize, Failure> {
 ///
 /// # Safety
 ///
-/// A pointer that passes the checks leads to live memory that no other thread changes.
+/// A pointer that passes the checks leads to live memory that nothing else reads or changes.
 pub unsafe fn give<T>(name: &'static str, place: *mut T, value: T) -> Result<(), Failure> {
     // SAFETY: it is neither null nor misaligned, and the rest is the caller's promise.
     check_pointer(name, place).map(|()| unsafe { place.write(value) })
@@ -66,7 +67,7 @@ pub unsafe fn give<T>(name: &'static str, place: *mut T, value: T) -> Result<(),
 ///
 /// # Safety
 ///
-/// A pointer that passes the checks leads to live memory that no other thread changes.
+/// A pointer that passes the checks leads to live memory that nothing else reads or changes.
 pub unsafe fn create<T>(
     name: &'static str,
     place: *mut *mut T,

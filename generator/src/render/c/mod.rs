@@ -49,7 +49,8 @@ impl Interface {
         let introduction = item::comment(
             "Convolution kernels specialised to fixed shapes, for C99 and C++.\n\n\
              Make a kernel from its params once, then run it on args with a context. Threads may \
-             share a kernel, but calls at the same time need a context each.\n\n\
+             share a kernel unless one repacks or frees it. A context or a stream serves one call \
+             at a time, and nothing else may use that call's outputs or change its inputs.\n\n\
              A tensor is a pointer and a number of elements; bf16 and f16 are given as their bits. \
              A function that returns a status checks all that it can first, and after a refusal has \
              written no tensor.",
