@@ -71,7 +71,7 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
         &PostOp::Sum { scale: factor, dtype } => {
             let (operand, scale) =
                 (Tensor { element: element(dtype), ..dst }, parameter("dst_scale"));
-            vec![body::PostOp::Binary { op: body::Binary::Add, operand, scale, factor }]
+            vec![body::PostOp::Binary { op: Binary::Add, operand, scale, factor }]
         }
         PostOp::Binary(op, operand) => {
             let (whole, scale) =
@@ -89,12 +89,12 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
                 Per::Channel => Tensor { block_stride: 1, ..scalar },
                 Per::Element => whole,
             };
-            vec![body::PostOp::Binary { op: binary(*op), operand, scale, factor: 1.0 }]
+            vec![body::PostOp::Binary { op: *op, operand, scale, factor: 1.0 }]
         }
     });
     let step = |(op, name)| Some(body::PostOp::Parameter(op, parameter(name)?));
     let [before, after] = {
-        use body::Binary::{Add, Div, Mul};
+        use Binary::{Add, Div, Mul};
         let before = vec![(Mul, "src_scale"), (Mul, "weights_scale"), (Add, "bias")];
         [before, vec![(Div, "dst_scale"), (Add, "dst_zero_point")]]
             .map(|steps| steps.into_iter().filter_map(step))
@@ -171,18 +171,6 @@ fn unary(op: Unary) -> Vec<body::Unary> {
         Unary::GeluTanh => Step::GeluTanh,
         Unary::HardSwish => Step::HardSwish,
     }]
-}
-
-fn binary(op: Binary) -> body::Binary {
-    match op {
-        Binary::Add => body::Binary::Add,
-        Binary::Sub => body::Binary::Sub,
-        Binary::Mul => body::Binary::Mul,
-        Binary::Div => body::Binary::Div,
-        Binary::Min => body::Binary::Min,
-        Binary::Max => body::Binary::Max,
-        Binary::Prelu => body::Binary::Prelu,
-    }
 }
 
 /// `convolution` as a constant expression, where `runtime` is the path of the runtime crate.

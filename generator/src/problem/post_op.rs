@@ -1,5 +1,7 @@
 //! The operations applied to a sum before it is stored.
 
+pub use kernelgen_runtime::internal::portable::Binary;
+
 use super::DType;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,17 +55,6 @@ pub enum Unary {
         beta: f32,
     },
     HardSwish,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Binary {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Min,
-    Max,
-    Prelu,
 }
 
 /// The second argument of a binary post-op, which is a field of `Args`.
