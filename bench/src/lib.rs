@@ -19,7 +19,12 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 /// Runs the race that the command line asks for.
 pub fn main() -> ExitCode {
-    let Err(failure) = run(&Options::parse()) else { return ExitCode::SUCCESS };
+    conclude(run(&Options::parse()))
+}
+
+/// Prints a program's failure, if any.
+pub fn conclude(outcome: Result<(), impl ToString>) -> ExitCode {
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
     // A spec's faults come with the word already.
     eprintln!("error: {}", failure.to_string().trim_start_matches("error: "));
     ExitCode::FAILURE

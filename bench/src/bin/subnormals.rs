@@ -30,10 +30,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Err(failure) = run(&Arguments::parse()) else { return ExitCode::SUCCESS };
-    // A spec's faults come with the word already.
-    eprintln!("error: {}", failure.to_string().trim_start_matches("error: "));
-    ExitCode::FAILURE
+    kernelgen_bench::conclude(run(&Arguments::parse()))
 }
 
 fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
