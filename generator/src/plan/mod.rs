@@ -78,10 +78,10 @@ pub fn check(problem: &Problem) -> Result<(), Unsupported> {
         return Err(Unsupported { key: "stride", message });
     }
     if problem.algorithm == Algorithm::Winograd
-        && tiling::tilings(&Filter::new(problem), None).is_empty()
+        && let Some(need) = tiling::unmet_need(&Filter::new(problem))
     {
-        let message = "the `algorithm` `winograd` needs floats, and a short filter with more taps than its stride along one of its last two axes; use `auto` or `direct`";
-        return Err(Unsupported { key: "algorithm", message: message.to_owned() });
+        let message = format!("the `algorithm` `winograd` needs {need}; use `auto` or `direct`");
+        return Err(Unsupported { key: "algorithm", message });
     }
     Ok(())
 }

@@ -61,7 +61,7 @@ impl Axis {
 
     /// The transforms worth comparing: for each number of points, the most outputs with the taps cut evenly.
     fn options(walk: &Walk, outputs: Option<i64>) -> Vec<Axis> {
-        let taps = ceil_div(walk.phase_taps(), walk.input_step());
+        let taps = overlapping_taps(walk);
         let mut options = Vec::new();
         if walk.tap_step() <= MAX_CELL_TILES {
             for piece in
@@ -77,6 +77,30 @@ impl Axis {
         options.push(Axis::new(walk, Transform::NONE));
         options
     }
+}
+
+/// The most taps that can meet one input, from outputs of one phase. A transform saves only among these.
+fn overlapping_taps(walk: &Walk) -> i64 {
+    ceil_div(walk.phase_taps(), walk.input_step())
+}
+
+/// What the algorithm needs and the filter lacks, if it has no tilings.
+pub fn unmet_need(filter: &Filter) -> Option<String> {
+    if !tilings(filter, None).is_empty() {
+        return None;
+    }
+    let overlapping = || filter.walks[ROW - 1..].iter().filter(|walk| overlapping_taps(walk) > 1);
+    Some(if filter.input.element.is_integer() {
+        "floats, and `dtype` has integers".to_owned()
+    } else if overlapping().next().is_none() {
+        "a `kernel_size` above the `stride` along one of the last two axes".to_owned()
+    } else if filter.volume(|walk| walk.phases()) > MAX_PHASES {
+        format!("a `stride` whose product over the axes is at most {MAX_PHASES} in this pass")
+    } else if overlapping().all(|walk| walk.tap_step() > MAX_CELL_TILES) {
+        format!("a `dilation` of at most {MAX_CELL_TILES}")
+    } else {
+        format!("a smaller `kernel_size`: this filter falls into more than {MAX_PIECES} pieces")
+    })
 }
 
 /// Every way to transform the last two axes, with at most `most_outputs` along each.

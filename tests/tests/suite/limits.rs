@@ -1,6 +1,7 @@
 //! Specs at the contract's limits: bodies and scratch stay small, and results stay right.
 
 use kernelgen::execute::{Kernel as Call, Placement, Tensor, Tensors};
+use kernelgen::plan;
 use kernelgen::problem::{Isa, Layout, Problem, Role};
 use kernelgen::reference::{Accuracy, Reference};
 use kernelgen_runtime::Context;
@@ -235,6 +236,30 @@ fn tensors_past_4_gib_are_right_at_both_ends_and_at_the_marks() {
             expect(&reference, call.tensors(), Accuracy::Exact);
         });
     });
+}
+
+#[test]
+fn winograd_names_the_limit_that_a_filter_passes() {
+    let refusal = |keys: &str| {
+        let base = "in_channels = 16; out_channels = 16; input_size = [4000]; kernel_size = 3";
+        let kernel =
+            Kernel::new("limit").with_keys(base).with_keys("isa = 'avx2'; algorithm = 'winograd'");
+        plan::check(&kernel.with_keys(keys).problem()).err().map(|why| why.message)
+    };
+    for (served, refused, cause) in [
+        ("dtype = 'bf16'", "dtype = 'u8'", "floats"),
+        ("stride = 2", "stride = 3", "`kernel_size` above the `stride`"),
+        ("dilation = 64", "dilation = 65", "`dilation` of at most 64"),
+        ("kernel_size = 896", "kernel_size = 897", "smaller `kernel_size`"),
+        (
+            "op = 'deconv'; kernel_size = 130; stride = 64",
+            "op = 'deconv'; kernel_size = 130; stride = 65",
+            "`stride` whose product over the axes is at most 64",
+        ),
+    ] {
+        assert_eq!(refusal(served), None, "{served}");
+        assert!(refusal(refused).is_some_and(|message| message.contains(cause)), "{refused}");
+    }
 }
 
 fn area(problem: &Problem) -> usize {
