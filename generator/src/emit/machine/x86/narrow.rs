@@ -87,11 +87,13 @@ impl Code {
 
     /// Replaces item `index` of the first quad, counted in items of `bytes`: 1, 2 or 4.
     pub fn insert_bytes(&mut self, to: u8, index: u8, bytes: i64, from: Memory) {
-        let opcode = match bytes {
-            1 => self.either(VEX_Vpinsrb_xmm_xmm_r32m8_imm8, EVEX_Vpinsrb_xmm_xmm_r32m8_imm8),
-            2 => self.either(VEX_Vpinsrw_xmm_xmm_r32m16_imm8, EVEX_Vpinsrw_xmm_xmm_r32m16_imm8),
-            _ => self.either(VEX_Vpinsrd_xmm_xmm_rm32_imm8, EVEX_Vpinsrd_xmm_xmm_rm32_imm8),
+        let (vex, evex) = match bytes {
+            1 => (VEX_Vpinsrb_xmm_xmm_r32m8_imm8, EVEX_Vpinsrb_xmm_xmm_r32m8_imm8),
+            2 => (VEX_Vpinsrw_xmm_xmm_r32m16_imm8, EVEX_Vpinsrw_xmm_xmm_r32m16_imm8),
+            _ => (VEX_Vpinsrd_xmm_xmm_rm32_imm8, EVEX_Vpinsrd_xmm_xmm_rm32_imm8),
         };
+        // VEX is shorter where it reaches, and Bochs 3.0 doubles a short offset of EVEX's `vpinsrb`.
+        let opcode = if to < 16 { vex } else { evex };
         let from = self.source(from).into();
         self.evex(opcode, &[Xmm(to), Xmm(to), from, Byte(index)]);
     }
