@@ -128,24 +128,37 @@ pub fn for_tiles(
     mut body: impl FnMut(&mut Machine, Int, i64, Int),
 ) {
     m.scope(|m| {
-        let (total, mut done, mut tiles) = (m.bind(total), Int::from(0), Int::from(0));
-        let pieces: Vec<(i64, Option<Int>)> = match total.known() {
-            Some(..=0) => return,
-            Some(total) => {
-                even_pieces(total, most).map(|(rows, count)| (rows, Some(count.into()))).into()
-            }
-            None => {
-                // Just enough tiles have all rows for those with one fewer to cover the rest.
-                let full = (&total - total.ceil_div(most) * (most - 1)).max(0);
-                let count = |rows| (rows == most).then(|| full.clone());
-                open_pieces(most).into_iter().map(|rows| (rows, count(rows))).collect()
-            }
+        let total = m.bind(total);
+        let Some(total) = total.known() else {
+            return open_tiles(m, &total, &open_pieces(most), Default::default(), &mut body);
         };
-        for (rows, count) in pieces {
-            let count = m.bind(count.unwrap_or_else(|| (&total - &done).floor_div(rows)));
-            m.for_range(0, &count, |m, index| body(m, &done + &index * rows, rows, &tiles + index));
-            (done, tiles) = (m.bind(&done + &count * rows), tiles + count);
+        let (mut done, mut tiles) = (0, 0);
+        for (rows, count) in (total > 0).then(|| even_pieces(total, most)).into_iter().flatten() {
+            m.for_range(0, count, |m, index| body(m, &index * rows + done, rows, index + tiles));
+            (done, tiles) = (done + count * rows, tiles + count);
         }
+    });
+}
+
+/// Covers what is left of an unknown total, after `done` rows in `tiles` tiles, with these falling sizes.
+fn open_tiles(
+    m: &mut Machine,
+    total: &Int,
+    sizes: &[i64],
+    (done, tiles): (Int, Int),
+    body: &mut dyn FnMut(&mut Machine, Int, i64, Int),
+) {
+    let Some((&rows, smaller)) = sizes.split_first() else { return };
+    let left = m.bind(total - &done);
+    m.when_positive(&left, |m| {
+        let count = m.bind(match smaller.first() {
+            // Just enough tiles have these rows for as many with one fewer to cover the rest.
+            Some(&next) if next == rows - 1 => (&left - left.ceil_div(rows) * next).max(0),
+            _ => left.floor_div(rows),
+        });
+        m.for_range(0, &count, |m, index| body(m, &done + &index * rows, rows, &tiles + index));
+        let done = m.bind(&done + &count * rows);
+        open_tiles(m, total, smaller, (done, &tiles + count), body);
     });
 }
 

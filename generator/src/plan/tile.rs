@@ -125,10 +125,7 @@ pub fn even_pieces(total: i64, most: i64) -> [(i64, i64); 2] {
 
 /// The sizes of the pieces that cover a total which is not known. The first two suffice for most.
 pub fn open_pieces(most: i64) -> Vec<i64> {
-    let mut sizes = vec![most, most - 1, (most / 2).min(4), 1];
-    sizes.retain(|&size| size > 0);
-    sizes.dedup();
-    sizes
+    (1..=most).rev().filter(|&size| size >= most - 1 || size <= 4).collect()
 }
 
 /// `total` cut into pieces of `size` and a rest: each size with its count.

@@ -126,11 +126,10 @@ impl Point<'_> {
             ahead.insert(0, Share::new(&weights + depth * weight_step, depth * weight_step));
             let ahead = bind(m, &ahead);
             for_tiles(m, &self.tiles, plan.rows, |m, row, rows, index| {
-                let ahead = Prefetcher::new(
-                    m,
-                    &divide(&ahead, &index, ceil_div(self.usual_tiles(), plan.rows)),
-                    depth,
-                );
+                // A short tile comes of a short call, which has few others to share with.
+                let is_short = self.tiles.known().is_none() && rows < plan.rows - 1;
+                let parts = if is_short { 1 } else { ceil_div(self.usual_tiles(), plan.rows) };
+                let ahead = Prefetcher::new(m, &divide(&ahead, &index, parts), depth);
                 let starts = [inputs + (&row * self.inputs.1 + &first) * 4, weights.clone()];
                 let sums = self.tile(
                     m,
