@@ -4,7 +4,6 @@ use super::machine::Machine;
 use super::tables::{Table, Tables};
 use super::transfer::{Dim, Place, Transfer, Treatment, View, move_pixels};
 use crate::int::Int;
-use crate::plan::arithmetic::Element;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, Strides};
 use crate::plan::walk::{Walk, inside};
@@ -130,10 +129,6 @@ impl Fill<'_> {
                 Transfer { from: zeros, ..Transfer::zeros(to.plus(first * self.band.pitch)) }
                     .run(m, dims)
             });
-        }
-        if self.band.element == Element::Bf16 && self.channels % 2 == 1 {
-            // The other half of the last word meets a zero weight, so it must not be NaN.
-            Transfer::zeros(to.plus(self.channels)).run(m, [Dim::new(length, 0, self.band.pitch)]);
         }
         let offsets = self.tables.get(&Table::InputOffset);
         let on_row = |value: Int, elsewhere: i64| {

@@ -3,7 +3,7 @@
 use super::machine::{
     Binary as Op, Compare, Machine, Memory, Operand, Unary as VectorUnary, Vector,
 };
-use super::post_ops::{Second, binary, clamp, unary};
+use super::post_ops::{Second, UNBOUNDED, binary, bounds, clamp, unary};
 use super::product::zeros;
 use super::tables::{Table, Tables};
 use super::transfer::Place;
@@ -90,16 +90,12 @@ impl<'a> Epilogue<'a> {
     /// Finishes and stores `sums`, which must be all the live vectors.
     pub fn store(&self, m: &mut Machine, site: &Site, sums: &[Sum]) {
         let vectors: Vec<_> = sums.iter().map(|sum| &sum.vector).collect();
-        let apply = |m: &mut Machine, op: Op, table: Table| {
-            self.tables.get(&table).inspect(|table| by_channel(m, site, sums, op, table));
-        };
+        let table = |table: Table| self.tables.get(&table);
         if self.converts {
             vectors.iter().for_each(|x| m.unary(VectorUnary::FromInt, x, x));
         }
-        apply(m, Op::Mul, Table::SumScale);
-        if !self.bias_first {
-            apply(m, Op::Add, Table::Bias);
-        }
+        let bias = table(Table::Bias).filter(|_| !self.bias_first);
+        scale_and_shift(m, site, sums, table(Table::SumScale), bias);
         for (op, tensor) in &self.post_ops {
             match op {
                 PostOp::Unary(op) => unary(m, *op, &vectors),
@@ -124,11 +120,16 @@ impl<'a> Epilogue<'a> {
                 }
             }
         }
-        apply(m, Op::Mul, Table::OutputScale);
-        apply(m, Op::Add, Table::ZeroPoint("dst".into()));
+        let (scale, zero_point) =
+            (table(Table::OutputScale), table(Table::ZeroPoint("dst".into())));
+        let range = match (self.post_ops.last(), &scale, &zero_point) {
+            (Some((PostOp::Unary(op), _)), None, None) => bounds(*op),
+            _ => None,
+        };
+        scale_and_shift(m, site, sums, scale, zero_point);
         let format = self.output.format;
         if self.converts && format.is_integer() {
-            round_to_integers(m, &vectors, format);
+            round_to_integers(m, &vectors, format, range.unwrap_or(UNBOUNDED));
         }
         let output = m.pointer(&self.output.plus(&site.element).address());
         for sum in sums {
@@ -207,13 +208,39 @@ pub fn by_channel(m: &mut Machine, site: &Site, sums: &[Sum], op: Op, table: &Pl
     sums.iter().for_each(|sum| m.update(op, &sum.vector, site.operand(table.at(sum.channel * 4))));
 }
 
-/// To the nearest, half to even, and saturated to the range of the format.
-fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Element) {
-    match format {
-        Element::U8 => clamp(m, xs, 0.0, 255.0),
-        Element::I8 => clamp(m, xs, -128.0, 127.0),
-        _ => {}
+/// Multiplies and then adds by channel, with the tables that there are.
+fn scale_and_shift(
+    m: &mut Machine,
+    site: &Site,
+    sums: &[Sum],
+    scale: Option<Place>,
+    shift: Option<Place>,
+) {
+    let (Some(scale), Some(shift)) = (&scale, &shift) else {
+        scale.inspect(|table| by_channel(m, site, sums, Op::Mul, table));
+        shift.inspect(|table| by_channel(m, site, sums, Op::Add, table));
+        return;
+    };
+    let tables = [scale, shift].map(|table| m.pointer(&table.plus(&site.channel).address()));
+    let mut sorted: Vec<_> = sums.iter().collect();
+    sorted.sort_by_key(|sum| sum.channel);
+    for same in sorted.chunk_by(|a, b| a.channel == b.channel) {
+        let [scale, shift] =
+            tables.each_ref().map(|table| m.load(site.operand(table.at(same[0].channel * 4))));
+        same.iter().for_each(|sum| m.horner(&sum.vector, &scale, &shift));
     }
+}
+
+/// To the nearest, half to even, and saturated to the range of the format. The values are known to lie from `low` to `high`.
+fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Element, (low, high): (f32, f32)) {
+    let (min, max) = match format {
+        Element::U8 => (0.0, 255.0),
+        Element::I8 => (-128.0, 127.0),
+        _ => UNBOUNDED,
+    };
+    let (min, max) =
+        (if low < min { min } else { UNBOUNDED.0 }, if high > max { max } else { UNBOUNDED.1 });
+    clamp(m, xs, min, max);
     for x in xs {
         if format == Element::I32 {
             // The conversion gives the lowest i32 for what is too high as well.

@@ -130,66 +130,64 @@ impl Part {
             (panels.channels.dot, &self.set * panels.channels.set_outputs + &first);
         // Steps are in words, and a word of the packed weights may hold several.
         let (packed, per_word) = (packed.holding(dot.weight()), dot.channels());
-        let run = |m: &mut Machine, (plain, packed, channel): (Place, Place, Int), dims: &[Dim]| {
-            let dims =
-                dims.iter().cloned().chain([Dim::new(filter.taps(), 1, steps.tap * per_word)]);
-            match direction {
-                Direction::Pack(offsets) => {
-                    let treatment = offsets.map(|table| (Treatment::Subtract(table), channel));
-                    Transfer { treatment, ..Transfer::copy(plain, packed) }.run(m, dims);
+        let size = panels.channels.step_inputs;
+        let run =
+            |m: &mut Machine, (plain, packed, channel): (Place, Place, &Int), dims: &[Dim]| {
+                let taps = Dim::new(filter.taps(), filter.joined_taps, steps.tap * per_word);
+                let dims = dims.iter().cloned().chain([taps]);
+                match direction {
+                    Direction::Pack(offsets) => {
+                        let treatment =
+                            offsets.map(|table| (Treatment::Subtract(table), channel.clone()));
+                        Transfer { treatment, ..Transfer::copy(plain, packed) }.run(m, dims);
+                    }
+                    Direction::Unpack => Transfer::copy(packed, plain)
+                        .run(m, dims.map(|dim| Dim::new(dim.count, dim.to, dim.from))),
                 }
-                Direction::Unpack => Transfer::copy(packed, plain)
-                    .run(m, dims.map(|dim| Dim::new(dim.count, dim.to, dim.from))),
-            }
-        };
+            };
         let outputs =
             |count: i64, step: i64| Dim { channels: 1, ..Dim::new(count, weights.output, step) };
         // Loops over whole and partial steps of the reduction, whose input channels lie side by side.
-        let by_steps = |m: &mut Machine, output_step: i64| {
-            let size = panels.channels.step_inputs;
-            for (input, count, inputs) in
-                [(0, self.inputs / size, size), (self.inputs / size * size, 1, self.inputs % size)]
-            {
-                let dims = [
-                    outputs(self.outputs, output_step),
-                    Dim::new(count, size * weights.input, steps.input * per_word),
+        let by_steps = |m: &mut Machine,
+                        (plain, packed, channel): (Place, &Place, &Int),
+                        outer: &[Dim]| {
+            let step = steps.input * per_word;
+            if filter.joined_taps > 1 {
+                return m.for_range(0, self.inputs, |m, input| {
+                    let [tap, own] = m.unravel(&input, [filter.joined_taps, filter.pixel_inputs()]);
+                    let packed = packed.plus(input.floor_div(size) * step + input.modulo(size));
+                    run(m, (plain.plus(own * weights.input + tap), packed, channel), outer);
+                });
+            }
+            let whole = self.inputs / size;
+            for (first, count, inputs) in [(0, whole, size), (whole, 1, self.inputs % size)] {
+                let inner = [
+                    Dim::new(count, size * weights.input, step),
                     Dim::new(inputs, weights.input, 1),
                 ];
-                let plain = plain.plus(&first * weights.output + input * weights.input);
+                let (plain, packed) =
+                    (plain.plus(first * size * weights.input), packed.plus(first * step));
                 if count * inputs > 0 {
-                    run(
-                        m,
-                        (
-                            plain,
-                            packed.plus(input / size * steps.input * per_word),
-                            channel.clone(),
-                        ),
-                        &dims,
-                    );
+                    run(m, (plain, packed, channel), &[outer, &inner].concat());
                 }
             }
         };
         match panels.channels.lanes {
-            Lanes::Outputs => by_steps(m, per_word),
-            Lanes::Inputs => by_steps(m, lanes),
             Lanes::Groups(_) => m.for_pieces(&self.outputs.into(), &[width], |m, output, count| {
                 let groups = Dim {
                     channels: filter.outputs,
-                    ..Dim::new(count / filter.outputs, weights.group, filter.outputs)
+                    ..Dim::new(count / filter.outputs, weights.group, filter.outputs * per_word)
                 };
-                let dims = [
-                    groups,
-                    outputs(filter.outputs, 1),
-                    Dim::new(self.inputs, weights.input, steps.input),
-                ];
                 let plain =
                     plain.plus((&first + &output).floor_div(filter.outputs) * weights.group);
-                run(
-                    m,
-                    (plain, packed.plus(output.floor_div(width) * lanes), &channel + &output),
-                    &dims,
-                );
+                let packed = packed.plus(output.floor_div(width) * (lanes * per_word));
+                let outer = [groups, outputs(filter.outputs, per_word)];
+                by_steps(m, (plain, &packed, &(&channel + &output)), &outer);
             }),
+            _ => {
+                let plain = plain.plus(&first * weights.output);
+                by_steps(m, (plain, &packed, &channel), &[outputs(self.outputs, size)]);
+            }
         }
     }
 }

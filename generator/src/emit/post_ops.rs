@@ -7,6 +7,8 @@ use super::math;
 use crate::plan::arithmetic::Element;
 use crate::problem::{Binary, Unary};
 
+pub const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
+
 /// A second argument: where it lies, or the register that part of a vector had to be loaded into.
 pub enum Second {
     Operand(Operand<'static>),
@@ -68,9 +70,10 @@ pub fn binary(m: &mut Machine, op: Binary, x: &Vector, y: Second) {
 pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
     let mut each = |apply: &dyn Fn(&mut Machine, &Vector)| xs.iter().for_each(|x| apply(m, x));
     match op {
-        Unary::Relu => clamp(m, xs, 0.0, f32::INFINITY),
-        Unary::Relu6 => clamp(m, xs, 0.0, 6.0),
-        Unary::Clamp { min, max } => clamp(m, xs, min, max),
+        Unary::Relu | Unary::Relu6 | Unary::Clamp { .. } => {
+            let (min, max) = bounds(op).expect("a clamp");
+            clamp(m, xs, min, max);
+        }
         Unary::Linear { alpha, beta } => linear(m, xs, alpha, beta),
         Unary::HardSigmoid { alpha, beta } => {
             linear(m, xs, alpha, beta);
@@ -113,9 +116,19 @@ pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
     }
 }
 
+/// Those of a post-op that only clamps.
+pub fn bounds(op: Unary) -> Option<(f32, f32)> {
+    match op {
+        Unary::Relu => Some((0.0, f32::INFINITY)),
+        Unary::Relu6 => Some((0.0, 6.0)),
+        Unary::Clamp { min, max } => Some((min, max)),
+        _ => None,
+    }
+}
+
 /// The bound is the first operand, so that a NaN passes.
 pub fn clamp(m: &mut Machine, xs: &[&Vector], min: f32, max: f32) {
-    for (op, bound, idle) in [(Op::Max, min, f32::NEG_INFINITY), (Op::Min, max, f32::INFINITY)] {
+    for (op, bound, idle) in [(Op::Max, min, UNBOUNDED.0), (Op::Min, max, UNBOUNDED.1)] {
         if bound != idle {
             let bound = m.load(bound);
             xs.iter().for_each(|&x| m.binary(op, x, &bound, x));

@@ -18,6 +18,8 @@ pub enum Load {
     /// This many narrow elements.
     Widened(Memory, i64, Element),
     Broadcast(Memory),
+    /// The same without the word's upper half, which may be a NaN that a zero weight would pass on.
+    LowerHalf(Memory),
     /// This many elements, with the index of the one for each lane.
     Spread(Memory, i64, Vec<u32>),
 }
@@ -57,6 +59,11 @@ impl Load {
             Load::Lanes(at, lanes) => m.load_lanes(*at, *lanes),
             Load::Widened(at, lanes, format) => m.load_elements(*at, *lanes, *format),
             Load::Broadcast(at) => m.load(Operand::Broadcast(*at)),
+            Load::LowerHalf(at) => {
+                let vector = m.load(Operand::Broadcast(*at));
+                m.update(Binary::And, &vector, Operand::Bits(0xffff));
+                vector
+            }
             Load::Spread(at, count, pattern) => m.load_spread(*at, *count, pattern),
         }
     }

@@ -52,7 +52,7 @@ impl<'a> Tables<'a> {
             (Table::Scale("dst".into()), outputs, scales.dst.is_some() && sums),
             (Table::ZeroPoint("dst".into()), outputs, zero_points.dst.is_some()),
             (Table::InputOffset, inputs, raised || zero_points.src.is_some() && !compensated),
-            (Table::InputZero, inputs, compensated),
+            (Table::InputZero, inputs * filter.joined_taps, compensated),
             (Table::WeightOffset, outputs, zero_points.weights.is_some()),
             (Table::Compensation, outputs.saturating_mul(phases), compensated),
         ];

@@ -87,9 +87,11 @@ impl Band {
 
     /// Its size in 32-bit words.
     pub fn words(&self) -> i64 {
-        self.spans.iter().fold(self.pitch * self.element.bytes() / 4, |size, span| {
-            size.saturating_mul(span.positions())
-        })
+        let positions = self.spans.iter().map(Span::positions);
+        ceil_div(
+            positions.fold(self.pitch * self.element.bytes(), i64::saturating_mul).min(1 << 62),
+            4,
+        )
     }
 }
 

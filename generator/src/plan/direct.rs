@@ -147,9 +147,11 @@ impl Direct {
         };
         plan.size_tasks(target, blocking);
         plan.split_tasks(target, blocking, banded);
-        let band = Band::new(&filter.walks, plan.block, chunk_taps, plan.panels.block_inputs());
-        plan.band =
-            banded.then_some(band.holding(plan.panels.block_inputs(), channels.dot.input()));
+        let (inputs, element) = (plan.panels.block_inputs(), channels.dot.input());
+        plan.band = banded.then(|| match filter.joined_taps {
+            1 => Band::new(&filter.walks, plan.block, chunk_taps, inputs).holding(inputs, element),
+            _ => filter.joined_band(plan.block, chunk_taps, element),
+        });
         plan.choose_prefetches(target);
         plan
     }
@@ -279,7 +281,7 @@ impl Direct {
     fn code_bytes(&self, epilogue_bytes: i64) -> i64 {
         let Direct { filter, panels, tile, .. } = self;
         let channels = &panels.channels;
-        let spread = if channels.spreads(filter) { filter.inputs } else { 1 };
+        let spread = if channels.spreads(filter) { channels.steps(filter.inputs) } else { 1 };
         let steps =
             (ceil_div(filter.inputs, spread) * filter.walks[ROW].phase_taps()).min(tile.unroll);
         let tile_bytes = |rows: i64, runs: i64| {
@@ -334,7 +336,7 @@ fn chunk(
     // chain too, so none is shorter than the square root of the whole sum.
     let shortest = (ceil_div(filter.inputs, channels.sum_inputs()) * all_taps).isqrt().max(32);
     let longest = ((LONGEST_SUM as f64 * (2.0 * filter.fill()).min(1.0)) as i64).max(shortest);
-    let inputs = if let Lanes::Groups(_) = channels.lanes {
+    let inputs = if matches!(channels.lanes, Lanes::Groups(_)) || filter.joined_taps > 1 {
         filter.inputs
     } else {
         let unit = channels.step_inputs.max(16);
@@ -374,12 +376,13 @@ fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
     // Whole vectors are widened as they are loaded, but a broadcast or a shuffle takes words as they are.
     let usable = match channels.lanes {
         Lanes::Inputs => !input.has_zero_point,
-        Lanes::Groups(2..) if !channels.spreads(filter) => !input.has_zero_point,
+        Lanes::Groups(2..) if filter.inputs * filter.outputs == 1 => !input.has_zero_point,
         _ => input.element == channels.dot.input() && !input.has_zero_point,
     };
     let whole_words = channels.dot.channels() == 1
         || strides.channel == 1 && filter.inputs % channels.dot.channels() == 0;
     usable
+        && filter.joined_taps == 1
         && strides.has_known_channels()
         && whole_words
         && match (channels.lanes, strides.block) {

@@ -20,6 +20,8 @@ pub struct Filter {
     pub groups: i64,
     /// Channels of a group in `input`.
     pub inputs: i64,
+    /// The taps along the row that count among `inputs` and not in `walks`; see [`Filter::joined`].
+    pub joined_taps: i64,
     /// Channels of a group in `output`.
     pub outputs: i64,
     pub input: Tensor,
@@ -131,8 +133,17 @@ impl Filter {
         } else {
             1.0
         };
-        let filter =
-            Filter { walks, groups, inputs, outputs, input, output, weights, shortest_fill };
+        let filter = Filter {
+            walks,
+            groups,
+            inputs,
+            joined_taps: 1,
+            outputs,
+            input,
+            output,
+            weights,
+            shortest_fill,
+        };
         // A gradient's rows are of a known length.
         filter.with_long_rows(problem.pass != Pass::BackwardWeights)
     }

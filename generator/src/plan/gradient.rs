@@ -119,7 +119,7 @@ impl BiasPass {
 impl GradientTile {
     /// The rows that tiles cover for a chunk of input channels.
     pub fn depth(&self, filter: &Filter, channels: &Channels, inputs: i64) -> i64 {
-        ceil_div(inputs, channels.step_inputs) * self.spanned_taps(filter)
+        channels.steps(inputs) * self.spanned_taps(filter)
     }
 
     /// Lane-wise tiles do too little with an input to pay for copying it, so they specialise the ends of a row instead.

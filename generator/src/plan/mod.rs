@@ -8,6 +8,7 @@ mod describe;
 pub(crate) mod direct;
 pub(crate) mod filter;
 pub(crate) mod gradient;
+mod joined;
 pub(crate) mod panels;
 pub(crate) mod row;
 pub(crate) mod sweep;
@@ -96,7 +97,8 @@ impl Plan {
             let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
             (plan.cycles, Method::Gradient(plan))
         } else {
-            let plan = Direct::new(filter.clone(), &target, &blocking, epilogue_bytes(problem));
+            let filter = filter.joined(problem, &target).unwrap_or_else(|| filter.clone());
+            let plan = Direct::new(filter, &target, &blocking, epilogue_bytes(problem));
             (plan.cycles, Method::Direct(plan))
         };
         let direct_cycles = direct_cycles * filter.valid_share();

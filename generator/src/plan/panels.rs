@@ -93,7 +93,7 @@ impl Panels {
     }
 
     pub fn steps(&self) -> PanelSteps {
-        let depth = ceil_div(self.chunk_inputs, self.channels.step_inputs);
+        let depth = self.channels.steps(self.chunk_inputs);
         let extents = [1, self.blocks(), self.chunks(), self.per_block, self.taps, depth];
         let [set, block, chunk, panel, tap, input] =
             dense_strides(extents, self.vectors * self.lanes);

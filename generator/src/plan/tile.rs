@@ -59,27 +59,35 @@ impl Channels {
         }
     }
 
-    /// The mappings that can serve a filter. Only lanes of outputs can use the `widest` dot product.
+    /// If the outputs of a group fit a vector, and its inputs too, in whole words.
+    fn by_groups(filter: &Filter, lanes: i64, dot: Dot) -> Option<Channels> {
+        let Filter { groups, inputs, outputs, .. } = *filter;
+        let sharing = (lanes / ceil_div(inputs, dot.channels()).max(outputs)).min(groups);
+        (groups > 1 && sharing > 0 && inputs % dot.channels() == 0).then_some(Channels {
+            lanes: Lanes::Groups(sharing),
+            dot,
+            sets: 1,
+            set_inputs: groups * inputs,
+            set_outputs: groups * outputs,
+            width: sharing * outputs,
+            input_width: sharing * inputs,
+            step_inputs: dot.channels(),
+        })
+    }
+
+    /// The mappings that can serve a filter. Lanes of inputs cannot use the `widest` dot product.
     pub fn options(filter: &Filter, target: &Target, widest: Dot) -> Vec<Channels> {
         let (lanes, dot) = (target.lanes(), Dot::single(filter));
-        let Filter { groups, inputs, outputs, .. } = *filter;
+        let Filter { inputs, outputs, .. } = *filter;
         let by_outputs = Channels::by_outputs(filter, lanes, widest);
-        let sharing = (lanes / inputs.max(outputs)).min(groups);
-        let mut options = match groups > 1 && sharing > 0 {
-            false => vec![by_outputs],
-            true => vec![Channels {
-                lanes: Lanes::Groups(sharing),
-                dot,
-                sets: 1,
-                set_inputs: groups * inputs,
-                set_outputs: groups * outputs,
-                width: sharing * outputs,
-                input_width: sharing * inputs,
-                step_inputs: 1,
-            }],
-        };
-        if groups > 1 && sharing > 0 && inputs > 1 && widest != dot {
+        let mut options = Vec::from_iter(Channels::by_groups(filter, lanes, dot));
+        if options.is_empty() || inputs > 1 && widest != dot {
             options.push(by_outputs);
+        }
+        if widest != dot {
+            // Only lanes of outputs have a compensation.
+            let wide = if widest.is_compensated(filter) { Dot::IntegerPair } else { widest };
+            options.extend(Channels::by_groups(filter, lanes, wide));
         }
         if outputs < lanes && inputs > outputs {
             options.push(Channels {
@@ -95,7 +103,12 @@ impl Channels {
 
     /// Whether inputs are shuffled into their groups' lanes, which unrolls the reduction over them.
     pub fn spreads(&self, filter: &Filter) -> bool {
-        matches!(self.lanes, Lanes::Groups(2..)) && filter.inputs * filter.outputs > 1
+        matches!(self.lanes, Lanes::Groups(2..)) && self.steps(filter.inputs) * filter.outputs > 1
+    }
+
+    /// The steps of the reduction that take this many input channels.
+    pub fn steps(&self, inputs: i64) -> i64 {
+        ceil_div(inputs, self.step_inputs)
     }
 
     /// The shuffles that loading this many inputs takes. SSE needs one for a broadcast.
@@ -197,7 +210,7 @@ impl Tile {
     pub fn row_cycles(&self, filter: &Filter, channels: &Channels, target: &Target) -> f64 {
         let walk = &filter.walks[ROW];
         let taps = filter.volume(|walk| walk.taps) / filter.volume(|walk| walk.phases());
-        let terms = taps * ceil_div(filter.inputs, channels.step_inputs) as f64;
+        let terms = taps * channels.steps(filter.inputs) as f64;
         let (own_inputs, bytes) =
             (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.element.bytes());
         let input_bytes =

@@ -253,21 +253,26 @@ impl Task<'_> {
             let window = Window::in_place(&view, walks);
             return (window, first_block_input(panels, self.set, self.channel_block) + first);
         };
-        let origin = std::array::from_fn(|axis| {
+        let mut origin: [Int; AXES] = std::array::from_fn(|axis| {
             let (walk, output, tap) = (&walks[axis], &self.outputs[axis].start, &taps[axis].start);
             &self.phases[axis].origin + output * walk.input_step() + tap * walk.tap_step()
         });
+        let (mut walks, mut tensor, mut channels) = (*walks, self.input.clone(), inputs);
+        if filter.joined_taps > 1 {
+            (walks, tensor.strides) = filter.by_elements(band.element);
+            (origin[ROW], channels) = (&origin[ROW] * filter.pixel_inputs(), 1);
+        }
         with_block_inputs(
             m,
             panels,
             (self.set, self.channel_block),
-            (first, inputs),
+            (first, channels),
             |m, first_channel, channels| {
                 let (origin, outputs) = (Clone::clone(&origin), self.extents());
                 Fill {
                     band,
-                    walks,
-                    tensor: self.input,
+                    walks: &walks,
+                    tensor: &tensor,
                     origin,
                     outputs,
                     first_channel,

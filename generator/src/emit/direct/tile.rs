@@ -10,6 +10,7 @@ use crate::emit::product::{Load, Product, multiply, unrolled};
 use crate::emit::transfer::Place;
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Region;
+use crate::plan::arithmetic::{Dot, Element};
 use crate::plan::direct::Direct;
 use crate::plan::filter::{Block, ROW};
 use crate::plan::panels::Panels;
@@ -54,8 +55,7 @@ impl Task<'_> {
         let outer: Vec<_> =
             (0..ROW).map(|axis| Level::new(&cursor.taps[axis], tap_steps(axis))).collect();
         let pointers = [m.pointer(&cursor.input), m.pointer(&cursor.weights)];
-        let steps =
-            if channels.spreads(filter) { 1 } else { ceil_div(chunk.inputs, channels.step_inputs) };
+        let steps = if channels.spreads(filter) { 1 } else { channels.steps(chunk.inputs) };
         let steps = steps * ceil_div(self.plan.chunk_taps.iter().product(), tile.held_taps);
         let ahead = Prefetcher::new(m, &self.shares(cursor, shape.rows), steps);
         let depths = self.depths(chunk);
@@ -181,7 +181,10 @@ impl Task<'_> {
         let Direct { filter, panels: Panels { channels, .. }, .. } = self.plan;
         let (lanes, vectors) = (m.lanes(), ceil_div(shape.outputs, channels.width));
         let weight_step = self.plan.panels.steps().input * 4;
-        for member in 0..if channels.spreads(filter) { inputs } else { 1 } {
+        let format = window.start.format;
+        // A word of several channels is loaded as it is.
+        let word = if channels.dot.channels() > 1 { Element::I32 } else { format };
+        for member in 0..if channels.spreads(filter) { channels.steps(inputs) } else { 1 } {
             let mut products = Vec::new();
             for row in 0..shape.rows {
                 for (tap, _) in
@@ -192,22 +195,25 @@ impl Task<'_> {
                         .plus(input_tap.wrapping_mul(tap));
                     for vector in 0..vectors {
                         let streamed = match channels.lanes {
+                            Lanes::Outputs if channels.dot == Dot::Bf16Pair && inputs == 1 => {
+                                Load::LowerHalf(pixel)
+                            }
                             Lanes::Outputs => Load::Broadcast(pixel),
-                            Lanes::Inputs => Load::elements(pixel, inputs, window.start.format),
+                            Lanes::Inputs => Load::elements(pixel, inputs, format),
                             Lanes::Groups(groups) => {
                                 let at = pixel.plus(
                                     window
                                         .strides
                                         .known_channel_offset(vector * channels.input_width)
-                                        * window.start.format.bytes(),
+                                        * format.bytes(),
                                 );
                                 let groups =
                                     groups.min(shape.outputs / filter.outputs - vector * groups);
                                 Load::for_groups(
                                     m,
-                                    (at, window.start.format),
+                                    (at, word),
                                     groups,
-                                    (filter.inputs, filter.outputs),
+                                    (channels.steps(filter.inputs), filter.outputs),
                                     member,
                                 )
                             }
