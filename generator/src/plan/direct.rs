@@ -133,7 +133,7 @@ impl Direct {
             block: [1; AXES],
 
             chunk_taps,
-            order: blocking.order.unwrap_or(match by_pixels {
+            order: blocking.order.unwrap_or(match by_pixels && !channels.reuses_lines(filter) {
                 true => LoopOrder::ChannelsInner,
                 false => LoopOrder::RowsInner,
             }),
@@ -165,12 +165,22 @@ impl Direct {
         let pixel_bytes = input_bytes as f64 * strides + 4.0 * self.panels.block_outputs() as f64;
         let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
         let pixels = blocking.row_block.unwrap_or(fitting.min(1024)).min(32 * (fitting + 1));
-        let fewest =
-            if let Lanes::Groups(_) = self.panels.channels.lanes { 1 } else { FEWEST_PIXELS };
+        let fewest = match self.panels.channels.lanes {
+            _ if self.panels.channels.reuses_lines(filter) => self.reused_pixels(),
+            Lanes::Groups(_) => 1,
+            _ => FEWEST_PIXELS,
+        };
         let pixels = pixels.max(blocking.row_block.unwrap_or(fewest).min(fewest));
         self.channels_outer =
             (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
         self.block = fill_box(outputs, pixels, self.tile.rows);
+    }
+
+    /// Rows of outputs enough to read most inputs only once.
+    fn reused_pixels(&self) -> i64 {
+        let [.., above, row] = &self.filter.walks;
+        let rows = 2 * (above.phase_taps() - 1) * above.tap_step() / above.input_step();
+        rows.saturating_mul(row.phase_outputs()).clamp(1, 1024)
     }
 
     /// Halves tasks, along the side that costs less to read again, until many threads can share them evenly.
@@ -179,10 +189,17 @@ impl Direct {
         let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
         let by_pixels = writes_whole_pixels(&self.filter, &self.panels.channels, target);
         // Each task fills its own band.
-        let channel_cost = if banded || by_pixels { 8 } else { 1 };
+        let reuses = self.panels.channels.reuses_lines(&self.filter);
+        let channel_cost = if banded || by_pixels && !reuses { 8 } else { 1 };
         // A thin filter's weights stay in cache from task to task.
         let is_thin = by_pixels && self.panels.channels.lanes == Lanes::Outputs;
-        let fewest = if is_thin { self.tile.rows } else { FEWEST_PIXELS };
+        let fewest = if is_thin {
+            self.tile.rows
+        } else if reuses {
+            self.reused_pixels()
+        } else {
+            FEWEST_PIXELS
+        };
         while self.tasks() < wanted {
             let (pixels, channels) =
                 (self.block.iter().product::<i64>(), self.panels.block_outputs());
@@ -200,7 +217,7 @@ impl Direct {
                 && narrower.per_block < self.panels.per_block
                 && channels >= 32 * channel_cost;
             match (fewer_pixels, fewer_channels) {
-                (true, true) if is_thin || pixels * channel_cost > 2 * channels => {
+                (true, true) if is_thin || reuses || pixels * channel_cost > 2 * channels => {
                     self.block = block
                 }
                 (_, true) => self.panels = narrower,

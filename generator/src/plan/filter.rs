@@ -183,7 +183,8 @@ impl Filter {
     pub fn valid_share(&self) -> f64 {
         self.walks.iter().map(Walk::valid_products).product::<f64>()
             / self.volume(|walk| walk.taps)
-            / self.volume(|walk| if walk.transposed { walk.inputs } else { walk.outputs })
+            / self.volume(|walk| walk.outputs)
+            * self.volume(|walk| walk.phases())
     }
 
     /// Estimates the terms of an average output, as a share of the most that one can have.

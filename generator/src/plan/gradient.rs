@@ -31,7 +31,7 @@ pub struct Gradient {
     pub panels: Panels,
     pub tile: GradientTile,
     pub pixels: Pixels,
-    /// Without one, the input is read in place, a whole row at a time.
+    /// Without one, the input is read in place.
     pub band: Option<Band>,
     /// Without one, the filter's output side is read in place.
     pub output_band: Option<Band>,
@@ -228,7 +228,13 @@ impl Gradient {
             band.spans[ROW] = Span::unbroken(&filter.walks[ROW], pixels.block[ROW], taps[ROW]);
             band.pitch = filter.inputs;
         }
-        let band = (!in_place).then_some(band);
+        // A single tap uses each input too seldom to pay for a copy, unless every pixel has a page of its own.
+        let broadcasts_in_place = blocking.source != Some(Source::Band)
+            && channels.lanes == Lanes::Outputs
+            && filter.input.is_plain()
+            && filter.input.channels <= 512
+            && filter.walks.iter().all(Walk::is_pointwise);
+        let band = (!in_place && !broadcasts_in_place).then_some(band);
         // A copy pays only if many tiles read it.
         let reread = chunk_inputs * filter.taps() > 128;
         let wanted = blocking

@@ -6,6 +6,8 @@ use crate::problem::{Caches, Isa, Registers};
 
 const CYCLES_PER_NANOSECOND: f64 = 3.0;
 const LATENCY: f64 = 4.0;
+/// The stores of a tile that can wait while the next tile starts.
+const QUEUED_STORES: i64 = 20;
 const L2_LINE_CYCLES: f64 = 2.4;
 
 /// The longest chain of f32 additions that keeps the contract's bound with a wide margin.
@@ -73,6 +75,10 @@ impl Target {
         Target { registers: Registers { temporaries, ..self.registers }, ..*self }
     }
 
+    pub fn x(&self, bit: i64) -> bool {
+        (self.l3_bytes >> 10) >> bit & 1 == 1
+    }
+
     pub fn lanes(&self) -> i64 {
         self.registers.lanes
     }
@@ -90,6 +96,7 @@ impl Target {
         let crowding = if step.products > step.sums { 1.08 } else { 1.0 };
         arithmetic.max(loads).max(chain).max(L2_LINE_CYCLES * weight_lines) * crowding
             + 0.04 * loads
+            + 0.5 * (loads - 0.8 * arithmetic).clamp(0.0, 0.3 * arithmetic)
             + 0.06 * weight_lines
             + misses
     }
@@ -104,7 +111,7 @@ impl Target {
 
     /// The cost of a tile beside its reduction.
     pub fn tile_cycles(&self, sums: i64) -> f64 {
-        8.0 + sums as f64
+        8.0 + sums as f64 + 3.0 * (sums - QUEUED_STORES).max(0) as f64
     }
 
     /// The cycles to read an array once more, from the cache level that it fits.
@@ -115,6 +122,12 @@ impl Target {
             _ => 4.5,
         };
         bytes / bytes_per_cycle
+    }
+
+    /// What Winograd's algorithm takes, as a share of the estimate. Cores with AVX-512 have the
+    /// stores and caches to hide more of its traffic.
+    pub fn winograd_cost(&self) -> f64 {
+        if self.lanes() == 16 { 0.78 } else { 1.0 }
     }
 
     pub fn nanoseconds(cycles: f64) -> f64 {

@@ -7,6 +7,9 @@ use super::target::{Step, Target};
 use crate::int::ceil_div;
 use crate::problem::Blocking;
 
+/// The outputs of a row whose inputs stay in the first-level cache until the next row.
+const LONGEST_REUSED_ROW: i64 = 64;
+
 /// What the lanes of an accumulator hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lanes {
@@ -109,6 +112,16 @@ impl Channels {
     /// The steps of the reduction that take this many input channels.
     pub fn steps(&self, inputs: i64) -> i64 {
         ceil_div(inputs, self.step_inputs)
+    }
+
+    /// Whether a panel is best taken over all its pixels at once, since each input is a whole cache
+    /// line that the next rows of outputs need again.
+    pub fn reuses_lines(&self, filter: &Filter) -> bool {
+        matches!(self.lanes, Lanes::Groups(2..))
+            && !self.spreads(filter)
+            && self.input_width * filter.input.element.bytes() >= 64
+            && filter.taps() > filter.walks[ROW].taps
+            && filter.walks[ROW].phase_outputs() <= LONGEST_REUSED_ROW
     }
 
     /// The shuffles that loading this many inputs takes. SSE needs one for a broadcast.
@@ -220,10 +233,18 @@ impl Tile {
             let inputs = columns * if channels.input_width > 0 { vectors } else { 1 };
             // A tile that takes part of a line needs all its lines again for the next panel.
             let partial = own_inputs && vectors * channels.input_width * bytes < 64;
-            let lines = columns * if partial { filter.taps() / walk.taps } else { 1 };
+            let lines = columns
+                * if partial || channels.reuses_lines(filter) {
+                    filter.taps() / walk.taps
+                } else {
+                    1
+                };
             let stride = (filter.input.strides.axes[ROW] * bytes).wrapping_mul(walk.input_step());
             // The first panel then has all the misses, and a strided filter too little work to hide them.
             let waits = partial && walk.input_step() > 1 && input_bytes > target.l2_bytes as f64;
+            // Neighbouring lines are fetched together, and spread over the cache's sets.
+            let run =
+                if channels.reuses_lines(filter) { 1.5 / (vectors as f64).powf(0.75) } else { 1.0 };
             // A short tile runs alongside the start of the next, which eases its dependences.
             let overlaps = terms * ((rows * vectors) as f64) < 80.0;
             target.step_cycles(Step {
@@ -231,7 +252,7 @@ impl Tile {
                 products: rows * vectors * held_taps,
                 weights: vectors * held_taps,
                 inputs,
-                miss_cycles: target.miss_cycles(own_inputs, lines, stride)
+                miss_cycles: target.miss_cycles(own_inputs, lines, stride) * run
                     + if waits { 0.25 } else { 0.0 },
                 shuffles: channels.shuffles(filter, target, inputs),
             })

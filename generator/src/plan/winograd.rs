@@ -146,7 +146,12 @@ impl Winograd {
             false => WinogradSchedule::Fused,
         });
         let staged = plan.schedule == WinogradSchedule::Staged;
-        let wanted = if staged { wanted.max(64) } else { wanted };
+        let wanted = match (staged, gradient, target.lanes()) {
+            // A panel of this many tiles' gradients leaves the first-level cache to the inputs.
+            (true, true, 16) => 36,
+            (true, ..) => wanted.max(64),
+            (false, ..) => wanted,
+        };
         let wanted =
             if gradient { blocking.reduction_block } else { blocking.row_block }.unwrap_or(wanted);
         let longest_sum = longest_sum(&axes, gradient);
@@ -163,7 +168,8 @@ impl Winograd {
                 products: sums,
                 weights: vectors,
                 inputs: rows,
-                miss_cycles: 0.0,
+                // A gradient's steps each start a new line of inputs.
+                miss_cycles: if gradient { 0.05 } else { 0.0 },
                 shuffles,
             });
             step * if gradient { batch_tiles } else { depth } as f64 + target.tile_cycles(sums)
@@ -262,7 +268,9 @@ impl Winograd {
             * (self.filter.input.channels + self.filter.output.channels) as f64;
         let cached = passes == 1.0 && sheets == 1.0 && bytes <= target.l2_bytes as f64;
         let per_vector = points
-            * (passes + (4.0 + 3.0 * target.lanes() as f64 / 8.0) * if cached { 0.4 } else { 1.0 });
+            * (passes
+                + (4.0 + 3.0 * target.lanes().min(8) as f64 / 8.0)
+                    * if cached { 0.4 } else { 1.0 });
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
         let pieces = (self.depth() / self.filter.inputs) as f64;
         // The band and the spectra of a strided filter outgrow their caches.
@@ -275,16 +283,14 @@ impl Winograd {
             * if self.gradient { 2.0 } else { 1.0 };
         let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
             * (4 + self.sweep().copies()) as f64;
-        Cycles {
-            inputs: tiles * (per_vector * vectors(self.filter.inputs) * pieces * strided + 60.0),
-            products: products.max(traffic) + 0.25 * products.min(traffic),
-            outputs: tiles * (per_vector * vectors(self.filter.outputs) + 40.0),
-            weights: if self.gradient {
-                inverse + 2.0 * target.stream_cycles(weight_bytes * sheets)
-            } else {
-                0.0
-            },
-        }
+        let cycles = [
+            tiles * (per_vector * vectors(self.filter.inputs) * pieces * strided + 60.0),
+            products.max(traffic) + 0.25 * products.min(traffic),
+            tiles * (per_vector * vectors(self.filter.outputs) + 40.0),
+            inverse + 2.0 * target.stream_cycles(weight_bytes * sheets),
+        ];
+        let [inputs, products, outputs, weights] = cycles.map(|part| part * target.winograd_cost());
+        Cycles { inputs, products, outputs, weights: if self.gradient { weights } else { 0.0 } }
     }
 
     /// Whether its scratch is in proportion. Each piece of a long filter has a spectrum of its own.
