@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::machine::{Binary, Level, Machine, Vector};
 use super::transfer::Place;
 use crate::int::Int;
+use crate::plan::arithmetic::Element;
 use crate::plan::filter::AXES;
 use crate::plan::gradient::Pixels;
 use crate::plan::sweep::Sweep;
@@ -53,22 +54,22 @@ pub fn add_up(m: &mut Machine, from: &Place, levels: &[Level<1>], to: &Place, co
     let lanes = m.lanes();
     m.for_pieces(&count.into(), &[8 * lanes], |m, first, count| {
         let parts: Vec<_> =
-            (0..count).step_by(lanes as usize).map(|at| (at * 4, lanes.min(count - at))).collect();
+            (0..count).step_by(lanes as usize).map(|at| (at, lanes.min(count - at))).collect();
         let sums: Vec<Vector> = super::product::zeros(m, parts.len() as i64);
-        let add = |m: &mut Machine, pointer: &super::machine::Pointer| {
+        let add = |m: &mut Machine, pointer: &super::machine::Pointer, format: Element| {
             for (sum, &(at, lanes)) in sums.iter().zip(&parts) {
-                let term = m.load_lanes(pointer.at(at), lanes);
+                let term = m.load_elements(pointer.at(at * format.bytes()), lanes, format);
                 m.update(Binary::Add, sum, &term);
             }
         };
-        let from = m.pointer(&from.plus(&first).address());
+        let (from, format) = (m.pointer(&from.plus(&first).address()), from.format);
         m.nest(&Level::simplify(levels.to_vec()), [&from], &mut |m| {
-            add(m, &from);
+            add(m, &from, format);
             [0.into()]
         });
         let to = m.pointer(&to.plus(first).address());
-        add(m, &to);
-        sums.iter().zip(&parts).for_each(|(sum, &(at, lanes))| m.store(to.at(at), sum, lanes));
+        add(m, &to, Element::F32);
+        sums.iter().zip(&parts).for_each(|(sum, &(at, lanes))| m.store(to.at(at * 4), sum, lanes));
     });
 }
 

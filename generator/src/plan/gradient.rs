@@ -24,6 +24,8 @@ const LONG_FILTER_TAPS: i64 = 65;
 
 /// The most pixels at the ends of a row that get code of their own.
 const MAX_EDGE_PIXELS: i64 = 12;
+/// The same for rows at the top and bottom.
+const MAX_EDGE_ROWS: i64 = 4;
 
 #[derive(Clone, Debug)]
 pub struct Gradient {
@@ -122,16 +124,20 @@ impl GradientTile {
         channels.steps(inputs) * self.spanned_taps(filter)
     }
 
-    /// Lane-wise tiles do too little with an input to pay for copying it, so they specialise the ends of a row instead.
+    /// Lane-wise tiles do too little with an input to pay for copying it, so they specialise the edges instead.
     fn reads_in_place(&self, filter: &Filter, channels: &Channels) -> bool {
-        let walk = &filter.walks[ROW];
-        let interior = walk.interior(&walk.phase(&0.into()));
-        let edges = walk.outputs - (interior.end - interior.start);
+        let [.., above, walk] = &filter.walks;
+        let edges = |walk: &Walk| {
+            let interior = walk.interior(&walk.phase(&0.into()));
+            walk.outputs - (interior.end - interior.start)
+        };
         matches!(channels.lanes, Lanes::Groups(_))
-            && filter.input.is_plain()
+            && is_readable(&filter.input, filter, channels)
             && walk.outputs <= LONGEST_SUM
             && (self.spanned_axes == 0
-                || self.spanned_axes == 1 && self.rows == walk.taps && edges <= MAX_EDGE_PIXELS)
+                || self.rows == self.spanned_taps(filter) && edges(walk) <= MAX_EDGE_PIXELS)
+            && (self.spanned_axes < 2
+                || channels.reuses_lines(filter) && edges(above) <= MAX_EDGE_ROWS)
     }
 
     fn spanned_taps(&self, filter: &Filter) -> i64 {
@@ -198,7 +204,7 @@ impl Gradient {
             blocking.source != Some(Source::Band) && tile.reads_in_place(&filter, &channels);
         // Each row of taps reads the box again, so with few taps it had better stay in the first-level cache.
         let crowded = filter.walks[ROW].stride > 1 || crowds_cache(&filter);
-        let volume = match in_place && filter.taps() <= 9 && crowded {
+        let volume = match in_place && tile.spanned_axes < 2 && filter.taps() <= 9 && crowded {
             true => 32,
             false => (target.l2_bytes / 20 / (panels.block_inputs() + panels.block_outputs()))
                 .min(target.l1_bytes / 160)
@@ -240,10 +246,14 @@ impl Gradient {
         let wanted = blocking
             .source
             .map_or(!reread || filter.output.channels <= 96, |source| source == Source::InPlace);
-        let output_band =
-            (!wanted || !filter.output.is_plain()).then(|| pixels.band(panels.block_outputs()));
+        let output_band = (!wanted || !is_readable(&filter.output, &filter, &channels))
+            .then(|| pixels.band(panels.block_outputs()));
         let cycles = cycles(&filter, &channels, &tile, target);
-        let streams = Stream::both(&filter, target);
+        let mut streams = Stream::both(&filter, target);
+        if problem.bias && problem.op == Op::Conv && in_place && tile.spanned_axes == 2 {
+            // Adding up the bias gradient fetches the box in the order of memory, as fast as it can come.
+            streams.retain(|stream| !stream.is_output);
+        }
         Gradient { filter, panels, tile, pixels, band, output_band, streams, cycles }
     }
 
@@ -255,6 +265,12 @@ impl Gradient {
             self.panels.chunks(),
         ]
     }
+}
+
+/// Whether tiles can take a tensor's elements as they are. Whole vectors are widened as they are loaded.
+fn is_readable(tensor: &Tensor, filter: &Filter, channels: &Channels) -> bool {
+    let widens = matches!(channels.lanes, Lanes::Groups(2..)) && !channels.spreads(filter);
+    tensor.strides.is_channels_last() && (tensor.element == Element::F32 || widens)
 }
 
 /// Whether the input's pixels lie so that they share an eighth of the cache's sets or fewer.
@@ -343,7 +359,9 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
             products: sums * held,
             weights: vectors * held,
             inputs,
-            miss_cycles: fetches * target.miss_cycles(channels.input_width > 0, 0, 0),
+            miss_cycles: channels.miss_share(filter, vectors)
+                * fetches
+                * target.miss_cycles(channels.input_width > 0, 0, 0),
             shuffles,
         }) / held as f64
     };

@@ -75,10 +75,6 @@ impl Target {
         Target { registers: Registers { temporaries, ..self.registers }, ..*self }
     }
 
-    pub fn x(&self, bit: i64) -> bool {
-        (self.l3_bytes >> 10) >> bit & 1 == 1
-    }
-
     pub fn lanes(&self) -> i64 {
         self.registers.lanes
     }

@@ -124,6 +124,12 @@ impl Channels {
             && filter.walks[ROW].phase_outputs() <= LONGEST_REUSED_ROW
     }
 
+    /// A factor on the misses of a tile this wide. Neighbouring lines are fetched together, and
+    /// spread over the cache's sets.
+    pub fn miss_share(&self, filter: &Filter, vectors: i64) -> f64 {
+        if self.reuses_lines(filter) { 1.5 / (vectors as f64).powf(0.75) } else { 1.0 }
+    }
+
     /// The shuffles that loading this many inputs takes. SSE needs one for a broadcast.
     pub fn shuffles(&self, filter: &Filter, target: &Target, inputs: i64) -> i64 {
         match self.lanes {
@@ -242,9 +248,6 @@ impl Tile {
             let stride = (filter.input.strides.axes[ROW] * bytes).wrapping_mul(walk.input_step());
             // The first panel then has all the misses, and a strided filter too little work to hide them.
             let waits = partial && walk.input_step() > 1 && input_bytes > target.l2_bytes as f64;
-            // Neighbouring lines are fetched together, and spread over the cache's sets.
-            let run =
-                if channels.reuses_lines(filter) { 1.5 / (vectors as f64).powf(0.75) } else { 1.0 };
             // A short tile runs alongside the start of the next, which eases its dependences.
             let overlaps = terms * ((rows * vectors) as f64) < 80.0;
             target.step_cycles(Step {
@@ -252,7 +255,8 @@ impl Tile {
                 products: rows * vectors * held_taps,
                 weights: vectors * held_taps,
                 inputs,
-                miss_cycles: target.miss_cycles(own_inputs, lines, stride) * run
+                miss_cycles: target.miss_cycles(own_inputs, lines, stride)
+                    * channels.miss_share(filter, vectors)
                     + if waits { 0.25 } else { 0.0 },
                 shuffles: channels.shuffles(filter, target, inputs),
             })

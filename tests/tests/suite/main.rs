@@ -16,4 +16,5 @@ mod narrow_sums;
 mod portable;
 mod post_op_range;
 mod spec;
+mod special_shapes;
 mod streams;

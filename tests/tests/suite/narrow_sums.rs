@@ -128,6 +128,25 @@ fn each_output_channel_keeps_its_own_weights_zero_point() {
     }
 }
 
+/// A clamp that ends the post-ops saves only those bounds of the type that it keeps itself.
+#[test]
+fn results_saturate_after_a_last_clamp() {
+    let common = "in_channels = 4; out_channels = 19; input_size = [9]; kernel_size = 1";
+    for (dst, bounds, weight, expected) in [
+        ("u8", "min = 0", 127., 255.),
+        ("u8", "min = -5, max = 300", -128., 0.),
+        ("u8", "min = 300, max = 400", -128., 255.),
+        ("u8", "max = -5", 127., 0.),
+        ("i8", "min = 0, max = 200", 127., 127.),
+        ("i8", "max = 6", -128., -128.),
+    ] {
+        let clamp = format!("post_ops = [{{ op = 'clamp', {bounds} }}]");
+        check_each(kernels(["u8", "i8", dst], common, &[&clamp]), |case| {
+            yields(case, &uniform(case, &[("src", 255.), ("weights", weight)]), |_| expected);
+        });
+    }
+}
+
 /// A tensor's values over and over, as the channels of a channels-last tensor meet them.
 fn cycle(tensor: &Tensor) -> impl Fn(usize) -> f64 + use<> {
     let values: Vec<_> = (0..tensor.elements()).map(|index| tensor.get(index)).collect();
@@ -147,6 +166,16 @@ fn an_odd_channel_count_takes_no_nan_from_the_next_pixel() {
             spoil(case, |index| index / channels % 2 == 1);
         });
     }
+}
+
+/// Nor may the last word of a filter's row, when its taps share words.
+#[test]
+fn an_odd_row_of_taps_takes_no_nan_from_the_next_pixel() {
+    let widths = [1, 3, 5].map(|width| format!("in_channels = {width}"));
+    let common = "out_channels = 32; input_size = [3, 20]; kernel_size = 3; algorithm = 'direct'";
+    check_each(kernels(["bf16"; 3], common, &widths.each_ref().map(String::as_str)), |case| {
+        spoil(case, |index| index / case.problem.in_channels as usize % 5 == 3);
+    });
 }
 
 #[test]

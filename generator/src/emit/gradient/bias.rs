@@ -22,8 +22,11 @@ pub fn partials(sweep: &Sweep, first: Place, channels: i64) -> Partials {
 /// Adds a box of channels-last pixels, from a view's first, to `sums`.
 pub fn add_pixels(m: &mut Machine, view: &View, pixels: &[Int; AXES], sums: &Place, channels: i64) {
     m.remark("add up the bias gradient");
-    let levels: Vec<_> =
-        (0..AXES).map(|axis| Level::new(&pixels[axis], [view.strides.axes[axis] * 4])).collect();
+    let levels: Vec<_> = (0..AXES)
+        .map(|axis| {
+            Level::new(&pixels[axis], [view.strides.axes[axis] * view.start.format.bytes()])
+        })
+        .collect();
     add_up(m, &view.start, &levels, sums, channels);
 }
 

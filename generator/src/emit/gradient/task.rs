@@ -107,6 +107,7 @@ impl<'a> Task<'a> {
                         group_outputs: filter.outputs,
                         input: window.start.plus(own_inputs).address(),
                         gradient: gradient.start.plus(&panel * panels.outputs()).address(),
+                        formats: [window.start.format, gradient.start.format],
                         sums: sums.plus(&panel * steps.panel).address(),
                         rows: self.plan.tile.depth(filter, &panels.channels, inputs),
                         row_steps: self.row_steps(&window),
@@ -260,9 +261,15 @@ impl<'a> Task<'a> {
         }
         let (walk, count) = (&plan.filter.walks[axis], &ranges[axis].end - &ranges[axis].start);
         let per_word = if axis == ROW { plan.tile.dot.channels() } else { 1 };
-        let steps = [window.output_steps[axis], gradient.strides.axes[axis] * 4]
-            .map(|step| step.wrapping_mul(per_word));
+        let steps = [
+            window.output_steps[axis],
+            gradient.strides.axes[axis] * gradient.start.format.bytes(),
+        ]
+        .map(|step| step.wrapping_mul(per_word));
         let spanned = axis + plan.tile.spanned_axes >= AXES;
+        if spanned && axis < ROW && plan.band.is_none() && walk.is_padded() {
+            return self.lines(m, (window, gradient, ranges), steps, &work);
+        }
         let turns = if spanned { 1 } else { walk.taps };
         m.for_range(0, turns, |m, tap| {
             let valid = if !walk.is_padded() || per_word > 1 || spanned && plan.band.is_some() {
@@ -288,5 +295,36 @@ impl<'a> Task<'a> {
             work.pixels.push(Level::new(m.bind(valid.end - first), steps));
             self.taps(m, (window, gradient, ranges), axis + 1, work);
         });
+    }
+
+    /// For a tile that holds several lines of taps and reads in place: each edge row of the box with
+    /// the lines that it is valid for, and the rows between them with all.
+    fn lines(
+        &self,
+        m: &mut Machine,
+        (window, gradient, ranges): (&Window, &View, &Ranges),
+        steps: [i64; 2],
+        work: &Contraction,
+    ) {
+        let ([.., walk, row], within) = (&self.plan.filter.walks, &ranges[ROW - 1]);
+        let phase = walk.phase(&0.into());
+        let interior = walk.interior(&phase);
+        let edges = (0..interior.start).chain(interior.end..walk.outputs).map(|at| at..at + 1);
+        for outputs in edges.chain([interior.clone()]).filter(|outputs| !outputs.is_empty()) {
+            let Range { start: tap, end } = walk.valid_taps(&phase, &outputs.start.into());
+            let first = m.bind(within.start.max(outputs.start) - &within.start);
+            let count = m.bind(within.end.min(outputs.end) - &within.start - &first);
+            let mut work = work.clone();
+            work.rows = (end - &tap).offset * row.taps;
+            work.input = work.input + &tap * window.tap_steps[ROW - 1] + &first * steps[0];
+            work.gradient = work.gradient + &first * steps[1];
+            work.sums = work.sums + tap * (row.taps * self.plan.panels.steps().tap * 4);
+            let own = divide(&work.ahead, &first, self.plan.pixels.block[ROW - 1]);
+            work.ahead.iter_mut().zip(own).for_each(|(share, own)| share.address = own.address);
+            work.pixels.push(Level::new(&count, steps));
+            m.when_positive(&(count * work.rows), |m| {
+                self.taps(m, (window, gradient, ranges), ROW, work)
+            });
+        }
     }
 }

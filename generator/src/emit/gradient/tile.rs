@@ -12,6 +12,7 @@ use crate::plan::panels::Panels;
 use crate::plan::tile::{Lanes, even_pieces};
 
 /// Sums of the form `sums[row][output] += Σ input[pixel][row] × gradient[pixel][output]` for one panel.
+#[derive(Clone)]
 pub struct Contraction<'a> {
     pub panels: &'a Panels,
     pub tile: &'a GradientTile,
@@ -19,13 +20,15 @@ pub struct Contraction<'a> {
     pub group_outputs: i64,
     pub input: Int,
     pub gradient: Int,
+    /// Of the input and the gradient. Only whole vectors may be narrow.
+    pub formats: [Element; 2],
     pub sums: Int,
     pub rows: i64,
     pub row_steps: RowSteps,
     pub outputs: i64,
     /// The loops over pixels, which move the input and the gradient.
     pub pixels: Vec<Level<2>>,
-    /// Pixels beside the innermost loop's, counted from its first, each with the rows that it is valid for.
+    /// Pixels beside the innermost loop's, counted from its first, each with the rows of a line that it is valid for.
     pub edges: Vec<(i64, Range<i64>)>,
     /// About how many pixels that is.
     pub usual_pixels: i64,
@@ -37,6 +40,7 @@ pub struct Contraction<'a> {
 }
 
 /// Where each row's input lies.
+#[derive(Clone)]
 pub struct RowSteps {
     pub bytes: i64,
     /// If one tile holds several lines of taps: the rows of a line, and the bytes to the next line.
@@ -44,6 +48,10 @@ pub struct RowSteps {
 }
 
 impl RowSteps {
+    fn in_line(&self, row: i64) -> i64 {
+        self.wrap.map_or(row, |(rows, _)| row % rows)
+    }
+
     fn offset(&self, row: i64) -> i64 {
         self.wrap
             .map_or(row * self.bytes, |(rows, line)| row / rows * line + row % rows * self.bytes)
@@ -138,15 +146,17 @@ impl Contraction<'_> {
     ) {
         let channels = &self.panels.channels;
         let vectors = ceil_div(self.outputs, channels.width);
-        let mut products = Vec::new();
+        let ([input_format, format], mut products) = (self.formats, Vec::new());
         for &[input, gradient] in pixels {
-            for sum in (0..sums.len()).filter(|&sum| valid.contains(&(sum as i64 / vectors))) {
+            for sum in (0..sums.len())
+                .filter(|&sum| valid.contains(&self.row_steps.in_line(sum as i64 / vectors)))
+            {
                 let (row, vector) = (sum as i64 / vectors, sum as i64 % vectors);
                 let (at, outputs) = (
                     input.plus(self.row_steps.offset(row)),
                     channels.width.min(self.outputs - vector * channels.width),
                 );
-                let gradient = gradient.plus(vector * channels.width * 4);
+                let gradient = gradient.plus(vector * channels.width * format.bytes());
                 let (streamed, held) = match channels.lanes {
                     Lanes::Outputs => (Load::Broadcast(at), Load::Lanes(gradient, outputs)),
                     // Lanes past the last channel go to sums that nothing reads.
@@ -155,18 +165,18 @@ impl Contraction<'_> {
                         let (at, member) =
                             if self.spreads() { (input, first_row + row) } else { (at, 0) };
                         let (at, sizes) = (
-                            at.plus(vector * channels.input_width * 4),
+                            at.plus(vector * channels.input_width * input_format.bytes()),
                             (self.panels.inputs, self.group_outputs),
                         );
                         (
                             Load::for_groups(
                                 m,
-                                (at, Element::F32),
+                                (at, input_format),
                                 outputs / self.group_outputs,
                                 sizes,
                                 member,
                             ),
-                            Load::Lanes(gradient, outputs),
+                            Load::elements(gradient, outputs, format),
                         )
                     }
                 };

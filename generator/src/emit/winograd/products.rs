@@ -7,8 +7,7 @@ use crate::emit::prefetch::{Prefetcher, Share, bind, divide};
 use crate::emit::product::{Load, Product, accumulate, for_tiles, multiply, unrolled, zeros};
 use crate::emit::transfer::{Dim, Place, Transfer};
 use crate::int::{Int, ceil_div};
-use crate::plan::arithmetic::Dot;
-
+use crate::plan::arithmetic::{Dot, Element};
 use crate::plan::winograd::Winograd;
 
 /// The three matrices at one point.
@@ -89,6 +88,7 @@ impl Point<'_> {
             group_outputs: plan.filter.outputs,
             input,
             gradient,
+            formats: [Element::F32; 2],
             sums,
             rows: plan.segment,
             row_steps: RowSteps { bytes: 4, wrap: None },

@@ -122,83 +122,55 @@ pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, 
     let tap_steps = dense_strides(padded_taps, panels.outputs());
     let input_step = tap_steps[0];
     let [outer, inner] = [ROW - 1, ROW].map(|axis| tap_steps[axis] * plan.axes[axis].spacing * 4);
-    let grid = [filter.groups, panels.count()];
-    let nanoseconds = Target::nanoseconds(plan.cycles.weights);
-    let stage = m.stage(
-        "transform the weight gradient back",
-        grid[0] * grid[1],
-        nanoseconds,
-        |m, index| {
-            let ([group, panel], plain) = (
-                m.unravel(&index, grid),
-                Place::new(m.tensor(gradient::FIELD)).holding(weights.element),
-            );
-            let offset = panel_offset(m, plan, &panel) + &group * plan.sheet_weights();
-            m.for_range(0, plan.points(), |m, point| {
-                partials.total(m, &(&offset + point * point_step), steps.panel);
+    let transform = |m: &mut Machine, sums: &Place, inputs: i64, to: &Place| {
+        let map = LinearMap::new(m, matrices(plan).each_ref().map(transposed), 0);
+        m.for_range(0, inputs, |m, input| {
+            m.for_range(0, panels.vectors, |m, vector| {
+                let from = m.pointer(&sums.plus(&input * steps.input + &vector * lanes).address());
+                let to = m.pointer(&to.plus(&input * input_step + vector * lanes).address());
+                let load = |m: &mut Machine, i: i64, j: i64| {
+                    let at = from.at((i * points + j) * point_step * 4);
+                    m.prefetch(at.plus(4 * steps.input * 4));
+                    m.load(at)
+                };
+                map.apply(m, load, |m, i, j, x| m.store(to.at(i * outer + j * inner), &x, lanes));
             });
-            let (sums, taps_place) = (partials.first.plus(offset).bound(m), Place::new(m.local()));
-            m.for_range(0, ceil_div(filter.inputs, UNPACKED_INPUTS), |m, block| {
-                let first = block.clone() * UNPACKED_INPUTS;
-                let map = LinearMap::new(m, matrices(plan).each_ref().map(transposed), 0);
-                for_filter_pieces(m, plan, |m, taps, depth| {
-                    let tap: Int = taps.iter().zip(tap_steps).map(|(tap, step)| tap * step).sum();
-                    m.for_range(
-                        0,
-                        (Int::from(filter.inputs) - &first).min(UNPACKED_INPUTS),
-                        |m, input| {
-                            m.for_range(0, panels.vectors, |m, vector| {
-                                let from = m.pointer(
-                                    &sums
-                                        .plus(
-                                            (&depth + &first + &input) * steps.input
-                                                + &vector * lanes,
-                                        )
-                                        .address(),
-                                );
-                                let to = m.pointer(
-                                    &taps_place
-                                        .plus(&input * input_step + &tap + vector * lanes)
-                                        .address(),
-                                );
-                                map.apply(
-                                    m,
-                                    |m, i, j| {
-                                        let at = from.at((i * points + j) * point_step * 4);
-                                        m.prefetch(at.plus(4 * steps.input * 4));
-                                        m.load(at)
-                                    },
-                                    |m, i, j, x| m.store(to.at(i * outer + j * inner), &x, lanes),
-                                );
-                            });
-                        },
-                    );
+        });
+    };
+    let grid = [filter.groups, panels.count(), ceil_div(filter.inputs, UNPACKED_INPUTS)];
+    let task = |m: &mut Machine, index: Int| {
+        let [group, panel, block] = m.unravel(&index, grid);
+        let (first, taps_place) = (&block * UNPACKED_INPUTS, Place::new(m.local()));
+        let offset = panel_offset(m, plan, &panel) + &group * plan.sheet_weights();
+        let plain = Place::new(m.tensor(gradient::FIELD)).holding(weights.element).plus(
+            &group * weights.group
+                + &panel * (panels.outputs() * weights.output)
+                + &first * weights.input,
+        );
+        m.with_block_size(&block, UNPACKED_INPUTS, filter.inputs, |m, inputs| {
+            for_filter_pieces(m, plan, |m, taps, depth| {
+                let offset = m.bind(&offset + (depth + &first) * steps.input);
+                m.for_range(0, plan.points(), |m, point| {
+                    partials.total(m, &(&offset + point * point_step), inputs * steps.input);
                 });
-                drop(map);
-                let plain = plain.plus(
-                    &group * weights.group
-                        + &panel * (panels.outputs() * weights.output)
-                        + first * weights.input,
-                );
-                m.with_block_size(&panel, panels.outputs(), filter.outputs, |m, outputs| {
-                    m.with_block_size(&block, UNPACKED_INPUTS, filter.inputs, |m, inputs| {
-                        let channels = [
-                            Dim::new(outputs, 1, weights.output),
-                            Dim::new(inputs, input_step, weights.input),
-                        ];
-                        let taps = (0..AXES).map(|axis| {
-                            Dim::new(
-                                filter.walks[axis].taps,
-                                tap_steps[axis],
-                                filter.tap_strides()[axis],
-                            )
-                        });
-                        Transfer::copy(taps_place.clone(), plain.clone())
-                            .run(m, channels.into_iter().chain(taps));
-                    });
-                });
+                let tap: Int = taps.iter().zip(tap_steps).map(|(tap, step)| tap * step).sum();
+                transform(m, &partials.first.plus(offset), inputs, &taps_place.plus(tap));
             });
-        },
-    );
+            m.with_block_size(&panel, panels.outputs(), filter.outputs, |m, outputs| {
+                let channels = [
+                    Dim::new(outputs, 1, weights.output),
+                    Dim::new(inputs, input_step, weights.input),
+                ];
+                let taps = (0..AXES).map(|axis| {
+                    Dim::new(filter.walks[axis].taps, tap_steps[axis], filter.tap_strides()[axis])
+                });
+                Transfer::copy(taps_place.clone(), plain.clone())
+                    .run(m, channels.into_iter().chain(taps));
+            });
+        });
+    };
+    let (tasks, nanoseconds) =
+        (grid.iter().product::<i64>(), Target::nanoseconds(plan.cycles.weights));
+    let stage = m.stage("transform the weight gradient back", tasks, nanoseconds, task);
     (stage, UNPACKED_INPUTS * input_step)
 }

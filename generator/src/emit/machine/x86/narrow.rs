@@ -92,7 +92,7 @@ impl Code {
             2 => (VEX_Vpinsrw_xmm_xmm_r32m16_imm8, EVEX_Vpinsrw_xmm_xmm_r32m16_imm8),
             _ => (VEX_Vpinsrd_xmm_xmm_rm32_imm8, EVEX_Vpinsrd_xmm_xmm_rm32_imm8),
         };
-        // VEX is shorter where it reaches, and Bochs 3.0 doubles a short offset of EVEX's `vpinsrb`.
+        // VEX is shorter where it reaches.
         let opcode = if to < 16 { vex } else { evex };
         let from = self.source(from).into();
         self.evex(opcode, &[Xmm(to), Xmm(to), from, Byte(index)]);
