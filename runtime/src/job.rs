@@ -7,7 +7,7 @@ use crate::schedule::{Body, Stage, Task};
 use crate::scratch::Areas;
 
 /// The least work that repays one more thread. Handing a stage over and back takes 1 to 2 µs.
-const NANOSECONDS_PER_THREAD: u64 = 4_000;
+const NANOSECONDS_PER_THREAD: u64 = 6_000;
 /// Enough for balance, and few enough that claiming them costs nothing.
 const CHUNKS_PER_THREAD: usize = 64;
 

@@ -243,9 +243,11 @@ impl Gradient {
         let band = (!in_place && !broadcasts_in_place).then_some(band);
         // A copy pays only if many tiles read it.
         let reread = chunk_inputs * filter.taps() > 128;
-        let wanted = blocking
-            .source
-            .map_or(!reread || filter.output.channels <= 96, |source| source == Source::InPlace);
+        let most_uncopied = if target.lanes() == 16 { 256 } else { 96 };
+        let wanted =
+            blocking.source.map_or(!reread || filter.output.channels <= most_uncopied, |source| {
+                source == Source::InPlace
+            });
         let output_band = (!wanted || !is_readable(&filter.output, &filter, &channels))
             .then(|| pixels.band(panels.block_outputs()));
         let cycles = cycles(&filter, &channels, &tile, target);

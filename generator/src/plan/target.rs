@@ -6,8 +6,6 @@ use crate::problem::{Caches, Isa, Registers};
 
 const CYCLES_PER_NANOSECOND: f64 = 3.0;
 const LATENCY: f64 = 4.0;
-/// The stores of a tile that can wait while the next tile starts.
-const QUEUED_STORES: i64 = 20;
 const L2_LINE_CYCLES: f64 = 2.4;
 
 /// The longest chain of f32 additions that keeps the contract's bound with a wide margin.
@@ -107,7 +105,9 @@ impl Target {
 
     /// The cost of a tile beside its reduction.
     pub fn tile_cycles(&self, sums: i64) -> f64 {
-        8.0 + sums as f64 + 3.0 * (sums - QUEUED_STORES).max(0) as f64
+        let waiting = |queued: i64| (sums - queued).max(0) as f64;
+        // The next tile starts while the last stores wait, but only for so many of them.
+        8.0 + sums as f64 + 0.75 * waiting(16) + 2.25 * waiting(20)
     }
 
     /// The cycles to read an array once more, from the cache level that it fits.

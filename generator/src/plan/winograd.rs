@@ -247,13 +247,16 @@ impl Winograd {
     }
 
     fn strip(&self, target: &Target) -> (i64, i64) {
+        let channel_bytes = self.input_band(1).words() / self.input_band(1).pitch * 4;
+        // A gradient's tasks have few cells, and make up for it with channels.
+        let (most, room) = match self.gradient && channel_bytes * 32 <= target.l1_bytes {
+            true => (128, 2 * target.l1_bytes),
+            false => (32, target.l1_bytes),
+        };
         let channels =
-            round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(32);
-        let cell_bytes = self.input_band(1).words() / self.input_band(1).pitch * channels * 4;
-        (
-            even_block(self.axes[ROW].cells.min(self.batch_cells), target.l1_bytes / cell_bytes),
-            channels,
-        )
+            round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(most);
+        let cells = self.axes[ROW].cells.min(self.batch_cells);
+        (even_block(cells, room / (channel_bytes * channels)), channels)
     }
 
     fn estimate(&self, target: &Target, product_cycles: f64, weight_bytes: f64) -> Cycles {
