@@ -103,11 +103,11 @@ impl Target {
         if vectors { 0.4 + (crowding - 0.7).max(0.0) } else { 0.5 * (crowding - 1.0).max(0.0) }
     }
 
-    /// The cost of a tile beside its reduction.
-    pub fn tile_cycles(&self, sums: i64) -> f64 {
-        let waiting = |queued: i64| (sums - queued).max(0) as f64;
-        // The next tile starts while the last stores wait, but only for so many of them.
-        8.0 + sums as f64 + 0.75 * waiting(16) + 2.25 * waiting(20)
+    /// The cost of a tile beside its reduction. The next tile starts while the last stores wait, but
+    /// only so many can, and fewer if it is too `short` to let those of the previous one finish.
+    pub fn tile_cycles(&self, sums: i64, short: bool) -> f64 {
+        let queued = if short { 16 } else { 20 };
+        8.0 + sums as f64 + 3.0 * (sums - queued).max(0) as f64
     }
 
     /// The cycles to read an array once more, from the cache level that it fits.

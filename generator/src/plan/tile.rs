@@ -270,7 +270,7 @@ impl Tile {
             let folds =
                 if channels.lanes == Lanes::Inputs { 2 * rows * vectors + 3 * rows } else { 0 };
             terms / walk.phase_taps() as f64 * pass
-                + target.tile_cycles(rows * vectors)
+                + target.tile_cycles(rows * vectors, !own_inputs && terms <= 16.0)
                 + folds as f64
         };
         grid_cycles(

@@ -172,7 +172,8 @@ impl Winograd {
                 miss_cycles: if gradient { 0.05 } else { 0.0 },
                 shuffles,
             });
-            step * if gradient { batch_tiles } else { depth } as f64 + target.tile_cycles(sums)
+            step * if gradient { batch_tiles } else { depth } as f64
+                + target.tile_cycles(sums, false)
         };
         let point_cycles = |&(rows, vectors): &(i64, i64)| {
             grid_cycles(
