@@ -20,6 +20,8 @@ pub enum Load {
     Broadcast(Memory),
     /// The same without the word's upper half, which may be a NaN that a zero weight would pass on.
     LowerHalf(Memory),
+    /// Two words, over and over.
+    Pair(Memory),
     /// This many elements, with the index of the one for each lane.
     Spread(Memory, i64, Vec<u32>),
 }
@@ -64,6 +66,7 @@ impl Load {
                 m.update(Binary::And, &vector, Operand::Bits(0xffff));
                 vector
             }
+            Load::Pair(at) => m.load_pair(*at),
             Load::Spread(at, count, pattern) => m.load_spread(*at, *count, pattern),
         }
     }

@@ -51,6 +51,7 @@ impl Plan {
 fn lanes(lanes: Lanes) -> (&'static str, String) {
     let text = match lanes {
         Lanes::Outputs => "output channels".to_owned(),
+        Lanes::OutputPairs => "output channels, two lanes each".to_owned(),
         Lanes::Groups(groups) => format!("the channels of {groups} group(s)"),
         Lanes::Inputs => "input channels".to_owned(),
     };

@@ -64,8 +64,10 @@ impl Direct {
         blocking: &Blocking,
         epilogue_bytes: i64,
     ) -> Direct {
-        let options = Channels::options(&filter, target, Dot::widest(&filter, target))
+        let widest = Dot::widest(&filter, target);
+        let options = Channels::options(&filter, target, widest)
             .into_iter()
+            .chain(Channels::by_output_pairs(&filter, target.lanes(), widest))
             .flat_map(|channels| {
                 let tiles = Tile::options(&filter, &channels, target, blocking);
                 tiles.into_iter().map(move |tile| (channels, tile))
@@ -236,11 +238,12 @@ impl Direct {
         let Filter { output, inputs, .. } = self.filter;
         let output_bytes = self.filter.volume(|walk| walk.outputs)
             * (output.channels * output.element.bytes()) as f64;
-        self.prefetches_outputs = self.panels.channels.lanes == Lanes::Outputs
-            && !self.staged_output
-            && output.strides.is_channels_last()
-            && inputs >= FEWEST_PREFETCHING_INPUTS
-            && output_bytes > target.l2_bytes as f64 / 2.0;
+        self.prefetches_outputs =
+            matches!(self.panels.channels.lanes, Lanes::Outputs | Lanes::OutputPairs)
+                && !self.staged_output
+                && output.strides.is_channels_last()
+                && inputs >= FEWEST_PREFETCHING_INPUTS
+                && output_bytes > target.l2_bytes as f64 / 2.0;
         if self.panels.channels.sets == 1 && self.boxes() != [1; AXES] {
             let whole_pixels = whole && (!self.channels_outer || self.panels.blocks() == 1);
             self.streams = Stream::both(&self.filter, target);
@@ -283,7 +286,7 @@ impl Direct {
     pub fn starts_from_bias(&self) -> bool {
         let (channels, taps) = (&self.panels.channels, self.chunk_taps.iter().product::<i64>());
         self.sums().is_none()
-            && channels.lanes != Lanes::Inputs
+            && matches!(channels.lanes, Lanes::Outputs | Lanes::Groups(_))
             && !channels.dot.is_integer()
             && self.filter.inputs * taps <= MOST_TERMS_AFTER_BIAS
     }
@@ -408,7 +411,7 @@ fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
                 channels.input_width * tile.vectors,
                 None,
             ),
-            (Lanes::Inputs, _) => strides.is_channels_last(),
+            (Lanes::Inputs | Lanes::OutputPairs, _) => strides.is_channels_last(),
             (Lanes::Outputs, Some(block)) => {
                 filter.groups == 1 || filter.inputs % block.channels == 0
             }

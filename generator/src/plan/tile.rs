@@ -15,6 +15,8 @@ const LONGEST_REUSED_ROW: i64 = 64;
 pub enum Lanes {
     /// Output channels of one group, which all take the same input.
     Outputs,
+    /// Half as many, each in two lanes that take input channels in turns. This fills half a vector.
+    OutputPairs,
     /// All output channels of this many groups.
     Groups(i64),
     /// Parts of one output's sum, by input channel. This fills the lanes of layers with few outputs.
@@ -78,7 +80,20 @@ impl Channels {
         })
     }
 
-    /// The mappings that can serve a filter. Lanes of inputs cannot use the `widest` dot product.
+    /// If the last vector of a few outputs would be half empty, and the inputs fill pairs of words.
+    pub fn by_output_pairs(filter: &Filter, lanes: i64, dot: Dot) -> Option<Channels> {
+        let (width, step_inputs) = (lanes / 2, 2 * dot.channels());
+        let serves = lanes >= 8
+            && (filter.groups == 1 || filter.outputs > lanes)
+            && filter.outputs < 4 * lanes
+            && (1..=width).contains(&(filter.outputs % lanes))
+            && filter.inputs % step_inputs == 0
+            && !dot.is_compensated(filter);
+        let whole = Channels::by_outputs(filter, lanes, dot);
+        serves.then_some(Channels { lanes: Lanes::OutputPairs, width, step_inputs, ..whole })
+    }
+
+    /// The mappings that can serve a filter in any pass. Lanes of inputs cannot use the `widest` dot product.
     pub fn options(filter: &Filter, target: &Target, widest: Dot) -> Vec<Channels> {
         let (lanes, dot) = (target.lanes(), Dot::single(filter));
         let Filter { inputs, outputs, .. } = *filter;
@@ -141,7 +156,7 @@ impl Channels {
 
     /// The input channels that add one term to the chain of a lane's sum.
     pub fn sum_inputs(&self) -> i64 {
-        if self.dot == Dot::Bf16Pair { 1 } else { self.step_inputs }
+        if self.dot == Dot::Bf16Pair { self.step_inputs / 2 } else { self.step_inputs }
     }
 
     pub fn vectors(&self) -> i64 {
@@ -267,8 +282,11 @@ impl Tile {
                 .filter(|&(_, count)| count > 0)
                 .map(|(held_taps, count)| count as f64 * step(rows, vectors, held_taps))
                 .sum();
-            let folds =
-                if channels.lanes == Lanes::Inputs { 2 * rows * vectors + 3 * rows } else { 0 };
+            let folds = match channels.lanes {
+                Lanes::Inputs => 2 * rows * vectors + 3 * rows,
+                Lanes::OutputPairs => 3 * rows * vectors,
+                _ => 0,
+            };
             terms / walk.phase_taps() as f64 * pass
                 + target.tile_cycles(rows * vectors, !own_inputs && terms <= 16.0)
                 + folds as f64

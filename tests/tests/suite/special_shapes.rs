@@ -58,6 +58,23 @@ fn narrow_groups_take_whole_words() {
 }
 
 #[test]
+fn outputs_that_leave_half_a_vector_take_two_lanes_each() {
+    let channels = [
+        "in_channels = 144; out_channels = 24",
+        "in_channels = 96; out_channels = 7",
+        "in_channels = 192; out_channels = 70; groups = 2",
+        "in_channels = 72; out_channels = 12",
+    ];
+    let shapes = [
+        "input_size = [45]; kernel_size = 1",
+        "input_size = [3, 9]; kernel_size = 3; padding = 1; layout = 'nchw8c'",
+        "input_size = [13]; kernel_size = 4; stride = 2; op = 'deconv'; layout = 'nchw'",
+    ];
+    check(&[(["f32"; 3], "bias = true; post_ops = ['relu']")], &channels, &shapes);
+    check(&NARROW, &channels, &shapes);
+}
+
+#[test]
 fn depthwise_weight_gradients_specialise_edge_rows() {
     let keys = "pass = 'backward_weights'; bias = true; batch = 2; kernel_size = 3";
     let channels = [

@@ -199,6 +199,7 @@ impl Task<'_> {
                                 Load::LowerHalf(pixel)
                             }
                             Lanes::Outputs => Load::Broadcast(pixel),
+                            Lanes::OutputPairs => Load::Pair(pixel),
                             Lanes::Inputs => Load::elements(pixel, inputs, format),
                             Lanes::Groups(groups) => {
                                 let at = pixel.plus(
@@ -253,6 +254,10 @@ impl Task<'_> {
                     )
                 });
                 (rows.collect(), shape.outputs)
+            }
+            Lanes::OutputPairs => {
+                vectors.iter().for_each(|sums| m.sum_pairs(channels.dot.addition(), sums));
+                (vectors, channels.width)
             }
             _ => (vectors, channels.width),
         };

@@ -159,6 +159,7 @@ impl Contraction<'_> {
                 let gradient = gradient.plus(vector * channels.width * format.bytes());
                 let (streamed, held) = match channels.lanes {
                     Lanes::Outputs => (Load::Broadcast(at), Load::Lanes(gradient, outputs)),
+                    Lanes::OutputPairs => unreachable!("only a filter that is applied pairs lanes"),
                     // Lanes past the last channel go to sums that nothing reads.
                     Lanes::Inputs => (Load::Lanes(at, m.lanes()), Load::Broadcast(gradient)),
                     Lanes::Groups(_) => {

@@ -91,6 +91,13 @@ impl Machine {
         vector
     }
 
+    /// A new vector that repeats two elements. Not for SSE.
+    pub fn load_pair(&mut self, from: Memory) -> Vector {
+        let vector = self.vector();
+        self.code.broadcast_pair(vector.0.number, from);
+        vector
+    }
+
     /// Writes only the first `lanes` elements. Unless that is all of them, `value` is lost.
     pub fn store(&mut self, to: Memory, value: &Vector, lanes: i64) {
         let mask = self.lane_mask(lanes);
@@ -261,6 +268,16 @@ impl Machine {
         let low = self.combine(low, &a, &b);
         self.update(high, &a, &b);
         (low, a)
+    }
+
+    /// Lane `i` of the lower half becomes the sum of lanes `2i` and `2i + 1`. It takes two temporaries.
+    pub fn sum_pairs(&mut self, add: Binary, vector: &Vector) {
+        let (odd, lanes) = (self.load(vector), self.lanes() as u32);
+        for (part, first) in [(vector, 0), (&odd, 1)] {
+            let pattern: Vec<_> = (0..lanes).map(|lane| (2 * lane + first) % lanes).collect();
+            self.rearrange(part, &pattern);
+        }
+        self.update(add, vector, &odd);
     }
 
     /// A vector whose lane `i` is the sum of all lanes of `vectors[i]`, for up to four.

@@ -36,6 +36,15 @@ impl Code {
         }
     }
 
+    pub fn broadcast_pair(&mut self, to: u8, pair: Memory) {
+        let pair = Argument::Memory(self.resolve(pair));
+        match self.encoding {
+            Encoding::Sse => unreachable!("SSE bodies pair no lanes"),
+            Encoding::Vex => self.evex(VEX_Vbroadcastsd_ymm_m64, &[Ymm(to), pair]),
+            Encoding::Evex => self.evex(EVEX_Vbroadcastsd_zmm_k1z_xmmm64, &[Zmm(to), pair]),
+        }
+    }
+
     /// The constant that moving this many lanes needs, if any.
     pub fn lane_mask(&self, lanes: i64) -> Option<Vec<u32>> {
         match (self.encoding, lanes) {
