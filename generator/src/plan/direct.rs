@@ -178,11 +178,12 @@ impl Direct {
         self.block = fill_box(outputs, pixels, self.tile.rows);
     }
 
-    /// Rows of outputs enough to read most inputs only once.
+    /// Rows of outputs enough to read most inputs only once, or all of a small image.
     fn reused_pixels(&self) -> i64 {
         let [.., above, row] = &self.filter.walks;
         let rows = 2 * (above.phase_taps() - 1) * above.tap_step() / above.input_step();
-        rows.saturating_mul(row.phase_outputs()).clamp(1, 1024)
+        let image = above.phase_outputs() * row.phase_outputs();
+        if image <= 256 { image } else { rows.saturating_mul(row.phase_outputs()).clamp(1, 1024) }
     }
 
     /// Halves tasks, along the side that costs less to read again, until many threads can share them evenly.

@@ -106,7 +106,7 @@ impl Target {
     /// The cost of a tile beside its reduction. The next tile starts while the last stores wait, but
     /// only so many can, and fewer if it is too `short` to let those of the previous one finish.
     pub fn tile_cycles(&self, sums: i64, short: bool) -> f64 {
-        let queued = if short { 16 } else { 20 };
+        let queued = if short { 12 } else { 20 };
         8.0 + sums as f64 + 3.0 * (sums - queued).max(0) as f64
     }
 
@@ -115,6 +115,7 @@ impl Target {
         let bytes_per_cycle = match bytes {
             _ if bytes <= self.l2_bytes as f64 / 2.0 => 32.0,
             _ if bytes <= self.l3_bytes as f64 => 14.0,
+            _ if self.lanes() == 16 => 7.5,
             _ => 4.5,
         };
         bytes / bytes_per_cycle

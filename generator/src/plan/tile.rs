@@ -276,6 +276,9 @@ impl Tile {
                 shuffles: channels.shuffles(filter, target, inputs),
             })
         };
+        let writes_lines = channels.lanes == Lanes::Outputs
+            && filter.output.element.bytes() * filter.outputs >= 128;
+        let is_short = writes_lines && channels.dot == Dot::Float && terms <= 48.0;
         let cycles = |rows: i64, vectors: i64| {
             let batches = whole_pieces(walk.phase_taps(), self.held_taps).into_iter();
             let pass: f64 = batches
@@ -288,7 +291,7 @@ impl Tile {
                 _ => 0,
             };
             terms / walk.phase_taps() as f64 * pass
-                + target.tile_cycles(rows * vectors, !own_inputs && terms <= 16.0)
+                + target.tile_cycles(rows * vectors, is_short)
                 + folds as f64
         };
         grid_cycles(
