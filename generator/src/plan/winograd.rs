@@ -277,13 +277,16 @@ impl Winograd {
                     * if cached { 0.4 } else { 1.0 });
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
         let pieces = (self.depth() / self.filter.inputs) as f64;
-        // The band and the spectra of a strided filter outgrow their caches.
-        let strided = if self.product(|axis| axis.spacing) > 1 { 2.0 } else { 1.0 };
+        // The band and the spectra of a strided filter outgrow their caches, and wide vectors sooner.
+        let large = if target.lanes() == 16 { (points / 25.0).max(1.0) } else { 1.0 };
+        let strided = if self.product(|axis| axis.spacing) > 1 { 2.0 * large } else { 1.0 };
         let busy = if self.skips() { self.busy_share() } else { 1.0 };
         let products = tiles * points * product_cycles * busy;
+        // A shorter call than planned still reads all the weights.
+        let spare = if self.cell_count().known().is_none() { 1.0 } else { 0.0 };
         let traffic = target.stream_cycles(weight_bytes * sheets)
             * busy
-            * self.batches() as f64
+            * (self.batches() as f64 + spare)
             * if self.gradient { 2.0 } else { 1.0 };
         let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
             * (4 + self.sweep().copies()) as f64;
