@@ -4,8 +4,8 @@ use super::machine::Machine;
 use super::transfer::{Dim, Place, Transfer, Treatment};
 use crate::int::Int;
 use crate::plan::filter::Filter;
+use crate::plan::lanes::Lanes;
 use crate::plan::panels::Panels;
-use crate::plan::tile::Lanes;
 
 /// One panel of one chunk.
 pub struct Part {

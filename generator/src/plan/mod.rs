@@ -9,6 +9,7 @@ pub(crate) mod direct;
 pub(crate) mod filter;
 pub(crate) mod gradient;
 mod joined;
+pub(crate) mod lanes;
 pub(crate) mod panels;
 pub(crate) mod row;
 pub(crate) mod sweep;

@@ -2,7 +2,7 @@
 
 use super::even_block;
 use super::filter::{Filter, dense_strides};
-use super::tile::{Channels, Lanes};
+use super::lanes::{Channels, Lanes};
 use crate::int::ceil_div;
 
 #[derive(Clone, Copy, Debug)]

@@ -13,9 +13,9 @@ use crate::plan::ahead::Region;
 use crate::plan::arithmetic::{Dot, Element};
 use crate::plan::direct::Direct;
 use crate::plan::filter::{Block, ROW};
+use crate::plan::lanes::Lanes;
 use crate::plan::panels::Panels;
 use crate::plan::row::Run;
-use crate::plan::tile::Lanes;
 
 pub struct Shape<'a> {
     pub rows: i64,

@@ -18,7 +18,7 @@ use crate::plan::arithmetic::Dot;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW};
 use crate::plan::gradient::Gradient;
-use crate::plan::tile::Lanes;
+use crate::plan::lanes::Lanes;
 use crate::plan::walk::inside;
 
 type Ranges = [Range<Int>; AXES];

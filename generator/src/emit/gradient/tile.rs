@@ -8,8 +8,9 @@ use crate::emit::product::{Load, Product, accumulate, multiply, zeros};
 use crate::int::{Int, ceil_div};
 use crate::plan::arithmetic::Element;
 use crate::plan::gradient::GradientTile;
+use crate::plan::lanes::Lanes;
 use crate::plan::panels::Panels;
-use crate::plan::tile::{Lanes, even_pieces};
+use crate::plan::tile::even_pieces;
 
 /// Sums of the form `sums[row][output] += Σ input[pixel][row] × gradient[pixel][output]` for one panel.
 #[derive(Clone)]

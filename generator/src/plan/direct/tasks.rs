@@ -1,0 +1,134 @@
+//! How large a direct kernel's tasks are, and what each fetches for the next.
+
+use super::Direct;
+use crate::int::ceil_div;
+use crate::plan::ahead::Stream;
+use crate::plan::fill_box;
+use crate::plan::filter::{AXES, Filter};
+use crate::plan::lanes::{Channels, Lanes};
+use crate::plan::panels::Panels;
+use crate::plan::target::Target;
+use crate::problem::{Blocking, LoopOrder};
+
+/// Tasks are not cut for the sake of threads below this time, or beyond this number.
+const TASK_NANOSECONDS: f64 = 6000.0;
+const MOST_TASKS: f64 = 128.0;
+/// The pixels that pay for a task's reading its weights.
+const FEWEST_PIXELS: i64 = 48;
+/// The input channels whose reduction hides a tile's requests for its outputs.
+const FEWEST_PREFETCHING_INPUTS: i64 = 16;
+
+impl Direct {
+    /// Sizes a task so that its inputs and sums stay in the second-level cache.
+    pub(super) fn size_tasks(&mut self, target: &Target, blocking: &Blocking) {
+        let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
+        let filter = &self.filter;
+        let strides = filter.volume(|walk| walk.input_step().min(walk.phase_taps()));
+        let input_bytes = self.panels.block_inputs() * self.panels.channels.dot.input().bytes();
+        let pixel_bytes = input_bytes as f64 * strides + 4.0 * self.panels.block_outputs() as f64;
+        let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
+        let pixels = blocking.row_block.unwrap_or(fitting.min(1024)).min(32 * (fitting + 1));
+        let fewest = match self.panels.channels.lanes {
+            _ if self.panels.channels.reuses_lines(filter) => self.reused_pixels(),
+            Lanes::Groups(_) => 1,
+            _ => FEWEST_PIXELS,
+        };
+        let pixels = pixels.max(blocking.row_block.unwrap_or(fewest).min(fewest));
+        self.channels_outer =
+            (filter.taps() * filter.outputs) as f64 > filter.volume(|walk| walk.inputs);
+        self.block = fill_box(outputs, pixels, self.tile.rows);
+    }
+
+    /// Rows of outputs enough to read most inputs only once, or all of a small image.
+    fn reused_pixels(&self) -> i64 {
+        let [.., above, row] = &self.filter.walks;
+        let rows = 2 * (above.phase_taps() - 1) * above.tap_step() / above.input_step();
+        let image = above.phase_outputs() * row.phase_outputs();
+        if image <= 256 { image } else { rows.saturating_mul(row.phase_outputs()).clamp(1, 1024) }
+    }
+
+    /// Halves tasks, along the side that costs less to read again, until many threads can share them evenly.
+    pub(super) fn split_tasks(&mut self, target: &Target, blocking: &Blocking, banded: bool) {
+        let wanted = (Target::nanoseconds(self.cycles) / TASK_NANOSECONDS).min(MOST_TASKS) as i64;
+        let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
+        let by_pixels = writes_whole_pixels(&self.filter, &self.panels.channels, target);
+        let reuses = self.panels.channels.reuses_lines(&self.filter);
+        // Each task fills its own band.
+        let channel_cost = if banded || by_pixels && !reuses { 8 } else { 1 };
+        // A thin filter's weights stay in cache from task to task.
+        let is_thin = by_pixels && self.panels.channels.lanes == Lanes::Outputs;
+        let fewest = if is_thin {
+            self.tile.rows
+        } else if reuses {
+            self.reused_pixels()
+        } else {
+            FEWEST_PIXELS
+        };
+        while self.tasks() < wanted {
+            let (pixels, channels) =
+                (self.block.iter().product::<i64>(), self.panels.block_outputs());
+            let block = fill_box(outputs, ceil_div(pixels, 2), self.tile.rows);
+            let narrower = Panels::new(
+                &self.filter,
+                self.panels.channels,
+                (self.tile.vectors, target.lanes()),
+                ceil_div(channels, 2),
+                self.panels.chunk_inputs,
+            );
+            let fewer_pixels =
+                blocking.row_block.is_none() && block != self.block && pixels >= 2 * fewest;
+            let fewer_channels = blocking.channel_block.is_none()
+                && narrower.per_block < self.panels.per_block
+                && channels >= 32 * channel_cost;
+            match (fewer_pixels, fewer_channels) {
+                (true, true) if is_thin || reuses || pixels * channel_cost > 2 * channels => {
+                    self.block = block
+                }
+                (_, true) => self.panels = narrower,
+                (true, false) => self.block = block,
+                (false, false) => return,
+            }
+        }
+    }
+
+    pub(super) fn choose_prefetches(&mut self, target: &Target) {
+        // A phase reads a fraction of each panel, and writes a fraction of each row.
+        let whole = self.filter.volume(|walk| walk.phases()) == 1.0;
+        self.prefetches_weights = whole
+            && self.order == LoopOrder::RowsInner
+            && self.panels.elements() * 8 > target.l2_bytes;
+        let Filter { output, inputs, .. } = self.filter;
+        let output_bytes = self.filter.volume(|walk| walk.outputs)
+            * (output.channels * output.element.bytes()) as f64;
+        self.prefetches_outputs =
+            matches!(self.panels.channels.lanes, Lanes::Outputs | Lanes::OutputPairs)
+                && !self.staged_output
+                && output.strides.is_channels_last()
+                && inputs >= FEWEST_PREFETCHING_INPUTS
+                && output_bytes > target.l2_bytes as f64 / 2.0;
+        if self.panels.channels.sets == 1 && self.boxes() != [1; AXES] {
+            let whole_pixels = whole && (!self.channels_outer || self.panels.blocks() == 1);
+            self.streams = Stream::both(&self.filter, target);
+            self.streams.retain(|stream| whole_pixels || !stream.is_output);
+        }
+    }
+
+    fn tasks(&self) -> i64 {
+        let phases: i64 = self.filter.walks.iter().map(|walk| walk.phases()).product();
+        self.panels.channels.sets
+            * self.panels.blocks()
+            * self.boxes().iter().product::<i64>()
+            * phases
+    }
+}
+
+/// Whether tiles do so little for each output that they are best run in the order of memory: those
+/// whose lanes are groups, and those of a thin filter that is wide but fits the first-level cache.
+pub fn writes_whole_pixels(filter: &Filter, channels: &Channels, target: &Target) -> bool {
+    let terms = filter.inputs * filter.taps();
+    matches!(channels.lanes, Lanes::Groups(_))
+        || filter.inputs < FEWEST_PREFETCHING_INPUTS
+            && filter.outputs >= 128
+            && filter.output.strides.is_channels_last()
+            && terms.saturating_mul(filter.outputs) <= target.l1_bytes * 3 / 16
+}
