@@ -270,10 +270,10 @@ impl Gradient {
     }
 }
 
-/// Whether tiles can take a tensor's elements as they are. Whole vectors are widened as they are loaded.
+/// Whether tiles can take a tensor's elements as they are.
 fn is_readable(tensor: &Tensor, filter: &Filter, channels: &Channels) -> bool {
-    let widens = matches!(channels.lanes, Lanes::Groups(2..)) && !channels.spreads(filter);
-    tensor.strides.is_channels_last() && (tensor.element == Element::F32 || widens)
+    tensor.strides.is_channels_last()
+        && (tensor.element == Element::F32 || channels.is_depthwise(filter))
 }
 
 /// Whether the input's pixels lie so that they share an eighth of the cache's sets or fewer.

@@ -113,6 +113,11 @@ impl Channels {
         matches!(self.lanes, Lanes::Groups(2..)) && self.steps(filter.inputs) * filter.outputs > 1
     }
 
+    /// Whether each lane takes one input channel of its own, so that whole vectors can be widened as they are loaded.
+    pub fn is_depthwise(&self, filter: &Filter) -> bool {
+        matches!(self.lanes, Lanes::Groups(2..)) && filter.inputs * filter.outputs == 1
+    }
+
     /// The steps of the reduction that take this many input channels.
     pub fn steps(&self, inputs: i64) -> i64 {
         ceil_div(inputs, self.step_inputs)

@@ -282,7 +282,7 @@ fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
     // Whole vectors are widened as they are loaded, but a broadcast or a shuffle takes words as they are.
     let usable = match channels.lanes {
         Lanes::Inputs => !input.has_zero_point,
-        Lanes::Groups(2..) if filter.inputs * filter.outputs == 1 => !input.has_zero_point,
+        _ if channels.is_depthwise(filter) => !input.has_zero_point,
         _ => input.element == channels.dot.input() && !input.has_zero_point,
     };
     let whole_words = channels.dot.channels() == 1
