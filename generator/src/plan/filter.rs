@@ -318,3 +318,22 @@ impl Strides {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::Spec;
+
+    #[test]
+    fn the_valid_share_of_a_transposed_filter_counts_by_outputs() {
+        // Three inputs meet three taps each. The five outputs have 15 taps, and seven at stride 2 have 10.5.
+        for (stride, share) in [(1, 9.0 / 15.0), (2, 9.0 / 10.5)] {
+            let text = format!(
+                "[[kernel]]\nname = 'k'\nop = 'deconv'\nin_channels = 1\nout_channels = 1\n\
+                 input_size = [3]\nkernel_size = 3\nstride = {stride}"
+            );
+            let spec = Spec::parse(&text, "k.toml".as_ref()).unwrap();
+            assert!((Filter::new(&spec.kernels[0]).valid_share() - share).abs() < 1e-12);
+        }
+    }
+}
