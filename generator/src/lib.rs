@@ -49,6 +49,8 @@
 //! verifies and times kernels.
 
 #[doc(hidden)]
+pub mod atomic;
+#[doc(hidden)]
 pub mod emit;
 #[cfg(feature = "execute")]
 #[doc(hidden)]

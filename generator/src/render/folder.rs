@@ -11,6 +11,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use crate::Error;
+use crate::atomic::{self, Staged};
 
 /// A file to generate.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +82,8 @@ pub fn update(folder: &Path, files: &[File], swept: &[&str]) -> Result<Report, E
         )));
     }
 
+    let parents = files.iter().filter_map(|file| Path::new(&file.path).parent());
+    BTreeSet::from_iter(parents).iter().for_each(|parent| atomic::sweep(&folder.join(parent)));
     let mut present = BTreeSet::new();
     swept.iter().try_for_each(|subfolder| list(folder, subfolder, &mut present))?;
     for file in files {
@@ -151,9 +154,11 @@ fn inspect(folder: &Path, relative: &str) -> Result<Found, Error> {
     Ok(stamped.unwrap_or(Found::Foreign))
 }
 
-/// Collects the files under a subfolder that are of a kind that is generated. Follows no link.
+/// Collects the files under a subfolder that are of a kind that is generated, and removes what
+/// an interrupted run left there. Follows no link.
 fn list(folder: &Path, subfolder: &str, files: &mut BTreeSet<String>) -> Result<(), Error> {
     let path = folder.join(subfolder);
+    atomic::sweep(&path);
     let entries = match fs::read_dir(&path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(());
@@ -175,11 +180,8 @@ fn list(folder: &Path, subfolder: &str, files: &mut BTreeSet<String>) -> Result<
 
 /// Writes a file whole or not at all.
 fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let parent = path.parent().expect("a file lies in a folder");
-    fs::create_dir_all(parent)?;
-    // Opened here, since the library's own temporary files are readable by their owner alone.
-    let mut file = tempfile::Builder::new().make_in(parent, |path| fs::File::create_new(path))?;
+    fs::create_dir_all(path.parent().expect("a file lies in a folder"))?;
+    let mut file = Staged::begin(path)?;
     file.write_all(text.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
+    file.replace()
 }

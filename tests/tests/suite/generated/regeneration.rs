@@ -92,3 +92,15 @@ fn the_copy_of_the_runtime_goes_once_it_is_unused() {
     project.generate(&spec, &shared_runtime()).unwrap();
     assert!(!project.path("kernels/runtime").exists());
 }
+
+#[test]
+fn what_an_interrupted_run_left_is_removed() {
+    let project = Project::new("interrupted");
+    generate(&project, &[("first", "")]).unwrap();
+    let before = tree(&project.path("kernels"));
+    for folder in [".", "src", "src/first", "src/gone", "runtime/src"] {
+        project.write(&format!("kernels/{folder}/.kernelgen-0123456789abcdef.tmp"), "half");
+    }
+    generate(&project, &[("first", "")]).unwrap();
+    assert!(tree(&project.path("kernels")) == before);
+}
