@@ -37,7 +37,11 @@ impl From<SpecError> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Cause::Spec(error) => fmt::Display::fmt(error, f),
+            // Whoever prints this puts a label before it, so the faults start on a line of their own.
+            Cause::Spec(error) => match error.path() {
+                Some(path) => write!(f, "cannot generate the kernels of {path}\n\n{error}"),
+                None => f.write_str(&Vec::from_iter(error.messages()).join("; ")),
+            },
             Cause::Io { action, path, error } => {
                 write!(f, "cannot {action} {}: {error}", path.display())
             }

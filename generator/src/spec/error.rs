@@ -16,7 +16,7 @@ pub(super) const SHOWN: usize = 50;
 /// A longer line is pointed at but not quoted.
 const QUOTED_LINE_BYTES: usize = 1000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Fault {
     pub span: Span,
     pub message: String,
@@ -42,32 +42,44 @@ pub(super) fn quoted(word: &str) -> String {
 /// It prints each fault as a paragraph that starts with `error:` and gives `file:line:column`.
 #[derive(Clone)]
 pub struct SpecError {
-    paragraphs: Vec<String>,
+    /// Each with its spec, unless that cannot be read. Only those that are shown are laid out.
+    faults: Vec<(Fault, Option<SourceText>)>,
 }
 
 impl SpecError {
     pub(super) fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
-        let title = Level::ERROR.primary_title(format!("cannot read {}: {cause}", path.display()));
-        Self { paragraphs: vec![Renderer::plain().render(&[Group::with_title(title)])] }
+        let message = format_args!("cannot read {}: {cause}", path.display());
+        Self { faults: vec![(Fault::new(Span::default(), message), None)] }
     }
 
     /// The sentence of each fault, without its place.
     pub fn messages(&self) -> impl Iterator<Item = &str> {
-        let titles = self.paragraphs.iter().filter_map(|paragraph| paragraph.lines().next());
-        titles.map(|title| title.trim_start_matches("error: "))
+        self.faults.iter().map(|(fault, _)| &*fault.message)
+    }
+
+    /// The spec's file, as it was named, unless it could not be read.
+    pub(crate) fn path(&self) -> Option<&str> {
+        Some(&self.faults.first()?.1.as_ref()?.path)
     }
 
     /// Reports the faults of both.
     pub fn and(mut self, other: Self) -> Self {
-        self.paragraphs.extend(other.paragraphs);
+        self.faults.extend(other.faults);
         self
     }
 }
 
 impl fmt::Display for SpecError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shown, hidden) = self.paragraphs.split_at(self.paragraphs.len().min(SHOWN));
-        f.write_str(&shown.join("\n\n"))?;
+        let (shown, hidden) = self.faults.split_at(self.faults.len().min(SHOWN));
+        let paragraphs = shown.iter().map(|(fault, source)| match source {
+            Some(source) => source.paragraph(fault),
+            None => {
+                let title = Level::ERROR.primary_title(&fault.message);
+                Renderer::plain().render(&[Group::with_title(title)])
+            }
+        });
+        f.write_str(&Vec::from_iter(paragraphs).join("\n\n"))?;
         if !hidden.is_empty() {
             write!(f, "\n\nerror: there are more faults than these {SHOWN}")?;
         }
@@ -104,8 +116,8 @@ impl SourceText {
 
     pub fn error(&self, mut faults: Vec<Fault>) -> SpecError {
         faults.sort_by_key(|fault| fault.span.start);
-        let paragraphs = faults.iter().take(SHOWN + 1).map(|fault| self.paragraph(fault));
-        SpecError { paragraphs: paragraphs.collect() }
+        let faults = faults.into_iter().take(SHOWN + 1).map(|fault| (fault, Some(self.clone())));
+        SpecError { faults: faults.collect() }
     }
 
     pub fn syntax_error(&self, cause: &toml::de::Error) -> SpecError {

@@ -66,11 +66,3 @@ pub(super) fn alternatives(words: &[&str]) -> String {
         _ => words.concat(),
     }
 }
-
-/// The valid word that `word` may be a misspelling of.
-pub(super) fn nearest<'a>(word: &str, valid: &[&'a str]) -> Option<&'a str> {
-    let word: String = word.chars().take(40).map(|letter| letter.to_ascii_lowercase()).collect();
-    let scored = valid.iter().map(|&valid| (strsim::jaro_winkler(&word, valid), valid));
-    let (score, best) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (score >= 0.8).then_some(best)
-}

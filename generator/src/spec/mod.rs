@@ -4,9 +4,11 @@
 //! is skipped only if a value that it needs is faulty, so that one run finds all faults.
 
 mod blocking;
+mod census;
 mod error;
 mod faults;
 mod form;
+mod hints;
 mod kernel;
 mod keyword;
 pub mod limits;
@@ -15,12 +17,11 @@ mod node;
 mod post_ops;
 mod settings;
 mod shape;
+mod text;
 mod types;
 
 use std::collections::HashSet;
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
@@ -31,10 +32,11 @@ pub use form::{Form, Key};
 pub use keyword::Keyword;
 pub use names::is_kernel_name;
 pub use post_ops::unary_entries;
+pub use text::read_text;
 pub use types::uniform as uniform_types;
 
 use crate::problem::Problem;
-use error::{Fault, SourceText, Span};
+use error::{Fault, SourceText};
 use faults::{Checked, Faults};
 use node::{Node, Table};
 use settings::{KeySpans, Settings};
@@ -66,20 +68,15 @@ pub enum Bodies {
 
 impl Spec {
     pub fn read(path: &Path) -> Result<Self, SpecError> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(limits::SPEC_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|cause| SpecError::unreadable(path, cause))?;
-        check_size(bytes.len(), path)?;
-        let text = String::from_utf8(bytes).map_err(|cause| SpecError::unreadable(path, cause))?;
-        Self::parse(&text, path)
+        Self::parse(&read_text(path)?, path)
     }
 
     /// `path` names the text in messages and gives the default crate name.
     pub fn parse(text: &str, path: &Path) -> Result<Self, SpecError> {
-        check_size(text.len(), path)?;
+        text::check_size(text.len(), path)?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let source = SourceText::new(text, path);
+        text::check_counts(text, &source)?;
         let document = DeTable::parse(text).map_err(|cause| source.syntax_error(&cause))?;
         let faults = Faults::default();
         match Self::check(document.get_ref(), &source, path, &faults) {
@@ -150,14 +147,6 @@ fn crate_keys() -> Vec<Key> {
             .meaning("How machine code is held; `linked` by default."),
         Key::new("c_api", Form::Boolean).meaning("Adds a C header and `extern \"C\"` functions."),
     ]
-}
-
-fn check_size(bytes: usize, path: &Path) -> Result<(), SpecError> {
-    if bytes <= limits::SPEC_BYTES {
-        return Ok(());
-    }
-    let message = format!("the spec exceeds the limit of {} MiB", limits::SPEC_BYTES >> 20);
-    Err(SourceText::new("", path).error(vec![Fault::new(Span::default(), message)]))
 }
 
 fn check_version(node: &Node) -> Checked<()> {

@@ -7,7 +7,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::{SHOWN, quoted};
 use super::faults::{self, Checked, Faults, Place, Reported};
-use super::keyword::{Keyword, alternatives, nearest};
+use super::hints::hint;
+use super::keyword::{Keyword, alternatives};
 use super::limits;
 
 /// No list but `kernel` has a use for more entries.
@@ -95,7 +96,7 @@ impl<'a> Node<'a> {
             return Err(self.expected(alternatives(words)));
         };
         words.iter().position(|valid| valid.eq_ignore_ascii_case(word)).ok_or_else(|| {
-            let guess = nearest(word, words).map(|near| format!("; did you mean `{near}`?"));
+            let guess = hint(word, words).map(|hint| format!("; {hint}"));
             let (valid, guess) = (alternatives(words), guess.unwrap_or_default());
             self.fault(format_args!("must be {valid}, not {}{guess}", quoted(word)))
         })
@@ -186,10 +187,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn unknown(&self, key: &str, place: &Place, valid: &[&str]) -> Reported {
-        let hint = match nearest(key, valid) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => format!("expected {}", alternatives(valid)),
-        };
+        let hint = hint(key, valid).unwrap_or_else(|| format!("expected {}", alternatives(valid)));
         let key = quoted(&format!("{}{key}", self.prefix));
         place.fault(format_args!("{key} is not a valid key here; {hint}"))
     }

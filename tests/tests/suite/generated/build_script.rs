@@ -102,6 +102,17 @@ fn two_specs_cannot_share_a_name() {
 }
 
 #[test]
+fn an_error_reads_well_after_the_label_that_main_gives_it() {
+    let project = Project::new("label");
+    let path = project.path("net.toml");
+    let shown = || format!("Error: {:?}", builder(&project).build(&path).unwrap_err());
+    assert!(shown().starts_with(&format!("Error: cannot read {}: ", path.display())));
+    project.write("net.toml", small("layer", "dilatoin = 2"));
+    let start = format!("Error: cannot generate the kernels of {}\n\nerror: `dil", path.display());
+    assert!(shown().starts_with(&start), "{}", shown());
+}
+
+#[test]
 fn a_path_cannot_add_a_directive() {
     let error = kernelgen::build("net.toml\ncargo:rustc-cfg=injected").unwrap_err();
     assert_mentions(&error.to_string(), &["line break"]);

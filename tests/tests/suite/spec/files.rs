@@ -57,6 +57,40 @@ fn what_is_not_a_text_file_is_refused_by_name() {
     }
 }
 
+#[test]
+fn another_encoding_is_to_be_saved_as_utf_8() {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("encoded.toml");
+    for (bytes, line) in [(&b"\n# gr\xf6\xdfe"[..], 2), (b"\xff\xfea\0", 1), (b"a\0=\0", 1)] {
+        fs::write(&path, bytes).unwrap();
+        let message = Spec::read(&path).unwrap_err().to_string();
+        let expected = format!("line {line} is not UTF-8 text; save the file as UTF-8");
+        assert!(message.ends_with(&expected), "{message}");
+    }
+}
+
+#[test]
+fn a_spec_of_countless_values_is_refused() {
+    for entry in ["{a.a=1},", "[[1]],", "1,", "{a.b.c.d.e.f.g.h=1},"] {
+        let entries = entry.repeat(limits::SPEC_BYTES / entry.len() - 1);
+        refuses(&format!("x=[{entries}]"), "exceeds the limit");
+    }
+}
+
+#[test]
+fn the_most_kernels_may_have_every_key_and_post_op() {
+    let isas = ["avx512_bf16", "avx512_vnni", "avx512", "avx2_vnni", "avx2", "sse41"];
+    let rest = "op='deconv'; pass='forward'; batch=1; groups=1; stride=[1,1]; dilation=[1,1]; \
+        padding=[[0,0],[0,0]]; output_padding=[0,0]; bias=true; dtype.src='u8'; dtype.weights='i8'; \
+        layout.src='nchw'; scales.src='scalar'; zero_points.src='scalar'; algorithm='auto'; \
+        isa=['avx2']; cache_kib.l1=32; dynamic=['batch']; streaming=false";
+    // Headers make for the most brackets and dots.
+    let tables = isas.map(|isa| format!("[kernel.blocking.{isa}]\ntuned=[]\n")).concat()
+        + &"[[kernel.post_ops]]\nop='abs'\n".repeat(limits::POST_OPS);
+    let one = kernel(rest) + &tables;
+    let all = (0..limits::KERNELS).map(|n| one.replace("probe", &format!("k{n}")));
+    assert_eq!(parse(&String::from_iter(all)).unwrap().kernels.len(), limits::KERNELS);
+}
+
 #[cfg(unix)]
 #[test]
 fn an_endless_file_is_refused() {

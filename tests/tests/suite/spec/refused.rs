@@ -12,6 +12,50 @@ fn refuses_each(cases: &str) {
 }
 
 #[test]
+fn the_words_of_pytorch_and_onnx_are_answered_with_ours() {
+    refuses_each(
+        r"op = 'conv_transpose' => did you mean `deconv`
+        op = 'ConvTranspose2d' => did you mean `deconv`
+        op = 'Conv2d' => did you mean `conv`
+        pads = [1, 1, 1, 1] => write `padding`|`[begin, end]`
+        padding_mode = 'reflect' => always adds zeros
+        padding = 'reflect' => always adds zeros
+        padding = 'SAME_UPPER' => did you mean `same`
+        strides = 2 => did you mean `stride`
+        output_size = [8, 5] => follows from
+        dtype = 'int8' => did you mean `i8`
+        dtype = 'torch.uint8' => did you mean `u8`
+        dtype = 'float16' => did you mean `f16`
+        layout = 'channels_last' => did you mean `nhwc`
+        layout = 'ncdhw' => did you mean `nchw`
+        post_ops = ['swish'] => did you mean `silu`
+        post_ops = ['LeakyRelu'] => did you mean `leaky_relu`
+        post_ops = ['hardtanh'] => min = -1, max = 1
+        post_ops = [{ op = 'leaky_relu', negative_slope = 0.1 }] => did you mean `alpha`",
+    );
+}
+
+#[test]
+fn a_word_of_another_meaning_is_no_misspelling() {
+    let post_ops = ["selu", "rsqrt", "log2", "expm1", "softmax", "sin", "tan", "atanh", "relu1"];
+    let others = [
+        "layout = 'nchw4c'",
+        "layout = 'nhwc8c'",
+        "layout = 'nwhc'",
+        "dtype = 'f64'",
+        "isa = 'avx'",
+        "pass = 'backward'",
+        "op = 'conv_integer'",
+        "padding_value = 1",
+    ];
+    let post_ops = post_ops.map(|name| format!("post_ops = ['{name}']"));
+    for changes in post_ops.iter().map(String::as_str).chain(others) {
+        let message = parse(&kernel(changes)).unwrap_err().to_string();
+        assert!(!message.contains("did you mean"), "{message}");
+    }
+}
+
+#[test]
 fn wrong_keys_and_values() {
     refuses_each(
         r"dilatoin = 2 => `dilatoin`|did you mean `dilation`
