@@ -55,11 +55,7 @@ pub struct Check {
 impl Check {
     pub fn execute(self) -> Result<()> {
         let spec = Spec::read(&self.spec)?;
-        if let Err(refusal) = render::check(&spec) {
-            remark(format_args!(
-                "warning: the spec is valid, but `generate` would say:\n{refusal}"
-            ));
-        }
+        render::check(&spec)?;
         let kernels = count(spec.kernels.len(), "valid kernel", "valid kernels");
         print(format_args!("{}: {kernels}", self.spec.display()))
     }

@@ -12,6 +12,7 @@ mod run;
 mod save;
 mod schema;
 mod select;
+mod tensor_file;
 mod tune;
 mod verify;
 

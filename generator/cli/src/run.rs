@@ -1,18 +1,19 @@
 //! `kernelgen run`: one kernel, from a safetensors file to another.
 
-use std::fs;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
 use kernelgen::problem::{DType, Field, Problem, Role};
 use kernelgen::zero_points;
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::Dtype;
+use safetensors::tensor::{TensorInfo, TensorView};
 
 use crate::output::remark;
-use crate::save::Staged;
+use crate::save::{self, Output};
 use crate::select;
+use crate::tensor_file::{self, Reader};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -37,11 +38,18 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<()> {
+        let sources = [&self.spec, &self.input].into_iter().chain(&self.params);
+        save::spare(&self.output, sources.map(PathBuf::as_path))?;
         let problem = select::named(&self.spec, &self.kernel)?;
-        let (call, inputs) = read(&self.input, self.params.as_deref(), &problem)
-            .with_context(|| format!("cannot use {}", self.input.display()))?;
-        // The guarded copies, and the file's bytes.
+        let mut files = vec![Source::open(&self.input, String::new())?];
+        if let Some(params) = &self.params {
+            files.push(Source::open(params, format!("{}.", problem.name))?);
+        }
+        let call = fit(&problem, &files).with_context(|| unusable(&self.input))?;
+        // The guarded copies.
         execute::ensure_room(&call, 4)?;
+        let inputs = read(&call, files)?;
+        check_zero_points(&call, &inputs).with_context(|| unusable(&self.input))?;
         let mut body = Body::new(&problem, execute::best_isa(&problem)?)?;
         body.resize(&call);
         let options = Options { threads: self.threads, ..Options::default() };
@@ -50,41 +58,64 @@ impl Run {
     }
 }
 
-/// The problem at the sizes of the file's tensors, and those.
-fn read(path: &Path, params: Option<&Path>, problem: &Problem) -> Result<(Problem, Tensors)> {
-    let bytes = crate::import::params::supplement(fs::read(path)?, params, &problem.name)?;
-    let file = SafeTensors::deserialize(&bytes).context("it is not a safetensors file")?;
-    let problem = sized(problem, &file)?;
+/// A file of tensors, in which a field's name follows `prefix`.
+struct Source<'a> {
+    path: &'a Path,
+    prefix: String,
+    reader: Reader,
+}
+
+impl<'a> Source<'a> {
+    fn open(path: &'a Path, prefix: String) -> Result<Self> {
+        Ok(Self { path, prefix, reader: Reader::open(path).with_context(|| unusable(path))? })
+    }
+
+    fn info(&self, field: &str) -> Option<&TensorInfo> {
+        self.reader.header().info(&format!("{}{field}", self.prefix))
+    }
+
+    fn fields(&self) -> impl Iterator<Item = String> {
+        let names = self.reader.header().offset_keys().into_iter();
+        names.filter_map(|name| Some(name.strip_prefix(&self.prefix)?.to_owned()))
+    }
+}
+
+fn unusable(path: &Path) -> String {
+    format!("cannot use {}", path.display())
+}
+
+/// A field's tensor in the first file that has one.
+fn find<'a>(files: &'a [Source], field: &Field) -> Option<&'a TensorInfo> {
+    files.iter().find_map(|file| file.info(&field.name))
+}
+
+fn input_fields(problem: &Problem) -> Vec<Field> {
     let mut fields = [problem.params(), problem.args()].concat();
     fields.retain(|field| field.role != Role::Output);
+    fields
+}
 
-    let mut unused = file.names();
-    unused.retain(|&name| fields.iter().all(|field| field.name != name));
+/// The problem at the sizes of the files' tensors, if they have each input's type and shape.
+fn fit(problem: &Problem, files: &[Source]) -> Result<Problem> {
+    let problem = sized(problem, files)?;
+    let fields = input_fields(&problem);
+    let mut unused = Vec::from_iter(files.iter().flat_map(Source::fields));
+    unused.retain(|name| fields.iter().all(|field| field.name != *name));
     unused.sort_unstable();
+    unused.dedup();
     if !unused.is_empty() {
         remark(format_args!("warning: `{}` does not read the tensors {unused:?}", problem.name));
     }
-    let faults: Vec<_> = fields.iter().filter_map(|field| fault(&problem, field, &file)).collect();
-    if !faults.is_empty() {
-        bail!("its tensors do not fit `{}`:\n  {}", problem.name, faults.join("\n  "));
-    }
-
-    let copy = |field: Field| {
-        let view = file.tensor(&field.name)?;
-        let mut tensor = Tensor::zeros(field, Placement::Start)?;
-        tensor.bytes_mut().copy_from_slice(view.data());
-        Ok(tensor)
-    };
-    let tensors = fields.into_iter().map(copy).collect::<Result<_>>()?;
-    Ok((problem, Tensors(tensors)))
+    refuse(&problem, fields.iter().filter_map(|field| misfit(field, find(files, field))))?;
+    Ok(problem)
 }
 
-/// The problem with the `dynamic` sizes of the first tensor of `Args`. If that lacks them, `fault` says so.
-fn sized(problem: &Problem, file: &SafeTensors) -> Result<Problem> {
+/// The problem with the `dynamic` sizes of the first tensor of `Args`. If that lacks them, `misfit` says so.
+fn sized(problem: &Problem, files: &[Source]) -> Result<Problem> {
     let field = problem.args().swap_remove(0);
-    let view = file.tensor(&field.name).ok().filter(|view| view.shape().len() == field.shape.len());
-    let size = |is_dynamic: bool, axis: Option<usize>, planned: i64| match (&view, axis) {
-        (Some(view), Some(axis)) if is_dynamic => view.shape()[axis],
+    let info = find(files, &field).filter(|info| info.shape.len() == field.shape.len());
+    let size = |is_dynamic: bool, axis: Option<usize>, planned: i64| match (info, axis) {
+        (Some(info), Some(axis)) if is_dynamic => info.shape[axis],
         _ => planned as usize,
     };
     let batch = size(problem.dynamic_batch, Some(0), problem.batch);
@@ -94,34 +125,61 @@ fn sized(problem: &Problem, file: &SafeTensors) -> Result<Problem> {
         .with_context(|| format!("`{}` does not fit `{}`", field.name, problem.name))
 }
 
-/// Why the file has no valid tensor for a field.
-fn fault(problem: &Problem, field: &Field, file: &SafeTensors) -> Option<String> {
+/// Why a tensor cannot be a field's.
+fn misfit(field: &Field, info: Option<&TensorInfo>) -> Option<String> {
     let (name, (dtype, shape)) = (&field.name, stored(field));
-    let found = match file.tensor(name) {
-        Ok(view) if view.dtype() == dtype && view.shape() == shape => {
-            let valid = zero_points::range(problem, field)?;
-            let values = view.data().as_chunks().0.iter().map(|&bytes| i32::from_le_bytes(bytes));
-            let (index, value) = values.enumerate().find(|(_, value)| !valid.contains(value))?;
-            let (least, greatest) = valid.into_inner();
-            return Some(format!(
-                "`{name}[{index}]` is {value}, but its tensor's type holds only {least} to {greatest}"
-            ));
-        }
-        Ok(view) => format!("{} {:?}", view.dtype(), view.shape()),
-        Err(_) => "missing".to_owned(),
+    let found = match info {
+        Some(info) if info.dtype == dtype && info.shape == shape => return None,
+        Some(info) => format!("{} {:?}", info.dtype, info.shape),
+        None => "missing".to_owned(),
     };
     let reason = if field.role == Role::Updated { ", which `sum` reads" } else { "" };
     Some(format!("`{name}` is {found}, expected {dtype} {shape:?}{reason}"))
+}
+
+/// The inputs of a problem that the files fit.
+fn read(problem: &Problem, files: Vec<Source>) -> Result<Tensors> {
+    let tensors = input_fields(problem).into_iter().map(|it| Tensor::zeros(it, Placement::Start));
+    let mut tensors = tensors.collect::<Result<Vec<_>, _>>()?;
+    let mut unread = Vec::from_iter(&mut tensors);
+    for file in files {
+        let own = unread.extract_if(.., |tensor| file.info(&tensor.field().name).is_some());
+        let buffers = own.map(|it| (format!("{}{}", file.prefix, it.field().name), it.bytes_mut()));
+        let buffers = buffers.collect();
+        file.reader.read(buffers).with_context(|| unusable(file.path))?;
+    }
+    Ok(Tensors(tensors))
+}
+
+fn check_zero_points(problem: &Problem, inputs: &Tensors) -> Result<()> {
+    let faults = inputs.0.iter().filter_map(|tensor| {
+        let (name, valid) = (&tensor.field().name, zero_points::range(problem, tensor.field())?);
+        let values = tensor.bytes().as_chunks().0.iter().map(|&bytes| i32::from_le_bytes(bytes));
+        let (index, value) = values.enumerate().find(|(_, value)| !valid.contains(value))?;
+        let (least, greatest) = valid.into_inner();
+        Some(format!(
+            "`{name}[{index}]` is {value}, but its tensor's type holds only {least} to {greatest}"
+        ))
+    });
+    refuse(problem, faults)
+}
+
+fn refuse(problem: &Problem, faults: impl Iterator<Item = String>) -> Result<()> {
+    let faults = Vec::from_iter(faults);
+    if !faults.is_empty() {
+        bail!("its tensors do not fit `{}`:\n  {}", problem.name, faults.join("\n  "));
+    }
+    Ok(())
 }
 
 /// Replaces the file in one step, so that a failure leaves what was there.
 fn write(path: &Path, tensors: &Tensors) -> Result<()> {
     let views = tensors.0.iter().map(|tensor| {
         let (dtype, shape) = stored(tensor.field());
-        Ok((&tensor.field().name, TensorView::new(dtype, shape, tensor.bytes())?))
+        Ok((&*tensor.field().name, TensorView::new(dtype, shape, tensor.bytes())?))
     });
-    let bytes = safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None)?;
-    Staged::new(path, &bytes)?.replace()
+    let views = views.collect::<Result<_>>()?;
+    Output::with(path, |file| tensor_file::write(file, &BTreeMap::new(), views))?.replace()
 }
 
 fn stored(field: &Field) -> (Dtype, Vec<usize>) {

@@ -1,45 +1,80 @@
-//! Writes files whole or not at all.
+//! Writes the files that commands make, and never over one that they read.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempPath;
+use kernelgen::atomic::{self, Staged};
+use same_file::Handle;
 
 /// A complete file beside its destination. Dropping it leaves no trace.
-pub struct Staged {
-    file: TempPath,
-    path: PathBuf,
+pub struct Output<'a> {
+    file: Staged,
+    path: &'a Path,
 }
 
-impl Staged {
-    pub fn new(path: &Path, bytes: &[u8]) -> Result<Self> {
-        let stage = || {
-            // Renaming would replace a device or a pipe, where writing to it was meant.
-            ensure!(!path.exists() || path.is_file(), "it is not a regular file");
-            // Replacing what a link leads to keeps the link.
-            let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-            // `File` gives the usual permissions, where a plain temporary file would be private.
-            let folder = path.parent().unwrap_or(&path);
-            let mut file = tempfile::Builder::new().make_in(folder, |at| File::create_new(at))?;
-            file.write_all(bytes)?;
-            Ok(Self { file: file.into_temp_path(), path })
+impl<'a> Output<'a> {
+    pub fn new(path: &'a Path, bytes: &[u8]) -> Result<Self> {
+        Self::with(path, |file| file.write_all(bytes))
+    }
+
+    pub fn with(path: &'a Path, write: impl FnOnce(&mut Staged) -> io::Result<()>) -> Result<Self> {
+        let stage = || -> io::Result<_> {
+            let mut file = Staged::begin(path)?;
+            write(&mut file)?;
+            file.sync()?;
+            Ok(Self { file, path })
         };
-        stage().with_context(|| format!("cannot write {}", path.display()))
+        stage().with_context(|| failure(path))
     }
 
     /// Takes the place of any file at the destination.
     pub fn replace(self) -> Result<()> {
-        let moved = self.file.persist(&self.path).map_err(|failure| failure.error);
-        moved.with_context(|| format!("cannot write {}", self.path.display()))
+        self.file.replace().with_context(|| failure(self.path))
     }
 
     /// Fails if there is a file at the destination.
     pub fn create(self) -> Result<()> {
-        let moved = self.file.persist_noclobber(&self.path).map_err(|failure| failure.error);
-        moved.with_context(|| format!("cannot write {}", self.path.display()))
+        self.file.create().with_context(|| failure(self.path))
     }
+}
+
+pub fn failure(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// Refuses an output that is one of a command's inputs.
+pub fn spare<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    for input in inputs {
+        ensure!(
+            !is_same(output, input),
+            "{}: it is an input, as {}; name another file",
+            failure(output),
+            input.display()
+        );
+    }
+    Ok(())
+}
+
+/// Refuses an output that standard input comes from.
+pub fn spare_standard_input(output: &Path) -> Result<()> {
+    let is_input = || Ok::<_, io::Error>(Handle::from_path(output)? == Handle::stdin()?);
+    ensure!(
+        !(output.is_file() && is_input().unwrap_or(false)),
+        "{}: it is an input, as standard input; name another file",
+        failure(output)
+    );
+    Ok(())
+}
+
+/// Whether two paths lead to one file, which need not exist.
+pub fn is_same(one: &Path, other: &Path) -> bool {
+    // Comparing files opens them, which would wait on a pipe.
+    if one.is_file() && other.is_file() && same_file::is_same_file(one, other).unwrap_or(false) {
+        return true;
+    }
+    matches!([one, other].map(atomic::destination), [Ok(one), Ok(other)] if one == other)
 }
 
 /// Whether anything is at the path, a broken link too.

@@ -1,7 +1,7 @@
 //! The program as a user calls it: exit statuses, messages, JSON and files.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use kernelgen::problem::Isa;
 use safetensors::tensor::TensorView;
@@ -79,14 +79,19 @@ impl Folder {
     }
 
     fn call_capped(&self, line: &str, max_isa: &str) -> Answer {
-        let output = self.command(line, max_isa).output().unwrap();
-        let [out, err] =
-            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-        Answer { status: output.status.code().expect("no signal ends the program"), out, err }
+        self.command(line, max_isa).output().unwrap().into()
     }
 
     fn call(&self, line: &str) -> Answer {
         self.call_capped(line, "")
+    }
+}
+
+impl From<Output> for Answer {
+    fn from(output: Output) -> Self {
+        let [out, err] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        Self { status: output.status.code().expect("no signal ends the program"), out, err }
     }
 }
 
@@ -136,6 +141,20 @@ fn every_command_locates_a_fault_of_the_spec() {
         folder.call(line).fails(1, &["spec.toml:17:1", "paddng", "padding"]);
     }
     assert!(!folder.0.path().join("crate").exists());
+}
+
+#[test]
+fn check_refuses_what_generate_refuses() {
+    let folder = Folder::new();
+    for (keys, phrase) in [
+        ("kernel_size = 1\nalgorithm = 'winograd'", "`winograd` needs"),
+        ("kernel_size = 1\nop = 'deconv'\nstride = 70_000\ndynamic = 'length'", "limit"),
+    ] {
+        folder.write("spec.toml", SPEC.replace("kernel_size = 2", keys));
+        let check = folder.call("check spec.toml");
+        assert_eq!(check.err, folder.call("generate spec.toml --out crate").err);
+        check.fails(1, &["spec.toml:", phrase]);
+    }
 }
 
 #[test]
@@ -202,6 +221,73 @@ fn run_names_every_tensor_that_does_not_fit_and_keeps_the_old_output() {
     folder.call(&RUN.replace(" out", " .")).fails(1, &["not a regular file"]);
     folder.call_capped(RUN, "avx3").fails(1, &["KERNELGEN_MAX_ISA", "avx3"]);
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 3);
+}
+
+#[cfg(unix)]
+#[test]
+fn run_writes_over_no_input_under_any_spelling() {
+    let folder = Folder::new();
+    let path = |name: &str| folder.0.path().join(name);
+    folder.write_line_inputs();
+    folder.write("params", folder.read("in"));
+    fs::create_dir(path("sub")).unwrap();
+    for input in ["spec.toml", "in", "params"] {
+        let before = folder.read(input);
+        let [soft, hard] = ["soft", "hard"].map(|kind| format!("{input}.{kind}"));
+        std::os::unix::fs::symlink(input, path(&soft)).unwrap();
+        fs::hard_link(path(input), path(&hard)).unwrap();
+        for output in [input, &soft, &hard, &format!("sub/../{input}")] {
+            let line = RUN.replace(" out", &format!(" {output} --params params"));
+            folder.call(&line).fails(1, &["is an input", input]);
+            assert_eq!(folder.read(output), before);
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn run_keeps_the_mode_of_its_output() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = Folder::new();
+    folder.write_line_inputs();
+    folder.write("out", "old");
+    let out = folder.0.path().join("out");
+    fs::set_permissions(&out, PermissionsExt::from_mode(0o600)).unwrap();
+    folder.call(RUN).succeeds();
+    assert_eq!(fs::metadata(out).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn run_reads_no_more_of_a_file_than_it_needs() {
+    let folder = Folder::new();
+    let shell = |script: &str| {
+        let mut shell = Command::new("sh");
+        let script =
+            format!("ulimit -v 1000000; {}", script.replace("RUN", &format!("\"$0\" {RUN}")));
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_kernelgen")]).current_dir(folder.0.path());
+        Answer::from(shell.output().unwrap())
+    };
+    folder.write_line_inputs();
+    shell("RUN --params /dev/zero").fails(1, &["/dev/zero", "not a safetensors file"]);
+    shell("mv in small; ln -s /dev/stdin in; RUN < /dev/zero").fails(1, &["not a safetensors"]);
+    shell("yes | RUN").fails(1, &["limit"]);
+    shell("cat small /dev/zero | RUN").fails(1, &["after its last tensor"]);
+    shell("head -c -1 small | RUN").fails(1, &["ends early"]);
+    shell("cat small | RUN").succeeds();
+
+    // Eight gigabytes of another kernel's weights, which take no room on the disk.
+    let size = 8u64 << 30;
+    let header =
+        json!({ "other.weights": { "dtype": "U8", "shape": [size], "data_offsets": [0, size] } });
+    let header = header.to_string().into_bytes();
+    folder.write("large", [&(header.len() as u64).to_le_bytes(), &header[..]].concat());
+    shell("RUN --params large < small").fails(1, &["cannot use large", "header calls for"]);
+    let large = fs::File::options().write(true).open(folder.0.path().join("large")).unwrap();
+    large.set_len(8 + header.len() as u64 + size).unwrap();
+    shell("RUN --params large < small").succeeds();
+    shell("ln -sf small in; cat large | RUN --params /dev/stdin").fails(1, &["limit"]);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::fs;
 use std::process::{Command, Output};
 
-use kernelgen::problem::Isa;
+use kernelgen::problem::{Algorithm, Isa};
+use kernelgen::spec::Spec;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -72,6 +73,24 @@ fn tune_writes_what_it_reports_and_only_where_asked() {
     let output = call(&folder, "tune spec.toml --out missing/copy.toml");
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write missing/copy.toml"));
+}
+
+#[test]
+fn tune_keeps_a_choice_of_algorithm_in_the_defaults() {
+    if !Isa::Sse41.is_available() {
+        return eprintln!("skipped: this CPU lacks sse41");
+    }
+    let (folder, choice) = (folder(), "blocking.sse41 = { algorithm = 'direct', unroll = 1 }");
+    let path = folder.path().join("spec.toml");
+    let spec = SPEC.replace("[defaults]", &format!("[defaults]\n{choice}"));
+    fs::write(&path, spec.replace("kernel_size = 1", "kernel_size = 3")).unwrap();
+    json(&folder, "tune spec.toml --kernel second --seconds 0");
+    let blocking = Spec::read(&path).unwrap().kernels[1].blocking[&Isa::Sse41];
+    assert_eq!((blocking.algorithm, blocking.tuned.algorithm), (Some(Algorithm::Direct), None));
+
+    let output = call(&folder, "tune spec.toml --out ./spec.toml");
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("is an input"));
 }
 
 #[test]

@@ -26,6 +26,16 @@ pub struct Blocking {
     /// Like `schedule`, it asks for Winograd's algorithm wherever that applies, and cannot go with `direct`.
     pub winograd_tile: Option<i64>,
     pub schedule: Option<WinogradSchedule>,
+    /// What `tune` chose, and so may choose anew. The planner takes no notice of it.
+    pub tuned: Method,
+}
+
+/// The keys of a [`Blocking`] that choose the algorithm.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Method {
+    pub algorithm: Option<Algorithm>,
+    pub winograd_tile: Option<i64>,
+    pub schedule: Option<WinogradSchedule>,
 }
 
 /// The caches of the cores that will run a kernel, in bytes. The planner assumes what is absent.
@@ -66,6 +76,15 @@ pub enum WinogradSchedule {
 impl Blocking {
     pub const MAX_UNROLL: i64 = 64;
     pub const WINOGRAD_TILES: std::ops::RangeInclusive<i64> = 2..=6;
+
+    /// The choice of algorithm without the values that are `other`'s too.
+    pub fn method_apart_from(&self, other: Method) -> Method {
+        Method {
+            algorithm: self.algorithm.filter(|_| self.algorithm != other.algorithm),
+            winograd_tile: self.winograd_tile.filter(|_| self.winograd_tile != other.winograd_tile),
+            schedule: self.schedule.filter(|_| self.schedule != other.schedule),
+        }
+    }
 }
 
 /// The vector registers of an instruction set.

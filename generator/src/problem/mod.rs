@@ -9,7 +9,7 @@ mod sizes;
 
 use std::collections::BTreeMap;
 
-pub use blocking::{Blocking, Caches, LoopOrder, Registers, Source, WinogradSchedule};
+pub use blocking::{Blocking, Caches, LoopOrder, Method, Registers, Source, WinogradSchedule};
 pub use fields::{Field, Role};
 pub use kernelgen_runtime::Isa;
 pub use post_op::{Binary, Operand, Per, PostOp, Unary};

@@ -9,27 +9,37 @@ use super::form::{self, Form, Key};
 use super::keyword::Keyword;
 use super::node::{Node, Table};
 use crate::problem::{
-    Algorithm, Blocking, Caches, Isa, LoopOrder, Registers, Source, WinogradSchedule,
+    Algorithm, Blocking, Caches, Isa, LoopOrder, Method, Registers, Source, WinogradSchedule,
 };
 
 const ALGORITHMS: &[Algorithm] = &[Algorithm::Direct, Algorithm::Winograd];
 const LEVELS: [&str; 3] = ["l1", "l2", "l3"];
 /// The keys that ask for Winograd's algorithm by being there.
 const WINOGRAD_KEYS: [&str; 2] = ["winograd_tile", "schedule"];
+/// `tuned` has a value for each key of a [`Method`].
+const TUNED_VALUES: usize = 3;
 const CACHE_KIB: RangeInclusive<i64> = 4..=1 << 20;
 
 /// The value of a key in a `blocking` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BlockingValue {
     Number(i64),
     Word(&'static str),
+    List(Vec<BlockingValue>),
 }
 
 /// The keys that a blocking sets, with their values as a spec has them.
 pub fn blocking_entries(
     blocking: &Blocking,
 ) -> impl Iterator<Item = (&'static str, BlockingValue)> + use<> {
-    use BlockingValue::{Number, Word};
+    use BlockingValue::{List, Number, Word};
+    let Method { algorithm, winograd_tile, schedule } = blocking.tuned;
+    let tuned = [
+        algorithm.map(Keyword::word).map(Word),
+        winograd_tile.map(Number),
+        schedule.map(Keyword::word).map(Word),
+    ];
+    let tuned = Vec::from_iter(tuned.into_iter().flatten());
     let entries = [
         ("algorithm", blocking.algorithm.map(Keyword::word).map(Word)),
         ("winograd_tile", blocking.winograd_tile.map(Number)),
@@ -42,6 +52,7 @@ pub fn blocking_entries(
         ("channel_block", blocking.channel_block.map(Number)),
         ("order", blocking.order.map(Keyword::word).map(Word)),
         ("source", blocking.source.map(Keyword::word).map(Word)),
+        ("tuned", (!tuned.is_empty()).then_some(List(tuned))),
     ];
     entries.into_iter().filter_map(|(key, value)| Some((key, value?)))
 }
@@ -78,6 +89,8 @@ pub fn caches_form() -> Form {
 }
 
 fn keys() -> Vec<Key> {
+    let tuned =
+        Form::Any(vec![Form::Word(method_words()), Form::Integer(Blocking::WINOGRAD_TILES)]);
     vec![
         Key::new("algorithm", Form::among(ALGORITHMS)),
         Key::new("tile_rows", Form::at_least(1)),
@@ -90,7 +103,15 @@ fn keys() -> Vec<Key> {
         Key::new("source", Form::keyword::<Source>()),
         Key::new("winograd_tile", Form::Integer(Blocking::WINOGRAD_TILES)),
         Key::new("schedule", Form::keyword::<WinogradSchedule>()),
+        Key::new("tuned", tuned.list(0..=TUNED_VALUES)).meaning(
+            "The values of `algorithm`, `winograd_tile` and `schedule` that `tune` chose.",
+        ),
     ]
+}
+
+fn method_words() -> Vec<&'static str> {
+    let schedules = WinogradSchedule::VALUES.iter().map(|schedule| schedule.word());
+    ALGORITHMS.iter().map(|algorithm| algorithm.word()).chain(schedules).collect()
 }
 
 fn vector_isas() -> Vec<&'static str> {
@@ -155,6 +176,7 @@ fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
     let order = table.optional("order", Node::keyword);
     let source = table.optional("source", Node::keyword);
     let schedule = table.optional("schedule", Node::keyword);
+    let tuned = table.optional("tuned", read_tuned);
     Ok(Blocking {
         algorithm: algorithm?,
         tile_rows: tile_rows?,
@@ -167,5 +189,21 @@ fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
         source: source?,
         winograd_tile: winograd_tile?,
         schedule: schedule?,
+        tuned: tuned?.unwrap_or_default(),
     })
+}
+
+fn read_tuned(node: &Node) -> Checked<Method> {
+    let (mut method, words) = (Method::default(), method_words());
+    faults::all(node.list(TUNED_VALUES)?.iter().map(|entry| {
+        if entry.value.is_integer() {
+            method.winograd_tile = Some(within(entry, Blocking::WINOGRAD_TILES, "")?);
+        } else {
+            let word = words[entry.choice(&words)?];
+            method.algorithm = Algorithm::from_word(word).or(method.algorithm);
+            method.schedule = WinogradSchedule::from_word(word).or(method.schedule);
+        }
+        Ok(())
+    }))?;
+    Ok(method)
 }

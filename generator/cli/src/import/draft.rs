@@ -56,7 +56,8 @@ impl Draft {
     /// Fails with the reasons for which a spec cannot have this kernel.
     pub fn check(&self) -> Result<()> {
         let parsed = Spec::parse(&self.table("draft"), Path::new("draft"));
-        parsed.map(drop).map_err(|error| anyhow!(error.messages().collect::<Vec<_>>().join("; ")))
+        let checked = parsed.and_then(|spec| kernelgen::render::check(&spec));
+        checked.map_err(|error| anyhow!(error.messages().collect::<Vec<_>>().join("; ")))
     }
 
     /// Has no key whose value is the default, but for `layout`.

@@ -7,19 +7,21 @@ mod document;
 mod draft;
 mod onednn;
 mod onnx;
-pub mod params;
+mod params;
+mod seal;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use kernelgen::atomic;
 use kernelgen::problem::Layout;
-use kernelgen::spec::Keyword;
+use kernelgen::spec::{Keyword, read_text};
 
 use crate::output::{count, print, remark};
-use crate::save::{self, Staged};
+use crate::save::{self, Output};
 use document::Document;
 
 /// The most that a protocol buffer, and so an ONNX file, can hold.
@@ -86,8 +88,7 @@ impl Import {
             return Ok(document);
         }
         ensure!(self.onednn == onednn::Options::default(), "`--op` is not for ONNX models");
-        let mut bytes = Vec::new();
-        check_size(source.read_to_end(&mut bytes)? as u64)?;
+        let bytes = read_model(&mut source)?;
         onnx::import(&bytes, &self.file, self.layout.unwrap_or(Layout::Nchw), &self.onnx)
     }
 
@@ -106,29 +107,62 @@ impl Import {
     /// Writes both files or neither, and returns the path of the parameters if there are any.
     fn save(&self, document: &Document, spec: &Path, text: &str) -> Result<Option<PathBuf>> {
         let params = self.params.clone().unwrap_or(spec.with_extension("params.safetensors"));
-        let mut claimed: Vec<_> = document.sources.iter().map(|path| resolved(path)).collect();
-        claimed.push(resolved(&self.file));
-        let mut stage = |path: &Path, bytes: &[u8], may_replace: bool, option: &str| {
-            let (place, shown) = (resolved(path), path.display());
-            ensure!(!claimed.contains(&place), "{shown} is an input or the other output");
-            ensure!(
-                may_replace || !save::is_taken(path),
-                "{shown} would be lost; name it with `{option}` to replace it, or name another"
-            );
-            claimed.push(place);
-            Staged::new(path, bytes)
-        };
-
-        // A spec is there to be edited and tuned, so even an imported one is the user's.
-        let is_unchanged = spec.is_file() && fs::read(spec).is_ok_and(|old| old == text.as_bytes());
-        let spec = stage(spec, text.as_bytes(), self.out.is_some() || is_unchanged, "--out")?;
-        if let Some(parameters) = &document.parameters {
-            let may_replace = self.params.is_some() || params::is_imported(&params);
-            stage(&params, &parameters.serialize()?, may_replace, "--params")?.replace()?;
+        let parameters = document.parameters.as_ref();
+        for output in [spec].into_iter().chain(parameters.map(|_| &*params)) {
+            save::spare(output, document.sources.iter().map(PathBuf::as_path))?;
+            if self.file == Path::new("-") {
+                save::spare_standard_input(output)?;
+            } else if self.descriptor().is_none() {
+                save::spare(output, [&*self.file])?;
+            }
         }
-        spec.replace()?;
-        Ok(document.parameters.is_some().then_some(params))
+        let shown = params.display();
+        ensure!(
+            parameters.is_none() || !save::is_same(spec, &params),
+            "{shown} is the other output"
+        );
+
+        // Each file is judged once it is staged, when no other import can change it.
+        let staged_spec = Output::new(spec, text.as_bytes())?;
+        // A spec is there to be edited and tuned, so even an imported one is the user's.
+        let is_unchanged = || spec.is_file() && read_text(spec).is_ok_and(|old| old == text);
+        ensure!(
+            self.out.is_some() || !save::is_taken(spec) || is_unchanged(),
+            "{} would be lost; name it with `--out` to replace it, or name another",
+            spec.display()
+        );
+        if let Some(parameters) = parameters {
+            let bytes = parameters.serialize(spec).with_context(|| save::failure(&params))?;
+            let staged = Output::new(&params, &bytes)?;
+            ensure!(
+                self.params.is_some()
+                    || !save::is_taken(&params)
+                    || seal::is_intact(&params, parameters.origin(spec)),
+                "{shown} would be lost, since it is edited or belongs to another model or spec; \
+                 name it with `--params` to replace it, or name another"
+            );
+            staged.replace()?;
+            atomic::sweep(folder_of(&params));
+        }
+        staged_spec.replace()?;
+        atomic::sweep(folder_of(spec));
+        Ok(parameters.map(|_| params))
     }
+}
+
+/// Reserves no more than the limit, which `read_to_end` would double.
+fn read_model(source: &mut impl BufRead) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let chunk @ [_, ..] = source.fill_buf()? {
+        let (length, total) = (chunk.len(), bytes.len() + chunk.len());
+        check_size(total as u64)?;
+        bytes.try_reserve_exact(total.next_power_of_two() - bytes.len())?;
+        bytes.extend_from_slice(chunk);
+        // No field of a protocol buffer has the number 0, so a device full of zeros ends here.
+        ensure!(bytes[0] != 0, "it is damaged or not an ONNX model");
+        source.consume(length);
+    }
+    Ok(bytes)
 }
 
 fn check_size(bytes: u64) -> Result<()> {
@@ -139,12 +173,6 @@ fn check_size(bytes: u64) -> Result<()> {
 /// The folder that holds a file.
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// A path by which to tell whether two are one file, which need not exist.
-fn resolved(path: &Path) -> PathBuf {
-    let in_folder = || Some(fs::canonicalize(folder_of(path)).ok()?.join(path.file_name()?));
-    fs::canonicalize(path).ok().or_else(in_folder).unwrap_or_else(|| path.to_owned())
 }
 
 /// Parses an option whose values are words of a spec.

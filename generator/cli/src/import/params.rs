@@ -1,18 +1,20 @@
 //! The safetensors file of a model's parameters, in which a tensor is named `<kernel>.<field>`.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs;
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use half::{bf16, f16};
 use kernelgen::problem::DType;
+use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
 
-/// The one key of the metadata, since several would be written in no fixed order.
-const METADATA_KEY: &str = "kernelgen";
-const BYTES: usize = 4 << 30;
+use super::seal::{self, Origin};
+use crate::tensor_file;
+
+/// The key of the metadata that holds `values`.
+const VALUES_KEY: &str = "kernelgen";
+pub const BYTES: usize = 4 << 30;
 
 #[derive(Default)]
 pub struct Parameters {
@@ -20,6 +22,8 @@ pub struct Parameters {
     /// The model's name for each field that the caller supplies or gets.
     values: BTreeMap<String, String>,
     bytes: usize,
+    /// The checksum of the model, with its external data.
+    pub model: u64,
 }
 
 impl Parameters {
@@ -53,43 +57,28 @@ impl Parameters {
         self.values.insert(format!("{kernel}.{field}"), value.to_owned());
     }
 
-    pub fn serialize(&self) -> Result<Vec<u8>> {
+    pub fn origin(&self, spec: &Path) -> Origin {
+        Origin::new(self.model, spec)
+    }
+
+    /// The file that goes with `spec`.
+    pub fn serialize(&self, spec: &Path) -> Result<Vec<u8>> {
         let views = self.tensors.iter().map(|(name, (dtype, shape, bytes))| {
-            Ok((name, TensorView::new(*dtype, shape.clone(), bytes)?))
+            Ok((&**name, TensorView::new(*dtype, shape.clone(), bytes)?))
         });
-        let metadata = [(METADATA_KEY.to_owned(), serde_json::to_string(&self.values)?)];
-        let views = views.collect::<Result<Vec<_>>>()?;
-        Ok(safetensors::serialize(views, Some(HashMap::from(metadata)))?)
+        let values = serde_json::to_string(&self.values)?;
+        let metadata = [seal::BLANK, (VALUES_KEY, &values)].into();
+        let mut file = Vec::new();
+        file.try_reserve_exact(self.bytes + tensor_file::HEADER_BYTES as usize + 8)?;
+        tensor_file::write(&mut file, &metadata, views.collect::<Result<_>>()?)?;
+        seal::apply(&mut file, self.origin(spec))?;
+        Ok(file)
     }
 }
 
 pub fn check_size(bytes: usize) -> Result<()> {
     ensure!(bytes <= BYTES, "the parameters exceed the limit of {} GiB", BYTES >> 30);
     Ok(())
-}
-
-/// A safetensors file, with a kernel's tensors from the file at `params` for the fields that it lacks.
-pub fn supplement(input: Vec<u8>, params: Option<&Path>, kernel: &str) -> Result<Vec<u8>> {
-    let Some(path) = params else { return Ok(input) };
-    let given = SafeTensors::deserialize(&input).context("it is not a safetensors file")?;
-    let context = || format!("cannot read the parameters in {}", path.display());
-    let bytes = fs::read(path).with_context(context)?;
-    let stored = SafeTensors::deserialize(&bytes).with_context(context)?;
-    let own = stored
-        .iter()
-        .filter_map(|(name, view)| Some((name.strip_prefix(kernel)?.strip_prefix('.')?, view)));
-    let mut fields = BTreeMap::from_iter(own);
-    fields.extend(given.iter());
-    Ok(safetensors::serialize(fields, None)?)
-}
-
-/// Whether an import wrote the file.
-pub fn is_imported(path: &Path) -> bool {
-    let is_marked = |bytes: Vec<u8>| {
-        let (_, header) = SafeTensors::read_metadata(&bytes).ok()?;
-        Some(header.metadata().as_ref()?.contains_key(METADATA_KEY))
-    };
-    path.is_file() && fs::read(path).ok().and_then(is_marked) == Some(true)
 }
 
 /// What a number becomes when it is stored as `dtype`.

@@ -48,11 +48,14 @@ pub fn set(
 
 /// A blocking as a table on one line.
 pub fn inline(blocking: &Blocking) -> InlineTable {
-    let entries = blocking_entries(blocking).map(|(key, value)| match value {
-        BlockingValue::Number(number) => (key, Value::from(number)),
-        BlockingValue::Word(word) => (key, Value::from(word)),
-    });
-    entries.collect()
+    fn toml(value: BlockingValue) -> Value {
+        match value {
+            BlockingValue::Number(number) => number.into(),
+            BlockingValue::Word(word) => word.into(),
+            BlockingValue::List(values) => values.into_iter().map(toml).collect(),
+        }
+    }
+    blocking_entries(blocking).map(|(key, value)| (key, toml(value))).collect()
 }
 
 /// Rewrites a table key by key, so that it keeps its form: inline, dotted or under a header.

@@ -135,7 +135,7 @@ impl Tune {
         store.map_or(Ok(()), Store::close)
     }
 
-    /// Also returns the blocking to write, unless the planner's choice stands.
+    /// Also returns the table to write, if one is needed.
     fn tune<'a>(&self, problem: &'a Problem, isa: Isa) -> Result<(Row<'a>, Option<Blocking>)> {
         let space = Space::new(problem, isa);
         let Outcome { planner, winner, noise, candidates } =
@@ -161,7 +161,7 @@ impl Tune {
             noise,
             candidates,
         };
-        Ok((row, winner.map(|(winner, _)| space.spelled_out(&winner))))
+        Ok((row, space.table(winner.as_ref().map(|(winner, _)| winner))))
     }
 }
 
@@ -197,8 +197,12 @@ fn line(width: usize, [kernel, isa, planned, tuned, gain, tried]: [&str; 6]) -> 
 }
 
 fn as_in_a_spec<S: Serializer>(blocking: &Blocking, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(blocking_entries(blocking).map(|(key, value)| match value {
-        BlockingValue::Number(number) => (key, Value::from(number)),
-        BlockingValue::Word(word) => (key, Value::from(word)),
-    }))
+    fn json(value: BlockingValue) -> Value {
+        match value {
+            BlockingValue::Number(number) => number.into(),
+            BlockingValue::Word(word) => word.into(),
+            BlockingValue::List(values) => values.into_iter().map(json).collect(),
+        }
+    }
+    serializer.collect_map(blocking_entries(blocking).map(|(key, value)| (key, json(value))))
 }

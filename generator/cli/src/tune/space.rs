@@ -1,13 +1,14 @@
 //! The blockings of one body: where a search starts, and the steps that it may take.
 //!
-//! A step sets few keys and leaves the rest to the planner, which adapts them to it.
+//! A step sets few keys and leaves the rest to the planner, which adapts them to it. Every
+//! candidate keeps the choice of algorithm that the user wrote.
 
 use std::sync::Arc;
 
 use kernelgen::execute::timing::Emitted;
 use kernelgen::plan::Plan;
 use kernelgen::problem::{
-    Algorithm, Blocking, Isa, LoopOrder, Problem, Registers, Source, WinogradSchedule,
+    Algorithm, Blocking, Isa, LoopOrder, Method, Problem, Registers, Source, WinogradSchedule,
 };
 
 /// Wider tiles have too few rows to pay for loading their weights.
@@ -19,6 +20,8 @@ pub struct Space<'a> {
     problem: &'a Problem,
     isa: Isa,
     registers: Registers,
+    /// What the spec says of the algorithm, and no earlier search put there.
+    fixed: Method,
 }
 
 #[derive(Clone)]
@@ -54,7 +57,9 @@ impl Candidate {
 
 impl<'a> Space<'a> {
     pub fn new(problem: &'a Problem, isa: Isa) -> Self {
-        Self { problem, isa, registers: Registers::of(isa).expect("a vector instruction set") }
+        let registers = Registers::of(isa).expect("a vector instruction set");
+        let present = problem.blocking.get(&isa).copied().unwrap_or_default();
+        Self { problem, isa, registers, fixed: present.method_apart_from(present.tuned) }
     }
 
     pub fn candidate(&self, asked: Blocking) -> Candidate {
@@ -63,6 +68,7 @@ impl<'a> Space<'a> {
 
     /// `None` if the planner expects it to take longer than `nanoseconds`.
     pub fn candidate_within(&self, asked: Blocking, nanoseconds: f64) -> Option<Candidate> {
+        let asked = self.confined(asked);
         let problem = Problem { blocking: [(self.isa, asked)].into(), ..self.problem.clone() };
         let plan = Plan::new(&problem, self.isa);
         let estimated_nanoseconds = plan.estimated_nanoseconds();
@@ -76,7 +82,7 @@ impl<'a> Space<'a> {
 
     /// The spec's own blocking.
     pub fn present(&self) -> Option<Blocking> {
-        self.problem.blocking.get(&self.isa).copied()
+        self.problem.blocking.get(&self.isa).map(|&blocking| self.confined(blocking))
     }
 
     /// Each algorithm and Winograd tile that the kernel allows.
@@ -90,7 +96,7 @@ impl<'a> Space<'a> {
         let allowed = |method: &Blocking| {
             [Some(Algorithm::Auto), method.algorithm].contains(&Some(self.problem.algorithm))
         };
-        [direct].into_iter().chain(tiles).filter(allowed).collect()
+        [direct].into_iter().chain(tiles).filter(allowed).map(|it| self.confined(it)).collect()
     }
 
     /// Those that tend to gain most come first, since a search may not get through them all.
@@ -132,15 +138,38 @@ impl<'a> Space<'a> {
                 *key(&mut next) = Some(((*key(&mut now))? as f64 * factor).round().max(1.0) as i64);
             }
         }
-        self.allows(&next).then_some(next)
+        self.allows(&next).then(|| self.confined(next))
     }
 
-    /// The blocking to write. With every key given, later changes to the planner leave it alone.
-    pub fn spelled_out(&self, winner: &Candidate) -> Blocking {
+    /// The table to write. With every key of a winner given, later changes to the planner leave it
+    /// alone. If the planner's choice stands, only the user's choice of algorithm is left.
+    pub fn table(&self, winner: Option<&Candidate>) -> Option<Blocking> {
+        let Some(winner) = winner else {
+            return (self.fixed != Method::default()).then(|| self.confined(Blocking::default()));
+        };
+        let resolved = self.confined(winner.resolved);
         let is_faithful = Some(winner.asked) != self.present()
-            && self.allows(&winner.resolved)
-            && self.candidate(winner.resolved).has_program_of(winner);
-        if is_faithful { winner.resolved } else { winner.asked }
+            && self.allows(&resolved)
+            && self.candidate(resolved).has_program_of(winner);
+        let blocking = if is_faithful { resolved } else { winner.asked };
+        Some(Blocking { tuned: blocking.method_apart_from(self.fixed), ..blocking })
+    }
+
+    /// With the user's choice of algorithm in place of any other.
+    fn confined(&self, blocking: Blocking) -> Blocking {
+        let blocking = Blocking { tuned: Method::default(), ..blocking };
+        let Method { algorithm, winograd_tile, schedule } = self.fixed;
+        match algorithm {
+            _ if self.fixed == Method::default() => blocking,
+            Some(Algorithm::Direct) => Blocking { algorithm, winograd_tile, schedule, ..blocking },
+            // Either of the other two keys asks for Winograd's algorithm by itself.
+            _ => Blocking {
+                algorithm,
+                winograd_tile: winograd_tile.or(blocking.winograd_tile),
+                schedule: schedule.or(blocking.schedule),
+                ..blocking
+            },
+        }
     }
 
     fn allows(&self, blocking: &Blocking) -> bool {

@@ -5,14 +5,15 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use kernelgen::atomic::{self, Staged};
 use kernelgen::problem::{Blocking, Isa, Problem};
-use kernelgen::spec::Spec;
-use tempfile::NamedTempFile;
+use kernelgen::spec::{Spec, read_text};
 
 use super::edit;
+use crate::save::{self, Output};
 
 pub struct Store {
-    /// With links resolved, so that replacing the file keeps them.
+    /// With links resolved, so that all results go into one file.
     path: PathBuf,
     /// Results that are not saved yet, each with its kernel as it was timed.
     pending: Vec<(Problem, Isa, Option<Blocking>)>,
@@ -23,20 +24,23 @@ impl Store {
     /// Starts `out` as a copy of the spec. Fails now if no result could be saved later.
     pub fn open(spec: &Path, out: Option<&Path>) -> Result<Self> {
         let path = out.unwrap_or(spec);
-        let open = || {
+        // It is read more than once.
+        ensure!(spec.is_file(), "{} is not a regular file", spec.display());
+        out.map_or(Ok(()), |out| save::spare(out, [spec]))?;
+        let resolve = || {
             if let Ok(metadata) = fs::metadata(path) {
                 ensure!(metadata.is_file(), "it is not a regular file");
                 ensure!(!metadata.permissions().readonly(), "it is read-only");
+                File::options().append(true).open(path)?;
             }
-            File::options().append(true).create(true).open(path)?;
-            let store = Self { path: fs::canonicalize(path)?, pending: vec![], notes: vec![] };
-            let copy = store.draft(&fs::read_to_string(spec)?)?;
-            if out.is_some() {
-                copy.persist(&store.path)?;
-            }
-            Ok(store)
+            Ok(atomic::destination(path)?)
         };
-        open().with_context(|| format!("cannot write {}", path.display()))
+        let resolved = resolve().with_context(|| save::failure(path))?;
+        let copy = Output::new(path, read_text(spec)?.as_bytes())?;
+        if out.is_some() {
+            copy.replace()?;
+        }
+        Ok(Self { path: resolved, pending: vec![], notes: vec![] })
     }
 
     /// `None` removes the kernel's table for `isa`.
@@ -66,7 +70,9 @@ impl Store {
 
     fn save(&mut self) -> Result<()> {
         while let Some((timed, isa, blocking)) = self.pending.first() {
-            let text = fs::read_to_string(&self.path)?;
+            // From here on another `tune` waits, and so it will read this result.
+            let mut file = Staged::begin(&self.path)?;
+            let text = read_text(&self.path)?;
             let mut kernels = Spec::parse(&text, &self.path)?.kernels;
             if let Some(index) = kernels.iter().position(|kernel| is_as_timed(kernel, timed, *isa))
             {
@@ -80,11 +86,13 @@ impl Store {
                     .retain(|key, table| key != isa || *table != Blocking::default());
                 ensure!(found == kernels, "the edit would change more than one blocking");
 
-                let draft = self.draft(&edited)?;
-                if fs::read_to_string(&self.path)? != text {
+                file.write_all(edited.as_bytes())?;
+                file.sync()?;
+                // An editor does not wait.
+                if read_text(&self.path)? != text {
                     continue;
                 }
-                draft.persist(&self.path)?;
+                file.replace()?;
             } else {
                 let name = &timed.name;
                 self.notes.push(format!("`{name}` was edited meanwhile, and is left as it is"));
@@ -92,15 +100,6 @@ impl Store {
             self.pending.remove(0);
         }
         Ok(())
-    }
-
-    /// A file that can take the place of the stored one in one step.
-    fn draft(&self, text: &str) -> Result<NamedTempFile> {
-        let mut file = NamedTempFile::new_in(self.path.parent().context("it has no folder")?)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().set_permissions(fs::metadata(&self.path)?.permissions())?;
-        file.as_file().sync_all()?;
-        Ok(file)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use kernelgen::execute::Error;
-use kernelgen::problem::{Algorithm, Blocking, Isa, Problem, Source};
+use kernelgen::problem::{Algorithm, Blocking, Isa, Method, Problem, Source};
 use kernelgen::spec::Spec;
 use tempfile::TempDir;
 
@@ -30,6 +30,7 @@ const NOTHING: Blocking = Blocking {
     source: None,
     winograd_tile: None,
     schedule: None,
+    tuned: Method { algorithm: None, winograd_tile: None, schedule: None },
 };
 
 fn kernels(text: &str) -> Vec<Problem> {
@@ -127,11 +128,72 @@ fn each_step_gives_a_table_that_a_spec_accepts_and_the_same_program() {
         let start = space.candidate(space.methods()[0]);
         let steps = space.steps().into_iter().take(16).filter_map(|step| space.take(step, &start));
         for candidate in steps.chain(space.methods()).map(|asked| space.candidate(asked)) {
-            let table = edit::inline(&space.spelled_out(&candidate));
+            let table = edit::inline(&space.table(Some(&candidate)).unwrap());
             let read = problem(&format!("{keys}\nblocking.avx2 = {table}")).blocking[&Isa::Avx2];
             assert!(space.candidate(read).has_program_of(&candidate), "{keys}: {table}");
         }
     }
+}
+
+/// The table that a search leaves for a kernel with these keys.
+fn tuned(keys: &str, cost: fn(&Blocking) -> f64) -> Option<Blocking> {
+    let own = problem(keys);
+    let (space, (outcome, _)) = (Space::new(&own, Isa::Avx2), simulate(keys, 5.0, 0.0, cost));
+    let table = space.table(outcome.winner.map(|(winner, _)| winner).as_ref())?;
+    // It must also be one that a spec accepts.
+    Some(problem(&format!("blocking.avx2 = {}", edit::inline(&table))).blocking[&Isa::Avx2])
+}
+
+/// Fewer rows always gain, so that a search beats the planner under any algorithm.
+fn cost_of(blocking: &Blocking, is_slow: bool) -> f64 {
+    (1.0 + 3.0 * f64::from(is_slow)) * (1.0 + 0.05 * blocking.tile_rows.unwrap() as f64)
+}
+
+fn direct_is_fast(blocking: &Blocking) -> f64 {
+    cost_of(blocking, blocking.algorithm != Some(Algorithm::Direct))
+}
+
+fn winograd_is_fast(blocking: &Blocking) -> f64 {
+    cost_of(blocking, blocking.winograd_tile != Some(3))
+}
+
+#[test]
+fn the_users_choice_of_algorithm_stays() {
+    for (choice, cost) in [
+        ("algorithm = 'direct'", winograd_is_fast as fn(&Blocking) -> f64),
+        ("algorithm = 'winograd'", direct_is_fast),
+        ("winograd_tile = 2", winograd_is_fast),
+        ("schedule = 'staged'", direct_is_fast),
+    ] {
+        let keys = format!("blocking.avx2 = {{ {choice} }}");
+        let own = problem(&keys).blocking[&Isa::Avx2];
+        assert_eq!(tuned(&keys.replace('}', ", unroll = 3 }"), |_| 1.0), Some(own));
+
+        let first = tuned(&keys, cost).unwrap();
+        assert!(first.tile_rows.is_some(), "{choice}");
+        let second = tuned(&format!("blocking.avx2 = {}", edit::inline(&first)), cost).unwrap();
+        for table in [first, second] {
+            assert_eq!(table.method_apart_from(table.tuned), own.method_apart_from(own.tuned));
+        }
+    }
+}
+
+#[test]
+fn a_tuned_choice_of_algorithm_is_made_anew_unless_it_was_edited() {
+    let first = tuned("", direct_is_fast).unwrap();
+    assert_eq!([first.algorithm, first.tuned.algorithm], [Some(Algorithm::Direct); 2]);
+    let keys = format!("blocking.avx2 = {}", edit::inline(&first));
+    assert_eq!(tuned(&keys, winograd_is_fast).unwrap().winograd_tile, Some(3));
+    assert_eq!(tuned(&keys, |_| 1.0), None);
+
+    let edited = "blocking.avx2 = { algorithm = 'direct', tuned = ['winograd', 3, 'fused'] }";
+    assert_eq!(tuned(edited, winograd_is_fast).unwrap().algorithm, Some(Algorithm::Direct));
+}
+
+#[test]
+fn winograd_stays_asked_for_where_it_does_not_apply() {
+    let table = tuned("kernel_size = 1\nblocking.avx2.winograd_tile = 2", direct_is_fast).unwrap();
+    assert_eq!((table.algorithm, table.winograd_tile), (None, Some(2)));
 }
 
 fn edited(text: &str, blocking: Option<Blocking>) -> String {
@@ -223,6 +285,23 @@ fn edits_made_meanwhile_survive() {
     store.record(&timed[0], Isa::Avx512, UNROLL);
     let error = store.close().unwrap_err().to_string();
     assert!(error.contains("a: blocking.avx512 = { unroll = 2 }"), "{error}");
+}
+
+#[test]
+fn runs_at_the_same_time_lose_no_result() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("spec.toml");
+    let tables = (0..12).map(|index| format!("[[kernel]]\nname = 'k{index}'\n"));
+    let text = DEFAULTS.to_owned() + &String::from_iter(tables);
+    fs::write(&path, &text).unwrap();
+    let (timed, isas) = (kernels(&text), [Isa::Avx512, Isa::Avx2, Isa::Sse41]);
+    let run = |isa| {
+        let mut store = Store::open(&path, None).unwrap();
+        timed.iter().for_each(|kernel| store.record(kernel, isa, UNROLL));
+        store.close().unwrap();
+    };
+    std::thread::scope(|scope| isas.into_iter().for_each(|isa| _ = scope.spawn(move || run(isa))));
+    assert_eq!(fs::read_to_string(&path).unwrap().matches("unroll = 2").count(), 12 * isas.len());
 }
 
 #[cfg(unix)]

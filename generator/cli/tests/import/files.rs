@@ -103,6 +103,8 @@ fn external_data_comes_only_from_the_models_folder() {
     place("data/inside").refuses(&format!("{IMPORT} --params model/data/inside"), "is an input");
     folder.succeeds(IMPORT);
     assert!(fs::read(folder.path("net.params.safetensors")).unwrap().ends_with(&data[4..]));
+    folder.succeeds(IMPORT);
+    folder.write("model/data/inside", [0; 20]).refuses(IMPORT, "another model");
 }
 
 #[test]
@@ -122,6 +124,52 @@ fn only_named_or_imported_files_are_replaced() {
     folder.refuses("import net.onnx --out new.toml --params absent/p", "absent/p");
     folder.succeeds("import net.onnx --out net.toml");
     assert!(!folder.text("net.toml").contains("isa"));
+}
+
+#[test]
+fn parameters_are_replaced_unasked_only_if_unedited_and_of_the_same_origin() {
+    const PARAMS: &str = "net.params.safetensors";
+    let (folder, mut retrained) = (Model::new(NET).folder(), Model::new(NET));
+    retrained.0.initializer[0] = TensorProto::from_f32("w", vec![2, 2, 1], vec![7.0; 4]);
+    folder.write("v2/net.onnx", retrained.bytes()).succeeds("import net.onnx --out net.v1");
+    folder.refuses("import v2/net.onnx --out net.v1", "net.params.safetensors would be lost");
+    folder.refuses("import net.onnx --out net.v2", "net.params.safetensors would be lost");
+
+    let first = fs::read(folder.path(PARAMS)).unwrap();
+    folder.succeeds("import net.onnx --out net.v1 --dtype bf16");
+    let mut edited = fs::read(folder.path(PARAMS)).unwrap();
+    assert_ne!(edited, first);
+    *edited.last_mut().unwrap() ^= 1;
+    folder.write(PARAMS, edited).refuses("import net.onnx --out net.v1", "it is edited");
+}
+
+#[cfg(unix)]
+#[test]
+fn no_input_is_replaced_under_another_name() {
+    let folder = Model::new(NET).folder();
+    fs::hard_link(folder.path("net.onnx"), folder.path("hard")).unwrap();
+    std::os::unix::fs::symlink("net.onnx", folder.path("soft")).unwrap();
+    for line in ["--out hard", "--out soft", "--params hard", "--params soft"] {
+        folder.refuses(&format!("import net.onnx {line}"), "is an input");
+    }
+    std::os::unix::fs::symlink("absent", folder.path("broken")).unwrap();
+    folder.refuses("import net.onnx --out absent --params broken", "the other output");
+
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_kernelgen"));
+    command.args(["import", "-", "--out", "hard"]).current_dir(&folder.0);
+    let output = command.stdin(File::open(folder.path("net.onnx")).unwrap()).output().unwrap();
+    has(&String::from_utf8(output.stderr).unwrap(), "is an input|standard input");
+
+    std::os::unix::fs::symlink("/dev/zero", folder.path("zeros.onnx")).unwrap();
+    folder.refuses("import zeros.onnx", "not an ONNX model");
+}
+
+#[test]
+fn what_an_interrupted_run_left_is_removed() {
+    const LEFT: &str = ".kernelgen-0123456789abcdef.tmp";
+    let folder = Model::new(NET).folder();
+    folder.write(LEFT, "half").succeeds("import net.onnx");
+    assert!(!folder.path(LEFT).exists());
 }
 
 #[test]

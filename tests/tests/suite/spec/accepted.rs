@@ -119,6 +119,7 @@ fn blocking_is_kept_for_an_unlisted_instruction_set() {
         source: Some(Source::Band),
         winograd_tile: Some(4),
         schedule: Some(WinogradSchedule::Staged),
+        tuned: Default::default(),
     };
     assert_eq!(parsed.blocking, [(Isa::Avx512, expected)].into());
 }

@@ -69,7 +69,7 @@ pub fn import(bytes: &[u8], path: &Path, layout: Layout, options: &Options) -> R
             outline.leave(index);
         }
     }
-    Ok(outline.finish())
+    Ok(outline.finish(storage.checksum(bytes)))
 }
 
 fn convolution_op(node: &Node) -> Option<Op> {

@@ -112,7 +112,9 @@ impl<'a> Outline<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Document {
+    /// `checksum` is that of the model.
+    pub fn finish(mut self, checksum: u64) -> Document {
+        self.parameters.model = checksum;
         self.list_left();
         let left = if self.left.is_empty() { "nothing".to_owned() } else { tally(&self.left) };
         self.document.summary.push(format!("left to the caller: {left}"));

@@ -10,12 +10,14 @@ use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16};
 use onnx_rs::ast::{AttributeType, DataLocation, DataType, Node, TensorProto};
 
-use crate::import::{folder_of, params, quoted};
+use crate::import::{folder_of, params, quoted, seal};
 
 /// Reads the tensors of one model.
 pub struct Storage {
     folder: PathBuf,
     opened: RefCell<BTreeSet<PathBuf>>,
+    /// Of each piece of external data that was read.
+    checksums: RefCell<BTreeSet<u64>>,
 }
 
 /// The size of an element, and how its bytes give its value.
@@ -23,12 +25,20 @@ type Encoding = (usize, fn(&[u8]) -> f64);
 
 impl Storage {
     pub fn new(model: &Path) -> Self {
-        Self { folder: folder_of(model).to_owned(), opened: RefCell::default() }
+        let folder = folder_of(model).to_owned();
+        Self { folder, opened: RefCell::default(), checksums: RefCell::default() }
     }
 
     /// The files of external data that were read.
     pub fn opened(&self) -> Vec<PathBuf> {
         self.opened.borrow().iter().cloned().collect()
+    }
+
+    /// The checksum of a model's bytes, and of the external data that was read.
+    pub fn checksum(&self, model: &[u8]) -> u64 {
+        let external = self.checksums.borrow();
+        let parts = [seal::checksum(model)].into_iter().chain(external.iter().copied());
+        seal::checksum(&Vec::from_iter(parts.flat_map(u64::to_le_bytes)))
     }
 
     /// The elements, last axis fastest.
@@ -84,6 +94,7 @@ impl Storage {
             let mut bytes = vec![0; length];
             file.read_exact(&mut bytes)?;
             self.opened.borrow_mut().insert(path);
+            self.checksums.borrow_mut().insert(seal::checksum(&bytes));
             Ok(bytes)
         };
         read().with_context(|| format!("cannot use the external data {}", quoted(location)))
