@@ -156,6 +156,15 @@ pub fn zero_points(
     }
 }
 
+/// [`input`] for scales that results are divided by. Vector bodies multiply by the reciprocals.
+pub fn divisors(field: &'static str, slice: &[f32], expected: usize) -> Result<*mut u8, Error> {
+    let start = input(field, slice, expected)?;
+    match slice.iter().position(|value| !value.is_finite() || !value.recip().is_finite()) {
+        Some(index) => Err(Error::Scale { field, index }),
+        None => Ok(start),
+    }
+}
+
 /// The start of a slice that a body writes, if it has the `expected` length.
 #[inline]
 pub fn output<T>(field: &'static str, slice: &mut [T], expected: usize) -> Result<*mut u8, Error> {

@@ -68,6 +68,14 @@ pub enum Error {
         /// The values of the tensor's type.
         valid: RangeInclusive<i32>,
     },
+    /// A scale that results are divided by is zero or not finite, or its reciprocal overflows.
+    #[non_exhaustive]
+    Scale {
+        /// Its name in `Params`.
+        field: &'static str,
+        /// The position of the first such value in the slice.
+        index: usize,
+    },
     /// The kernel has no body that this CPU can run and `KERNELGEN_MAX_ISA` allows.
     #[non_exhaustive]
     NoBody {
@@ -142,6 +150,9 @@ impl fmt::Display for Error {
                 valid.start(),
                 valid.end()
             ),
+            Error::Scale { field, index } => {
+                write!(f, "`{field}[{index}]` is zero, too small to divide by, or not finite")
+            }
             Error::NoBody { bodies, max_isa: Some(max_isa) } => write!(
                 f,
                 "KERNELGEN_MAX_ISA={max_isa} excludes every body of the kernel that this CPU can \

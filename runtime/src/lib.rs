@@ -100,7 +100,7 @@ pub mod internal {
     };
 
     pub use crate::buffer::Allocator;
-    pub use crate::compiled::{Code, Compiled, Entry, input, output, zero_points};
+    pub use crate::compiled::{Code, Compiled, Entry, divisors, input, output, zero_points};
     pub use crate::context::lend;
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
 use kernelgen::problem::{DType, Field, Problem, Role};
 use kernelgen::zero_points;
+use kernelgen_runtime::internal;
 use safetensors::Dtype;
 use safetensors::tensor::{TensorInfo, TensorView};
 
@@ -49,7 +50,8 @@ impl Run {
         // The guarded copies.
         execute::ensure_room(&call, 4)?;
         let inputs = read(&call, files)?;
-        check_zero_points(&call, &inputs).with_context(|| unusable(&self.input))?;
+        let faults = inputs.0.iter().filter_map(|tensor| bad_value(&call, tensor));
+        refuse(&call, faults).with_context(|| unusable(&self.input))?;
         let mut body = Body::new(&problem, execute::best_isa(&problem)?)?;
         body.resize(&call);
         let options = Options { threads: self.threads, ..Options::default() };
@@ -151,17 +153,21 @@ fn read(problem: &Problem, files: Vec<Source>) -> Result<Tensors> {
     Ok(Tensors(tensors))
 }
 
-fn check_zero_points(problem: &Problem, inputs: &Tensors) -> Result<()> {
-    let faults = inputs.0.iter().filter_map(|tensor| {
-        let (name, valid) = (&tensor.field().name, zero_points::range(problem, tensor.field())?);
-        let values = tensor.bytes().as_chunks().0.iter().map(|&bytes| i32::from_le_bytes(bytes));
-        let (index, value) = values.enumerate().find(|(_, value)| !valid.contains(value))?;
-        let (least, greatest) = valid.into_inner();
-        Some(format!(
-            "`{name}[{index}]` is {value}, but its tensor's type holds only {least} to {greatest}"
-        ))
-    });
-    refuse(problem, faults)
+/// Why a kernel would refuse a tensor's values.
+fn bad_value(problem: &Problem, tensor: &Tensor) -> Option<String> {
+    let (field, words) = (tensor.field(), tensor.bytes().as_chunks().0.iter().copied());
+    if field.is_divisor() {
+        let values = Vec::from_iter(words.map(f32::from_le_bytes));
+        let checked = internal::divisors("dst_scale", &values, values.len());
+        return checked.err().map(|error| error.to_string());
+    }
+    let (name, valid) = (&field.name, zero_points::range(problem, field)?);
+    let mut values = words.map(i32::from_le_bytes).enumerate();
+    let (index, value) = values.find(|(_, value)| !valid.contains(value))?;
+    let (least, greatest) = valid.into_inner();
+    Some(format!(
+        "`{name}[{index}]` is {value}, but its tensor's type holds only {least} to {greatest}"
+    ))
 }
 
 fn refuse(problem: &Problem, faults: impl Iterator<Item = String>) -> Result<()> {

@@ -320,6 +320,34 @@ fn run_takes_each_zero_point_of_its_tensors_type_and_no_other() {
 }
 
 #[test]
+fn run_refuses_a_dst_scale_that_it_cannot_divide_by() {
+    let folder = Folder::new();
+    folder.write(
+        "spec.toml",
+        "[[kernel]]\nname = 'line'\nin_channels = 1\nout_channels = 2\ninput_size = [1]\n\
+         kernel_size = 1\ndtype = 'i8'\nscales = { dst = 'channel' }",
+    );
+    let run = |scale: f32| {
+        let scales = [1.0, scale].map(f32::to_le_bytes);
+        let views = [
+            ("src", TensorView::new(Dtype::I8, vec![1; 3], &[5])),
+            ("weights", TensorView::new(Dtype::I8, vec![2, 1, 1], &[2, 2])),
+            ("dst_scale", TensorView::new(Dtype::F32, vec![2], scales.as_flattened())),
+        ];
+        let views = views.map(|(name, view)| (name, view.unwrap()));
+        folder.write("in", safetensors::serialize(views, None).unwrap());
+        folder.call(RUN)
+    };
+    for scale in [0.0, -0.0, 1e-40, f32::INFINITY, f32::NAN] {
+        run(scale).fails(1, &["`dst_scale[1]` is zero"]);
+    }
+    run(-0.5).succeeds();
+    let file = folder.read("out");
+    let dst = SafeTensors::deserialize(&file).unwrap().tensor("dst").unwrap();
+    assert_eq!(dst.data(), [10, -20i8 as u8]);
+}
+
+#[test]
 fn verify_passes_what_the_cpu_has_and_names_the_rest() {
     let report = Folder::new().call("verify spec.toml --kernel image --json").json();
     let isas = [Isa::Avx512, Isa::Avx2, Isa::Portable];

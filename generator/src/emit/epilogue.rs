@@ -5,7 +5,7 @@ use super::machine::{
 };
 use super::post_ops::{Second, UNBOUNDED, binary, bounds, clamp, unary};
 use super::product::zeros;
-use super::tables::{Table, Tables};
+use super::tables::{Table, Tables, keeps_integers};
 use super::transfer::Place;
 use crate::int::Int;
 use crate::plan::arithmetic::Element;
@@ -14,7 +14,7 @@ use crate::problem::{Per, PostOp};
 /// The addresses that a stage's stores need.
 pub struct Epilogue<'a> {
     tables: &'a Tables<'a>,
-    /// Whether the sums are integers that must become floats. Otherwise they are floats, or are stored as they are.
+    /// Whether the sums are integers that must become floats. Otherwise they keep their type.
     converts: bool,
     /// Whether sums [start](Self::start) from the bias.
     bias_first: bool,
@@ -55,14 +55,9 @@ impl<'a> Epilogue<'a> {
             PostOp::Unary(_) => (op, output.clone()),
         });
         let post_ops: Vec<_> = post_ops.collect();
-        let untouched = output.format == Element::I32
-            && post_ops.is_empty()
-            && !problem.bias
-            && problem.scales == Default::default()
-            && problem.zero_points.dst.is_none();
         Epilogue {
             tables,
-            converts: problem.types.src.is_quantised() && !untouched,
+            converts: problem.types.src.is_quantised() && !keeps_integers(problem),
             bias_first: false,
             post_ops,
             output,
@@ -127,6 +122,13 @@ impl<'a> Epilogue<'a> {
             _ => None,
         };
         scale_and_shift(m, site, sums, scale, zero_point);
+        for (op, table) in [
+            (Op::MaxInt, table(Table::LeastSum)),
+            (Op::MinInt, table(Table::GreatestSum)),
+            (Op::AddInt, table(Table::OutputOffset)),
+        ] {
+            table.inspect(|table| by_channel(m, site, sums, op, table));
+        }
         let format = self.output.format;
         if self.converts && format.is_integer() {
             round_to_integers(m, &vectors, format, range.unwrap_or(UNBOUNDED));
@@ -232,6 +234,8 @@ fn scale_and_shift(
 }
 
 /// To the nearest, half to even, and saturated to the range of the format. The values are known to lie from `low` to `high`.
+///
+/// A NaN is stored as 0. It passes the clamp and converts to the lowest i32, whose lowest byte is 0.
 fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Element, (low, high): (f32, f32)) {
     let (min, max) = match format {
         Element::U8 => (0.0, 255.0),
@@ -243,6 +247,7 @@ fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Element, (low, hig
     clamp(m, xs, min, max);
     for x in xs {
         if format == Element::I32 {
+            m.select(x, (x, Compare::Unordered, *x), 0.0);
             // The conversion gives the lowest i32 for what is too high as well.
             let integer = m.vector();
             m.unary(VectorUnary::ToInt, &integer, x);

@@ -20,6 +20,12 @@ pub enum Table {
     Scale(String),
     /// Its zero point, as f32.
     ZeroPoint(String),
+    /// The zero point of `dst`, for sums that [stay integers](keeps_integers).
+    OutputOffset,
+    /// The least sum that `OutputOffset` can be added to without overflow.
+    LeastSum,
+    /// The greatest such sum.
+    GreatestSum,
     /// What is subtracted from each input channel on its way into a band.
     InputOffset,
     /// The byte that stands for real zero in each input channel of a band.
@@ -27,6 +33,14 @@ pub enum Table {
     WeightOffset,
     /// What cancels the share of `InputZero` in the sums, for each stride phase.
     Compensation,
+}
+
+/// Whether sums reach `dst` without becoming floats, which could not hold them all.
+pub fn keeps_integers(problem: &Problem) -> bool {
+    problem.types.dst == DType::I32
+        && problem.post_ops.is_empty()
+        && !problem.bias
+        && problem.scales == Default::default()
 }
 
 pub struct Tables<'a> {
@@ -44,13 +58,17 @@ impl<'a> Tables<'a> {
         let (scales, zero_points) = (problem.scales, problem.zero_points);
         let sums = problem.post_ops.iter().any(|op| matches!(op, PostOp::Sum { .. }));
         let raised = compensated && problem.types.src == DType::I8;
+        let offset = zero_points.dst.is_some() && keeps_integers(problem);
         let phases = filter.volume(|walk| walk.phases()) as i64;
         let mut wanted = vec![
             (Table::Bias, outputs, problem.bias && problem.pass == Pass::Forward),
             (Table::SumScale, outputs, scales.src.or(scales.weights).is_some()),
             (Table::OutputScale, outputs, scales.dst.is_some()),
             (Table::Scale("dst".into()), outputs, scales.dst.is_some() && sums),
-            (Table::ZeroPoint("dst".into()), outputs, zero_points.dst.is_some()),
+            (Table::ZeroPoint("dst".into()), outputs, zero_points.dst.is_some() && !offset),
+            (Table::OutputOffset, outputs, offset),
+            (Table::LeastSum, outputs, offset),
+            (Table::GreatestSum, outputs, offset),
             (Table::InputOffset, inputs, raised || zero_points.src.is_some() && !compensated),
             (Table::InputZero, inputs * filter.joined_taps, compensated),
             (Table::WeightOffset, outputs, zero_points.weights.is_some()),
@@ -114,6 +132,17 @@ impl<'a> Tables<'a> {
                 let zero_point = read(m, &format!("{name}_zero_point"), 0.0);
                 m.unary(Unary::FromInt, &zero_point, &zero_point);
                 zero_point
+            }
+            Table::OutputOffset => read(m, "dst_zero_point", 0.0),
+            Table::LeastSum | Table::GreatestSum => {
+                let (limit, toward) = match table {
+                    Table::LeastSum => (i32::MIN, Binary::MinInt),
+                    _ => (i32::MAX, Binary::MaxInt),
+                };
+                let zero_point = read(m, "dst_zero_point", 0.0);
+                let step = combined(m, toward, zero_point, Operand::Bits(0));
+                let limit = m.load(Operand::Bits(limit as u32));
+                combined(m, Binary::SubInt, limit, (&step).into())
             }
             Table::InputOffset if self.get(&Table::InputZero).is_some() => {
                 m.load(Operand::Bits(-raise as u32))

@@ -25,6 +25,11 @@ impl Field {
         self.shape.iter().product()
     }
 
+    /// Whether results are divided by its values.
+    pub fn is_divisor(&self) -> bool {
+        self.name == "dst_scale"
+    }
+
     fn input(name: &str, dtype: DType, shape: Vec<i64>) -> Self {
         Self { name: name.to_owned(), dtype, shape, role: Role::Input }
     }

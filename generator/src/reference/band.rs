@@ -67,12 +67,14 @@ impl Band {
         results.fold(Self { nan: self.nan, ..Self::EMPTY }, |band, y| band.with(y, error(y)))
     }
 
-    /// Whether one of these values is stored as `stored`.
+    /// Whether one of these values is stored as `stored`. An integer stores NaN as 0.
     pub fn allows(self, dtype: DType, stored: f64) -> bool {
         let is_integer = matches!(dtype, DType::U8 | DType::I8 | DType::I32);
-        if stored.is_nan() || (self.nan && is_integer) {
-            // No integer stands for NaN, so any will do.
+        if stored.is_nan() {
             return self.nan;
+        }
+        if self.nan && is_integer && stored == 0.0 {
+            return true;
         }
         let subnormal = f64::from(f32::MIN_POSITIVE);
         let flushed = stored == 0.0 && self.low < subnormal && self.high > -subnormal;

@@ -20,18 +20,18 @@ pub fn scale(problem: &Problem, inputs: &Tensors, sums: &mut [f64]) -> Vec<f64> 
     factors
 }
 
+/// Whether nothing but a zero point comes between an integer sum and `dst`.
+fn is_stored_whole(problem: &Problem) -> bool {
+    problem.post_ops.is_empty() && !problem.bias && problem.scales == Default::default()
+}
+
 /// How far `f32` arithmetic may take an exact integer sum from its scaled value, by channel and value.
 pub fn scaling_error<'a>(
     problem: &Problem,
     inputs: &'a Tensors,
 ) -> impl Fn(usize, f64) -> f64 + 'a {
-    // With nothing but the weights among the parameters, or their and the source's zero points.
-    let is_stored_whole = problem.post_ops.is_empty()
-        && problem.params().iter().all(|field| {
-            ["weights", "src_zero_point", "weights_zero_point"].contains(&field.name.as_str())
-        });
     let (relative, bias) =
-        (if is_stored_whole { 0.0 } else { ROUNDINGS }, parameter(inputs, "bias", 0.0));
+        (if is_stored_whole(problem) { 0.0 } else { ROUNDINGS }, parameter(inputs, "bias", 0.0));
     move |channel, value| relative * ((value - bias(channel)).abs() + bias(channel).abs())
 }
 
@@ -73,7 +73,8 @@ pub fn finish<'a>(
     let steps: Vec<_> = problem.post_ops.iter().map(step).collect();
     let (scale, zero) = quantisation("dst", true);
     let quantises = problem.scales.dst.or(problem.zero_points.dst).is_some();
-    let relative = if exact && steps.is_empty() { 0.0 } else { ROUNDINGS };
+    let relative =
+        if exact && steps.is_empty() || is_stored_whole(problem) { 0.0 } else { ROUNDINGS };
     move |band, channel, index| {
         let band = steps.iter().fold(band, |band, step| step(band, channel, index));
         if !quantises {

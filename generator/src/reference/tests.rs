@@ -238,6 +238,26 @@ fn f16_overflows_and_keeps_subnormals_while_bf16_may_flush_them() {
 }
 
 #[test]
+fn an_integer_must_store_nan_as_zero() {
+    for dtype in [DType::U8, DType::I8, DType::I32] {
+        let (nan, either) = (Band::around(NAN, 0.0), Band::around(7.0, 0.0).or_nan(true));
+        assert!(nan.allows(dtype, 0.) && either.allows(dtype, 0.) && either.allows(dtype, 7.));
+        for wrong in [-128., 1., 127., i32::MAX.into()] {
+            assert!(!nan.allows(dtype, wrong) && !either.allows(dtype, wrong));
+        }
+    }
+}
+
+#[test]
+fn a_zero_point_leaves_an_i32_sum_exact() {
+    let keys = "in_channels = 1; out_channels = 1; input_size = [1]; kernel_size = 1; \
+                dtype = { src = 'u8', weights = 'i8', dst = 'i32' }; zero_points.dst = 'scalar'";
+    let inputs = [("src", &[3.][..]), ("weights", &[5.]), ("dst_zero_point", &[1e9])];
+    let allows = |dst| judge(keys, &inputs, &[("dst", &[dst])], Accuracy::Direct).is_ok();
+    assert!(allows(1e9 + 15.) && !allows(1e9 + 14.) && !allows(1e9));
+}
+
+#[test]
 fn each_gradient_is_rounded_to_its_own_type() {
     let keys = format!(
         "{LINE}; pass = 'backward_weights'; bias = true; \

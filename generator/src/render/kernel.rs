@@ -149,6 +149,9 @@ impl Tensor<'_> {
             let [least, greatest] = [*valid.start(), *valid.end()].map(Literal::i32_unsuffixed);
             return quote!(internal::zero_points(#text, self.#name, #length, #least..=#greatest)?);
         }
+        if field.is_divisor() {
+            return quote!(internal::divisors(#text, self.#name, #length)?);
+        }
         let access = if field.role == Role::Input { quote!(input) } else { quote!(output) };
         let length = self.side.map_or(quote!(#length), |side| {
             let method = format_ident!("{side}_len");
@@ -188,6 +191,10 @@ fn kernel(problem: &Problem, params: &[Tensor]) -> TokenStream {
         .iter()
         .any(|tensor| tensor.valid.is_some())
         .then(|| rust::docs("Also if a zero point is outside the type of its tensor."));
+    let divisor = params
+        .iter()
+        .any(|tensor| tensor.field.is_divisor())
+        .then(|| rust::docs("Also if `dst_scale` is zero, too small to divide by, or not finite."));
     let params = if params.is_empty() { quote!(Params) } else { quote!(Params<'_>) };
     let paired = rust::comment(
         "SAFETY: `BODIES` follows `ISAS`, and the slices have the lengths that the bodies expect.",
@@ -224,6 +231,7 @@ fn kernel(problem: &Problem, params: &[Tensor]) -> TokenStream {
             ///
             /// If a slice has the wrong length, this CPU can run none of [`ISAS`], or memory runs out.
             #range
+            #divisor
             pub fn new(params: #params) -> Result<Self, Error> {
                 let params = params.addresses()?;
                 #paired
@@ -264,6 +272,7 @@ fn kernel(problem: &Problem, params: &[Tensor]) -> TokenStream {
             ///
             /// If a slice has the wrong length. The old parameters stay then.
             #range
+            #divisor
             pub fn repack(&mut self, params: #params) -> Result<(), Error> {
                 let params = params.addresses()?;
                 #checked

@@ -36,6 +36,7 @@ statuses! {
     Memory = 7, "MEMORY", "Memory ran out.";
     Unsupported = 8, "UNSUPPORTED", "The CPU, KERNELGEN_MAX_ISA, the system or the build rules it out.";
     Panic = 9, "PANIC", "A fault in the library. Outputs may be partly written.";
+    Scale = 10, "SCALE", "A scale of dst is zero, too small to divide by, or not finite.";
 }
 
 /// Why a C function did not succeed. Names are those of its arguments and tensors.
@@ -70,6 +71,7 @@ impl Failure {
             Self::Runtime(Error::Length { .. }) | Self::Unaddressable(_) => Status::Length,
             Self::Overlap(..) => Status::Overlap,
             Self::Runtime(Error::ZeroPoint { .. }) => Status::ZeroPoint,
+            Self::Runtime(Error::Scale { .. }) => Status::Scale,
             Self::Runtime(Error::Scratch { .. }) => Status::Scratch,
             Self::Runtime(Error::Memory { .. }) => Status::Memory,
             Self::Runtime(

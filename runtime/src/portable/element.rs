@@ -42,8 +42,37 @@ macro_rules! stored {
 }
 
 stored!(f32 => |value| value as Self);
-stored!(bf16, f16 => |value| Self::from_f32(value as f32));
-stored!(u8, i8, i32 => |value| libm::roundeven(value) as Self);
+// `from_f32` may use an instruction that follows the thread's rounding mode.
+stored!(bf16, f16 => |value| Self::from_f32_const(nearest_f32(value)));
+stored!(u8, i8, i32 => |value| nearest_whole(value) as Self);
+
+/// The nearest whole number, with ties to even. Each step is exact or truncates, so that the
+/// rounding mode of a C caller has no say.
+#[inline]
+pub(super) fn nearest_whole(value: f64) -> f64 {
+    let magnitude = value.abs();
+    if magnitude < 1.0 / f64::EPSILON {
+        let whole = magnitude as i64;
+        let rest = magnitude - whole as f64;
+        let rises = rest > 0.5 || (rest == 0.5 && whole % 2 == 1);
+        ((whole + i64::from(rises)) as f64).copysign(value)
+    } else {
+        value
+    }
+}
+
+/// `value` with the precision of `f32`, to nearest even in any rounding mode.
+#[inline]
+fn nearest_f32(value: f64) -> f32 {
+    const DROPPED: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+    if value.is_nan() {
+        return value as f32;
+    }
+    // Adding just under half a step, and one more for an odd result, rounds half to even.
+    let bits = value.to_bits();
+    let raised = bits + ((1 << (DROPPED - 1)) - 1) + (bits >> DROPPED & 1);
+    f64::from_bits(raised >> DROPPED << DROPPED) as f32
+}
 
 /// Evaluates an expression with a name for the [`Stored`] type of an [`Element`].
 macro_rules! with_type {

@@ -2,7 +2,7 @@
 
 use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
-use super::element::Parameter;
+use super::element::{Parameter, nearest_whole};
 use super::product::COLUMNS;
 use super::tensor::{Place, Tensor};
 use crate::schedule::Task;
@@ -105,7 +105,7 @@ impl Unary {
             Self::Pow { exponent } => {
                 map(values, |x| if x.is_nan() { x } else { libm::pow(x, wide(exponent)) });
             }
-            Self::Round => map(values, libm::roundeven),
+            Self::Round => map(values, nearest_whole),
             Self::Tanh => map(values, libm::tanh),
             Self::Sigmoid => map(values, sigmoid),
             Self::Silu => map(values, |x| gate(x, sigmoid(x))),

@@ -83,6 +83,39 @@ fn integers_round_to_nearest_even_and_saturate() {
 }
 
 #[test]
+fn an_integer_stores_nan_as_zero_whatever_its_zero_point() {
+    let layer = Kernel::new("undefined")
+        .with_keys("in_channels = 37; out_channels = 37; input_size = [5]; kernel_size = 1");
+    // Each with what it stores for a sum of 4.
+    let variants = [
+        ("post_ops = ['sqrt']", 2.),
+        ("post_ops = ['sqrt', 'relu']; layout = 'nchw'", 2.),
+        ("post_ops = ['sqrt', 'relu6']", 2.),
+        ("post_ops = ['sqrt']; zero_points = { dst = 'channel' }", 9.),
+    ];
+    for (keys, defined) in variants {
+        let kernels = ["u8", "i8", "i32"].map(|dst| {
+            let layer = layer.clone().with_narrow_types("i8", "i8", dst, "f32");
+            layer.with_keys("groups = 37").with_keys(keys)
+        });
+        check_each(kernels, |case| {
+            let mut inputs = inputs(&case.problem, Values::SmallIntegers);
+            fill(&mut inputs["weights"], |_| 1.);
+            fill(&mut inputs["src"], |index| if index % 3 == 0 { -4. } else { 4. });
+            if case.problem.zero_points.dst.is_some() {
+                fill(&mut inputs["dst_zero_point"], |_| 7.);
+            }
+            yields(case, &inputs, |index| if index % 3 == 0 { 0. } else { defined });
+        });
+    }
+    let nans =
+        [0x7fc0_0000, 0xffc0_0000, 0x7fff_ffff].map(|bits| (f32::from_bits(bits).into(), 0.));
+    for dst in ["u8", "i8", "i32"] {
+        stores(&["u8"], dst, &[&nans[..], &[(5., 5.)]].concat());
+    }
+}
+
+#[test]
 fn every_16_bit_value_is_loaded_as_it_is() {
     let layer = Kernel::new("loaded").with_keys("kernel_size = 1; algorithm = 'direct'");
     let variants = [

@@ -14,6 +14,7 @@ mod limits;
 mod long_sums;
 mod narrow_sums;
 mod portable;
+mod portable_rounding;
 mod post_op_range;
 mod spec;
 mod special_shapes;

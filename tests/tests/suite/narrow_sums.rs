@@ -1,6 +1,7 @@
 //! Sums of narrow types whose results are known beforehand, each aimed at a tempting shortcut.
 
 use kernelgen::execute::{Options, Placement, Tensor, Tensors};
+use kernelgen::problem::Layout;
 use kernelgen::reference::Values;
 use kernelgen_tests::bodies::body;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass};
@@ -80,6 +81,30 @@ fn the_longest_sums_of_extreme_values_are_exact() {
         let terms = (case.problem.taps() * case.problem.in_channels / case.problem.groups) as f64;
         let inputs = uniform(&case, &[("src", 127.), ("weights", -127.)]);
         yields(&case, &inputs, |_| terms * -16_129.);
+    });
+}
+
+/// The sums of ±32,417,385 do not fit `f32`.
+#[test]
+fn a_zero_point_is_added_to_an_i32_exactly_and_saturates() {
+    let common = "in_channels = 1001; out_channels = 22; input_size = [3]; kernel_size = 1; \
+                  zero_points = { dst = 'channel' }";
+    let variants = [
+        "",
+        "layout = 'nchw'",
+        "in_channels = 22; groups = 22; kernel_size = 1001; input_size = [1003]",
+        "zero_points = { dst = 'scalar' }",
+    ];
+    let (least, greatest, sum) = (f64::from(i32::MIN), f64::from(i32::MAX), 32_417_385.);
+    let zero_points = [0., 2., -7., greatest, least, greatest - sum - 1., least + sum + 1.];
+    check_each(kernels(["u8", "i8", "i32"], common, &variants), |case| {
+        for sign in [1., -1.] {
+            let mut inputs = uniform(case, &[("src", 255.), ("weights", sign * 127.)]);
+            fill(&mut inputs["dst_zero_point"], |channel| zero_points[channel % 7]);
+            let zero_point = cycle(&inputs["dst_zero_point"]);
+            let run = if case.problem.dst_layout == Layout::Nchw { 3 } else { 1 };
+            yields(case, &inputs, |at| (sign * sum + zero_point(at / run)).clamp(least, greatest));
+        }
     });
 }
 

@@ -52,8 +52,9 @@ impl Machine {
         }
     }
 
-    /// Like [`Machine::store`], for any element. Floats are rounded to nearest even; integers must
-    /// be in range. It takes two temporaries, and loses `value` unless the element is a whole lane.
+    /// Like [`Machine::store`], for any element. Floats are rounded to nearest even, a byte is the
+    /// lowest of its lane, and other integers must be in range. It takes two temporaries, and loses
+    /// `value` unless the element is a whole lane.
     pub fn store_elements(&mut self, to: Memory, value: &Vector, lanes: i64, element: Element) {
         let narrowing = match element {
             Element::F32 | Element::I32 => return self.store(to, value, lanes),
@@ -68,11 +69,11 @@ impl Machine {
             }
             Element::F16 => Narrowing::F16,
             Element::I16 => Narrowing::I16,
-            Element::U8 => Narrowing::U8,
-            Element::I8 => Narrowing::I8,
+            Element::U8 | Element::I8 => Narrowing::Byte,
         };
         let (spare, mask) = (self.vector(), self.element_mask(lanes));
-        self.code.narrow(value.0.number, narrowing, spare.0.number);
+        let pattern = self.code.narrowing_pattern(narrowing).map(|pattern| self.constant(pattern));
+        self.code.narrow(value.0.number, narrowing, pattern, spare.0.number);
         self.code.store_narrow(to, value.0.number, (lanes, element.bytes()), mask);
     }
 

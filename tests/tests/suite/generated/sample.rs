@@ -113,6 +113,9 @@ fn calls(problem: &Problem) -> String {
     }
 
     let real = |field: &Field| format!("{}_values", field.name);
+    let harmless = |field: &Field| {
+        format!("filled({}, {})", if field.is_divisor() { 0x3c } else { 0 }, length(field))
+    };
     let stale = structure("Params", &params, |field| match field.name.as_str() {
         "weights" | "bias" => format!("filled(0x3c, {})", length(field)),
         _ => real(field),
@@ -131,11 +134,24 @@ fn calls(problem: &Problem) -> String {
 
     // A refused `repack` must leave the parameters that the next call uses.
     for wrong in &params {
-        let Some(valid) = zero_points::range(problem, wrong) else { continue };
         let given = structure("Params", &params, |field| match field == wrong {
             true => "given".to_owned(),
-            false => format!("filled(0, {})", length(field)),
+            false => harmless(field),
         });
+        if wrong.is_divisor() {
+            writeln!(
+                text,
+                "for value in [0.0, -0.0, 1e-40, f32::NEG_INFINITY, f32::NAN] {{
+                    let mut given = filled(0x3c, {});
+                    *given.last_mut().unwrap() = value;
+                    assert_scale_error(Kernel::new({given}), &given);
+                    assert_scale_error(kernel.repack({given}), &given);
+                }}",
+                length(wrong),
+            )
+            .unwrap();
+        }
+        let Some(valid) = zero_points::range(problem, wrong) else { continue };
         writeln!(
             text,
             "for value in [{} - 1, {} + 1, i32::MIN] {{
@@ -179,7 +195,7 @@ fn calls(problem: &Problem) -> String {
         for wrong in fields {
             let given = structure(kind, fields, |field| match field.role {
                 _ if field == wrong => "filled(0, given)".to_owned(),
-                Role::Input => format!("filled(0, {})", length(field)),
+                Role::Input => harmless(field),
                 _ => real(field),
             });
             let (field_name, length) = (&wrong.name, length(wrong));

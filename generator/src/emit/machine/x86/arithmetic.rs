@@ -50,6 +50,8 @@ binary! {
     Xor: xorps vxorps EVEX_Vxorps_zmm_k1z_zmm_zmmm512b32;
     AddInt: paddd vpaddd EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32;
     SubInt: psubd vpsubd EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32;
+    MinInt: pminsd vpminsd EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32;
+    MaxInt: pmaxsd vpmaxsd EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32;
     /// In each quad, `a0 b0 a1 b1`.
     ZipLow: unpcklps vunpcklps EVEX_Vunpcklps_zmm_k1z_zmm_zmmm512b32;
     /// In each quad, `a2 b2 a3 b3`.

@@ -11,15 +11,15 @@ use super::{Code, Encoding, Source};
 use crate::emit::machine::Memory;
 use crate::plan::arithmetic::{Dot, Element};
 
-/// From a lane to an element at the start of the register. Integers are already in range.
+/// From a lane to an element at the start of the register. 16-bit integers are already in range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Narrowing {
     Bf16,
     F16,
     U16,
     I16,
-    U8,
-    I8,
+    /// The lowest byte, whatever the others hold.
+    Byte,
 }
 
 /// `bytes` cut into falling powers of two up to `most`, each with its offset.
@@ -117,8 +117,14 @@ impl Code {
         self.evex(opcode, &[self.whole(to), from]);
     }
 
-    pub fn narrow(&mut self, x: u8, narrowing: Narrowing, spare: u8) {
-        use Narrowing::*;
+    /// The constant that a narrowing needs, if any: the lowest byte of each lane in a quad.
+    pub fn narrowing_pattern(&self, narrowing: Narrowing) -> Option<Vec<u32>> {
+        (narrowing == Narrowing::Byte && self.encoding != Encoding::Evex)
+            .then(|| vec![u32::from_le_bytes([0, 4, 8, 12]); 8])
+    }
+
+    pub fn narrow(&mut self, x: u8, narrowing: Narrowing, pattern: Option<Memory>, spare: u8) {
+        use Narrowing::{Bf16, F16, I16, U16};
         let (whole, words) = (self.whole(x), self.packed(x, 2));
         match (narrowing, self.encoding) {
             (F16, _) => {
@@ -130,8 +136,16 @@ impl Code {
             }
             (Bf16, _) => self.evex(EVEX_Vcvtneps2bf16_ymm_k1z_zmmm512b32, &[words, whole]),
             (U16 | I16, Encoding::Evex) => self.evex(EVEX_Vpmovdw_ymmm256_k1z_zmm, &[words, whole]),
-            (U8 | I8, Encoding::Evex) => self.evex(EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Xmm(x), whole]),
-            _ => {
+            (Narrowing::Byte, Encoding::Evex) => {
+                self.evex(EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Xmm(x), whole])
+            }
+            (Narrowing::Byte, _) => {
+                let pattern = self.source(pattern.expect("the narrowing's pattern")).into();
+                self.evex(VEX_Vpshufb_ymm_ymm_ymmm256, &[whole, whole, pattern]);
+                self.upper_half(spare, x, 8);
+                self.evex(VEX_Vunpcklps_xmm_xmm_xmmm128, &[Xmm(x), Xmm(x), Xmm(spare)]);
+            }
+            (U16 | I16, _) => {
                 self.upper_half(spare, x, 8);
                 let to_words = if narrowing == U16 {
                     VEX_Vpackusdw_xmm_xmm_xmmm128
@@ -139,11 +153,6 @@ impl Code {
                     VEX_Vpackssdw_xmm_xmm_xmmm128
                 };
                 self.evex(to_words, &[Xmm(x), Xmm(x), Xmm(spare)]);
-                match narrowing {
-                    U8 => self.evex(VEX_Vpackuswb_xmm_xmm_xmmm128, &[Xmm(x); 3]),
-                    I8 => self.evex(VEX_Vpacksswb_xmm_xmm_xmmm128, &[Xmm(x); 3]),
-                    _ => {}
-                }
             }
         }
     }
