@@ -68,10 +68,12 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
 
     let post_ops = problem.post_ops.iter().flat_map(|post_op| match post_op {
         PostOp::Unary(op) => unary(*op).into_iter().map(body::PostOp::Unary).collect(),
-        &PostOp::Sum { scale: factor, dtype } => {
-            let (operand, scale) =
-                (Tensor { element: element(dtype), ..dst }, parameter("dst_scale"));
-            vec![body::PostOp::Binary { op: Binary::Add, operand, scale, factor }]
+        &PostOp::Sum { scale: factor, zero_point: own, dtype } => {
+            let [zero_point, scale] =
+                [dst.zero_point, parameter("dst_scale")].map(|of| of.filter(|_| own.is_none()));
+            let operand = Tensor { element: element(dtype), zero_point, ..dst };
+            let offset = own.unwrap_or(0);
+            vec![body::PostOp::Binary { op: Binary::Add, operand, scale, offset, factor }]
         }
         PostOp::Binary(op, operand) => {
             let (whole, scale) =
@@ -89,7 +91,7 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
                 Per::Channel => Tensor { block_stride: 1, ..scalar },
                 Per::Element => whole,
             };
-            vec![body::PostOp::Binary { op: *op, operand, scale, factor: 1.0 }]
+            vec![body::PostOp::Binary { op: *op, operand, scale, offset: 0, factor: 1.0 }]
         }
     });
     let step = |(op, name)| Some(body::PostOp::Parameter(op, parameter(name)?));
@@ -289,10 +291,11 @@ fn post_op_tokens(post_op: &body::PostOp) -> TokenStream {
             let (op, parameter) = (variant("Binary", op), parameter_tokens(parameter));
             quote!(portable::PostOp::Parameter(#op, #parameter))
         }
-        body::PostOp::Binary { op, operand, scale, factor } => {
+        body::PostOp::Binary { op, operand, scale, offset, factor } => {
+            let offset = integers(&[("offset", offset.into())]);
             let (op, operand) = (variant("Binary", op), tensor_tokens(&operand));
             let (scale, factor) = (optional(scale.map(parameter_tokens)), float(factor));
-            quote!(portable::PostOp::Binary { op: #op, operand: #operand, scale: #scale, factor: #factor })
+            quote!(portable::PostOp::Binary { op: #op, operand: #operand, scale: #scale, #offset factor: #factor })
         }
     }
 }

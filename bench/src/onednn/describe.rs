@@ -122,7 +122,11 @@ pub fn tensors_and_post_ops(
         let mut dtype = problem.types.dst;
         let (name, alpha, beta) = match op {
             problem::PostOp::Unary(op) => eltwise(*op),
-            problem::PostOp::Sum { scale, dtype: read_as } => {
+            problem::PostOp::Sum { scale, zero_point: Some(zero_point), dtype: read_as } => {
+                dtype = *read_as;
+                ("sum", *scale, *zero_point as f32)
+            }
+            problem::PostOp::Sum { scale, zero_point: None, dtype: read_as } => {
                 dtype = *read_as;
                 let scalar = |name, absent| match inputs.find(name) {
                     Some(values) if values.elements() > 1 => {

@@ -94,8 +94,17 @@ impl<'a> Epilogue<'a> {
         for (op, tensor) in &self.post_ops {
             match op {
                 PostOp::Unary(op) => unary(m, *op, &vectors),
-                PostOp::Sum { scale, .. } => {
-                    self.with_operand(m, site, sums, ("dst", tensor, Per::Element), |m, x, old| {
+                PostOp::Sum { scale, zero_point, .. } => {
+                    let name = zero_point.is_none().then_some("dst");
+                    self.with_operand(m, site, sums, (name, tensor, Per::Element), |m, x, old| {
+                        let old = match zero_point {
+                            None | Some(0) => old,
+                            Some(zero_point) => {
+                                let old = old.into_vector(m);
+                                m.update(Op::Sub, &old, *zero_point as f32);
+                                Second::Loaded(old)
+                            }
+                        };
                         if *scale == 1.0 {
                             m.update(Op::Add, x, &old);
                         } else {
@@ -109,7 +118,7 @@ impl<'a> Epilogue<'a> {
                         m,
                         site,
                         sums,
-                        (&operand.name, tensor, operand.per),
+                        (Some(&operand.name), tensor, operand.per),
                         |m, x, y| binary(m, *op, x, y),
                     );
                 }
@@ -144,32 +153,30 @@ impl<'a> Epilogue<'a> {
         }
     }
 
-    /// Gives `apply` each sum with the real value of a tensor at its place.
+    /// Gives `apply` each sum with the value of a tensor at its place, after the scale and zero
+    /// point that go by `name`.
     fn with_operand(
         &self,
         m: &mut Machine,
         site: &Site,
         sums: &[Sum],
-        (name, tensor, per): (&str, &Place, Per),
+        (name, tensor, per): (Option<&str>, &Place, Per),
         mut apply: impl FnMut(&mut Machine, &Vector, Second),
     ) {
-        let (format, is_output) = (tensor.format, name == "dst");
+        let (format, is_output) = (tensor.format, name == Some("dst"));
         let pointer = m.pointer(&match per {
             Per::Scalar => tensor.address(),
             Per::Channel => tensor.plus(&site.channel).address(),
             Per::Element => tensor.plus(&site.element).address(),
         });
         // The tables of an operand are one vector long; those of the output follow its channels.
+        let name = name.map(str::to_owned);
         let tables =
-            [(Op::Sub, Table::ZeroPoint(name.into())), (Op::Mul, Table::Scale(name.into()))].map(
-                |(op, table)| {
-                    let table = self.tables.get(&table)?;
-                    Some((
-                        op,
-                        m.pointer(&table.plus(&site.channel * i64::from(is_output)).address()),
-                    ))
-                },
-            );
+            [(Op::Sub, name.clone().map(Table::ZeroPoint)), (Op::Mul, name.map(Table::Scale))];
+        let tables = tables.map(|(op, table)| {
+            let table = self.tables.get(&table?)?;
+            Some((op, m.pointer(&table.plus(&site.channel * i64::from(is_output)).address())))
+        });
         let is_real = format == Element::F32 && tables.iter().all(Option::is_none);
         for sum in sums {
             let (element, lanes) = match per {

@@ -56,7 +56,8 @@ impl<'a> Tables<'a> {
         let (inputs, outputs, compensated) =
             (problem.in_channels, problem.out_channels, dot.is_compensated(filter));
         let (scales, zero_points) = (problem.scales, problem.zero_points);
-        let sums = problem.post_ops.iter().any(|op| matches!(op, PostOp::Sum { .. }));
+        let sums =
+            problem.post_ops.iter().any(|op| matches!(op, PostOp::Sum { zero_point: None, .. }));
         let raised = compensated && problem.types.src == DType::I8;
         let offset = zero_points.dst.is_some() && keeps_integers(problem);
         let phases = filter.volume(|walk| walk.phases()) as i64;

@@ -10,6 +10,8 @@ pub enum PostOp {
     /// Adds `scale` times the real value that `dst` held, read as `dtype`.
     Sum {
         scale: f32,
+        /// If present, that value is `dst` less this, without the scale and zero point of `dst`.
+        zero_point: Option<i32>,
         dtype: DType,
     },
     Binary(Binary, Operand),

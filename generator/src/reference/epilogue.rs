@@ -49,10 +49,11 @@ pub fn finish<'a>(
     let step = |op: &'a PostOp| -> Box<dyn Fn(Band, usize, usize) -> Band + 'a> {
         match op {
             PostOp::Unary(op) => Box::new(|band, _, _| band.unary(*op)),
-            &PostOp::Sum { scale: factor, dtype } => {
-                let (before, (scale, zero)) = (&inputs["dst"], quantisation("dst", true));
+            &PostOp::Sum { scale: factor, zero_point, dtype } => {
+                let (before, own) = (&inputs["dst"], f64::from(zero_point.unwrap_or(0)));
+                let (scale, zero) = quantisation("dst", zero_point.is_none());
                 Box::new(move |band, channel, index| {
-                    let real = (before.get_as(dtype, index) - zero(channel)) * scale(channel);
+                    let real = (before.get_as(dtype, index) - own - zero(channel)) * scale(channel);
                     band.binary(Binary::Add, f64::from(factor) * real)
                 })
             }

@@ -46,6 +46,9 @@ fn per_axis(problem: &Problem, separator: &str, entry: impl Fn(&Axis) -> String)
 fn post_op(op: &PostOp) -> String {
     match op {
         PostOp::Unary(unary) => format!("`{unary:?}`"),
+        PostOp::Sum { scale, zero_point: Some(zero_point), .. } => {
+            format!("`Sum {{ scale: {scale:?}, zero_point: {zero_point} }}`")
+        }
         PostOp::Sum { scale, .. } => format!("`Sum {{ scale: {scale:?} }}`"),
         PostOp::Binary(binary, operand) => format!("`{binary:?}({})`", operand.name),
     }

@@ -9,6 +9,7 @@ use super::node::{Node, Table};
 use super::types::STORAGE_TYPES;
 use super::{limits, names};
 use crate::problem::{Binary, DType, Operand, Per, PostOp, Unary};
+use crate::zero_points;
 
 /// A list of post-ops that still awaits the type of `dst`.
 #[derive(Clone, Default)]
@@ -24,7 +25,7 @@ struct Link<'a> {
 #[derive(Clone)]
 enum Written {
     Complete(PostOp),
-    Sum { scale: f32, dtype: Option<DType> },
+    Sum { scale: f32, zero_point: Option<i64>, dtype: Option<DType> },
 }
 
 /// A number that a unary op takes.
@@ -109,6 +110,8 @@ fn sum_keys() -> Vec<Key> {
     vec![
         Key::new("op", Form::Word(vec!["sum"])).required(),
         Key::new("scale", Form::Number),
+        Key::new("zero_point", Form::Integer(i32::MIN.into()..=i32::MAX.into()))
+            .meaning("Adds `scale` × (dst − this), without the scale and zero point of `dst`."),
         Key::new("dtype", Form::keyword::<DType>()),
     ]
 }
@@ -171,8 +174,9 @@ fn read_unary(table: &Table, row: &UnaryRow) -> Checked<Unary> {
 fn read_sum(table: &Table) -> Checked<Written> {
     table.allow(&form::names(&sum_keys()));
     let scale = table.optional("scale", Node::finite);
+    let zero_point = table.optional("zero_point", Node::integer);
     let dtype = table.optional("dtype", Node::keyword);
-    Ok(Written::Sum { scale: scale?.unwrap_or(1.0), dtype: dtype? })
+    Ok(Written::Sum { scale: scale?.unwrap_or(1.0), zero_point: zero_point?, dtype: dtype? })
 }
 
 fn read_operand(table: &Table) -> Checked<Operand> {
@@ -227,7 +231,25 @@ impl Chain<'_> {
                     dtype.word()
                 )))
             }
-            Written::Sum { scale, dtype } => Ok(PostOp::Sum { scale, dtype: dtype.unwrap_or(dst) }),
+            Written::Sum { scale, zero_point, dtype } => {
+                let dtype = dtype.unwrap_or(dst);
+                let zero_point = zero_point.map(|value| sum_zero_point(value, dtype, &key, &place));
+                Ok(PostOp::Sum { scale, zero_point: zero_point.transpose()?, dtype })
+            }
         }))
     }
+}
+
+/// It is a value of the integer type that the `sum` reads, or else 0.
+fn sum_zero_point(value: i64, dtype: DType, key: &str, place: &Place) -> Checked<i32> {
+    let otherwise = if dtype == DType::I32 { i32::MIN..=i32::MAX } else { 0..=0 };
+    let valid = zero_points::of_type(dtype).unwrap_or(otherwise);
+    i32::try_from(value).ok().filter(|value| valid.contains(value)).ok_or_else(|| {
+        let valid = match valid.into_inner() {
+            (0, 0) => "0".to_owned(),
+            (least, greatest) => format!("from {least} to {greatest}"),
+        };
+        let dtype = dtype.word();
+        place.fault(format_args!("`{key}.zero_point` must be {valid} for `{dtype}`, not {value}"))
+    })
 }

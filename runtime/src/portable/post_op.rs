@@ -14,9 +14,10 @@ pub enum PostOp {
     Unary(Unary),
     /// A function of the value and of a bias, scale or zero point.
     Parameter(Binary, Parameter),
-    /// A function of the value and of `factor` × `scale` × an operand, which may be the output.
+    /// A function of the value and of `factor` × (`scale` × an operand − `offset`). The operand
+    /// may be the output.
     #[allow(missing_docs)]
-    Binary { op: Binary, operand: Tensor, scale: Option<Parameter>, factor: f32 },
+    Binary { op: Binary, operand: Tensor, scale: Option<Parameter>, offset: i32, factor: f32 },
 }
 
 /// The unary post-ops of a spec, less those that are made of `Clamp` and `Linear`.
@@ -71,7 +72,7 @@ pub unsafe fn apply(post_ops: &[PostOp], task: &Task, place: Place, values: &mut
                 let operands = unsafe { parameter.values(task, place.channel, values.len()) };
                 op.apply(values, operands.iter().copied());
             }
-            PostOp::Binary { op, operand, scale, factor } => {
+            PostOp::Binary { op, operand, scale, offset, factor } => {
                 let operands = &mut [0.0; COLUMNS][..values.len()];
                 // SAFETY: the caller's promise.
                 unsafe { operand.load(task, place, operands) };
@@ -80,7 +81,8 @@ pub unsafe fn apply(post_ops: &[PostOp], task: &Task, place: Place, values: &mut
                     let scales = unsafe { scale.values(task, place.channel, values.len()) };
                     operands.iter_mut().zip(scales).for_each(|(y, &scale)| *y *= scale as f32);
                 }
-                op.apply(values, operands.iter().map(|&y| f64::from(y) * f64::from(*factor)));
+                let (offset, factor) = (f64::from(*offset), f64::from(*factor));
+                op.apply(values, operands.iter().map(|&y| (f64::from(y) - offset) * factor));
             }
         }
     }

@@ -48,10 +48,17 @@ fn step(rng: &mut Rng, readable: Readable) -> String {
     let is_narrow = readable.operands.len() > 1;
     if one_in(rng, if is_narrow { 4 } else { 7 }) {
         let scale = pick(rng, &[1.0, 1.0, 0.5, -2.0]);
-        match readable.sum {
-            Some(dtype) => format!(r#"{{ op = "sum", scale = {scale:?}, dtype = "{dtype}" }}"#),
-            None => format!(r#"{{ op = "sum", scale = {scale:?} }}"#),
-        }
+        let dtype = readable.sum.map(|dtype| format!(r#", dtype = "{dtype}""#)).unwrap_or_default();
+        let zero_points: &[_] = match readable.sum {
+            Some("u8") => &[0, 3, 255],
+            Some("i8" | "i32") => &[0, 3, -128],
+            _ => &[0],
+        };
+        let zero_point = match is_narrow && one_in(rng, 2) {
+            true => format!(", zero_point = {}", pick(rng, zero_points)),
+            false => String::new(),
+        };
+        format!(r#"{{ op = "sum", scale = {scale:?}{dtype}{zero_point} }}"#)
     } else if one_in(rng, if is_narrow { 2 } else { 3 }) {
         // With so few names, some steps share an operand.
         let (op, per) = (pick(rng, BINARY), pick(rng, &["scalar", "channel", "element"]));

@@ -108,6 +108,24 @@ fn a_zero_point_is_added_to_an_i32_exactly_and_saturates() {
     });
 }
 
+#[test]
+fn a_sum_with_its_own_zero_point_passes_over_the_quantisation_of_dst() {
+    let common = "in_channels = 1; out_channels = 19; input_size = [7]; kernel_size = 1; \
+                  scales = { dst = 'channel' }; zero_points = { dst = 'scalar' }";
+    let values =
+        [("src", 2.), ("weights", 3.), ("dst", 20.), ("dst_scale", 0.5), ("dst_zero_point", 3.)];
+    for (own, added) in [("", 17.), (", zero_point = 0", 40.), (", zero_point = 10", 20.)] {
+        let common = format!("{common}; post_ops = [{{ op = 'sum', scale = 2{own} }}]");
+        for dst in ["u8", "i8", "i32"] {
+            check_each(kernels(["u8", "i8", dst], &common, &["", "layout = 'nchw'"]), |case| {
+                let inputs = uniform(case, &values);
+                yields(case, &inputs, |_| (6. + added) / 0.5 + 3.);
+                bounded(case, &inputs, &[Placement::End]);
+            });
+        }
+    }
+}
+
 /// Compensation for the whole filter would be wrong where only some taps meet the input.
 #[test]
 fn an_input_at_its_zero_point_gives_the_bias_everywhere() {

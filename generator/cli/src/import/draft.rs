@@ -169,9 +169,10 @@ fn post_op(op: &PostOp, dst: DType) -> String {
             let (name, parameters) = spec::unary_entries(*unary);
             (name, parameters.into_iter().map(number).collect())
         }
-        PostOp::Sum { scale, dtype: read_as } => {
+        PostOp::Sum { scale, zero_point, dtype: read_as } => {
             let scale = (*scale != 1.0).then(|| number(("scale", *scale)));
-            ("sum", scale.into_iter().chain(dtype(*read_as, dst)).collect())
+            let zero_point = zero_point.map(|value| ("zero_point", value.to_string()));
+            ("sum", scale.into_iter().chain(zero_point).chain(dtype(*read_as, dst)).collect())
         }
         PostOp::Binary(binary, operand) => {
             let entries = [("operand", string(&operand.name)), ("per", word(operand.per))];

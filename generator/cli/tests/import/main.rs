@@ -5,6 +5,7 @@ mod files;
 mod fusion;
 mod model;
 mod onednn;
+mod onednn_options;
 mod shapes;
 
 use std::fs;

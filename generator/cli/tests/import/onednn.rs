@@ -105,7 +105,10 @@ fn logs_of_every_release_give_the_same_kernel() {
     assert_eq!((conv.src_layout, conv.dst_layout, conv.bias), (Layout::Nchw8c, Layout::Nhwc, true));
     assert_eq!(
         conv.post_ops,
-        [PostOp::Sum { scale: 1.0, dtype: DType::F32 }, PostOp::Unary(Unary::Relu)]
+        [
+            PostOp::Sum { scale: 1.0, zero_point: None, dtype: DType::F32 },
+            PostOp::Unary(Unary::Relu)
+        ]
     );
     assert_eq!((deconv.op, deconv.pass, deconv.bias), (Op::Deconv, Pass::BackwardWeights, false));
     assert_eq!((deconv.src_layout, deconv.dst_layout), (Layout::Nchw, Layout::Nchw16c));

@@ -92,8 +92,8 @@ fn post_ops_have_their_parameters() {
         PostOp::Unary(Unary::Clamp { min: f32::NEG_INFINITY, max: 10.5 }),
         PostOp::Unary(Unary::Clamp { min: 0.0, max: f32::INFINITY }),
         PostOp::Unary(Unary::Pow { exponent: -2.0 }),
-        PostOp::Sum { scale: 1.0, dtype: DType::U8 },
-        PostOp::Sum { scale: 0.5, dtype: DType::I8 },
+        PostOp::Sum { scale: 1.0, zero_point: None, dtype: DType::U8 },
+        PostOp::Sum { scale: 0.5, zero_point: None, dtype: DType::I8 },
         PostOp::Binary(Binary::Mul, gate.clone()),
         PostOp::Binary(Binary::Max, gate),
     ];

@@ -128,6 +128,10 @@ fn bad_post_ops() {
         post_ops = [{ op = 'linear', beta = 1e39 }] => `post_ops[0].beta`|range
         post_ops = [{ op = 'clamp', min = inf }] => `post_ops[0].min`|range
         post_ops = [{ op = 'clamp', min = 0, max = -1 }] => `min`|`max`
+        post_ops = [{ op = 'sum', zero_point = 1 }] => `post_ops[0].zero_point`|must be 0 for `f32`
+        post_ops = [{ op = 'sum', zero_point = 0.5 }] => `post_ops[0].zero_point`|an integer
+        dtype = 'u8'; post_ops = [{ op = 'sum', zero_point = -1 }] => `post_ops[0].zero_point`|0 to 255
+        dtype = 'u8'; post_ops = [{ op = 'sum', dtype = 'i8', zero_point = 128 }] => -128 to 127
         post_ops = [{ op = 'sum', dtype = 'u8' }] => `post_ops[0].dtype`|size
         post_ops = [{ op = 'div', operand = 'x' }] => `post_ops[0].per`|`element`
         post_ops = [{ op = 'div', operand = 'length', per = 'scalar' }] => .operand`|already

@@ -1,164 +1,157 @@
-//! oneDNN's words for types, layouts and attributes, in logs and in benchdnn's options.
+//! oneDNN's attributes, in logs and in benchdnn's options. Each is served, refused, or known to
+//! allow the result that a kernel gives anyway.
 
 use anyhow::{Context, Result, bail, ensure};
-use kernelgen::problem::{Binary, DType, Layout, Operand, Per, PostOp, Unary};
-use kernelgen::spec::Keyword;
+use kernelgen::problem::{DType, Per, PostOp};
 
-use crate::import::draft::Draft;
+use super::kernel::{Image, Kernel, dtype};
+use super::masks::Axes;
+use super::post_ops;
 use crate::import::quoted;
 
-pub fn dtype(word: &str) -> Result<DType> {
-    let known = DType::from_word(&word.replacen('s', "i", 1));
-    known.with_context(|| format!("there is no type like {}", quoted(word)))
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Attribute {
+    PostOps,
+    Scales,
+    /// The only scale before oneDNN 3.
+    OutputScale,
+    ZeroPoints,
+    Accumulation,
+    Rounding,
+    Dropout,
+    /// One that chooses how oneDNN works, or permits less precision without demanding it.
+    Hint,
 }
 
-/// A format tag that no layout matches, `any` among them, gives the default.
-pub fn layout(tag: &str) -> Layout {
-    match tag {
-        "abx" | "abc" | "abcd" | "abcde" | "ncw" | "nchw" | "ncdhw" => Layout::Nchw,
-        _ if !tag.starts_with("aB") && !tag.starts_with("nC") => Layout::Nhwc,
-        _ if tag.ends_with("16b") || tag.ends_with("16c") => Layout::Nchw16c,
-        _ if tag.ends_with("8b") || tag.ends_with("8c") => Layout::Nchw8c,
-        _ => Layout::Nhwc,
+impl Attribute {
+    /// By any name that a release gives it, less the prefix `attr-`.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match &*name.replace('_', "-") {
+            "post-ops" => Self::PostOps,
+            "scales" => Self::Scales,
+            "oscale" => Self::OutputScale,
+            "zero-points" => Self::ZeroPoints,
+            "acc" | "acc-mode" => Self::Accumulation,
+            "rounding-mode" | "irmode" => Self::Rounding,
+            "dropout" => Self::Dropout,
+            "scratchpad" | "scratchpad-mode" | "fpmath" | "deterministic" => Self::Hint,
+            _ => return None,
+        })
     }
-}
 
-/// Gives a draft that has its types an attribute, such as `post-ops` with `sum+eltwise_relu`.
-/// Those that do not change the result, such as the scratchpad's mode, are passed over.
-pub fn apply(draft: &mut Draft, name: &str, value: &str) -> Result<()> {
-    // Older releases put a list in quotes, with semicolons.
-    let entries = value.trim_matches('\'').split(['+', ';']).filter(|entry| !entry.is_empty());
-    for entry in rejoin_exponents(entries) {
-        let parts: Vec<_> = entry.split(':').collect();
-        match name {
-            "post-ops" | "post_ops" => post_op(draft, &parts),
-            "oscale" => spread(draft, parts[0], true).map(|per| draft.scales.weights = Some(per)),
-            "scales" | "zero-points" | "zero_points" => quantisation(draft, name, &parts),
-            _ => Ok(()),
-        }
-        .with_context(|| format!("in the attribute {}", quoted(&entry)))?;
-    }
-    Ok(())
-}
-
-/// Mends the numbers, such as `3.4e+38`, that splitting at `+` has cut.
-fn rejoin_exponents<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut entries = Vec::<String>::new();
-    for piece in pieces {
-        match entries.last_mut() {
-            Some(last) if piece.starts_with(|it: char| it.is_ascii_digit()) => *last += piece,
-            _ => entries.push(piece.to_owned()),
-        }
-    }
-    entries
-}
-
-fn quantisation(draft: &mut Draft, name: &str, parts: &[&str]) -> Result<()> {
-    let per = Some(spread(draft, parts.get(1).unwrap_or(&"0"), true)?);
-    let of = if name == "scales" { &mut draft.scales } else { &mut draft.zero_points };
-    match parts[0] {
-        "src" | "src0" => of.src = per,
-        "wei" => of.weights = per,
-        "dst" => of.dst = per,
-        _ => bail!("kernels have no such tensor"),
-    }
-    Ok(())
-}
-
-/// Reads a mask, with a bit for each axis that has values of its own, or benchdnn's word for one.
-fn spread(draft: &Draft, mask: &str, is_quantisation: bool) -> Result<Per> {
-    // An axis of one element is the same with its bit or without.
-    let extents = [draft.batch, draft.out_channels].into_iter();
-    let extents = extents.chain(draft.axes.iter().map(|axis| axis.output)).enumerate();
-    let wide: u32 = extents.map(|(axis, extent)| u32::from(extent > 1) << axis).sum();
-    Ok(match (mask, mask.parse::<u32>()) {
-        ("common" | "host_scalar" | "0", _) => Per::Scalar,
-        ("per_oc" | "per_dim_1" | "2", _) => Per::Channel,
-        // The output channels of weights are their first axis, or their first two with groups.
-        ("per_dim_0" | "per_dim_01" | "1" | "3", _) if is_quantisation => Per::Channel,
-        ("per_tensor", _) if !is_quantisation => Per::Element,
-        (_, Ok(bits)) if !is_quantisation && bits & wide == wide => Per::Element,
-        _ => bail!("its values are not one, one a channel or one an element"),
-    })
-}
-
-fn post_op(draft: &mut Draft, parts: &[&str]) -> Result<()> {
-    let kind = parts[0].trim_start_matches("eltwise_").trim_start_matches("binary_");
-    let number = |index: usize, default: f32| {
-        parts.get(index).map_or(Ok(default), |text| text.parse().context("expected a number"))
-    };
-    let op = match Binary::from_word(kind) {
-        Some(binary) => {
-            // The slopes of `prelu` have no type.
-            let rest = if binary == Binary::Prelu {
-                &[&["f32"], &parts[1..]].concat()
-            } else {
-                &parts[1..]
-            };
-            let dtype = dtype(rest.first().unwrap_or(&"f32"))?;
-            let per = spread(draft, rest.get(1).unwrap_or(&"0"), false)?;
-            let name = format!("operand{}", draft.post_ops.len() + 1);
-            PostOp::Binary(binary, Operand { name, per, dtype })
-        }
-        None if kind == "sum" => {
-            ensure!(number(2, 0.0)? == 0.0, "`sum` has no zero point of its own");
-            let read_as = parts.get(3).filter(|&&word| word != "undef");
-            let dtype = read_as.map_or(Ok(draft.types.dst), |word| dtype(word))?;
-            PostOp::Sum { scale: number(1, 1.0)?, dtype }
-        }
-        None => {
-            let make = eltwise(kind.trim_end_matches("_use_dst_for_bwd").trim_end_matches("_dst"))?;
-            let unary = make(number(1, 0.0)?, number(2, 0.0)?);
-            draft.post_ops.push(PostOp::Unary(unary.context("no post-op has these parameters")?));
-            match number(3, 1.0)? {
-                1.0 => return Ok(()),
-                alpha => PostOp::Unary(Unary::Linear { alpha, beta: 0.0 }),
+    fn entries(self, value: &str) -> Vec<String> {
+        // Older releases put a list in quotes, and join post-ops by `;` and tensors by `_`.
+        let mut value = value.trim_matches('\'').to_owned();
+        if matches!(self, Self::Scales | Self::ZeroPoints) {
+            for tensor in ["src", "wei", "dst"] {
+                value = value.to_lowercase().replace(&format!("_{tensor}"), &format!("+{tensor}"));
             }
         }
-    };
-    draft.post_ops.push(op);
-    Ok(())
-}
-
-/// How an algorithm's alpha and beta make a post-op.
-fn eltwise(algorithm: &str) -> Result<fn(f32, f32) -> Option<Unary>> {
-    Ok(match algorithm {
-        "relu" => {
-            |alpha, _| Some(if alpha == 0.0 { Unary::Relu } else { Unary::LeakyRelu { alpha } })
+        let mut entries = Vec::<String>::new();
+        for piece in value.split(['+', ';']).filter(|piece| !piece.is_empty()) {
+            match entries.last_mut() {
+                // A number such as `3.4e+38` has been cut.
+                Some(last) if piece.starts_with(|it: char| it.is_ascii_digit()) => *last += piece,
+                _ => entries.push(piece.to_owned()),
+            }
         }
-        "bounded_relu" | "brelu" => |max, _| Some(Unary::Clamp { min: 0.0, max }),
-        "clip" | "clip_v2" => |min, max| Some(Unary::Clamp { min, max }),
-        "linear" => |alpha, beta| Some(Unary::Linear { alpha, beta }),
-        "abs" => |_, _| Some(Unary::Abs),
-        "square" => |_, _| Some(Unary::Square),
-        "sqrt" => |_, _| Some(Unary::Sqrt),
-        "exp" => |_, _| Some(Unary::Exp),
-        "log" => |_, _| Some(Unary::Log),
-        "pow" => |alpha, exponent| (alpha == 1.0).then_some(Unary::Pow { exponent }),
-        "round" => |_, _| Some(Unary::Round),
-        "tanh" => |_, _| Some(Unary::Tanh),
-        "logistic" => |_, _| Some(Unary::Sigmoid),
-        "swish" => |alpha, _| (alpha == 1.0).then_some(Unary::Silu),
-        "elu" => |alpha, _| Some(Unary::Elu { alpha }),
-        // Before oneDNN 3, these two had no parameters.
-        "soft_relu" | "srelu" => |alpha, _| matches!(alpha, 0.0 | 1.0).then_some(Unary::Softplus),
-        "hardswish" => |alpha, beta| {
-            let is_usual = (alpha - 1.0 / 6.0).abs() < 1e-5 && beta == 0.5;
-            (is_usual || [alpha, beta] == [0.0; 2]).then_some(Unary::HardSwish)
-        },
-        "mish" => |_, _| Some(Unary::Mish),
-        "gelu_erf" => |_, _| Some(Unary::Gelu),
-        "gelu" | "gelu_tanh" => |_, _| Some(Unary::GeluTanh),
-        "hardsigmoid" => |alpha, beta| Some(Unary::HardSigmoid { alpha, beta }),
-        _ => bail!("there is no such post-op"),
-    })
+        entries
+    }
+
+    fn apply(self, kernel: &mut Kernel, entry: &str) -> Result<()> {
+        let mut parts = entry.split(':');
+        let (first, rest) = (parts.next().unwrap_or_default(), Vec::from_iter(parts));
+        let last = rest.last().unwrap_or(&first).to_lowercase();
+        match self {
+            Self::PostOps => post_ops::append(kernel, first, &rest)?,
+            Self::Scales | Self::ZeroPoints => self.quantise(kernel, first, &rest)?,
+            Self::OutputScale => output_scale(kernel, &first.to_lowercase())?,
+            Self::Accumulation => ensure!(
+                matches!(&*last, "strict" | "relaxed" | "any" | "f32" | "s32"),
+                "kernels accumulate in `f32` or `i32`"
+            ),
+            Self::Rounding => {
+                ensure!(matches!(&*last, "environment" | "nearest"), "kernels round to nearest");
+            }
+            Self::Dropout => ensure!(first.parse() == Ok(0.0), "kernels have no dropout"),
+            Self::Hint => {}
+        }
+        Ok(())
+    }
+
+    /// `parameters` are a mask, and then any of a value, a type and the shape of a group.
+    fn quantise(self, kernel: &mut Kernel, tensor: &str, parameters: &[&str]) -> Result<()> {
+        let (owner, axes) = match tensor {
+            "src" | "src0" => ("src", Axes::image(kernel, Image::Src)),
+            "wei" => ("weights", Axes::weights(kernel)),
+            "dst" => ("dst", Axes::image(kernel, Image::Dst)),
+            _ => bail!("kernels have no such tensor"),
+        };
+        let (mask, others) = parameters.split_first().context("it lacks a mask")?;
+        let per = Some(axes.spread(mask, &QUANTISED)?);
+        let (of, kind, taken) = match self {
+            Self::Scales => (&mut kernel.draft.scales, "scale", DType::F32),
+            _ => (&mut kernel.draft.zero_points, "zero_point", DType::I32),
+        };
+        match owner {
+            "src" => of.src = per,
+            "weights" => of.weights = per,
+            _ => of.dst = per,
+        }
+        for other in others {
+            // A star marks a value that is given at run time.
+            let value = other.trim_end_matches('*');
+            if !matches!(value, "" | "host_scalar") && value.parse::<f64>().is_err() {
+                ensure!(!value.contains('x'), "kernels have no values for groups of elements");
+                kernel.replace_type(&format!("{owner}_{kind}"), dtype(value)?, taken);
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Stores a bias in `f32` where a kernel cannot take it as oneDNN does.
-pub fn set_bias(draft: &mut Draft, word: &str) -> Result<()> {
-    draft.bias = word != "undef";
-    if draft.bias && !draft.types.src.is_quantised() {
-        draft.types.bias = dtype(word)?;
+const QUANTISED: [Per; 2] = [Per::Scalar, Per::Channel];
+
+/// Gives a kernel that has its types, bias and layouts all its attributes, with their values.
+pub fn apply<'a>(
+    kernel: &mut Kernel,
+    attributes: impl IntoIterator<Item = (Attribute, &'a str)>,
+) -> Result<()> {
+    for (attribute, value) in attributes {
+        for entry in attribute.entries(value) {
+            let applied = attribute.apply(kernel, &entry);
+            applied.with_context(|| format!("in the attribute {}", quoted(&entry)))?;
+        }
+    }
+    // oneDNN's `sum` passes over the quantisation of `dst`, which needs saying only if there is one.
+    let draft = &mut kernel.draft;
+    if draft.scales.dst.or(draft.zero_points.dst).is_none() {
+        for op in &mut draft.post_ops {
+            if let PostOp::Sum { zero_point, .. } = op {
+                zero_point.take_if(|value| *value == 0);
+            }
+        }
     }
     Ok(())
+}
+
+fn output_scale(kernel: &mut Kernel, mask: &str) -> Result<()> {
+    if mask == "none" {
+        return Ok(());
+    }
+    kernel.draft.scales.weights = Some(Axes::image(kernel, Image::Dst).spread(mask, &QUANTISED)?);
+    if kernel.draft.bias {
+        kernel.note("oneDNN's output scale is `weights_scale`; multiply `bias` by it too.".into());
+    }
+    Ok(())
+}
+
+/// The attributes in a text, where spaces and semicolons part them unless they are in quotes.
+pub fn list(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    let attributes = text.split(move |letter| {
+        is_quoted ^= letter == '\'';
+        !is_quoted && matches!(letter, ' ' | ';')
+    });
+    attributes.filter(|attribute| !attribute.is_empty())
 }

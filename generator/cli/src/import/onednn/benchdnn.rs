@@ -1,93 +1,132 @@
 //! benchdnn's batch files and command lines: descriptors, and options that hold for those after them.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use kernelgen::problem::{Op, Pass};
-use kernelgen::spec;
+use anyhow::{Context, Result, ensure};
+use kernelgen::problem::Op;
 
 use super::descriptor::Descriptor;
-use super::{Entry, attributes, for_each_line, push};
-use crate::import::draft::Draft;
+use super::settings::Settings;
+use super::{Entry, for_each_line, has_descriptor, push};
 use crate::import::{check_size, folder_of, quoted};
 
-/// The options that shape a kernel. The others choose what benchdnn does with it.
-const OPTIONS: [&str; 11] = [
-    "dir",
-    "dt",
-    "cfg",
-    "bia-dt",
-    "mb",
-    "stag",
-    "dtag",
-    "attr-oscale",
-    "attr-scales",
-    "attr-zero-points",
-    "attr-post-ops",
-];
 /// The most files that `--batch` may name in all, which also ends a cycle.
 const INCLUDED: usize = 256;
 
 pub struct Batch {
     op: Op,
-    options: BTreeMap<&'static str, String>,
-    /// The start of a line that ended with a backslash.
-    pub pending: String,
+    settings: Settings,
+    /// The last word, until it is known to be whole.
+    held: Option<Word>,
     pub entries: Vec<Entry>,
     pub notes: Vec<String>,
     pub included: Vec<PathBuf>,
+    /// Whether benchdnn would give some kernel a bias only because it has no `--dir`.
+    pub omits_bias: bool,
+}
+
+struct Word {
+    text: String,
+    /// Of its start, such as "line 3".
+    place: String,
+    end: End,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Plain,
+    Backslash,
+    /// A space and then a backslash.
+    LoneBackslash,
+}
+
+impl Word {
+    /// benchdnn always joins words across a backslash, while a shell keeps them apart if there is
+    /// a space. What only makes sense as a word of its own is taken for one.
+    fn goes_on_with(&self, next: &str) -> bool {
+        let is_option = next.starts_with("--") || is_verbosity(next);
+        match self.end {
+            End::Plain => false,
+            End::Backslash => !is_option,
+            End::LoneBackslash => !is_option && !has_descriptor(next),
+        }
+    }
+}
+
+/// Whether a word is such as `-v1`.
+fn is_verbosity(word: &str) -> bool {
+    word.strip_prefix("-v").is_some_and(|level| level.parse::<u32>().is_ok())
 }
 
 impl Batch {
     pub fn new(op: Op) -> Self {
-        let (options, pending) = Default::default();
-        Self { op, options, pending, entries: vec![], notes: vec![], included: vec![] }
+        let (settings, entries, notes, included) = Default::default();
+        Self { op, settings, held: None, entries, notes, included, omits_bias: false }
     }
 
     pub fn read(&mut self, path: &Path, number: usize, line: &str) -> Result<()> {
-        if let Some(start) = line.strip_suffix('\\') {
-            self.pending += start;
-            return Ok(());
-        }
-        let line = std::mem::take(&mut self.pending) + line;
         let mut is_quoted = false;
         let words = line.split(|letter: char| {
             is_quoted ^= letter == '"';
             !is_quoted && letter.is_whitespace()
         });
         for word in words.filter(|it| !it.is_empty()).take_while(|it| !it.starts_with('#')) {
-            let place = match self.included.iter().any(|included| included == path) {
-                true => format!("line {number} of {}", quoted(&path.to_string_lossy())),
-                false => format!("line {number}"),
-            };
-            match word.strip_prefix("--") {
-                Some(option) => self.option(option, path, &place)?,
-                None if word.ends_with("benchdnn") => {}
-                None => self.descriptor(word, place)?,
+            let (text, end) =
+                word.strip_suffix('\\').map_or((word, End::Plain), |text| (text, End::Backslash));
+            match &mut self.held {
+                Some(held) if text.is_empty() => held.end = End::LoneBackslash,
+                None if text.is_empty() => {}
+                Some(held) if held.goes_on_with(text) => {
+                    held.text += text;
+                    held.end = end;
+                }
+                _ => {
+                    self.release(path)?;
+                    let place = match self.included.iter().any(|included| included == path) {
+                        true => format!("line {number} of {}", quoted(&path.to_string_lossy())),
+                        false => format!("line {number}"),
+                    };
+                    self.held = Some(Word { text: text.to_owned(), place, end });
+                }
             }
         }
+        match &self.held {
+            Some(held) if held.end == End::Plain => self.release(path),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that a file does not end in the middle of a word.
+    pub fn end_file(&self) -> Result<()> {
+        ensure!(self.held.is_none(), "it is truncated: its last line ends with a backslash");
         Ok(())
     }
 
+    /// Acts on the word that is held.
+    fn release(&mut self, path: &Path) -> Result<()> {
+        let Some(Word { text, place, .. }) = self.held.take() else { return Ok(()) };
+        match text.strip_prefix("--") {
+            Some(option) => self.option(option, path, &place),
+            None if text.ends_with("benchdnn") || is_verbosity(&text) => Ok(()),
+            None => self.descriptor(&text, place),
+        }
+    }
+
     fn option(&mut self, option: &str, path: &Path, place: &str) -> Result<()> {
-        let (name, values) = option.split_once('=').unwrap_or((option, ""));
-        match (name, OPTIONS.iter().find(|&&known| known == name)) {
-            ("conv", _) => self.op = Op::Conv,
-            ("deconv", _) => self.op = Op::Deconv,
-            ("reset", _) => self.options.clear(),
-            ("batch", _) => self.include(&folder_of(path).join(values), place)?,
-            (_, Some(name)) => {
-                let (first, others) = values.split_once(',').unwrap_or((values, ""));
-                if !others.is_empty() {
+        let (name, values) = option.split_once('=').map_or((option, None), |it| (it.0, Some(it.1)));
+        match name {
+            "conv" => self.op = Op::Conv,
+            "deconv" => self.op = Op::Deconv,
+            "reset" => self.settings = Settings::default(),
+            "batch" => self.include(&folder_of(path).join(values.unwrap_or_default()), place)?,
+            _ => {
+                if self.settings.set(name, values).with_context(|| place.to_owned())? {
                     self.notes
                         .push(format!("{place}: only the first value of `--{name}` is taken"));
                 }
-                self.options.insert(name, first.to_owned());
             }
-            _ => {}
         }
         Ok(())
     }
@@ -100,57 +139,22 @@ impl Batch {
             check_size(path.metadata()?.len())?;
             Ok(File::open(path)?)
         };
-        let name = quoted(&path.to_string_lossy());
-        let file = open().with_context(|| format!("{place}: cannot read {name}"))?;
-        for_each_line(&mut BufReader::new(file), |number, line| self.read(path, number, line))
+        let context = || format!("{place}: cannot read {}", quoted(&path.to_string_lossy()));
+        let file = open().with_context(context)?;
+        for_each_line(&mut BufReader::new(file), |number, line| self.read(path, number, line))?;
+        self.end_file().with_context(context)
     }
 
     fn descriptor(&mut self, word: &str, place: String) -> Result<()> {
         let descriptor = Descriptor::parse(word)
             .with_context(|| format!("{place}: {} is not a descriptor", quoted(word)))?;
-        let draft = descriptor.draft(self.op).and_then(|draft| self.with_options(draft));
+        let kernel = descriptor.kernel(self.op).and_then(|kernel| self.settings.apply(kernel));
+        self.omits_bias |= self.settings.implies_bias();
         // The name follows in the kernel's table.
         let sizes = word.split('n').next().unwrap_or(word).trim_end_matches('_').to_owned();
         push(
             &mut self.entries,
-            Entry { place, descriptor: sizes, name: descriptor.name, draft, calls: None },
+            Entry { place, descriptor: sizes, name: descriptor.name, kernel, calls: None },
         )
-    }
-
-    fn with_options(&self, mut draft: Draft) -> Result<Draft> {
-        let get = |name| self.options.get(name).map(String::as_str).filter(|it| !it.is_empty());
-        (draft.pass, draft.bias) = match &*get("dir").unwrap_or("FWD_D").to_uppercase() {
-            "FWD_D" | "FWD_I" => (Pass::Forward, false),
-            "FWD_B" => (Pass::Forward, true),
-            "BWD_D" => (Pass::BackwardData, false),
-            "BWD_W" => (Pass::BackwardWeights, false),
-            "BWD_WB" => (Pass::BackwardWeights, true),
-            other => bail!("`--dir` is {}", quoted(other)),
-        };
-        if let Some(batch) = get("mb").filter(|&batch| batch != "0") {
-            draft.batch = batch.parse().context("`--mb` is not a number")?;
-        }
-        if let Some(types) = get("dt").or(get("cfg")) {
-            // Both `u8:s8:f32` and the older `u8s8f32`.
-            let types =
-                types.replace(':', "").replace('8', "8:").replace("16", "16:").replace("32", "32:");
-            let types = types.split_terminator(':').map(attributes::dtype);
-            (draft.types.src, draft.types.weights, draft.types.dst) =
-                match types.collect::<Result<Vec<_>>>()?[..] {
-                    [all] => (all, spec::uniform_types(all).weights, all),
-                    [src, weights, dst] => (src, weights, dst),
-                    _ => bail!("`--dt` has neither one type nor three"),
-                };
-        }
-        if let Some(bias) = get("bia-dt") {
-            attributes::set_bias(&mut draft, bias)?;
-        }
-        draft.layouts = ["stag", "dtag"].map(|name| attributes::layout(get(name).unwrap_or("any")));
-        for (name, value) in &self.options {
-            if let Some(attribute) = name.strip_prefix("attr-") {
-                attributes::apply(&mut draft, attribute, value)?;
-            }
-        }
-        Ok(draft)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use kernelgen::problem::{Axis, Op};
 
+use super::kernel::Kernel;
 use crate::import::draft::{self, Draft, MAGNITUDE};
 use crate::import::quoted;
 
@@ -50,12 +51,13 @@ impl Descriptor {
         Ok(descriptor)
     }
 
-    pub fn draft(&self, op: Op) -> Result<Draft> {
+    pub fn kernel(&self, op: Op) -> Result<Kernel> {
         let axes = self.letters()?.into_iter().map(|letter| self.axis(op, letter));
         let axes = axes.collect::<Result<_>>()?;
         let number = |key: &str, default| self.numbers.get(key).copied().unwrap_or(default);
         let draft = Draft::new(op, number("ic", 0), number("oc", 0), axes);
-        Ok(Draft { batch: number("mb", 2), groups: number("g", 1), ..draft })
+        let draft = Draft { batch: number("mb", 2), groups: number("g", 1), ..draft };
+        Ok(Kernel { draft, has_groups: self.numbers.contains_key("g"), notes: Vec::new() })
     }
 
     /// The letter that describes each axis. Height alone is a square, and depth alone a cube.

@@ -3,6 +3,10 @@
 mod attributes;
 mod benchdnn;
 mod descriptor;
+mod kernel;
+mod masks;
+mod post_ops;
+mod settings;
 mod verbose;
 
 use std::collections::HashMap;
@@ -14,14 +18,15 @@ use kernelgen::problem::{Layout, Op};
 use kernelgen::spec::Keyword;
 
 use super::document::{self, Document};
-use super::draft::Draft;
 use super::{keyword, quoted};
 use crate::output::count;
 use benchdnn::Batch;
+use kernel::Kernel;
 
 /// The rest of a longer line is read as another.
 const LINE_BYTES: u64 = 1 << 20;
 const FOREIGN: &str = "it is not an ONNX model, a benchdnn batch file or a ONEDNN_VERBOSE log";
+const NO_BIAS: &str = "Without `--dir` a kernel has no bias, while benchdnn assumes `--dir=FWD_B`.";
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(id = "onednn")]
@@ -39,7 +44,7 @@ struct Entry {
     descriptor: String,
     name: Option<String>,
     /// Or the reason why there is none.
-    draft: Result<Draft>,
+    kernel: Result<Kernel>,
     /// The calls in a log, and the time of the fastest in milliseconds.
     calls: Option<(usize, f64)>,
 }
@@ -78,10 +83,8 @@ pub fn import(
         Some(fault) if batch.entries.is_empty() && !is_batch => return Err(fault.context(FOREIGN)),
         Some(fault) => return Err(fault),
         None => {
-            ensure!(
-                batch.pending.is_empty(),
-                "it is truncated: its last line ends with a backslash"
-            );
+            batch.end_file()?;
+            document.header.extend(batch.omits_bias.then(|| NO_BIAS.to_owned()));
             batch.notes.into_iter().for_each(|note| document.warn(note));
             document.sources = batch.included;
             batch.entries
@@ -89,14 +92,18 @@ pub fn import(
     };
 
     let file = quoted(&path.file_name().unwrap_or_default().to_string_lossy());
-    document.header =
-        vec![format!("Imported from {file}. Above each kernel is oneDNN's descriptor.")];
-    let mut ops = HashMap::<_, usize>::new();
-    for Entry { place, descriptor, name, draft, calls } in entries {
-        let draft =
-            draft.map(|it| Draft { layouts: layout.map_or(it.layouts, |it| [it; 2]), ..it });
-        let draft = match draft.and_then(|draft| draft.check().map(|()| draft)) {
-            Ok(draft) => draft,
+    let origin = format!("Imported from {file}. Above each kernel is oneDNN's descriptor.");
+    document.header.insert(0, origin);
+    let replaced = |layout: Layout| format!("`--layout` gave all kernels `{}`.", layout.word());
+    document.header.extend(layout.map(replaced));
+    let (mut ops, mut noted) = (HashMap::<_, usize>::new(), 0);
+    for Entry { place, descriptor, name, kernel, calls } in entries {
+        let checked = kernel.and_then(|Kernel { mut draft, notes, .. }| {
+            draft.layouts = layout.map_or(draft.layouts, |layout| [layout; 2]);
+            draft.check().map(|()| (draft, notes))
+        });
+        let (draft, notes) = match checked {
+            Ok(checked) => checked,
             Err(reason) => {
                 document.warn(format!("{place} gets no kernel: {reason:#}"));
                 continue;
@@ -107,6 +114,8 @@ pub fn import(
             let calls = count(calls, "call", "calls");
             format!("The log has {calls}, of which the fastest took {:.1} µs.", 1e3 * milliseconds)
         }));
+        noted += usize::from(!notes.is_empty());
+        comments.extend(notes);
         let number = ops.entry(draft.op.word()).or_default();
         *number += 1;
         let label = name.unwrap_or_else(|| format!("{}{number}", draft.op.word()));
@@ -115,6 +124,10 @@ pub fn import(
     let counts =
         Op::VALUES.iter().filter_map(|op| Some(format!("{} `{}`", ops.get(op.word())?, op.word())));
     document.summary = vec![format!("read as {}", Vec::from_iter(counts).join(" and "))];
+    if noted > 0 {
+        let kernels = count(noted, "kernel takes", "kernels take");
+        document.summary.push(format!("{kernels} a tensor in another form; see the comments"));
+    }
     Ok(document)
 }
 

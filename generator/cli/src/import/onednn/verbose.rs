@@ -13,9 +13,10 @@ use anyhow::{Context, Result, bail};
 use kernelgen::problem::{Op, Pass};
 use kernelgen::spec::Keyword;
 
+use super::attributes::{self, Attribute};
 use super::descriptor::Descriptor;
-use super::{Entry, attributes, push};
-use crate::import::draft::Draft;
+use super::kernel::{Image, Kernel, dtype};
+use super::{Entry, push};
 use crate::import::quoted;
 
 const MARKS: [&str; 3] = ["onednn_verbose,", "dnnl_verbose,", "mkldnn_verbose,"];
@@ -52,7 +53,7 @@ impl Log {
         let index = match self.seen.get(&key).filter(|_| time.is_some()) {
             Some(&index) => index,
             None if time.is_some() => {
-                let index = self.add(number, fields, draft(fields))?;
+                let index = self.add(number, fields, kernel(fields))?;
                 *self.seen.entry(key).or_insert(index)
             }
             None => self.add(number, fields, Err(anyhow::anyhow!("it is truncated")))?,
@@ -69,27 +70,29 @@ impl Log {
         self.entries
     }
 
-    fn add(&mut self, number: usize, fields: &[&str], draft: Result<Draft>) -> Result<usize> {
+    fn add(&mut self, number: usize, fields: &[&str], kernel: Result<Kernel>) -> Result<usize> {
         let next = self.entries.len();
         let index =
-            draft.as_ref().map_or(next, |it| *self.seen.entry(it.table("")).or_insert(next));
+            kernel.as_ref().map_or(next, |it| *self.seen.entry(it.draft.table("")).or_insert(next));
         if index == next {
             let descriptor = fields[fields.len() - 1].to_owned();
             let place = format!("line {number}");
-            push(&mut self.entries, Entry { place, descriptor, name: None, draft, calls: None })?;
+            push(&mut self.entries, Entry { place, descriptor, name: None, kernel, calls: None })?;
+        } else if let (Ok(first), Ok(kernel)) = (&mut self.entries[index].kernel, kernel) {
+            kernel.notes.into_iter().for_each(|note| first.note(note));
         }
         Ok(index)
     }
 }
 
 /// `fields` go from the kind to the descriptor.
-fn draft(fields: &[&str]) -> Result<Draft> {
+fn kernel(fields: &[&str]) -> Result<Kernel> {
     let [kind, implementation, pass, tensors, others @ .., descriptor] = fields else {
         bail!("it lacks some fields");
     };
     let op = if *kind == "convolution" { Op::Conv } else { Op::Deconv };
-    let mut draft = Descriptor::parse(descriptor)?.draft(op)?;
-    draft.pass = match *pass {
+    let mut kernel = Descriptor::parse(descriptor)?.kernel(op)?;
+    kernel.draft.pass = match *pass {
         "forward_training" | "forward_inference" | "forward_scoring" => Pass::Forward,
         other => {
             Pass::from_word(other).with_context(|| format!("its pass is {}", quoted(other)))?
@@ -103,34 +106,42 @@ fn draft(fields: &[&str]) -> Result<Draft> {
     if src.dtype.is_none() && implementation.contains("int8") {
         bail!("this release of MKL-DNN does not log its integer types");
     }
-    let dtype = |tensor: &Tensor| attributes::dtype(tensor.dtype.unwrap_or("f32"));
-    (draft.types.src, draft.types.weights, draft.types.dst) =
-        (dtype(src)?, dtype(weights)?, dtype(dst)?);
-    draft.layouts = [src, dst].map(|tensor| attributes::layout(tensor.tag));
+    let dtype = |tensor: &Tensor| dtype(tensor.dtype.unwrap_or("f32"));
+    let types = &mut kernel.draft.types;
+    (types.src, types.weights, types.dst) = (dtype(src)?, dtype(weights)?, dtype(dst)?);
+    for (image, tensor) in [(Image::Src, src), (Image::Dst, dst)] {
+        match tensor.strides {
+            Some(strides) => kernel.set_strides(image, strides),
+            None => kernel.set_tag(image, tensor.tag),
+        }
+    }
+    match weights.strides {
+        Some(strides) => kernel.replace_layout("weights", "strides", strides),
+        None => kernel.set_weights_tag(weights.tag),
+    }
     if let Some(bias) = find("bia").filter(|bias| bias.tag != "undef") {
-        attributes::set_bias(&mut draft, bias.dtype.unwrap_or("f32"))?;
+        kernel.set_bias(bias.dtype.unwrap_or("f32"))?;
     }
 
-    for (name, value) in others.iter().flat_map(|field| attribute_list(field)) {
-        attributes::apply(&mut draft, name.trim_start_matches("attr-"), value)?;
-    }
-    Ok(draft)
+    let listed = others.iter().flat_map(|field| attributes::list(field));
+    let listed = listed.filter(|text| !text.starts_with("alg:")).map(attribute);
+    attributes::apply(&mut kernel, listed.collect::<Result<Vec<_>>>()?)?;
+    Ok(kernel)
 }
 
-/// The names and values in `attr-a:x attr-b:y`, or in the older `a:x;b:'y;z;';`.
-fn attribute_list(field: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut is_quoted = false;
-    let attributes = field.split(move |letter| {
-        is_quoted ^= letter == '\'';
-        !is_quoted && matches!(letter, ' ' | ';')
-    });
-    attributes.filter_map(|attribute| attribute.split_once(':'))
+/// From `attr-a:x`, or the older `a:'y;z;'`.
+fn attribute(text: &str) -> Result<(Attribute, &str)> {
+    let named = text.trim_start_matches("attr-").split_once(':');
+    let known = named.and_then(|(name, value)| Some((Attribute::named(name)?, value)));
+    known.with_context(|| format!("kernels have no attribute like {}", quoted(text)))
 }
 
 struct Tensor<'a> {
     name: &'a str,
     dtype: Option<&'a str>,
     tag: &'a str,
+    /// A log has them if the tensor has gaps.
+    strides: Option<&'a str>,
 }
 
 impl<'a> Tensor<'a> {
@@ -138,9 +149,11 @@ impl<'a> Tensor<'a> {
     fn parse(text: &'a str) -> Self {
         let parts: Vec<_> = text.trim_start_matches("diff_").split([':', '_']).collect();
         let part = |index: usize| parts.get(index).copied().unwrap_or_default();
+        let strides = Some(part(5))
+            .filter(|it| it.starts_with(|first: char| first.is_ascii_digit()) && it.contains('x'));
         match part(0).strip_prefix('f') {
-            Some(name) => Self { name, dtype: None, tag: part(1) },
-            None => Self { name: part(0), dtype: Some(part(1)), tag: part(4) },
+            Some(name) => Self { name, dtype: None, tag: part(1), strides: None },
+            None => Self { name: part(0), dtype: Some(part(1)), tag: part(4), strides },
         }
     }
 }
