@@ -3,6 +3,8 @@
 //! A hint that leads to a valid spec of another computation is worse than none. So the words of
 //! PyTorch and ONNX are looked up by meaning, and a guess is made only for a slip of the fingers.
 
+use std::collections::BTreeSet;
+
 /// What a word of another tool is in a spec.
 enum Meaning {
     /// Ours for the same thing.
@@ -60,6 +62,7 @@ const FOREIGN: &[(&str, Meaning)] = &[
     ("int32 qint32 s32", Word("i32")),
     ("channelslast channelslast3d nlc nwc ndhwc", Word("nhwc")),
     ("channelsfirst contiguous contiguousformat ncl ncw ncdhw", Word("nchw")),
+    ("nwhc nhcw hnwc ncwh cnhw", Advice("nhwc", "no layout has its axes in that order")),
     ("pertensor pertensoraffine pertensorsymmetric", Word("scalar")),
     ("perchannel perchannelaffine perchannelsymmetric peraxis", Word("channel")),
     // Post-ops and their parameters.
@@ -94,17 +97,18 @@ fn folded(word: &str) -> String {
 }
 
 /// The one valid word that is closest to `word`, and close enough. One letter tells short words
-/// apart, as in `selu` and `relu`, and so does any digit, as in `nchw4c` and `nchw8c`.
+/// apart, as in `selu` and `relu`, so those must have the same letters. Any digit tells words
+/// apart, as in `nchw4c` and `nchw8c`.
 fn misspelt<'a>(word: &str, valid: &[&'a str]) -> Option<&'a str> {
-    let slips = match word.len() {
-        ..5 => 0,
-        5..9 => 1,
-        _ => 2,
-    };
+    let slips = if word.len() < 9 { 1 } else { 2 };
+    let letters = |word: &str| BTreeSet::from_iter(word.chars());
     let digits = |word: &str| String::from_iter(word.chars().filter(char::is_ascii_digit));
     let within = |slips| {
         let is_near = |ours: &&str| {
-            digits(ours) == digits(word) && strsim::osa_distance(word, &folded(ours)) <= slips
+            let ours = folded(ours);
+            digits(&ours) == digits(word)
+                && (word.len() >= 5 || letters(&ours) == letters(word))
+                && strsim::osa_distance(word, &ours) <= slips
         };
         Vec::from_iter(valid.iter().copied().filter(is_near))
     };

@@ -139,5 +139,5 @@ fn convolutions_stay_apart_however_their_lines_end() {
     // As Windows PowerShell redirects a program's output.
     let wide = format!("\u{feff}{}", log[0]);
     let wide = Vec::from_iter(wide.encode_utf16().flat_map(u16::to_le_bytes));
-    Folder::new().write("input", wide).refuses("import input", "in UTF-8");
+    Folder::new().write("input", wide).refuses("import input", "save it as UTF-8");
 }

@@ -36,6 +36,15 @@ fn the_words_of_pytorch_and_onnx_are_answered_with_ours() {
 }
 
 #[test]
+fn a_short_word_with_its_own_letters_is_a_misspelling() {
+    refuses_each(
+        r"bais = true => did you mean `bias`
+        post_ops = ['rleu'] => did you mean `relu`
+        post_ops = ['addd'] => did you mean `add`",
+    );
+}
+
+#[test]
 fn a_word_of_another_meaning_is_no_misspelling() {
     let post_ops = ["selu", "rsqrt", "log2", "expm1", "softmax", "sin", "tan", "atanh", "relu1"];
     let others = [

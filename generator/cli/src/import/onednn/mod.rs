@@ -138,7 +138,7 @@ fn for_each_line(
 ) -> Result<()> {
     let (mut bytes, mut number) = (Vec::new(), 1);
     while source.take(LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
-        ensure!(number > 1 || !bytes.contains(&0), "{FOREIGN} in UTF-8");
+        ensure!(number > 1 || !bytes.contains(&0), "{FOREIGN}; if it is text, save it as UTF-8");
         let text = String::from_utf8_lossy(&bytes);
         let mut lines = text.trim_start_matches('\u{feff}').trim().split('\r');
         lines.try_for_each(|line| visit(number, line.trim()))?;
