@@ -38,7 +38,7 @@ pub struct Counting {
 
 impl Counting {
     /// The most counts that it writes.
-    pub const MOST: usize = 12;
+    pub const MOST: usize = 16;
 
     /// For a schedule that was planned for these sizes.
     pub const fn new(id: usize, planned: &Sizes) -> Self {

@@ -23,6 +23,7 @@ use machine::{Level, Machine};
 use schedule::{Body, Stage, aligned, sequence};
 use tables::{Table, Tables};
 use transfer::Place;
+use winograd::Packed;
 
 use crate::int::Int;
 use crate::plan::arithmetic::Dot;
@@ -43,21 +44,31 @@ pub fn program(plan: &Plan) -> Program {
     let (filter, dot) = (plan.filter(), plan.dot());
     let tables = Tables::new(&m, problem, filter, dot);
     let weights = Place::new(m.packed()).plus(tables.words);
-    let (mut body, weight_words) = match &plan.method {
-        Method::Direct(direct) => {
-            (direct::body(&mut m, &tables, direct, &weights.address()), direct.panels.elements())
-        }
-        Method::Gradient(gradient) => {
-            (gradient::body(&mut m, &tables, gradient, problem.bias && plan.bias_pass.is_none()), 0)
-        }
-        Method::Winograd(winograd) => (
-            winograd::body(&mut m, &tables, winograd, &weights),
-            winograd.sheets() * winograd.sheet_weights(),
-        ),
+    let weight_words = match &plan.method {
+        Method::Direct(direct) => direct.panels.elements(),
+        Method::Winograd(winograd, fallback) => Packed::new(winograd, fallback, &weights).words,
+        Method::Gradient(_) | Method::WinogradGradient(..) => 0,
     };
-    if let Some((threads, wide)) = &plan.wide {
-        body = body.or_from(*threads, winograd::body(&mut m, &tables, wide, &weights));
-    }
+    let mut body = match &plan.method {
+        Method::Direct(direct) => direct::body(&mut m, &tables, direct, &weights.address()),
+        Method::Gradient(gradient) => {
+            let sums_bias = problem.bias && plan.bias_pass.is_none();
+            gradient::body(&mut m, &tables, gradient, sums_bias, 0, &|_, _| 1.into())
+        }
+        Method::Winograd(winograd, fallback) => {
+            let packed = Packed::new(winograd, fallback, &weights);
+            let body = winograd::body(&mut m, &tables, winograd, fallback, &packed);
+            match &plan.wide {
+                Some((threads, wide)) => {
+                    body.or_from(*threads, winograd::body(&mut m, &tables, wide, fallback, &packed))
+                }
+                None => body,
+            }
+        }
+        Method::WinogradGradient(winograd, fallback) => {
+            winograd::gradient::body(&mut m, &tables, winograd, fallback)
+        }
+    };
     if let Some(bias_pass) = &plan.bias_pass {
         body = body.then(gradient::bias::pass(&mut m, problem, bias_pass));
     }
@@ -82,8 +93,12 @@ pub fn program(plan: &Plan) -> Program {
                     direct::compensation::pack(m, direct, &weights, &zeros, &table);
                 }
             }
-            Method::Winograd(winograd) => winograd::pack(m, winograd, &plain, &weights),
-            Method::Gradient(_) => unreachable!("a gradient has no parameters"),
+            Method::Winograd(winograd, fallback) => {
+                Packed::new(winograd, fallback, &weights).fill(m, &plain)
+            }
+            Method::Gradient(_) | Method::WinogradGradient(..) => {
+                unreachable!("a gradient has no parameters")
+            }
         }
     });
     body.finish(m, (Some(pack), tables.words + weight_words), open)

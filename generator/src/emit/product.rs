@@ -10,6 +10,9 @@ use crate::int::Int;
 use crate::plan::arithmetic::{Dot, Element};
 use crate::plan::tile::{even_pieces, open_pieces};
 
+/// The vectors in the innermost body of a [`fold`].
+const FOLDED_AT_ONCE: i64 = 16;
+
 /// How a factor gets into a vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Load {
@@ -95,6 +98,30 @@ pub fn accumulate(
     let places = || (0..).zip(sums).map(|(index, sum)| (pointer.at(offset(index)), sum));
     m.when_positive(earlier, |m| places().for_each(|(at, sum)| m.update(Binary::Add, sum, at)));
     places().for_each(|(at, sum)| m.store(at, sum, m.lanes()));
+}
+
+/// Combines the first `lanes` elements at every point of a loop nest from an address. `op` adds,
+/// joins bits, or takes the least or the greatest of values that are not negative.
+pub fn fold(
+    m: &mut Machine,
+    op: Binary,
+    address: &Int,
+    levels: impl IntoIterator<Item = Level<1>>,
+    lanes: i64,
+) -> Vector {
+    let result = m.load(if op == Binary::Min { f32::INFINITY } else { 0.0 });
+    let (from, nothing) = (m.pointer(address), Prefetcher::new(m, &[], 1));
+    unrolled(m, levels, FOLDED_AT_ONCE, ([&from], &nothing), &mut |m, [offset]| {
+        let load = Load::Lanes(from.at(offset), lanes);
+        match load.operand(m) {
+            Some(operand) => m.update(op, &result, operand),
+            None => {
+                let part = load.emit(m);
+                m.update(op, &result, &part);
+            }
+        }
+    });
+    result
 }
 
 /// Emits one step. Each distinct factor is loaded once, the streamed ones in the order given.

@@ -14,7 +14,9 @@ impl Plan {
             Method::Gradient(plan) => {
                 (Algorithm::Direct, (plan.tile.rows, plan.tile.unroll), &plan.panels)
             }
-            Method::Winograd(plan) => (Algorithm::Winograd, (plan.rows, plan.unroll), &plan.panels),
+            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => {
+                (Algorithm::Winograd, (plan.rows, plan.unroll), &plan.panels)
+            }
         };
         let common = Blocking {
             algorithm: Some(algorithm),
@@ -38,7 +40,7 @@ impl Plan {
                 source: source(plan.output_band.is_none()),
                 ..common
             },
-            Method::Winograd(plan) => {
+            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => {
                 let tiles = plan.batch_cells * plan.cell_tiles();
                 Blocking {
                     reduction_block: Some(if plan.gradient { tiles } else { plan.chunk_depth }),
@@ -58,7 +60,7 @@ impl Plan {
     /// What the cost model expects one core to take.
     pub fn estimated_nanoseconds(&self) -> f64 {
         super::Target::nanoseconds(match &self.method {
-            Method::Winograd(plan) => plan.cycles.total(),
+            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => plan.cycles.total(),
             _ => self.estimates.0,
         })
     }

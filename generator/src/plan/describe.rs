@@ -20,7 +20,9 @@ impl Plan {
         let (algorithm, lines) = match &self.method {
             Method::Direct(plan) => ("direct".to_owned(), direct(plan)),
             Method::Gradient(plan) => ("direct".to_owned(), gradient(plan)),
-            Method::Winograd(plan) => (format!("winograd {}", transforms(plan)), winograd(plan)),
+            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => {
+                (format!("winograd {}", transforms(plan)), winograd(plan))
+            }
         };
         [vec![("algorithm", algorithm), ("reason", self.reason())], lines].concat()
     }
@@ -163,5 +165,10 @@ fn winograd(plan: &Winograd) -> Lines {
         true => partial_sums(&plan.sweep()),
         false => ("reduction", format!("{} of {} steps at a time", plan.chunk_depth, plan.depth())),
     });
+    let unit = if plan.gradient { "channels" } else { "tiles" };
+    lines.push((
+        "outliers",
+        format!("{unit} are computed directly past an energy ratio of {:.0}", plan.trusted_ratio()),
+    ));
     lines
 }

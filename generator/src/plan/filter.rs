@@ -29,6 +29,8 @@ pub struct Filter {
     pub weights: Weights,
     /// The terms of an average output of the shortest call, along the length, up to 1.
     pub shortest_fill: f64,
+    /// Whether it belongs to a `deconv` whose padding crops. Its taps then have no product at all with the padding.
+    pub crops: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -143,6 +145,7 @@ impl Filter {
             output,
             weights,
             shortest_fill,
+            crops: deconv && walks.iter().any(Walk::is_padded),
         };
         // A gradient's rows are of a known length.
         filter.with_long_rows(problem.pass != Pass::BackwardWeights)

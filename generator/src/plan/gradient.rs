@@ -18,7 +18,7 @@ use super::tile::{even_pieces, grid_cycles, shapes, whole_pieces};
 use super::walk::Walk;
 use super::{cheapest, even_block, fill_box};
 use crate::int::{Int, ceil_div};
-use crate::problem::{Algorithm, Blocking, Op, Problem, Source};
+use crate::problem::{Blocking, Op, Problem, Source};
 
 /// The taps from which a filter counts as long.
 const LONG_FILTER_TAPS: i64 = 65;
@@ -154,16 +154,11 @@ impl Gradient {
         blocking: &Blocking,
     ) -> Gradient {
         // Zeros in the padding of `diff_dst` would turn a NaN of `src` into one of a tap that it never meets.
-        let may_pad = problem.op == Op::Conv
-            || problem.algorithm != Algorithm::Direct
-            || !filter.walks.iter().any(Walk::is_padded);
-        // An odd row ends in half a pair, whose zero gradient would likewise meet a NaN of `src`.
-        let row = filter.walks[ROW].outputs;
+        let may_pad = !filter.crops;
         let may_pair = may_pad
-            && row > 1
+            && filter.walks[ROW].outputs > 1
             && target.has_bf16()
-            && [filter.input.element, filter.output.element] == [Element::Bf16; 2]
-            && (row % 2 == 0 || problem.algorithm != Algorithm::Direct);
+            && [filter.input.element, filter.output.element] == [Element::Bf16; 2];
         let options =
             Channels::options(&filter, target, Dot::Float).into_iter().flat_map(|channels| {
                 tiles(&filter, &channels, target, blocking, (may_pad, may_pair))

@@ -10,6 +10,7 @@ pub(crate) mod filter;
 pub(crate) mod gradient;
 mod joined;
 pub(crate) mod lanes;
+pub(crate) mod leak;
 pub(crate) mod panels;
 pub(crate) mod row;
 pub(crate) mod sweep;
@@ -30,10 +31,12 @@ use target::Target;
 use winograd::Winograd;
 
 use crate::int::ceil_div;
-use crate::problem::{Algorithm, Isa, Op, Pass, Problem};
+use crate::problem::{Algorithm, Blocking, Isa, Op, Pass, Problem};
 
 /// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
 const WINOGRAD_MARGIN: f64 = 0.9;
+/// The input channels of a weight gradient that are computed again when one of them is spoilt.
+const FALLBACK_INPUTS: i64 = 32;
 /// Along an open length, each remainder by the stride has tasks, whether or not a call has such outputs.
 const MAX_OPEN_STRIDE: i64 = 1 << 16;
 
@@ -56,7 +59,10 @@ pub struct Plan {
 pub(crate) enum Method {
     Direct(Direct),
     Gradient(Gradient),
-    Winograd(Winograd),
+    /// With the direct plan for the cells that it cannot be trusted with.
+    Winograd(Winograd, Direct),
+    /// Likewise, for such channels.
+    WinogradGradient(Winograd, Gradient),
 }
 
 /// Something valid that this release cannot generate.
@@ -116,13 +122,13 @@ impl Plan {
 
         let method = match winograd {
             Some(plan) if asked || plan.cycles.total() < WINOGRAD_MARGIN * direct_cycles => {
-                Method::Winograd(plan)
+                Method::guarded(plan, problem, &target)
             }
             _ => direct,
         };
         // A twin doubles the code, which a long epilogue cannot afford.
         let wide = match &method {
-            Method::Winograd(plan)
+            Method::Winograd(plan, _)
                 if blocking.schedule.is_none() && problem.post_ops.len() <= 4 =>
             {
                 plan.widened(&target)
@@ -139,7 +145,7 @@ impl Plan {
         match &self.method {
             Method::Direct(plan) => &plan.filter,
             Method::Gradient(plan) => &plan.filter,
-            Method::Winograd(plan) => &plan.filter,
+            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => &plan.filter,
         }
     }
 
@@ -148,6 +154,20 @@ impl Plan {
             Method::Direct(plan) => plan.panels.channels.dot,
             _ => Dot::Float,
         }
+    }
+}
+
+impl Method {
+    /// Winograd's algorithm with its fallback.
+    fn guarded(plan: Winograd, problem: &Problem, target: &Target) -> Method {
+        if plan.gradient {
+            let blocking = Blocking { row_block: Some(FALLBACK_INPUTS), ..Blocking::default() };
+            let fallback = Gradient::new(problem, plan.filter.clone(), target, &blocking);
+            return Method::WinogradGradient(plan, fallback);
+        }
+        let rows = plan.axes[ROW - 1].cell_outputs();
+        let fallback = Direct::for_stray_boxes(&plan.filter, target, rows);
+        Method::Winograd(plan, fallback)
     }
 }
 

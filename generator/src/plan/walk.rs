@@ -150,6 +150,12 @@ impl Walk {
         ceil_div(self.taps, self.filter_step().abs())
     }
 
+    /// The taps of a phase, if all have the same number.
+    pub fn common_taps(&self) -> Option<i64> {
+        let taps = |phase: i64| self.phase(&phase.into()).taps.known();
+        taps(0).filter(|&first| (1..self.phases()).all(|phase| taps(phase) == Some(first)))
+    }
+
     pub fn phase(&self, index: &Int) -> Phase {
         let first_output = index.clone();
         let history =

@@ -11,6 +11,7 @@ use super::band::{Band, pitch};
 use super::filter::{AXES, Filter, ROW};
 use super::gradient::GradientTile;
 use super::lanes::Channels;
+use super::leak;
 use super::panels::Panels;
 use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
 use super::target::{Step, Target};
@@ -64,6 +65,8 @@ pub struct Cycles {
     pub outputs: f64,
     /// Of the inverse transform of a weight gradient.
     pub weights: f64,
+    /// Of the check of a weight gradient's borders.
+    pub audit: f64,
 }
 
 /// Steps in elements of values by point, tile and channel.
@@ -76,7 +79,7 @@ pub struct Spectrum {
 
 impl Cycles {
     pub fn total(&self) -> f64 {
-        self.inputs + self.products + self.outputs + self.weights
+        self.inputs + self.products + self.outputs + self.weights + self.audit
     }
 }
 
@@ -89,6 +92,9 @@ impl Winograd {
         gradient: bool,
     ) -> Option<Winograd> {
         let mut options = tilings(filter, blocking.winograd_tile);
+        if options.is_empty() || gradient && !filter.has_cores() {
+            return None;
+        }
         options.retain(|axes| is_accurate(filter, axes, gradient));
         if blocking.winograd_tile.is_some() {
             let area =
@@ -298,7 +304,14 @@ impl Winograd {
             inverse + 2.0 * target.stream_cycles(weight_bytes * sheets),
         ];
         let [inputs, products, outputs, weights] = cycles.map(|part| part * target.winograd_cost());
-        Cycles { inputs, products, outputs, weights: if self.gradient { weights } else { 0.0 } }
+        let forward = Cycles { inputs, products, outputs, ..Cycles::default() };
+        let audit = self.filter.border_pixels() * vectors(self.filter.input.channels) * 4.0;
+        if self.gradient { Cycles { weights, audit, ..forward } } else { forward }
+    }
+
+    /// The ratio of energies up to which its results are trusted; see [`leak`].
+    pub fn trusted_ratio(&self) -> f32 {
+        leak::trusted_ratio(amplification(&self.axes, self.gradient))
     }
 
     /// Whether its scratch is in proportion. Each piece of a long filter has a spectrum of its own.

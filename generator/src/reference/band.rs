@@ -29,11 +29,6 @@ impl Band {
         Self::EMPTY.with(value, error)
     }
 
-    /// Also allows NaN, if `condition` holds.
-    pub fn or_nan(self, condition: bool) -> Self {
-        Self { nan: self.nan || condition, ..self }
-    }
-
     /// The results of a post-op on these values.
     pub fn unary(self, op: Unary) -> Self {
         let error = |result: f64| match op {

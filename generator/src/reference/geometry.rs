@@ -72,21 +72,6 @@ impl<'a> Image<'a> {
         joins
     }
 
-    /// Whether a pixel of the other side is within `margin` steps of a pixel's window on every axis.
-    pub fn is_near(&self, pixel: usize, other_pixel: usize, margin: i128) -> bool {
-        let other = self.opposite();
-        let positions = self.position(pixel).into_iter().zip(other.position(other_pixel));
-        pixel / self.area == other_pixel / other.area
-            && self.problem.axes.iter().zip(positions).all(|(axis, (here, there))| {
-                let (wide, narrow) = if self.is_wide() { (here, there) } else { (there, here) };
-                let (stride, dilation) = (i128::from(axis.stride), i128::from(axis.dilation));
-                let offset = wide as i128 + i128::from(axis.pad_begin) - narrow as i128 * stride;
-                let margin = margin.saturating_mul(stride * dilation);
-                (-margin..=margin.saturating_add(i128::from(axis.kernel - 1) * dilation))
-                    .contains(&offset)
-            })
-    }
-
     /// Solves wide = narrow × stride + tap × dilation − pad_begin for the other side's position.
     fn join(&self, axis: &Axis, position: usize, tap: usize) -> Option<usize> {
         let (position, stride) = (position as i128, i128::from(axis.stride));

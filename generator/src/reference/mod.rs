@@ -18,12 +18,8 @@ use geometry::{Image, Side};
 pub use inputs::{Values, inputs};
 use sums::Sums;
 
-use crate::execute::{Error, Tensor, Tensors};
+use crate::execute::{Error, Tensors};
 use crate::problem::{Algorithm, Isa, Pass, Problem};
-
-/// How many steps beyond its windows a NaN may spread under [`Accuracy::Fast`]: more than a
-/// Winograd tile has outputs on an axis, and as many as a vector has lanes.
-const NEIGHBOURHOOD: i128 = 16;
 
 /// How close a sum must be. Integer passes are exact under each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +28,7 @@ pub enum Accuracy {
     Exact,
     /// The promise for `direct`.
     Direct,
-    /// The promise for other algorithms, under which a NaN may also reach neighbours.
+    /// The promise for other algorithms.
     Fast,
 }
 
@@ -143,20 +139,22 @@ impl<'a> Reference<'a> {
         Ok(largest)
     }
 
+    /// The sums of the pass's first output, before any post-op, each with its position in storage.
+    pub fn sums(&self) -> Vec<(usize, f64)> {
+        let sums = self.outputs[0].sums.iter().copied();
+        let Some(image) = written(self.problem) else { return sums.enumerate().collect() };
+        let indices = |&pixel: &usize| image.indices(pixel).take(image.channels);
+        self.pixels.iter().flat_map(indices).zip(sums).collect()
+    }
+
     /// Passes on each computed element's position in storage, the values allowed there, and
     /// those that an exact sum would allow.
     fn visit(&self, output: &Output, accuracy: Accuracy, mut visit: impl FnMut(usize, Band, Band)) {
         let Self { problem, inputs, .. } = *self;
         let error = accuracy.bound() * output.magnitude;
-        let spreads = |name, side| match (accuracy, inputs.find(name)) {
-            (Accuracy::Fast, Some(tensor)) => non_finite_pixels(tensor, Image::new(problem, side)),
-            _ => Vec::new(),
-        };
-        let spreading = [spreads("src", Side::Src), spreads("diff_dst", Side::Dst)].concat();
         let Some(image) = written(problem) else {
             for (index, &sum) in output.sums.iter().enumerate() {
-                let allowed = Band::around(sum, error).or_nan(!spreading.is_empty());
-                visit(index, allowed, Band::around(sum, 0.0));
+                visit(index, Band::around(sum, error), Band::around(sum, 0.0));
             }
             return;
         };
@@ -165,7 +163,6 @@ impl<'a> Reference<'a> {
         let scaling_error = epilogue::scaling_error(problem, inputs);
         let finish = epilogue::finish(problem, inputs, accuracy == Accuracy::Exact);
         for (&pixel, sums) in self.pixels.iter().zip(output.sums.chunks(image.channels)) {
-            let reached = spreading.iter().any(|&other| image.is_near(pixel, other, NEIGHBOURHOOD));
             for (channel, index) in image.indices(pixel).enumerate() {
                 let Some(&sum) = sums.get(channel) else {
                     visit(index, Band::ZERO, Band::ZERO);
@@ -173,8 +170,7 @@ impl<'a> Reference<'a> {
                 };
                 let scales = is_integer && accuracy != Accuracy::Exact;
                 let error = if scales { scaling_error(channel, sum) } else { error };
-                let finish =
-                    |error| finish(Band::around(sum, error).or_nan(reached), channel, index);
+                let finish = |error| finish(Band::around(sum, error), channel, index);
                 visit(index, finish(error), finish(0.0));
             }
         }
@@ -198,12 +194,6 @@ fn written(problem: &Problem) -> Option<Image<'_>> {
         Pass::BackwardData => Some(Image::new(problem, Side::Src)),
         Pass::BackwardWeights => None,
     }
-}
-
-fn non_finite_pixels(tensor: &Tensor, image: Image) -> Vec<usize> {
-    let is_finite = |index| tensor.get(index).is_finite();
-    let pixels = 0..image.pixels();
-    pixels.filter(|&pixel| !image.indices(pixel).take(image.channels).all(is_finite)).collect()
 }
 
 /// A parameter's value by channel, whether it is a scalar, has one for each, or is `absent`.

@@ -57,7 +57,7 @@ fn a_nan_reaches_the_weight_gradients_that_depend_on_it() {
     );
 }
 
-/// Under `direct` it reaches no others, and otherwise only neighbours.
+/// It reaches no others.
 fn check_nan(pass: Pass, families: &[Family], count: u64) {
     let applies = |problem: Problem| problem.pass == pass && !problem.types.src.is_quantised();
     let kernels = random(families, count).into_iter();

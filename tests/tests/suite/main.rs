@@ -13,6 +13,7 @@ mod invariance;
 mod limits;
 mod long_sums;
 mod narrow_sums;
+mod outliers;
 mod portable;
 mod portable_rounding;
 mod post_op_range;

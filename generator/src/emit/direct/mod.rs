@@ -55,8 +55,40 @@ struct Chunk {
     later: Int,
 }
 
+/// What a direct kernel reads and writes.
+pub struct Operands<'a> {
+    pub tables: &'a Tables<'a>,
+    pub epilogue: &'a Epilogue<'a>,
+    pub input: View,
+    pub output: View,
+    /// The address of the packed weights.
+    pub weights: Int,
+    /// The thread's, with room for [`scratch_elements`].
+    pub scratch: Place,
+}
+
+/// A box of outputs of one stride phase, by one block of a set's channels.
+pub struct Outputs<'a> {
+    /// The index of the phase, and what it is along each axis.
+    pub phase: Int,
+    pub phases: [Phase; AXES],
+    pub set: Int,
+    pub channel_block: Int,
+    /// Within the phase, and no more than the plan's block.
+    pub pixels: [Range<Int>; AXES],
+    /// The row's tiles with those of the box, if they are fixed.
+    pub tiles: Option<(&'a Row, Range<Int>)>,
+}
+
+fn sums_elements(plan: &Direct) -> i64 {
+    plan.sums().map_or(0, |sums| aligned(sums.axes[0] * plan.block[0]))
+}
+
+pub fn scratch_elements(plan: &Direct) -> i64 {
+    sums_elements(plan) + plan.band.map_or(0, |band| band.words())
+}
+
 pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> Body {
-    let sums_elements = plan.sums().map_or(0, |sums| aligned(sums.axes[0] * plan.block[0]));
     let phases = plan.filter.walks.map(|walk| walk.phases());
     let sets = [plan.panels.channels.sets, plan.panels.blocks()];
     let grid = |boxes: [Int; AXES]| {
@@ -70,17 +102,20 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
     };
     let tasks: Int = grid(plan.box_counts()).into_iter().product();
     let stage = m.stage("direct", tasks, Target::nanoseconds(plan.cycles), |m, index| {
-        let epilogue = Epilogue::new(m, tables).with_bias_first(plan.starts_from_bias());
-        let input = View::of(m, &plan.filter.input);
-        let output = View::of(m, &plan.filter.output);
+        let operands = Operands {
+            tables,
+            epilogue: &Epilogue::new(m, tables).with_bias_first(plan.starts_from_bias()),
+            input: View::of(m, &plan.filter.input),
+            output: View::of(m, &plan.filter.output),
+            weights: weights.clone(),
+            scratch: Place::new(m.local()),
+        };
         let boxes = plan.box_counts().map(|count| m.bind(count));
         let mut coordinates = m.unravel(&index, grid(boxes.clone()));
         coordinates.swap(0, usize::from(plan.channels_outer));
         let boxes = m.unravel(&coordinates[0], boxes);
         let [set, channel_block] = m.unravel(&coordinates[1], sets);
         let phase_indices = m.unravel(&coordinates[2], phases);
-        let steps = plan.panels.steps();
-        let weights = m.bind(weights + (&set * steps.set + &channel_block * steps.block) * 4);
 
         let run = |m: &mut Machine, row_phase: Int, row: Option<&Row>| {
             let walks = &plan.filter.walks;
@@ -91,7 +126,7 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
                     if axis == ROW { &row_phase } else { &phase_indices[axis] },
                 )
             });
-            let mut outputs: [Range<Int>; AXES] = std::array::from_fn(|axis| {
+            let mut pixels: [Range<Int>; AXES] = std::array::from_fn(|axis| {
                 m.block(
                     (&boxes[axis], &plan.box_counts()[axis]),
                     plan.block[axis],
@@ -104,38 +139,17 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
                     plan.block[ROW] / plan.tile.rows,
                     &row.tiles.into(),
                 );
-                outputs[ROW] = m.bind(row.start(&tiles.start))..m.bind(row.start(&tiles.end));
+                pixels[ROW] = m.bind(row.start(&tiles.start))..m.bind(row.start(&tiles.end));
                 (row, tiles)
             });
-            let first_outputs = phases.each_ref().map(|phase| phase.first_output.clone());
-            let output = output.at(&first_outputs).every(walks.map(|walk| walk.output_step()));
-            let sums = plan.sums().map(|strides| {
-                View { start: Place::new(m.local()), strides }
-                    .at(&outputs.each_ref().map(|range| &range.start * -1))
-            });
-            let (epilogue, input, set, channel_block, weights) =
-                (&epilogue, &input, &set, &channel_block, weights.clone());
-            let compensation = tables
-                .get(&Table::Compensation)
-                .map(|table| table.plus(&coordinates[2] * plan.filter.output.channels));
-            let task = Task {
+            let (phase, set, channel_block) =
+                (coordinates[2].clone(), set.clone(), channel_block.clone());
+            outputs(
+                m,
                 plan,
-                epilogue,
-                tables,
-                compensation,
-                input,
-                output,
-                sums,
-                weights,
-                set,
-                channel_block,
-                phases,
-                outputs,
-                tiles,
-            };
-            m.when_positive(&task.extents()[ROW], |m| {
-                task.run(m, &Place::new(m.local()).plus(sums_elements))
-            });
+                &operands,
+                Outputs { phase, phases, set, channel_block, pixels, tiles },
+            );
         };
         match &plan.rows {
             Rows::General => run(m, phase_indices[ROW].clone(), None),
@@ -147,8 +161,38 @@ pub fn body(m: &mut Machine, tables: &Tables, plan: &Direct, weights: &Int) -> B
             }),
         }
     });
-    let local = sums_elements + plan.band.map_or(0, |band| band.words());
-    Body { sequences: vec![sequence(1, vec![stage])], shared: 0, local }
+    Body { sequences: vec![sequence(1, vec![stage])], shared: 0, local: scratch_elements(plan) }
+}
+
+/// Computes one box, which may be empty. The caller owns the loops over boxes.
+pub fn outputs(m: &mut Machine, plan: &Direct, operands: &Operands, outputs: Outputs) {
+    let Outputs { phase, phases, set, channel_block, pixels, tiles } = outputs;
+    let (steps, first_outputs) =
+        (plan.panels.steps(), phases.each_ref().map(|phase| phase.first_output.clone()));
+    let sums = plan.sums().map(|strides| {
+        View { start: operands.scratch.clone(), strides }
+            .at(&pixels.each_ref().map(|range| &range.start * -1))
+    });
+    let task = Task {
+        plan,
+        epilogue: operands.epilogue,
+        tables: operands.tables,
+        compensation: (operands.tables.get(&Table::Compensation))
+            .map(|table| table.plus(phase * plan.filter.output.channels)),
+        input: &operands.input,
+        output: (operands.output.at(&first_outputs))
+            .every(plan.filter.walks.map(|walk| walk.output_step())),
+        sums,
+        weights: m.bind(&operands.weights + (&set * steps.set + &channel_block * steps.block) * 4),
+        set: &set,
+        channel_block: &channel_block,
+        phases,
+        outputs: pixels,
+        tiles,
+    };
+    m.when_positive(&task.extents()[ROW], |m| {
+        task.run(m, &operands.scratch.plus(sums_elements(plan)))
+    });
 }
 
 impl Task<'_> {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::bias;
 use super::tile::{Contraction, RowSteps};
+use super::{bias, joined_channels};
 use crate::emit::band::{Fill, Window};
 use crate::emit::machine::{Binary, Level, Machine, Shift};
 use crate::emit::panels::{first_block_input, first_block_output, for_panels, with_block_inputs};
@@ -53,6 +53,11 @@ impl<'a> Task<'a> {
         let (input, output) = (View::of(m, &plan.filter.input), View::of(m, &plan.filter.output));
         let [partition, set, block, chunk] = m.unravel(index, plan.tasks());
         Task { plan, tables, scratch, input, output, partition, set, block, chunk }
+    }
+
+    /// The channels of the filter's two sides that its sums join.
+    pub fn channels(&self) -> [Range<Int>; 2] {
+        joined_channels(&self.plan.panels, &self.set, &self.block, &self.chunk)
     }
 
     fn first_input(&self) -> Int {
@@ -114,6 +119,7 @@ impl<'a> Task<'a> {
                         outputs,
                         pixels: Vec::new(),
                         edges: Vec::new(),
+                        half_words: 0.into(),
                         usual_pixels: pixels.volume() / self.plan.tile.dot.channels(),
                         earlier: if is_dense { earlier.clone() } else { 1.into() },
                         ahead: divide(&ahead, &panel, panels.per_block),
@@ -272,7 +278,10 @@ impl<'a> Task<'a> {
         }
         let turns = if spanned { 1 } else { walk.taps };
         m.for_range(0, turns, |m, tap| {
-            let valid = if !walk.is_padded() || per_word > 1 || spanned && plan.band.is_some() {
+            let valid = if per_word > 1 && walk.outputs % per_word != 0 && !walk.is_pointwise() {
+                work.half_words = m.bind(count.modulo(per_word));
+                0.into()..count.floor_div(per_word)
+            } else if !walk.is_padded() || per_word > 1 || spanned && plan.band.is_some() {
                 0.into()..count.ceil_div(per_word)
             } else if spanned {
                 let phase = walk.phase(&0.into());

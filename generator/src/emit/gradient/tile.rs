@@ -31,6 +31,9 @@ pub struct Contraction<'a> {
     pub pixels: Vec<Level<2>>,
     /// Pixels beside the innermost loop's, counted from its first, each with the rows of a line that it is valid for.
     pub edges: Vec<(i64, Range<i64>)>,
+    /// 1 if the innermost loop is followed by a word of which only the first pixel counts, and else 0.
+    /// The other input may be a NaN, which its zero gradient would pass on.
+    pub half_words: Int,
     /// About how many pixels that is.
     pub usual_pixels: i64,
     /// Positive if the sums hold earlier terms. Otherwise they are overwritten.
@@ -92,7 +95,7 @@ impl Contraction<'_> {
             shares.push(Share::new(&totals + rows * row_bytes, rows * row_bytes));
         }
         let ahead = Prefetcher::new(m, &shares, self.usual_pixels / self.tile.held_pixels);
-        let mut outer = if self.edges.is_empty() {
+        let mut outer = if self.edges.is_empty() && self.half_words.known() == Some(0) {
             Level::simplify(self.pixels.clone())
         } else {
             self.pixels.clone()
@@ -100,7 +103,11 @@ impl Contraction<'_> {
         let row = outer.pop().unwrap_or(Level::new(1, [0; 2]));
         let unroll = self.tile.unroll;
         let turns = m.bind(row.count.floor_div(unroll));
-        let loops = [(turns.clone(), unroll), (&row.count - turns * unroll, 1)];
+        let loops = [
+            (turns.clone(), unroll, Load::Broadcast as fn(Memory) -> Load),
+            (&row.count - turns * unroll, 1, Load::Broadcast),
+            (self.half_words.clone(), 1, Load::LowerHalf),
+        ];
         let start = if self.spreads() {
             self.input.clone()
         } else {
@@ -111,15 +118,15 @@ impl Contraction<'_> {
             let place =
                 |pixel: i64| [0, 1].map(|i| pointers[i].at(row.steps[i].wrapping_mul(pixel)));
             for (pixel, valid) in &self.edges {
-                self.step(m, &[place(*pixel)], (0, valid), &sums);
+                self.step(m, &[place(*pixel)], (0, valid), &sums, Load::Broadcast);
             }
-            for (count, pixels) in &loops {
+            for (count, pixels, broadcast) in &loops {
                 let level = Level::new(count, row.steps.map(|step| step.wrapping_mul(*pixels)));
                 m.nest(std::slice::from_ref(&level), pointers.each_ref(), &mut |m| {
                     let places: Vec<_> = (0..*pixels).map(place).collect();
                     let held: Vec<_> = places.chunks(self.tile.held_pixels as usize).collect();
                     ahead.during(m, held.len(), |m, index| {
-                        self.step(m, held[index], (first.offset, &(0..rows)), &sums)
+                        self.step(m, held[index], (first.offset, &(0..rows)), &sums, *broadcast)
                     });
                     [0.into(), 0.into()]
                 });
@@ -130,7 +137,7 @@ impl Contraction<'_> {
                         .for_each(|(pointer, step)| m.advance(pointer, &step.into()));
                 }
             }
-            row.steps.map(|step| &row.count * step)
+            row.steps.map(|step| (&row.count + &self.half_words) * step)
         });
         drop((pointers, ahead));
         let place = |sum: i64| sum / vectors * row_bytes + sum % vectors * lanes * 4;
@@ -144,6 +151,7 @@ impl Contraction<'_> {
         pixels: &[[Memory; 2]],
         (first_row, valid): (i64, &Range<i64>),
         sums: &[Vector],
+        broadcast: fn(Memory) -> Load,
     ) {
         let channels = &self.panels.channels;
         let vectors = ceil_div(self.outputs, channels.width);
@@ -159,7 +167,7 @@ impl Contraction<'_> {
                 );
                 let gradient = gradient.plus(vector * channels.width * format.bytes());
                 let (streamed, held) = match channels.lanes {
-                    Lanes::Outputs => (Load::Broadcast(at), Load::Lanes(gradient, outputs)),
+                    Lanes::Outputs => (broadcast(at), Load::Lanes(gradient, outputs)),
                     Lanes::OutputPairs => unreachable!("only a filter that is applied pairs lanes"),
                     // Lanes past the last channel go to sums that nothing reads.
                     Lanes::Inputs => (Load::Lanes(at, m.lanes()), Load::Broadcast(gradient)),

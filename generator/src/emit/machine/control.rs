@@ -117,6 +117,34 @@ impl Machine {
         });
     }
 
+    /// The first index of a range for which `test` gives a positive number, or else its end.
+    pub fn first_where(
+        &mut self,
+        Range { start, end }: &Range<Int>,
+        test: impl FnOnce(&mut Machine, Int) -> Int,
+    ) -> Int {
+        let index = self.variable(start);
+        self.when_positive(&(end - start), |m| {
+            let (end, top, found) = (m.variable(end), m.code.label(), m.code.label());
+            m.code.place(top);
+            m.scope(|m| {
+                let holds = test(m, Int::slot(index));
+                m.when_positive(&holds, |m| m.code.jump(found));
+            });
+            m.code.count_up(index, end, top);
+            m.code.place(found);
+        });
+        Int::slot(index)
+    }
+
+    /// Positive if `test` gives a positive number for some index of a range, and else zero.
+    pub fn any(&mut self, range: &Range<Int>, test: impl FnOnce(&mut Machine, Int) -> Int) -> Int {
+        if (&range.end - &range.start).known() == Some(1) {
+            return test(self, range.start.clone());
+        }
+        &range.end - self.first_where(range, test)
+    }
+
     /// Covers `0..total` with pieces whose size is known, given to `body` after their start. A
     /// known total leaves one odd piece; an unknown one is finished with the smaller `sizes`.
     pub fn for_pieces(

@@ -5,7 +5,7 @@
 use super::registers::Pool;
 use super::x86::{self, Fused, Source};
 use super::{Binary, Machine, Memory, Pointer, Routine, SPILLS_AT, STASH_AT, Shift, Unary, Vector};
-use crate::int::round_up;
+use crate::int::{Int, round_up};
 use crate::plan::arithmetic::Element;
 
 /// The vectors that a [`Routine`] may hold at once, its argument and temporaries included.
@@ -301,6 +301,13 @@ impl Machine {
             lanes /= 2;
         }
         sums
+    }
+
+    /// Positive if a bit of the vector is set, and else zero.
+    pub fn any_bit(&mut self, vector: Vector) -> Int {
+        let (bits, slot) = (self.sum_lanes(Binary::Or, vec![vector]), self.variable(&0.into()));
+        self.store(x86::frame(slot as i64 * 8), &bits, 1);
+        Int::slot(slot)
     }
 
     /// Applies a long routine to `vectors`, which must be all the live ones. Its code is emitted

@@ -1,25 +1,32 @@
 //! The stages of Winograd's algorithm: the same three steps, in one task or in a stage each.
 
+mod audit;
+mod fallback;
+pub mod gradient;
 mod products;
+mod screen;
 mod spectra;
+mod strips;
 mod weights;
 
 use std::ops::Range;
 
+use fallback::Fallback;
 use products::Point;
-use spectra::Cells;
-pub use weights::pack;
+use screen::{Screen, Verdict, Verdicts};
+use strips::Cells;
+pub use weights::Packed;
 
 use super::epilogue::Epilogue;
 use super::machine::Machine;
 use super::prefetch::{Share, bind, divide};
-use super::sweep::{Partials, batches};
 use super::tables::Tables;
-use super::transfer::{Place, clear};
-use super::{Body, aligned, bind_phase, sequence};
+use super::transfer::Place;
+use super::{Body, aligned, bind_phase, direct, sequence};
 use crate::emit::schedule::Stage;
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Stream;
+use crate::plan::direct::Direct;
 use crate::plan::filter::{AXES, ROW};
 use crate::plan::target::Target;
 use crate::plan::walk::Phase;
@@ -35,20 +42,84 @@ struct Sheet<'a> {
     plan: &'a Winograd,
     index: Int,
     group: Int,
+    /// The index of the phase, and what it is along each axis.
+    phase: Int,
     phases: [Phase; AXES],
     /// Its cells along each axis, and in all.
     grid: [Int; AXES],
     cells: Int,
 }
 
+/// A batch's values at the interpolation points.
+struct Spectra {
+    place: Place,
+    layout: Spectrum,
+}
+
 /// Where the steps keep a batch, and a strip of it.
 struct Scratch<'a> {
     tables: &'a Tables<'a>,
-    inputs: (Place, Spectrum),
-    outputs: (Place, Spectrum),
+    inputs: Spectra,
+    outputs: Spectra,
     /// Whether `outputs` holds all channels, or else one block at a time.
     all_outputs: bool,
     band: Place,
+}
+
+/// The elements of scratch that are in use.
+struct Used {
+    shared: i64,
+    local: i64,
+}
+
+impl<'a> Scratch<'a> {
+    /// Puts the spectra after what is `used`, and adds them to it.
+    fn new(
+        m: &Machine,
+        tables: &'a Tables,
+        plan: &Winograd,
+        band: Place,
+        used: &mut Used,
+    ) -> Scratch<'a> {
+        let staged = plan.schedule == WinogradSchedule::Staged;
+        let all_outputs = staged || plan.gradient;
+        let outputs = if all_outputs { plan.filter.outputs } else { plan.panels.block_outputs() };
+        // If a point's inputs are used once, the next point's outputs can take their place in the cache.
+        let overlaid = !all_outputs && plan.panels.blocks() == 1;
+        let widths =
+            if overlaid { [plan.depth().max(outputs); 2] } else { [plan.depth(), outputs] };
+        let [input_layout, output_layout] =
+            widths.map(|channels| plan.spectrum(channels, m.lanes()));
+        let apart = if overlaid { output_layout.point } else { output_layout.elements };
+        let first = used.take(m, plan, apart + input_layout.elements);
+        Scratch {
+            tables,
+            inputs: Spectra { place: first.plus(apart), layout: input_layout },
+            outputs: Spectra { place: first, layout: output_layout },
+            all_outputs,
+            band,
+        }
+    }
+}
+
+impl Used {
+    /// Room for something that lasts through a batch, and so is shared if the steps are stages.
+    fn take(&mut self, m: &Machine, plan: &Winograd, elements: i64) -> Place {
+        let (array, used) = match plan.schedule {
+            WinogradSchedule::Staged => (m.shared(), &mut self.shared),
+            WinogradSchedule::Fused => (m.local(), &mut self.local),
+        };
+        *used += elements;
+        Place::new(array).plus(*used - elements)
+    }
+
+    /// Room for the band of either side.
+    fn take_band(&mut self, m: &Machine, plan: &Winograd) -> Place {
+        let band = Place::new(m.local()).plus(self.local);
+        self.local +=
+            aligned(plan.input_band(plan.strip.0).words().max(plan.output_band().words()));
+        band
+    }
 }
 
 impl<'a> Sheet<'a> {
@@ -60,28 +131,7 @@ impl<'a> Sheet<'a> {
         let phases = std::array::from_fn(|axis| bind_phase(m, &walks[axis], &at[axis]));
         let grid = plan.cell_grid().map(|cells| m.bind(cells));
         let cells = m.bind(grid.iter().cloned().product::<Int>());
-        Sheet { plan, index: index.clone(), group, phases, grid, cells }
-    }
-
-    /// The cells of a batch, or the `share` of them given by an index and a size.
-    fn cells(
-        &self,
-        m: &mut Machine,
-        batch: &Int,
-        share: Option<(&Int, i64)>,
-        (place, layout): &(Place, Spectrum),
-    ) -> Cells {
-        let plan = self.plan;
-        let Range { start: first, end } =
-            m.block((batch, plan.batch_count()), plan.batch_cells, &self.cells);
-        let range = match share {
-            Some((index, size)) => {
-                m.bind((&first + index * size).min(&end))
-                    ..m.bind((&first + index * size + size).min(&end))
-            }
-            None => first.clone()..end,
-        };
-        Cells { range, first, place: place.clone(), layout: *layout }
+        Sheet { plan, index: index.clone(), group, phase, phases, grid, cells }
     }
 
     /// The products of a block of channels at some points.
@@ -93,15 +143,14 @@ impl<'a> Sheet<'a> {
         (batch, block): (&Int, &Int),
         (points, part): (Range<Int>, Option<&Int>),
     ) {
-        let (plan, (inputs, input_layout), (outputs, output_layout)) =
-            (self.plan, &scratch.inputs, &scratch.outputs);
+        let (plan, Scratch { inputs, outputs, .. }) = (self.plan, scratch);
         let first_channel = block * (plan.panels.block_outputs() * i64::from(scratch.all_outputs));
         let ahead = divide(&self.next_pixels(m, batch), block, plan.panels.blocks());
         let ahead = bind(m, &ahead);
         let at_points = |m: &mut Machine, cells: Int| {
             m.for_range(&points.start, &points.end, |m, point| {
                 let mut ahead = divide(&ahead, &point, plan.points());
-                let next = |(place, layout): &(Place, Spectrum)| {
+                let next = |Spectra { place, layout }: &Spectra| {
                     Share::new(place.plus((&point + 1) * layout.point).address(), layout.point * 4)
                 };
                 ahead.push(next(&scratch.inputs));
@@ -121,10 +170,10 @@ impl<'a> Sheet<'a> {
                     plan,
                     block,
                     tiles: &cells * plan.cell_tiles(),
-                    inputs: (inputs.plus(&point * input_layout.point), input_layout.tile),
+                    inputs: (inputs.place.plus(&point * inputs.layout.point), inputs.layout.tile),
                     outputs: (
-                        outputs.plus(&point * output_layout.point + &first_channel),
-                        output_layout.tile,
+                        outputs.place.plus(&point * outputs.layout.point + &first_channel),
+                        outputs.layout.tile,
                     ),
                     weights: self.weights(weights, block, &point),
                 };
@@ -192,183 +241,176 @@ impl<'a> Sheet<'a> {
     }
 }
 
-pub fn body(m: &mut Machine, tables: &Tables, plan: &Winograd, weights: &Place) -> Body {
-    let staged = plan.schedule == WinogradSchedule::Staged;
-    let all_outputs = staged || plan.gradient;
-    let outputs = if all_outputs { plan.filter.outputs } else { plan.panels.block_outputs() };
-    // If a point's inputs are used once, the next point's outputs can take their place in the cache.
-    let overlaid = !all_outputs && plan.panels.blocks() == 1;
-    let widths = if overlaid { [plan.depth().max(outputs); 2] } else { [plan.depth(), outputs] };
-    let [input_layout, output_layout] = widths.map(|channels| plan.spectrum(channels, m.lanes()));
-    let apart = if overlaid { output_layout.point } else { output_layout.elements };
-    let partials = Partials {
-        sweep: plan.sweep(),
-        first: Place::new(m.shared()),
-        step: plan.sheets() * plan.sheet_weights(),
-    };
-    let mut shared = if plan.gradient { partials.elements() } else { 0 };
-    let mut local = aligned(plan.input_band(plan.strip.0).words().max(plan.output_band().words()));
-    let (array, used) = if staged { (m.shared(), &mut shared) } else { (m.local(), &mut local) };
-    let outputs = Place::new(array).plus(*used);
-    *used += apart + input_layout.elements;
-    let scratch = Scratch {
-        tables,
-        inputs: (outputs.plus(apart), input_layout),
-        outputs: (outputs, output_layout),
-        all_outputs,
-        band: Place::new(m.local()),
-    };
-
-    let weights = if plan.gradient { &partials.first } else { weights };
-    let mut sequences = vec![match (staged, plan.gradient) {
-        (true, _) => (plan.batch_count() * plan.sheets(), staged_round(m, plan, &scratch, weights)),
-        (false, true) => {
-            (partials.sweep.rounds(), vec![fused_gradient(m, plan, &scratch, &partials)])
-        }
-        (false, false) => (1.into(), vec![fused(m, plan, &scratch, weights)]),
-    }];
-    if plan.gradient {
-        let (stage, elements) = weights::unpack(m, plan, &partials);
-        local = local.max(elements);
-        if staged {
-            sequences.push((1.into(), Vec::new()));
-        }
-        sequences.last_mut().expect("a sequence").1.push(stage);
-    }
-    let sequences = sequences.into_iter().map(|(rounds, stages)| sequence(rounds, stages));
-    Body { sequences: sequences.collect(), shared, local }
+/// The steps of a pass that applies the filter.
+struct Steps<'a> {
+    plan: &'a Winograd,
+    scratch: Scratch<'a>,
+    weights: &'a Place,
+    screen: Screen,
+    fallback: Fallback<'a>,
 }
 
-fn fused(m: &mut Machine, plan: &Winograd, scratch: &Scratch, weights: &Place) -> Stage {
-    let (grid, panels) = ([plan.batch_count(), plan.sheets().into()], &plan.panels);
-    m.stage(
-        "fused Winograd",
-        &grid[0] * &grid[1],
-        Target::nanoseconds(plan.cycles.total()),
-        |m, index| {
+/// The body of a pass that applies the filter.
+pub fn body(
+    m: &mut Machine,
+    tables: &Tables,
+    plan: &Winograd,
+    fallback: &Direct,
+    packed: &Packed,
+) -> Body {
+    let mut used = Used { shared: 0, local: 0 };
+    let verdicts = Verdicts(used.take(m, plan, Verdicts::elements(plan)).address());
+    let fallback_end = used.local + direct::scratch_elements(fallback);
+    let band = used.take_band(m, plan);
+    let after_band = Place::new(m.local()).plus(used.local);
+    let screen = Screen::new(plan, m.lanes(), &after_band, verdicts, packed.ratio.clone());
+    used.local += screen.elements;
+    let steps = Steps {
+        plan,
+        fallback: Fallback {
+            plan: fallback,
+            weights: packed.plain.address(),
+            scratch: band.clone(),
+        },
+        scratch: Scratch::new(m, tables, plan, band, &mut used),
+        weights: &packed.transformed,
+        screen,
+    };
+    let sequence = match plan.schedule {
+        WinogradSchedule::Staged => sequence(plan.batch_count() * plan.sheets(), steps.staged(m)),
+        WinogradSchedule::Fused => sequence(1, vec![steps.fused(m)]),
+    };
+    Body { sequences: vec![sequence], shared: used.shared, local: used.local.max(fallback_end) }
+}
+
+impl Steps<'_> {
+    fn fused(&self, m: &mut Machine) -> Stage {
+        let Steps { plan, scratch, weights, screen, .. } = self;
+        let (grid, panels) = ([plan.batch_count(), plan.sheets().into()], &plan.panels);
+        let nanoseconds = Target::nanoseconds(plan.cycles.total());
+        m.stage("fused Winograd", &grid[0] * &grid[1], nanoseconds, |m, index| {
             let ([batch, sheet], epilogue) =
                 (m.unravel(&index, grid.clone()), Epilogue::new(m, scratch.tables));
             let sheet = Sheet::new(m, plan, &sheet);
-            let [inputs, outputs] = [&scratch.inputs, &scratch.outputs]
-                .map(|spectrum| sheet.cells(m, &batch, None, spectrum));
-            sheet.transform_inputs(m, &inputs, scratch);
-            m.for_range(0, panels.blocks(), |m, block| {
-                sheet.multiply(
-                    m,
-                    scratch,
-                    weights,
-                    (&batch, &block),
-                    (0.into()..plan.points().into(), None),
-                );
+            let cells = sheet.batch(m, &batch);
+            sheet.transform_inputs(m, &cells, scratch, Some(screen));
+            let trusted = screen.verdicts.any(m, &cells, Verdict::Trusted);
+            m.for_range(0, trusted.min(1) * panels.blocks(), |m, block| {
+                let points = 0.into()..plan.points().into();
+                sheet.multiply(m, scratch, weights, (&batch, &block), (points, None));
                 m.with_block_size(
                     &block,
                     panels.block_outputs(),
                     plan.filter.outputs,
-                    |m, channels| {
+                    |m, count| {
+                        let channels = (&(&block * panels.block_outputs()), count);
                         sheet.transform_outputs(
                             m,
-                            &outputs,
+                            (&cells, &screen.verdicts),
                             scratch,
-                            (&(&block * panels.block_outputs()), channels),
+                            channels,
                             &epilogue,
                         );
                     },
                 );
             });
+            self.fallback.run(m, &sheet, (&cells, &screen.verdicts), (scratch.tables, &epilogue));
+        })
+    }
+
+    fn staged(&self, m: &mut Machine) -> Vec<Stage> {
+        let Steps { plan, scratch, weights, screen, .. } = self;
+        let inputs =
+            transform_stage(m, plan, "input transform", plan.cycles.inputs, |m, sheet, cells| {
+                sheet.transform_inputs(m, cells, scratch, Some(screen));
+            });
+        let products = product_stage(m, plan, scratch, weights, Some(&screen.verdicts));
+        let outputs =
+            transform_stage(m, plan, "output transform", plan.cycles.outputs, |m, sheet, cells| {
+                let (epilogue, cells) =
+                    (Epilogue::new(m, scratch.tables), (cells, &screen.verdicts));
+                sheet.transform_outputs(
+                    m,
+                    cells,
+                    scratch,
+                    (&0.into(), plan.filter.outputs),
+                    &epilogue,
+                );
+                self.fallback.run(m, sheet, cells, (scratch.tables, &epilogue));
+            });
+        vec![inputs, products, outputs]
+    }
+}
+
+/// A stage of the round that takes one batch of one sheet through. `body` gets those and its task.
+fn round_stage(
+    m: &mut Machine,
+    plan: &Winograd,
+    name: &str,
+    tasks: i64,
+    cycles: f64,
+    body: impl FnOnce(&mut Machine, &Sheet, &Int, &Int),
+) -> Stage {
+    let nanoseconds = Target::nanoseconds(cycles) / (plan.sheets() * plan.batches()) as f64;
+    m.stage(name, tasks, nanoseconds, |m, index| {
+        let [sheet, batch] = m.unravel(&m.round(), [plan.sheets().into(), plan.batch_count()]);
+        let sheet = Sheet::new(m, plan, &sheet);
+        body(m, &sheet, &batch, &index);
+    })
+}
+
+/// Such a stage whose tasks share the batch's cells.
+fn transform_stage(
+    m: &mut Machine,
+    plan: &Winograd,
+    name: &str,
+    cycles: f64,
+    body: impl FnOnce(&mut Machine, &Sheet, &Cells),
+) -> Stage {
+    let share = ceil_div(plan.batch_cells, TRANSFORM_TASKS / if plan.gradient { 2 } else { 1 });
+    round_stage(
+        m,
+        plan,
+        name,
+        ceil_div(plan.batch_cells, share),
+        cycles,
+        |m, sheet, batch, index| {
+            let cells = sheet.batch(m, batch).share(m, index, share);
+            body(m, sheet, &cells);
         },
     )
 }
 
-fn fused_gradient(
+/// Such a stage for the products, which are left out if every cell is spoilt.
+fn product_stage(
     m: &mut Machine,
-    plan: &Winograd,
-    scratch: &Scratch,
-    partials: &Partials,
-) -> Stage {
-    let grid = [partials.sweep.partitions, plan.sheets()];
-    let nanoseconds =
-        Target::nanoseconds(plan.cycles.total()) / partials.sweep.planned_rounds as f64;
-    m.stage("fused Winograd gradient", grid[0] * grid[1], nanoseconds, |m, index| {
-        let [partition, sheet] = m.unravel(&index, grid);
-        let (sheet, sums) = (Sheet::new(m, plan, &sheet), partials.of(&partition));
-        clear(m, &sheet.weights(&sums, &0.into(), &0.into()), plan.sheet_weights());
-        let batches = batches(m, &partials.sweep, &partition);
-        m.for_range(batches.start, batches.end, |m, batch| {
-            let [inputs, outputs] = [&scratch.inputs, &scratch.outputs]
-                .map(|spectrum| sheet.cells(m, &batch, None, spectrum));
-            sheet.transform_inputs(m, &inputs, scratch);
-            sheet.transform_gradients(m, &outputs, scratch);
-            m.for_range(0, plan.panels.blocks(), |m, block| {
-                sheet.multiply(
-                    m,
-                    scratch,
-                    &sums,
-                    (&batch, &block),
-                    (0.into()..plan.points().into(), None),
-                );
-            });
-        });
-    })
-}
-
-/// The stages that take one batch of one sheet through.
-fn staged_round(
-    m: &mut Machine,
-
     plan: &Winograd,
     scratch: &Scratch,
     weights: &Place,
-) -> Vec<Stage> {
-    let rounds = [plan.sheets().into(), plan.batch_count()];
-    let mut stage =
-        |name: &str, tasks: i64, cycles: f64, body: &dyn Fn(&mut Machine, &Sheet, &Int, &Int)| {
-            m.stage(
-                name,
-                tasks,
-                Target::nanoseconds(cycles) / (plan.sheets() * plan.batches()) as f64,
-                |m, index| {
-                    let [sheet, batch] = m.unravel(&m.round(), rounds.clone());
-                    let sheet = Sheet::new(m, plan, &sheet);
-                    body(m, &sheet, &batch, &index);
-                },
-            )
-        };
-    let share = ceil_div(plan.batch_cells, TRANSFORM_TASKS / if plan.gradient { 2 } else { 1 });
-    let shares = ceil_div(plan.batch_cells, share);
-    let inputs = stage("input transform", shares, plan.cycles.inputs, &|m, sheet, batch, index| {
-        let cells = sheet.cells(m, batch, Some((index, share)), &scratch.inputs);
-        sheet.transform_inputs(m, &cells, scratch);
-    });
+    verdicts: Option<&Verdicts>,
+) -> Stage {
     let grid = [plan.panels.blocks(), plan.points(), plan.block_parts()];
-    let products = stage(
+    round_stage(
+        m,
+        plan,
         "products",
         grid.iter().product(),
         plan.cycles.products,
-        &|m, sheet, batch, index| {
-            let [block, point, part] = m.unravel(index, grid);
-            sheet.multiply(
-                m,
-                scratch,
-                weights,
-                (batch, &block),
-                (point.clone()..point + 1, Some(&part)),
-            );
+        |m, sheet, batch, index| {
+            let trusted = verdicts.map_or(1.into(), |verdicts| {
+                let cells = sheet.batch(m, batch);
+                verdicts.any(m, &cells, Verdict::Trusted)
+            });
+            m.when_positive(&trusted, |m| {
+                let [block, point, part] = m.unravel(index, grid);
+                sheet.multiply(
+                    m,
+                    scratch,
+                    weights,
+                    (batch, &block),
+                    (point.clone()..point + 1, Some(&part)),
+                );
+            });
         },
-    );
-    let outputs =
-        stage("output transform", shares, plan.cycles.outputs, &|m, sheet, batch, index| {
-            let cells = sheet.cells(m, batch, Some((index, share)), &scratch.outputs);
-            if plan.gradient {
-                return sheet.transform_gradients(m, &cells, scratch);
-            }
-            let epilogue = Epilogue::new(m, scratch.tables);
-            sheet.transform_outputs(
-                m,
-                &cells,
-                scratch,
-                (&0.into(), plan.filter.outputs),
-                &epilogue,
-            );
-        });
-    if plan.gradient { vec![inputs, outputs, products] } else { vec![inputs, products, outputs] }
+    )
 }

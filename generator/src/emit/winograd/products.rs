@@ -93,6 +93,7 @@ impl Point<'_> {
             rows: plan.segment,
             row_steps: RowSteps { bytes: 4, wrap: None },
             edges: Vec::new(),
+            half_words: 0.into(),
             usual_pixels: self.usual_tiles(),
             earlier: self.earlier.clone(),
             ahead: bind(m, ahead),

@@ -1,8 +1,8 @@
 //! Takes cells between a tensor and their values at the interpolation points, a strip at a time.
 
-use std::ops::Range;
-
-use super::{Scratch, Sheet};
+use super::screen::{Screen, Verdict, Verdicts};
+use super::strips::{Cells, Strip};
+use super::{Scratch, Sheet, Spectra};
 use crate::emit::band::Fill;
 use crate::emit::epilogue::Epilogue;
 use crate::emit::linear::LinearMap;
@@ -13,24 +13,11 @@ use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, dense_strides};
 use crate::plan::transform::{Matrix, Transform, transposed};
 
-use crate::plan::winograd::Spectrum;
-
-/// Some cells of a batch, with the spectrum of the whole batch.
-pub struct Cells {
-    pub range: Range<Int>,
-    /// The batch's first cell.
-    pub first: Int,
-    pub place: Place,
-    pub layout: Spectrum,
-}
-
-/// Neighbouring cells of one row, and some of their channels.
-struct Strip {
-    /// The first output along each axis.
-    outputs: [Int; AXES],
-    cells: Int,
-    /// The first tile and channel in the spectrum.
-    spectrum: Place,
+/// The channels of a strip that go through the band together.
+struct Slice<'a> {
+    strip: &'a Strip,
+    /// From its first tile and channel.
+    spectra: Spectra,
     channel: Int,
     channels: i64,
 }
@@ -46,29 +33,43 @@ enum Side {
 }
 
 impl Sheet<'_> {
-    pub(super) fn transform_inputs(&self, m: &mut Machine, cells: &Cells, scratch: &Scratch) {
+    /// A `screen` judges the cells on the way.
+    pub(super) fn transform_inputs(
+        &self,
+        m: &mut Machine,
+        cells: &Cells,
+        scratch: &Scratch,
+        screen: Option<&Screen>,
+    ) {
         let (band_place, tables) = (&scratch.band, scratch.tables);
         m.remark("transform the inputs");
         let (filter, band) = (&self.plan.filter, self.plan.input_band(self.plan.strip.0));
         let (walks, tensor) = (&filter.walks, &View::of(m, &filter.input));
-        self.for_strips(m, cells, filter.inputs, |m, strip| {
-            let origin = std::array::from_fn(|axis| {
-                &self.phases[axis].origin + &strip.outputs[axis] * walks[axis].input_step()
+        self.for_strips(m, cells, None, self.plan.strip.0, |m, strip| {
+            screen.inspect(|screen| screen.reset(m));
+            self.for_slices(m, strip, &scratch.inputs, filter.inputs, |m, slice| {
+                let origin = std::array::from_fn(|axis| {
+                    &self.phases[axis].origin + &strip.outputs[axis] * walks[axis].input_step()
+                });
+                let (first_channel, channels) =
+                    (&self.group * filter.inputs + &slice.channel, slice.channels);
+                let outputs = self.whole_outputs(strip);
+                let row = outputs[ROW].clone();
+                Fill {
+                    tables,
+                    band: &band,
+                    walks,
+                    tensor,
+                    origin,
+                    outputs,
+                    first_channel,
+                    channels,
+                }
+                .run(m, band_place);
+                screen.inspect(|screen| screen.measure(m, band_place, &row, channels));
+                self.map_slice(m, slice, (&band, band_place), Side::Inputs);
             });
-            let (first_channel, channels) =
-                (&self.group * filter.inputs + &strip.channel, strip.channels);
-            Fill {
-                tables,
-                band: &band,
-                walks,
-                tensor,
-                origin,
-                outputs: self.whole_outputs(strip),
-                first_channel,
-                channels,
-            }
-            .run(m, band_place);
-            self.map_strip(m, strip, (&band, band_place), cells.layout, Side::Inputs);
+            screen.inspect(|screen| screen.judge(m, self, strip, &scratch.inputs));
         });
     }
 
@@ -78,21 +79,33 @@ impl Sheet<'_> {
         let (filter, band) = (&self.plan.filter, self.plan.output_band());
         let (walks, tensor) =
             (&filter.walks.map(|walk| walk.over_outputs()), &View::of(m, &filter.output));
-        self.for_strips(m, cells, filter.outputs, |m, strip| {
-            let (first_channel, channels) =
-                (&self.group * filter.outputs + &strip.channel, strip.channels);
-            let (origin, outputs) = (strip.outputs.clone(), self.whole_outputs(strip));
-            Fill { tables, band: &band, walks, tensor, origin, outputs, first_channel, channels }
+        self.for_strips(m, cells, None, self.plan.strip.0, |m, strip| {
+            self.for_slices(m, strip, &scratch.outputs, filter.outputs, |m, slice| {
+                let (first_channel, channels) =
+                    (&self.group * filter.outputs + &slice.channel, slice.channels);
+                let (origin, outputs) = (strip.outputs.clone(), self.whole_outputs(strip));
+                Fill {
+                    tables,
+                    band: &band,
+                    walks,
+                    tensor,
+                    origin,
+                    outputs,
+                    first_channel,
+                    channels,
+                }
                 .run(m, band_place);
-            self.map_strip(m, strip, (&band, band_place), cells.layout, Side::Gradients);
+                self.map_slice(m, slice, (&band, band_place), Side::Gradients);
+            });
         });
     }
 
-    /// Finishes `channels` output channels of the group, from `first`, which the spectrum starts with.
+    /// Finishes `channels` output channels of the group, from `first`, which the spectra start
+    /// with. It leaves the spoilt cells untouched.
     pub(super) fn transform_outputs(
         &self,
         m: &mut Machine,
-        cells: &Cells,
+        (cells, verdicts): (&Cells, &Verdicts),
         scratch: &Scratch,
         (first, channels): (&Int, i64),
         epilogue: &Epilogue,
@@ -103,95 +116,62 @@ impl Sheet<'_> {
         let output = View::of(m, &filter.output)
             .at(&self.phases.each_ref().map(|phase| phase.first_output.clone()));
         let output = output.every(filter.walks.map(|walk| walk.output_step()));
-        self.for_strips(m, cells, channels, |m, strip| {
-            self.map_strip(m, strip, (&band, band_place), cells.layout, Side::Outputs);
-            let whole = self.whole_outputs(strip);
-            let pixels = std::array::from_fn(|axis| match self.phases[axis].outputs.known() {
-                Some(outputs)
-                    if outputs
-                        == self.plan.axes[axis].cells * self.plan.axes[axis].cell_outputs() =>
-                {
-                    whole[axis].clone()
-                }
-                _ => m.bind(
-                    (&self.phases[axis].outputs - &strip.outputs[axis]).min(&whole[axis]).max(0),
-                ),
-            });
-            let from = View { start: band_place.clone(), strides: band.strides() };
-            let (to, channel) =
-                (output.at(&strip.outputs), &self.group * filter.outputs + first + &strip.channel);
-            move_pixels(
-                m,
-                (&from, &0.into()),
-                (&to, &channel),
-                (&pixels, strip.channels),
-                Some(Treatment::Finish(epilogue)),
-            );
-            if to.strides.block.is_some() {
-                let total = filter.output.channels;
-                m.when_equal(&channel, total - strip.channels, |m| {
-                    clear_spare_lanes(m, &to, &pixels, total)
-                });
-            }
-        });
-    }
-
-    /// The outputs that a strip's cells span, whether or not the tensor has them.
-    fn whole_outputs(&self, strip: &Strip) -> [Int; AXES] {
-        let cell = self.plan.strip_outputs(1);
-        std::array::from_fn(
-            |axis| if axis == ROW { &strip.cells * cell[axis] } else { cell[axis].into() },
-        )
-    }
-
-    fn for_strips(
-        &self,
-        m: &mut Machine,
-        cells: &Cells,
-        channels: i64,
-        mut body: impl FnMut(&mut Machine, &Strip),
-    ) {
-        let plan = self.plan;
-        let (grid, (strip_cells, strip_channels)) = (&self.grid, plan.strip);
-        let (range, width) = (&cells.range, &grid[ROW]);
-        m.for_range(range.start.floor_div(width), range.end.ceil_div(width), |m, row| {
-            let [batch, depth, height] = m.unravel(&row, [&grid[0], &grid[1], &grid[2]]);
-            let start = m.bind((&range.start - &row * width).max(0));
-            let end = m.bind((&range.end - &row * width).min(width));
-            m.for_range(0, (&end - &start).ceil_div(strip_cells), |m, index| {
-                let column = m.bind(&start + index * strip_cells);
-                let count = m.bind((&end - &column).min(strip_cells));
-                let tile = (&row * width + &column - &cells.first) * plan.cell_tiles();
-                let spectrum = cells.place.plus(tile * cells.layout.tile).bound(m);
-                let at = [batch.clone(), depth.clone(), height.clone(), column];
-                let outputs: [Int; AXES] =
-                    std::array::from_fn(|axis| &at[axis] * plan.axes[axis].cell_outputs());
-                m.for_pieces(&channels.into(), &[strip_channels], |m, channel, channels| {
-                    let spectrum = spectrum.plus(&channel);
-                    body(
-                        m,
-                        &Strip {
-                            outputs: outputs.clone(),
-                            cells: count.clone(),
-                            spectrum,
-                            channel,
-                            channels,
-                        },
+        self.for_strips(
+            m,
+            cells,
+            Some((verdicts, Verdict::Trusted)),
+            self.plan.strip.0,
+            |m, strip| {
+                let pixels = self.present_outputs(m, strip);
+                self.for_slices(m, strip, &scratch.outputs, channels, |m, slice| {
+                    self.map_slice(m, slice, (&band, band_place), Side::Outputs);
+                    let from = View { start: band_place.clone(), strides: band.strides() };
+                    let (to, channel) = (
+                        output.at(&strip.outputs),
+                        &self.group * filter.outputs + first + &slice.channel,
                     );
+                    move_pixels(
+                        m,
+                        (&from, &0.into()),
+                        (&to, &channel),
+                        (&pixels, slice.channels),
+                        Some(Treatment::Finish(epilogue)),
+                    );
+                    if to.strides.block.is_some() {
+                        let total = filter.output.channels;
+                        m.when_equal(&channel, total - slice.channels, |m| {
+                            clear_spare_lanes(m, &to, &pixels, total)
+                        });
+                    }
                 });
-            });
-        });
+            },
+        );
     }
 
-    /// Transforms every tile of a strip, between its band and the spectrum.
-    fn map_strip(
+    fn for_slices(
         &self,
         m: &mut Machine,
         strip: &Strip,
+        &Spectra { ref place, layout }: &Spectra,
+        channels: i64,
+        mut body: impl FnMut(&mut Machine, &Slice),
+    ) {
+        let place = place.plus(&strip.index * (self.plan.cell_tiles() * layout.tile)).bound(m);
+        m.for_pieces(&channels.into(), &[self.plan.strip.1], |m, channel, channels| {
+            let spectra = Spectra { place: place.plus(&channel), layout };
+            body(m, &Slice { strip, spectra, channel, channels });
+        });
+    }
+
+    /// Transforms every tile of a slice, between its band and the spectra.
+    fn map_slice(
+        &self,
+        m: &mut Machine,
+        slice: &Slice,
         (band, band_place): (&Band, &Place),
-        layout: Spectrum,
         side: Side,
     ) {
+        let layout = slice.spectra.layout;
         let (plan, lanes) = (self.plan, m.lanes());
         let matrix = |transform: Transform| -> Matrix {
             match side {
@@ -231,16 +211,17 @@ impl Sheet<'_> {
                     .address(),
             );
             let points = m.bind(
-                strip
-                    .spectrum
+                slice
+                    .spectra
+                    .place
                     .plus(depth + (&at[3] * inner.tiles + &at[4]) * layout.tile)
                     .address(),
             );
-            m.for_range(0, &strip.cells, |m, cell| {
+            m.for_range(0, &slice.strip.cells, |m, cell| {
                 // The next piece follows the last channel at once; otherwise filler does.
                 let exact = pieces != [1; AXES];
                 let channels =
-                    if exact { strip.channels } else { ceil_div(strip.channels, lanes) * lanes };
+                    if exact { slice.channels } else { ceil_div(slice.channels, lanes) * lanes };
                 m.for_pieces(&channels.into(), &[lanes], |m, channel, count| {
                     let pixels = m.pointer(
                         &(&pixels

@@ -1,14 +1,17 @@
 //! Takes weights to the interpolation points when they are packed, and their gradients back.
 
 use super::Sheet;
-use crate::emit::gradient;
+use super::audit::Audit;
 use crate::emit::linear::LinearMap;
-use crate::emit::machine::Machine;
+use crate::emit::machine::{Binary, Level, Machine, Vector};
+use crate::emit::product::fold;
 use crate::emit::schedule::Stage;
 use crate::emit::sweep::Partials;
-use crate::emit::transfer::{Dim, Place, Transfer};
+use crate::emit::transfer::{Dim, Place, Transfer, clear};
+use crate::emit::{aligned, gradient, panels};
 use crate::int::{Int, ceil_div};
-use crate::plan::filter::{AXES, ROW, dense_strides};
+use crate::plan::direct::Direct;
+use crate::plan::filter::{AXES, Filter, ROW, dense_strides};
 use crate::plan::target::Target;
 use crate::plan::transform::{Matrix, transposed};
 use crate::plan::winograd::Winograd;
@@ -43,19 +46,85 @@ fn for_filter_pieces(
     });
 }
 
-pub fn pack(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place) {
+/// The packed weights of a pass that applies the filter.
+pub struct Packed<'a> {
+    plan: &'a Winograd,
+    fallback: &'a Direct,
+    pub(super) transformed: Place,
+    /// The fallback's panels.
+    pub(super) plain: Place,
+    /// The ratio of energies up to which a tile is trusted.
+    pub(super) ratio: Place,
+    /// The energy of the weights of each output channel of each sheet, in whole vectors.
+    energies: Place,
+    /// The size of it all.
+    pub words: i64,
+}
+
+impl<'a> Packed<'a> {
+    pub fn new(plan: &'a Winograd, fallback: &'a Direct, start: &Place) -> Packed<'a> {
+        let sizes = [
+            plan.sheets() * plan.sheet_weights(),
+            fallback.panels.elements(),
+            1,
+            plan.sheets() * sheet_energies(plan),
+        ];
+        let mut words = 0;
+        let [transformed, plain, ratio, energies] = sizes.map(|size| {
+            words += aligned(size);
+            start.plus(words - aligned(size))
+        });
+        Packed { plan, fallback, transformed, plain, ratio, energies, words }
+    }
+
+    pub fn fill(&self, m: &mut Machine, weights: &Place) {
+        let Packed { plan, fallback, .. } = *self;
+        clear(m, &self.energies, plan.sheets() * sheet_energies(plan));
+        transform(m, plan, weights, &self.transformed, &self.energies);
+        self.store_ratio(m);
+        panels::pack(m, &fallback.filter, &fallback.panels, (weights, &self.plain), None);
+    }
+
+    /// A channel's leak follows its own weights, and the promise follows the mean of all. So the
+    /// strongest channel lowers the ratio, and one that is not finite makes it NaN.
+    fn store_ratio(&self, m: &mut Machine) {
+        let (plan, lanes) = (self.plan, m.lanes());
+        let vectors = [Level::new(plan.sheets() * sheet_energies(plan) / lanes, [lanes * 4])];
+        let [mean, most] = [Binary::Add, Binary::Max].map(|op| {
+            let all = fold(m, op, &self.energies.address(), vectors.clone(), lanes);
+            m.sum_lanes(op, vec![all])
+        });
+        m.update(Binary::Div, &mean, (plan.sheets() * plan.filter.outputs) as f32);
+        let poison = m.combine(Binary::Sub, &mean, &mean);
+        for energy in [&mean, &most] {
+            m.update(Binary::Add, energy, f32::MIN_POSITIVE);
+        }
+        m.update(Binary::Div, &mean, &most);
+        m.mul_add(&poison, &mean, plan.trusted_ratio());
+        let ratio = m.pointer(&self.ratio.address());
+        m.store(ratio.at(0), &poison, 1);
+    }
+}
+
+fn sheet_energies(plan: &Winograd) -> i64 {
+    plan.panels.channels.vectors() * plan.panels.channels.width
+}
+
+/// Takes the weights to the points, and adds their squares to `energies`.
+fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, energies: &Place) {
     let Winograd { filter, panels, .. } = plan;
     let (lanes, weights, points) = (m.lanes(), filter.weights, plan.axes[ROW].transform.points());
     let tap_steps: [i64; AXES] =
         std::array::from_fn(|axis| filter.walks[axis].filter_step() * filter.tap_strides()[axis]);
-    let map = LinearMap::new(m, matrices(plan), 1);
+    let map = LinearMap::new(m, matrices(plan), 2);
     let vector = |m: &mut Machine,
                   sheet: &Sheet,
                   taps: &[Int; AXES],
-                  (from, to): (Place, Place),
+                  places: [Place; 3],
                   outputs: i64| {
-        let (from, to) = (m.pointer(&from.address()), m.pointer(&to.address()));
-        let load = |m: &mut Machine, i: i64, j: i64| {
+        let [from, to, total] = places.map(|place| m.pointer(&place.address()));
+        let energy = m.load(0.0);
+        let gather = |m: &mut Machine, i: i64, j: i64| {
             let within = [0, 0, i * plan.axes[ROW - 1].spacing, j * plan.axes[ROW].spacing];
             let tap = within[ROW - 1] * tap_steps[ROW - 1] + within[ROW] * tap_steps[ROW];
             let elements: Vec<_> = (0..outputs)
@@ -76,9 +145,16 @@ pub fn pack(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place) {
             });
             value
         };
+        let load = |m: &mut Machine, i: i64, j: i64| {
+            let x = gather(m, i, j);
+            m.mul_add(&energy, &x, &x);
+            x
+        };
         map.apply(m, load, |m, i, j, x| {
             m.store(to.at((i * points + j) * plan.weight_point_step() * 4), &x, lanes)
         });
+        m.update(Binary::Add, &energy, total.at(0));
+        m.store(total.at(0), &energy, lanes);
     };
     m.for_range(0, plan.sheets(), |m, index| {
         let sheet = Sheet::new(m, plan, &index);
@@ -99,13 +175,9 @@ pub fn pack(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place) {
                     m.for_pieces(&outputs.into(), &[lanes], |m, output, count| {
                         let from = plain
                             .plus(&input * weights.input + (&first + &output) * weights.output);
-                        vector(
-                            m,
-                            &sheet,
-                            &taps,
-                            (from, packed.plus(&input * panels.steps().input + output)),
-                            count,
-                        );
+                        let to = packed.plus(&input * panels.steps().input + &output);
+                        let total = energies.plus(&index * sheet_energies(plan) + &first + output);
+                        vector(m, &sheet, &taps, [from, to, total], count);
                     });
                 });
             });
@@ -113,8 +185,41 @@ pub fn pack(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place) {
     });
 }
 
+/// The tasks of [`unpack`], by group, panel and block of input channels.
+pub fn unpack_grid(plan: &Winograd) -> [i64; 3] {
+    [plan.filter.groups, plan.panels.count(), ceil_div(plan.filter.inputs, UNPACKED_INPUTS)]
+}
+
+/// The bits of each gradient less itself, joined, for a box of output and input channels. Only finite ones give zeros.
+fn differences(
+    m: &mut Machine,
+    filter: &Filter,
+    plain: &Place,
+    outputs: i64,
+    inputs: i64,
+) -> Vector {
+    let (bits, lanes, format) = (m.load(0.0), m.lanes(), plain.format);
+    m.for_range(0, outputs, |m, output| {
+        m.for_pieces(&(inputs * filter.taps()).into(), &[8 * lanes], |m, first, count| {
+            let from = m.pointer(&plain.plus(&output * filter.weights.output + first).address());
+            for at in (0..count).step_by(lanes as usize) {
+                let x =
+                    m.load_elements(from.at(at * format.bytes()), lanes.min(count - at), format);
+                m.update(Binary::Sub, &x, &x);
+                m.update(Binary::Or, &bits, &x);
+            }
+        });
+    });
+    bits
+}
+
 /// The stage that adds a gradient's partitions and writes `diff_weights`, with the scratch that a thread needs for it.
-pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, i64) {
+pub fn unpack(
+    m: &mut Machine,
+    plan: &Winograd,
+    partials: &Partials,
+    audit: &Audit,
+) -> (Stage, i64) {
     let Winograd { filter, panels, .. } = plan;
     let (lanes, weights, steps) = (m.lanes(), filter.weights, panels.steps());
     let (points, point_step) = (plan.axes[ROW].transform.points(), plan.weight_point_step());
@@ -137,7 +242,7 @@ pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, 
             });
         });
     };
-    let grid = [filter.groups, panels.count(), ceil_div(filter.inputs, UNPACKED_INPUTS)];
+    let grid = unpack_grid(plan);
     let task = |m: &mut Machine, index: Int| {
         let [group, panel, block] = m.unravel(&index, grid);
         let (first, taps_place) = (&block * UNPACKED_INPUTS, Place::new(m.local()));
@@ -166,6 +271,8 @@ pub fn unpack(m: &mut Machine, plan: &Winograd, partials: &Partials) -> (Stage, 
                 });
                 Transfer::copy(taps_place.clone(), plain.clone())
                     .run(m, channels.into_iter().chain(taps));
+                let differences = differences(m, filter, &plain, outputs, inputs);
+                audit.note_results(m, &index, differences);
             });
         });
     };

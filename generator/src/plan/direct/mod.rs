@@ -17,7 +17,7 @@ use super::row::{Row, Rows};
 use super::target::{LONGEST_SUM, Target};
 use super::tile::{Tile, open_pieces};
 use super::{cheapest, even_block, fill_box};
-use crate::int::{Int, ceil_div};
+use crate::int::{Int, ceil_div, round_up};
 use crate::problem::{Blocking, LoopOrder, Source};
 
 /// The most phases along the row that get code of their own.
@@ -26,6 +26,10 @@ const MAX_FIXED_PHASES: i64 = 16;
 const BORDER_CODE_BYTES: i64 = 96 << 10;
 /// The estimated code size that no plan exceeds. Routines and copies take the rest of the limit.
 const MAX_CODE_BYTES: i64 = 128 << 10;
+
+/// The most pixels of a stray box, and the most steps in its innermost loop.
+const STRAY_PIXELS: i64 = 192;
+const STRAY_UNROLL: i64 = 4;
 
 /// The longest sum that starts from the bias.
 const MOST_TERMS_AFTER_BIAS: i64 = 128;
@@ -94,7 +98,47 @@ impl Direct {
         }
     }
 
+    /// A plan in little code for boxes that lie anywhere, have up to `rows` rows, and belong to one
+    /// group. Each output's bits are the same in any box.
+    pub fn for_stray_boxes(filter: &Filter, target: &Target, rows: i64) -> Direct {
+        let blocking = Blocking { channel_block: Some(256), ..Blocking::default() };
+        let channels = Channels::by_outputs(filter, target.lanes(), Dot::widest(filter, target));
+        let tiles = Tile::options(filter, &channels, target, &blocking).into_iter();
+        let mut tile = cheapest(tiles.filter(|tile| tile.held_taps == 1), |tile| {
+            cycles(filter, &channels, tile, target)
+        });
+        tile.unroll = tile.unroll.min(STRAY_UNROLL);
+        let mut plan =
+            Direct::with_least_tasks(filter, channels, tile, target, &blocking, (false, false));
+        plan.size_tasks(target, &blocking);
+        let (rows, pixels) =
+            (even_block(rows, 8), plan.block.iter().product::<i64>().min(STRAY_PIXELS));
+        plan.block = [1, 1, rows, round_up(ceil_div(pixels, rows), tile.rows)];
+        plan.staged_output = true;
+        plan.band = Some(plan.band());
+        plan.prefetches_weights = plan.has_cold_panels(target);
+        plan
+    }
+
     fn with_tile(
+        filter: &Filter,
+        channels: Channels,
+        tile: Tile,
+        target: &Target,
+        blocking: &Blocking,
+        borders: (bool, bool),
+    ) -> Direct {
+        let mut plan = Direct::with_least_tasks(filter, channels, tile, target, blocking, borders);
+        let banded = plan.band.is_some();
+        plan.size_tasks(target, blocking);
+        plan.split_tasks(target, blocking, banded);
+        plan.band = banded.then(|| plan.band());
+        plan.choose_prefetches(target);
+        plan
+    }
+
+    /// With tasks of one output.
+    fn with_least_tasks(
         filter: &Filter,
         channels: Channels,
         tile: Tile,
@@ -145,15 +189,18 @@ impl Direct {
             prefetches_outputs: false,
             cycles: cycles(filter, &channels, &tile, target),
         };
-        plan.size_tasks(target, blocking);
-        plan.split_tasks(target, blocking, banded);
-        let (inputs, element) = (plan.panels.block_inputs(), channels.dot.input());
-        plan.band = banded.then(|| match filter.joined_taps {
-            1 => Band::new(&filter.walks, plan.block, chunk_taps, inputs).holding(inputs, element),
-            _ => filter.joined_band(plan.block, chunk_taps, element),
-        });
-        plan.choose_prefetches(target);
+        plan.band = banded.then(|| plan.band());
         plan
+    }
+
+    /// The band for a chunk of a task.
+    fn band(&self) -> Band {
+        let Direct { filter, panels, block, chunk_taps, .. } = self;
+        let (inputs, element) = (panels.block_inputs(), panels.channels.dot.input());
+        match filter.joined_taps {
+            1 => Band::new(&filter.walks, *block, *chunk_taps, inputs).holding(inputs, element),
+            _ => filter.joined_band(*block, *chunk_taps, element),
+        }
     }
 
     /// The boxes of a call along each axis.

@@ -91,12 +91,17 @@ impl Direct {
         }
     }
 
-    pub(super) fn choose_prefetches(&mut self, target: &Target) {
-        // A phase reads a fraction of each panel, and writes a fraction of each row.
-        let whole = self.filter.volume(|walk| walk.phases()) == 1.0;
-        self.prefetches_weights = whole
+    /// Whether tiles should prefetch the next panel. A phase reads only a fraction of each.
+    pub(super) fn has_cold_panels(&self, target: &Target) -> bool {
+        self.filter.volume(|walk| walk.phases()) == 1.0
             && self.order == LoopOrder::RowsInner
-            && self.panels.elements() * 8 > target.l2_bytes;
+            && self.panels.elements() * 8 > target.l2_bytes
+    }
+
+    pub(super) fn choose_prefetches(&mut self, target: &Target) {
+        // A phase writes a fraction of each row.
+        let whole = self.filter.volume(|walk| walk.phases()) == 1.0;
+        self.prefetches_weights = self.has_cold_panels(target);
         let Filter { output, inputs, .. } = self.filter;
         let output_bytes = self.filter.volume(|walk| walk.outputs)
             * (output.channels * output.element.bytes()) as f64;

@@ -1,0 +1,210 @@
+//! Finds the channels of a weight gradient that Winograd's algorithm may have got wrong.
+//!
+//! A tap's gradient depends on most pixels of its channel, so only those at the borders can leak
+//! into it. A block of channels is spoilt if, in one of them, the [energy](crate::plan::leak) of
+//! the border passes a ratio of that of the core. All are spoilt if a result is not finite.
+
+use std::ops::Range;
+
+use crate::emit::aligned;
+use crate::emit::machine::{Binary, Compare, Level, Machine, Operand, Vector};
+use crate::emit::product::zeros;
+use crate::emit::schedule::Stage;
+use crate::emit::transfer::View;
+use crate::int::{Int, ceil_div};
+use crate::plan::filter::{AXES, ROW, Tensor};
+use crate::plan::leak::{Factor, Lattice, MAX_ENERGY};
+use crate::plan::target::Target;
+use crate::plan::winograd::Winograd;
+
+/// The channels that share a verdict. It is a multiple of every layout's block.
+const BLOCK: i64 = 16;
+/// The pixels of the core that are added between two comparisons.
+const STRETCH: i64 = 256;
+
+/// Words in shared scratch, each positive if something is spoilt.
+pub struct Audit<'a> {
+    plan: &'a Winograd,
+    /// For each task that writes results: whether one is not finite.
+    results: Range<i64>,
+    /// For each block of channels of each audited tensor. The word after the last sums up `results`.
+    blocks: Vec<(Factor, Range<i64>)>,
+    start: Int,
+}
+
+type Pixels = [Range<Int>; AXES];
+
+impl<'a> Audit<'a> {
+    /// At an address, for a body that writes its results in this many tasks.
+    pub fn new(plan: &'a Winograd, start: Int, result_tasks: i64) -> Audit<'a> {
+        let mut words = 0;
+        let blocks = plan.filter.leaking_factors().iter().map(|&factor| {
+            let first = words;
+            words += ceil_div(tensor(plan, factor).channels, BLOCK);
+            (factor, first..words)
+        });
+        let blocks = blocks.collect();
+        Audit { plan, results: words + 1..words + 1 + result_tasks, blocks, start }
+    }
+
+    /// The scratch that it takes.
+    pub fn elements(&self) -> i64 {
+        aligned(2 * self.results.end)
+    }
+
+    /// Notes whether a task's results are finite. `differences` holds the bits of each less itself.
+    pub fn note_results(&self, m: &mut Machine, task: &Int, differences: Vector) {
+        let spoilt = m.any_bit(differences);
+        m.store_word(&self.word(task + self.results.start), &spoilt);
+    }
+
+    /// Positive if the gradients that join these channels of the filter's two sides need the direct method.
+    pub fn is_spoilt(&self, m: &mut Machine, inputs: &Range<Int>, outputs: &Range<Int>) -> Int {
+        let blocks = self.blocks.iter().map(|(factor, words)| {
+            let channels = if *factor == Factor::Input { inputs } else { outputs };
+            let end = (channels.end.ceil_div(BLOCK) + words.start).min(words.end);
+            self.any(m, &(channels.start.floor_div(BLOCK) + words.start..end))
+        });
+        blocks.sum::<Int>() + self.word((self.results.start - 1).into()).load()
+    }
+
+    /// It must follow the results.
+    pub fn stage(&self, m: &mut Machine) -> Stage {
+        let nanoseconds = Target::nanoseconds(self.plan.cycles.audit);
+        m.stage("audit the gradient", self.results.start, nanoseconds, |m, index| {
+            m.when_equal(&index, self.results.start - 1, |m| {
+                let spoilt = self.any(m, &(self.results.start.into()..self.results.end.into()));
+                m.store_word(&self.word(index.clone()), &spoilt);
+            });
+            for (factor, words) in &self.blocks {
+                let (block, tensor) = (&index - words.start, tensor(self.plan, *factor));
+                m.when_positive(&(&block + 1).min(Int::from(words.end) - &index), |m| {
+                    let mut view = View::of(m, tensor);
+                    view.start = view.channel(&(&block * BLOCK)).bound(m);
+                    m.with_block_size(&block, BLOCK, tensor.channels, |m, channels| {
+                        let spoilt = self.judge(m, *factor, &view, channels);
+                        m.store_word(&self.word(index.clone()), &spoilt);
+                    });
+                });
+            }
+        })
+    }
+
+    /// Positive if a border outweighs its core in one of the first `channels` of a view.
+    fn judge(&self, m: &mut Machine, factor: Factor, view: &View, channels: i64) -> Int {
+        let walks = &self.plan.filter.walks;
+        let counts = walks.each_ref().map(|walk| factor.lattices(walk));
+        m.any(&(0.into()..counts.iter().product::<i64>().into()), |m, index| {
+            let at = m.unravel(&index, counts);
+            let lattices: [Lattice; AXES] = std::array::from_fn(|axis| {
+                let Lattice { first, step, count, core } = factor.lattice(&walks[axis], &at[axis]);
+                let [first, count, start, end] =
+                    [first, count, core.start, core.end].map(|int| m.bind(int));
+                Lattice { first, step, count, core: start..end }
+            });
+            let view = view
+                .at(&lattices.each_ref().map(|lattice| lattice.first.clone()))
+                .every(lattices.each_ref().map(|lattice| lattice.step));
+            let [border, core] = [(); 2].map(|()| zeros(m, ceil_div(channels, m.lanes())));
+            for slab in slabs(&lattices) {
+                for_values(m, &view, &slab, channels, |m, vector, x| {
+                    // A square may underflow, and must still not count as zero.
+                    let least = m.combine(Binary::And, &x, Operand::Bits(i32::MAX as u32));
+                    m.update(Binary::Min, &least, f32::MIN_POSITIVE);
+                    m.mul_add(&least, &x, &x);
+                    m.update(Binary::Add, &border[vector], &least);
+                });
+            }
+            // A small part of the core is usually enough.
+            let mut grid =
+                lattices.each_ref().map(|lattice| &lattice.core.end - &lattice.core.start);
+            grid[ROW] = m.bind(grid[ROW].ceil_div(STRETCH));
+            m.first_where(&(0.into()..grid.iter().cloned().product()), |m, index| {
+                let at = m.unravel(&index, grid.clone());
+                let stretch = std::array::from_fn(|axis| {
+                    let (core, size) =
+                        (&lattices[axis].core, if axis == ROW { STRETCH } else { 1 });
+                    let start = &core.start + &at[axis] * size;
+                    let end = &start + size;
+                    start..if axis == ROW { end.min(&core.end) } else { end }
+                });
+                for_values(m, &view, &stretch, channels, |m, vector, x| {
+                    m.mul_add(&core[vector], &x, &x)
+                });
+                Int::from(1) - self.outweighs(m, &border, &core)
+            });
+            self.outweighs(m, &border, &core)
+        })
+    }
+
+    fn outweighs(&self, m: &mut Machine, border: &[Vector], core: &[Vector]) -> Int {
+        let fails = m.load(0.0);
+        for (border, core) in border.iter().zip(core) {
+            let bound = m.combine(Binary::Mul, core, self.plan.trusted_ratio());
+            m.update(Binary::Min, &bound, MAX_ENERGY);
+            m.select(&fails, (&bound, Compare::Less, border), Operand::Bits(1));
+        }
+        m.any_bit(fails)
+    }
+
+    fn word(&self, index: Int) -> Int {
+        &self.start + index * 8
+    }
+
+    fn any(&self, m: &mut Machine, words: &Range<Int>) -> Int {
+        m.any(words, |_, index| self.word(index).load())
+    }
+}
+
+fn tensor(plan: &Winograd, factor: Factor) -> &Tensor {
+    if factor == Factor::Input { &plan.filter.input } else { &plan.filter.output }
+}
+
+/// Boxes that cover the border: each lies beside the core along one axis, and within it along the outer ones.
+fn slabs(lattices: &[Lattice; AXES]) -> impl Iterator<Item = Pixels> {
+    let sides = (0..AXES).flat_map(|axis| {
+        let Lattice { count, core, .. } = &lattices[axis];
+        [0.into()..core.start.clone(), core.end.clone()..count.clone()].map(|side| (axis, side))
+    });
+    sides.filter(|(_, side)| side.start != side.end).map(|(beside, side)| {
+        std::array::from_fn(|axis| match axis.cmp(&beside) {
+            std::cmp::Ordering::Less => lattices[axis].core.clone(),
+            std::cmp::Ordering::Equal => side.clone(),
+            std::cmp::Ordering::Greater => 0.into()..lattices[axis].count.clone(),
+        })
+    })
+}
+
+/// Gives `visit` each vector of the first `channels` in a box of pixels, with its index in the pixel.
+fn for_values(
+    m: &mut Machine,
+    view: &View,
+    pixels: &Pixels,
+    channels: i64,
+    mut visit: impl FnMut(&mut Machine, usize, Vector),
+) {
+    m.scope(|m| {
+        let (format, lanes, strides) = (view.start.format, m.lanes(), &view.strides);
+        let levels: Vec<_> = (0..AXES)
+            .map(|axis| {
+                let count = m.bind(&pixels[axis].end - &pixels[axis].start);
+                Level::new(count, [strides.axes[axis].wrapping_mul(format.bytes())])
+            })
+            .collect();
+        let pixel = m.pointer(&view.at(&crate::emit::starts(pixels)).start.address());
+        m.nest(&levels, [&pixel], &mut |m| {
+            for (vector, first) in (0..channels).step_by(lanes as usize).enumerate() {
+                let offsets = (first..channels.min(first + lanes))
+                    .map(|channel| strides.known_channel_offset(channel));
+                let elements: Vec<_> =
+                    offsets.map(|offset| pixel.at(offset * format.bytes())).collect();
+                let x = match strides.holds_vectors(lanes, BLOCK, None) {
+                    true => m.load_elements(elements[0], elements.len() as i64, format),
+                    false => m.gather_elements(&elements, format),
+                };
+                visit(m, vector, x);
+            }
+            [0.into()]
+        });
+    });
+}

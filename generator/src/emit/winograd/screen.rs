@@ -1,0 +1,293 @@
+//! Decides which cells Winograd's algorithm may compute, while their inputs are transformed.
+//!
+//! A tile is trusted if the [energy](crate::plan::leak) of all its inputs is within a ratio of that
+//! of its weakest window, the inputs of one output. A NaN or an infinity fails the comparison. Each
+//! verdict depends on its cell's inputs and the weights alone, so strips and threads cannot change it.
+
+use super::strips::{Cells, Strip};
+use super::{Sheet, Spectra};
+use crate::emit::aligned;
+use crate::emit::machine::{Binary, Compare, Level, Machine, Operand, Vector};
+use crate::emit::product::fold;
+use crate::emit::transfer::{Place, clear};
+use crate::int::{Int, round_up};
+use crate::plan::band::Band;
+use crate::plan::filter::{AXES, ROW, dense_strides};
+use crate::plan::leak::{MAX_ENERGY, MIN_ENERGY};
+use crate::plan::winograd::Winograd;
+
+/// The pixels whose energies are summed across lanes together.
+const QUAD: i64 = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Trusted,
+    Spoilt,
+}
+
+/// The address of a word for each cell of a batch: 1 if it is spoilt, and else 0.
+pub struct Verdicts(pub Int);
+
+/// What the screen reads and writes.
+pub struct Screen {
+    pub verdicts: Verdicts,
+    /// The ratio that the packed weights allow, which is NaN if they are not finite.
+    ratio: Place,
+    band: Band,
+    /// The energy of each pixel of the band, with its steps along each axis.
+    energies: Place,
+    steps: [i64; AXES],
+    /// At each position of the row: the least energy of the windows that start there,
+    windows: Place,
+    /// the energy that tiles read in that column,
+    columns: Place,
+    /// and 1 if a tile that starts there fails.
+    failures: Place,
+    /// The elements of scratch that it takes, from the end of the band.
+    pub elements: i64,
+}
+
+impl Verdict {
+    pub fn opposite(self) -> Verdict {
+        match self {
+            Verdict::Trusted => Verdict::Spoilt,
+            Verdict::Spoilt => Verdict::Trusted,
+        }
+    }
+}
+
+impl Verdicts {
+    /// The elements of scratch for a batch.
+    pub fn elements(plan: &Winograd) -> i64 {
+        aligned(2 * plan.batch_cells)
+    }
+
+    /// Positive if a cell of the batch has this verdict.
+    pub fn is(&self, cell: &Int, verdict: Verdict) -> Int {
+        let spoilt = (&self.0 + cell * 8).load();
+        if verdict == Verdict::Spoilt { spoilt } else { Int::from(1) - spoilt }
+    }
+
+    /// Positive if one of the cells has this verdict.
+    pub fn any(&self, m: &mut Machine, cells: &Cells, verdict: Verdict) -> Int {
+        m.any(&cells.range, |_, cell| self.is(&(cell - &cells.first), verdict))
+    }
+}
+
+impl Screen {
+    /// With its scratch at `place`, which follows the band.
+    pub fn new(
+        plan: &Winograd,
+        lanes: i64,
+        place: &Place,
+        verdicts: Verdicts,
+        ratio: Place,
+    ) -> Screen {
+        let band = plan.input_band(plan.strip.0);
+        let mut positions = band.spans.map(|span| span.positions());
+        positions[ROW] = round_up(positions[ROW], QUAD);
+        let steps = dense_strides(positions, 1);
+        // Loops run over whole quads and vectors. What they find past an end reaches no verdict.
+        let (slack, row) = (aligned(QUAD * band.pitch), aligned(positions[ROW] + lanes));
+        let [windows, columns, failures, energies] =
+            [0, 1, 2, 3].map(|index| place.plus(slack + index * row));
+        let elements = slack + 5 * row + aligned(steps[0]);
+        Screen { verdicts, ratio, band, energies, steps, windows, columns, failures, elements }
+    }
+
+    /// Starts a strip.
+    pub fn reset(&self, m: &mut Machine) {
+        clear(m, &self.energies, self.steps[0]);
+    }
+
+    /// Adds the energy of the channels that are in the band, which holds this many outputs of the row.
+    pub fn measure(&self, m: &mut Machine, band: &Place, outputs: &Int, channels: i64) {
+        m.remark("measure the pixels");
+        let (pitch, lanes) = (self.band.pitch * 4, m.lanes());
+        let quads = m.bind(self.filled(outputs).ceil_div(QUAD));
+        let row = [self.band.spans[ROW].positions() * pitch, self.steps[ROW - 1] * 4];
+        let levels = [
+            Level::new(self.steps[0] / self.steps[ROW - 1], row),
+            Level::new(quads, [QUAD * pitch, QUAD * 4]),
+        ];
+        let [pixels, energies] = [band, &self.energies].map(|place| m.pointer(&place.address()));
+        m.nest(&levels, [&pixels, &energies], &mut |m| {
+            let load = |m: &mut Machine, pixel: i64, first: i64| {
+                m.load_lanes(pixels.at(pixel * pitch + first * 4), lanes.min(channels - first))
+            };
+            let sums: Vec<_> = (0..QUAD).map(|pixel| load(m, pixel, 0)).collect();
+            sums.iter().for_each(|x| m.update(Binary::Mul, x, x));
+            for first in (lanes..channels).step_by(lanes as usize) {
+                for (pixel, sum) in (0..).zip(&sums) {
+                    let x = load(m, pixel, first);
+                    m.mul_add(sum, &x, &x);
+                }
+            }
+            let (sums, earlier) =
+                (m.sum_lanes(Binary::Add, sums), m.load_lanes(energies.at(0), QUAD));
+            m.update(Binary::Add, &sums, &earlier);
+            m.store(energies.at(0), &sums, QUAD);
+            [0.into(), 0.into()]
+        });
+    }
+
+    /// Writes the verdicts of a strip whose channels have all been measured and transformed.
+    pub fn judge(&self, m: &mut Machine, sheet: &Sheet, strip: &Strip, spectra: &Spectra) {
+        m.remark("judge the cells");
+        let [outer, inner] = [sheet.plan.axes[ROW - 1], sheet.plan.axes[ROW]];
+        let (whole, present) = (sheet.whole_outputs(strip), sheet.present_outputs(m, strip));
+        let verdict = |cell: &Int| &self.verdicts.0 + (&strip.index + cell) * 8;
+        m.for_range(0, outer.tiles, |m, line| {
+            let rows = m.bind((&present[ROW - 1] - &line).ceil_div(outer.tiles));
+            let energies = self.energies.plus(&line * self.output_step(ROW - 1));
+            self.find_windows(m, sheet, &energies, &rows, &present[ROW]);
+            self.compare(m, sheet, &energies, &whole[ROW]);
+            m.for_range(0, &strip.cells, |m, cell| {
+                let fails = m.any(&(0.into()..inner.tiles.into()), |_, tile| {
+                    let position = (&cell * inner.cell_outputs() + tile) * self.output_step(ROW);
+                    self.failures.plus(position).address().load().modulo(2)
+                });
+                m.when_equal(&line, 0, |m| m.store_word(&verdict(&cell), &0.into()));
+                m.when_positive(&fails, |m| {
+                    let spoilt = self.has_values(m, sheet.plan, spectra, &(&strip.index + &cell));
+                    m.store_word(&verdict(&cell), &spoilt.min(1));
+                });
+            });
+        });
+    }
+
+    /// Fills `windows` from `rows` outputs of a line of tiles. Those past the row's `outputs` are not weak.
+    fn find_windows(
+        &self,
+        m: &mut Machine,
+        sheet: &Sheet,
+        energies: &Place,
+        rows: &Int,
+        outputs: &Int,
+    ) {
+        let (plan, lanes) = (sheet.plan, m.lanes());
+        let taps = (1..AXES).map(|axis| {
+            let taps = plan.filter.walks[axis].common_taps().map(Int::from);
+            Level::new(taps.unwrap_or(sheet.phases[axis].taps.clone()), [self.tap_step(axis) * 4])
+        });
+        let row_step = plan.axes[ROW - 1].tiles * self.output_step(ROW - 1);
+        let end = m.bind(self.starts(outputs));
+        self.for_vectors(m, &end, |m, position| {
+            let weakest = m.load(f32::INFINITY);
+            m.for_range(0, rows, |m, row| {
+                let first = energies.plus(row * row_step + &position);
+                let window = fold(m, Binary::Add, &first.address(), taps.clone(), lanes);
+                m.update(Binary::Min, &weakest, &window);
+            });
+            store(m, &self.windows.plus(position), &weakest);
+        });
+        let cell = plan.axes[ROW].cell_outputs();
+        let missing = outputs.ceil_div(cell) * cell - outputs;
+        self.for_vectors(m, &(missing * self.output_step(ROW)), |m, position| {
+            let strong = m.load(f32::INFINITY);
+            store(m, &self.windows.plus(&end + position), &strong);
+        });
+    }
+
+    /// Fills `failures` for a line of tiles that span `outputs`.
+    fn compare(&self, m: &mut Machine, sheet: &Sheet, energies: &Place, outputs: &Int) {
+        let (axes, lanes) = (&sheet.plan.axes, m.lanes());
+        let within_tile = |axis: usize, count: i64| {
+            Level::new(count, [axes[axis].tiles * self.output_step(axis) * 4])
+        };
+        // An input counts once for each piece of the filter that reads it.
+        let reads = |axis: usize| {
+            let (tiling, tap) = (axes[axis], self.tap_step(axis) * 4);
+            [
+                Level::new(
+                    tiling.pieces / tiling.spacing,
+                    [tiling.spacing * tiling.transform.taps * tap],
+                ),
+                Level::new(tiling.spacing, [tap]),
+                within_tile(axis, tiling.transform.points()),
+            ]
+        };
+        let columns = match self.steps[0] == self.steps[ROW - 1] {
+            true => energies,
+            false => {
+                self.for_vectors(m, &self.filled(outputs), |m, position| {
+                    let first = energies.plus(&position).address();
+                    let column = fold(m, Binary::Add, &first, (1..ROW).flat_map(reads), lanes);
+                    store(m, &self.columns.plus(position), &column);
+                });
+                &self.columns
+            }
+        };
+        let (ratio, inner) = (broadcast(m, &self.ratio), axes[ROW]);
+        let tiles = outputs - (inner.cell_outputs() - inner.tiles);
+        self.for_vectors(m, &self.starts(&tiles), |m, position| {
+            let total = fold(m, Binary::Add, &columns.plus(&position).address(), reads(ROW), lanes);
+            let windows = [within_tile(ROW, inner.transform.outputs)];
+            let allowed =
+                fold(m, Binary::Min, &self.windows.plus(&position).address(), windows, lanes);
+            m.update(Binary::Sub, &allowed, MIN_ENERGY);
+            m.update(Binary::Mul, &allowed, &ratio);
+            let (bound, fails) = (m.load(MAX_ENERGY), m.load(0.0));
+            m.update(Binary::Min, &bound, &allowed);
+            m.select(&fails, (&total, Compare::NotLess, &bound), Operand::Bits(1));
+            store(m, &self.failures.plus(position), &fails);
+        });
+    }
+
+    /// Positive unless a cell's products are all zero, as they are over silence. Its energy cannot tell that from underflow.
+    fn has_values(&self, m: &mut Machine, plan: &Winograd, spectra: &Spectra, cell: &Int) -> Int {
+        let (lanes, layout) = (m.lanes(), spectra.layout);
+        let bits = broadcast(m, &self.ratio);
+        m.update(Binary::Sub, &bits, &bits);
+        let first = spectra.place.plus(cell * (plan.cell_tiles() * layout.tile));
+        let (whole, rest) = (plan.depth() / lanes, plan.depth() % lanes);
+        for (start, vectors, count) in [(0, whole, lanes), (whole * lanes, 1, rest)] {
+            if vectors * count > 0 {
+                let levels = [
+                    (plan.points(), layout.point),
+                    (plan.cell_tiles(), layout.tile),
+                    (vectors, lanes),
+                ];
+                let levels = levels.map(|(count, step)| Level::new(count, [step * 4]));
+                let values = fold(m, Binary::Or, &first.plus(start).address(), levels, count);
+                m.update(Binary::Or, &bits, &values);
+            }
+        }
+        m.update(Binary::And, &bits, Operand::Bits(i32::MAX as u32));
+        m.any_bit(bits)
+    }
+
+    fn for_vectors(&self, m: &mut Machine, positions: &Int, body: impl FnOnce(&mut Machine, Int)) {
+        let lanes = m.lanes();
+        m.for_range(0, positions.ceil_div(lanes), |m, vector| body(m, vector * lanes));
+    }
+
+    /// The positions of the band's row, up to the last that this many outputs read.
+    fn filled(&self, outputs: &Int) -> Int {
+        let span = self.band.spans[ROW];
+        (outputs - span.outputs) * span.per_output + span.positions()
+    }
+
+    /// The same up to the first tap of the last output.
+    fn starts(&self, outputs: &Int) -> Int {
+        ((outputs - 1) * self.output_step(ROW) + 1).max(0)
+    }
+
+    fn output_step(&self, axis: usize) -> i64 {
+        self.band.spans[axis].per_output * self.steps[axis]
+    }
+
+    fn tap_step(&self, axis: usize) -> i64 {
+        self.band.spans[axis].per_tap * self.steps[axis]
+    }
+}
+
+fn broadcast(m: &mut Machine, place: &Place) -> Vector {
+    let pointer = m.pointer(&place.address());
+    m.load(Operand::Broadcast(pointer.at(0)))
+}
+
+fn store(m: &mut Machine, place: &Place, vector: &Vector) {
+    let pointer = m.pointer(&place.address());
+    m.store(pointer.at(0), vector, m.lanes());
+}

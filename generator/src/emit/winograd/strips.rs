@@ -1,0 +1,101 @@
+//! The cells of a batch, and the loop that takes them a strip at a time.
+
+use std::ops::Range;
+
+use super::Sheet;
+use super::screen::{Verdict, Verdicts};
+use crate::emit::machine::Machine;
+use crate::int::Int;
+use crate::plan::filter::{AXES, ROW};
+
+/// Some cells of a batch, numbered through the sheet.
+pub struct Cells {
+    pub range: Range<Int>,
+    /// The batch's first cell.
+    pub first: Int,
+}
+
+/// Neighbouring cells of one row.
+pub struct Strip {
+    /// The first output along each axis.
+    pub outputs: [Int; AXES],
+    pub cells: Int,
+    /// The cells of the batch before it.
+    pub index: Int,
+}
+
+impl Sheet<'_> {
+    /// The cells of a batch.
+    pub(super) fn batch(&self, m: &mut Machine, batch: &Int) -> Cells {
+        let range = m.block((batch, self.plan.batch_count()), self.plan.batch_cells, &self.cells);
+        Cells { first: range.start.clone(), range }
+    }
+
+    /// Covers `cells`, or only those with one verdict, with strips of at most `most`.
+    pub(super) fn for_strips(
+        &self,
+        m: &mut Machine,
+        cells: &Cells,
+        only: Option<(&Verdicts, Verdict)>,
+        most: i64,
+        body: impl FnOnce(&mut Machine, &Strip),
+    ) {
+        let (grid, range, width) = (&self.grid, &cells.range, &self.grid[ROW]);
+        m.for_range(range.start.floor_div(width), range.end.ceil_div(width), |m, row| {
+            let [batch, depth, height] = m.unravel(&row, [&grid[0], &grid[1], &grid[2]]);
+            let before = m.bind(&row * width);
+            let start = m.bind((&range.start - &before).max(0));
+            let end = m.bind((&range.end - &before).min(width));
+            let before = before - &cells.first;
+            m.for_stretches(&(start..end.clone()), |m, column| {
+                let mut stop = m.bind((&column + most).min(&end));
+                if let Some((verdicts, wanted)) = only {
+                    stop = m.first_where(&(column.clone()..stop), |_, column| {
+                        verdicts.is(&(&before + column), wanted.opposite())
+                    });
+                }
+                let at = [batch, depth, height, column.clone()];
+                let strip = Strip {
+                    outputs: std::array::from_fn(|axis| {
+                        &at[axis] * self.plan.axes[axis].cell_outputs()
+                    }),
+                    cells: m.bind(&stop - &column),
+                    index: m.bind(&before + &column),
+                };
+                m.when_positive(&strip.cells, |m| body(m, &strip));
+                stop.max(column + 1)
+            });
+        });
+    }
+
+    /// The outputs that a strip's cells span, whether or not the tensor has them.
+    pub(super) fn whole_outputs(&self, strip: &Strip) -> [Int; AXES] {
+        let cell = self.plan.strip_outputs(1);
+        std::array::from_fn(
+            |axis| if axis == ROW { &strip.cells * cell[axis] } else { cell[axis].into() },
+        )
+    }
+
+    /// Those of them that the tensor has.
+    pub(super) fn present_outputs(&self, m: &mut Machine, strip: &Strip) -> [Int; AXES] {
+        let whole = self.whole_outputs(strip);
+        std::array::from_fn(|axis| {
+            let (outputs, tiling) = (&self.phases[axis].outputs, self.plan.axes[axis]);
+            match outputs.known() == Some(tiling.cells * tiling.cell_outputs()) {
+                true => whole[axis].clone(),
+                false => m.bind((outputs - &strip.outputs[axis]).min(&whole[axis]).max(0)),
+            }
+        })
+    }
+}
+
+impl Cells {
+    /// Share `index` of them, where each has `size`.
+    pub fn share(&self, m: &mut Machine, index: &Int, size: i64) -> Cells {
+        let bound = |index: Int| (&self.range.start + index * size).min(&self.range.end);
+        Cells {
+            range: m.bind(bound(index.clone()))..m.bind(bound(index + 1)),
+            first: self.first.clone(),
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Values far from the rest must not move the outputs that do not depend on them.
+
+use kernelgen::execute::{Options, Tensor, Tensors};
+use kernelgen::problem::{Blocking, Isa, Pass, Problem};
+use kernelgen::reference::{Reference, Values};
+use kernelgen_tests::bodies::body;
+use kernelgen_tests::cases::{Case, check_each, in_every_pass, random, seed};
+use kernelgen_tests::properties::{fill, inputs, run};
+use kernelgen_tests::random::{Family, Kernel, Rng};
+
+/// The contract's share of the norm of an output's own inputs, times the other factor's root mean square.
+const LEAK: f64 = 1e-3;
+
+/// A way to disturb normally distributed values.
+#[derive(Clone, Copy, Debug)]
+enum Pattern {
+    /// This value in the first, the last and one more element.
+    Spikes(f64),
+    /// All past a cut are scaled by this.
+    Quiet(f64),
+    /// One in this many is kept.
+    Sparse(u32),
+}
+
+const PATTERNS: [Pattern; 12] = [
+    Pattern::Spikes(f64::NAN),
+    Pattern::Spikes(f64::NEG_INFINITY),
+    Pattern::Spikes(1e20),
+    Pattern::Spikes(1e6),
+    Pattern::Spikes(-9999.0),
+    Pattern::Spikes(900.0),
+    Pattern::Spikes(300.0),
+    Pattern::Quiet(0.0),
+    Pattern::Quiet(1e-25),
+    Pattern::Quiet(1e-4),
+    Pattern::Quiet(0.03),
+    Pattern::Sparse(200),
+];
+
+impl Pattern {
+    /// Returns the size of the smaller values that are left.
+    fn apply(self, tensor: &mut Tensor, rng: &mut Rng) -> f64 {
+        let (count, at) = (tensor.elements(), rng.usize(..tensor.elements()));
+        for index in 0..count {
+            match self {
+                Self::Spikes(value) if [0, at, count - 1].contains(&index) => {
+                    tensor.set(index, value)
+                }
+                Self::Quiet(scale) if index >= at => tensor.set(index, tensor.get(index) * scale),
+                Self::Sparse(share) if rng.u32(..share) > 0 => tensor.set(index, 0.0),
+                _ => {}
+            }
+        }
+        match self {
+            Self::Quiet(scale) if scale > 0.0 => scale,
+            _ => 1.0,
+        }
+    }
+}
+
+/// The tensor that is disturbed, and the one that it is multiplied by.
+fn factors(problem: &Problem) -> [&'static str; 2] {
+    match problem.pass {
+        Pass::Forward => ["src", "weights"],
+        Pass::BackwardData => ["diff_dst", "weights"],
+        Pass::BackwardWeights => ["src", "diff_dst"],
+    }
+}
+
+fn sums(problem: &Problem, inputs: &Tensors) -> Vec<(usize, f64)> {
+    Reference::new(problem, inputs).expect("memory for the reference").sums()
+}
+
+/// How far each sum may be off. `unit` keeps the squares of small values from underflowing.
+fn allowed_errors(problem: &Problem, given: &Tensors, unit: f64) -> Vec<f64> {
+    let ([disturbed, other], mut squares) = (factors(problem), inputs(problem, Values::Normal));
+    fill(&mut squares[disturbed], |index| (given[disturbed].get(index) / unit).powi(2));
+    fill(&mut squares[other], |_| 1.0);
+    let values = (0..given[other].elements()).map(|index| given[other].get(index).powi(2));
+    let values: Vec<_> = values.filter(|square| square.is_finite()).collect();
+    let typical = (values.iter().sum::<f64>() / values.len().max(1) as f64).sqrt();
+    sums(problem, &squares)
+        .iter()
+        .map(|(_, energy)| LEAK * energy.sqrt() * unit * typical)
+        .collect()
+}
+
+/// Each output is within the bound of its own inputs, and has the same bits on several threads.
+fn stay_apart(case: &Case, disturbed: &[(String, Tensors, f64)]) {
+    let problem = &case.problem;
+    let expected = disturbed.iter().map(|(_, given, unit)| {
+        sums(problem, given).into_iter().zip(allowed_errors(problem, given, *unit)).collect()
+    });
+    let expected: Vec<Vec<_>> = expected.collect();
+    case.on_each_isa(|isa| {
+        let body = body(problem, isa).eager_for_threads();
+        for ((name, given, _), expected) in disturbed.iter().zip(&expected) {
+            let outputs = run(&body, given, Options::default());
+            for &((index, sum), allowed) in expected {
+                let found = outputs.0[0].get(index);
+                let is_same = found == sum || found.is_nan() && sum.is_nan();
+                let is_right = is_same || sum.is_finite() && (found - sum).abs() <= allowed;
+                assert!(
+                    is_right,
+                    "{name}: element {index} is {found:e}, not {sum:e} ± {allowed:e}"
+                );
+            }
+            if isa.is_available() {
+                let threaded = run(&body, given, Options { threads: 7, ..Options::default() });
+                assert!(threaded == outputs, "{name}: threads change the bits");
+            }
+        }
+    });
+}
+
+/// Checks this many of the patterns.
+fn check_patterns(case: &Case, count: usize) {
+    let (problem, mut patterns) = (&case.problem, PATTERNS);
+    let mut rng = Rng::with_seed(seed() ^ problem.flops() as u64);
+    rng.shuffle(&mut patterns);
+    let disturbed = patterns.iter().take(count).map(|pattern| {
+        let mut given = inputs(problem, Values::Normal);
+        let unit = pattern.apply(&mut given[factors(problem)[0]], &mut rng);
+        (format!("{pattern:?}"), given, unit)
+    });
+    stay_apart(case, &disturbed.collect::<Vec<_>>());
+}
+
+fn bare(kernel: Kernel) -> Kernel {
+    kernel.with_keys("bias = false; post_ops = []")
+}
+
+fn layer() -> Kernel {
+    Kernel::new("layer").with_keys(
+        "in_channels = 16; out_channels = 16; input_size = [18, 26]; kernel_size = 3; padding = 1; \
+         algorithm = 'winograd'",
+    )
+}
+
+#[test]
+fn in_random_kernels() {
+    let families = [Family::Winograd, Family::WinogradOther, Family::WinogradStrided];
+    check_each(random(&families, 24).into_iter().map(bare), |case| check_patterns(case, 3));
+}
+
+#[test]
+fn in_every_pass_of_usual_layers() {
+    let variants = [
+        "",
+        "padding = 0; layout = 'nchw'",
+        "input_size = [300]; kernel_size = 7; dilation = 3; padding = 9",
+        "op = 'deconv'; input_size = [9, 13]; kernel_size = 4; stride = 2",
+    ];
+    let kernels = in_every_pass(variants.map(|keys| layer().with_keys(keys)));
+    check_each(kernels, |case| check_patterns(case, PATTERNS.len()));
+}
+
+/// Without padding every tap meets the input, so the contract leaves no choice.
+#[test]
+fn a_weight_that_is_not_finite_reaches_only_its_own_channel() {
+    check_each([layer().with("padding", 0)], |case| {
+        let disturbed = [f64::NAN, f64::INFINITY].map(|value| {
+            let mut given = inputs(&case.problem, Values::Normal);
+            given["weights"].set(1000, value);
+            (format!("a weight of {value}"), given, 1.0)
+        });
+        stay_apart(case, &disturbed);
+    });
+}
+
+/// Results cannot show the time, but they show the method: the direct one rounds otherwise.
+#[test]
+fn the_rest_of_an_image_stays_with_winograd() {
+    let kernel = layer().with_isas(&[Isa::Avx512, Isa::Avx2, Isa::Sse41]);
+    check_each([kernel], |case| {
+        let (problem, mut given) = (&case.problem, inputs(&case.problem, Values::SmallIntegers));
+        let direct = case.kernel.clone().with_word("algorithm", "direct").problem();
+        // Thirds are inexact, and one product an output makes direct sums the same in any order.
+        fill(&mut given["weights"], |index| if index % 144 == 4 { 1.0 / 3.0 } else { 0.0 });
+        given["src"].set(0, 1e9);
+        case.on_each_isa(|isa| {
+            let [fast, plain] = [problem, &direct]
+                .map(|problem| run(&body(problem, isa), &given, Options::default()));
+            let differs =
+                |pixel: usize| fast["dst"].get(pixel * 16) != plain["dst"].get(pixel * 16);
+            assert!(![0, 1, 26, 27].into_iter().any(differs), "the spoilt tile is not direct");
+            let count = (0..18 * 26).filter(|&pixel| differs(pixel)).count();
+            assert!(count > 18 * 26 / 4, "only {count} pixels are rounded otherwise");
+        });
+    });
+}
+
+/// The leak is largest just below the size from which a tile is computed directly.
+#[test]
+fn spikes_of_every_size_under_every_tile() {
+    let shapes = ["input_size = [23, 45]", "input_size = [700]; kernel_size = 7; padding = 3"];
+    let kernels = Blocking::WINOGRAD_TILES.flat_map(|tile| {
+        let blocking = format!("{{ winograd_tile = {tile} }}");
+        let blocking = format!("{{ avx512 = {blocking}, avx2 = {blocking}, sse41 = {blocking} }}");
+        shapes.map(|keys| {
+            layer().with_keys(keys).with("in_channels", 128).with("blocking", &blocking)
+        })
+    });
+    check_each(kernels, |case| {
+        let disturbed = (10..24).map(|step| {
+            let (size, mut given) = (1.5_f64.powi(step), inputs(&case.problem, Values::Normal));
+            let src = &mut given["src"];
+            (0..src.elements()).step_by(101 * 128).for_each(|index| src.set(index, size));
+            (format!("spikes of {size}"), given, 1.0)
+        });
+        stay_apart(case, &disturbed.collect::<Vec<_>>());
+    });
+}
