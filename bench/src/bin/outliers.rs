@@ -1,0 +1,64 @@
+//! Prints what a call costs when outliers keep every tile from Winograd's algorithm.
+//!
+//! A figure is a call's time over that of the same kernel under `algorithm = "direct"`.
+
+use std::cell::RefCell;
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use kernelgen::execute::{self, Body, Context, Kernel, timing};
+use kernelgen::problem::{Algorithm, Problem};
+use kernelgen::reference::{self, Values};
+use kernelgen::render;
+use kernelgen::spec::Spec;
+
+/// Times the best body of each kernel that this CPU can run.
+#[derive(Parser)]
+struct Arguments {
+    /// The kernels to time
+    #[arg(default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernel-specs/dense3x3.toml"))]
+    spec: PathBuf,
+}
+
+fn main() -> ExitCode {
+    kernelgen_bench::conclude(run(&Arguments::parse()))
+}
+
+fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let spec = Spec::read(&arguments.spec)?;
+    render::check(&spec)?;
+    let mut out = io::stdout();
+    writeln!(out, "{:24} normal  all NaN", "kernel")?;
+    for problem in &spec.kernels {
+        let times = measure(problem)?;
+        let [normal, spoilt] = [1, 2].map(|case| times[case] / times[0]);
+        writeln!(out, "{:24} {normal:6.2} {spoilt:8.2}", problem.name)?;
+    }
+    Ok(())
+}
+
+/// The times of `direct`, and of the kernel as planned on normal data and on NaN.
+fn measure(problem: &Problem) -> Result<Vec<f64>, Box<dyn Error>> {
+    let direct =
+        Problem { algorithm: Algorithm::Direct, blocking: Default::default(), ..problem.clone() };
+    let isa = execute::best_isa(problem)?;
+    let (direct, planned) = (Body::new(&direct, isa)?, Body::new(problem, isa)?);
+    let (activations, context) = (problem.args().remove(0), &RefCell::new(Context::serial()));
+    let mut calls = Vec::new();
+    for (body, is_spoilt) in [(&direct, false), (&planned, false), (&planned, true)] {
+        let mut inputs = reference::inputs(problem, Values::Normal, 0)?;
+        if is_spoilt {
+            let tensor = &mut inputs[&activations.name];
+            (0..tensor.elements()).for_each(|index| tensor.set(index, f64::NAN));
+        }
+        let mut kernel = Kernel::new(body, inputs)?;
+        kernel.run(&mut context.borrow_mut())?;
+        calls.push(move || kernel.run(&mut context.borrow_mut()).expect("the scratch is reserved"));
+    }
+    let mut calls: Vec<_> = calls.iter_mut().map(|call| call as &mut dyn FnMut()).collect();
+    Ok(timing::in_turns(&mut calls, Duration::from_secs(1)))
+}
