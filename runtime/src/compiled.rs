@@ -9,6 +9,9 @@ use crate::schedule::{Schedule, Task};
 use crate::sizes::Sizes;
 use crate::{Context, Error, Isa, Scratch};
 
+/// Whether the target describes frames with Windows' unwind codes, in place of DWARF.
+pub const USES_SEH: bool = cfg!(any(windows, target_os = "cygwin", target_os = "uefi"));
+
 /// One body of a generated kernel.
 pub struct Code {
     /// The work that `entry` expects.

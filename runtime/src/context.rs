@@ -5,12 +5,11 @@ use core::fmt;
 use core::panic::AssertUnwindSafe;
 
 use crate::buffer::{Allocator, Global};
-use crate::float_mode::FloatMode;
 use crate::job::{Crew, Job};
-use crate::schedule::{Body, Schedule, Stage, Task};
+use crate::schedule::{Body, Schedule, Stage, Subnormals, Task};
 use crate::scratch::{Loan, Reserve};
 use crate::sizes::Sizes;
-use crate::{Error, Scratch};
+use crate::{Error, Scratch, float_mode};
 
 /// The threads and scratch memory of a call.
 ///
@@ -53,9 +52,10 @@ impl Context {
     }
 
     /// Sets whether calls take subnormal operands and results as zero, which spares many CPUs a
-    /// slow path as a signal fades. Each thread gets its own mode back when its tasks end.
+    /// slow path as a signal fades.
     ///
-    /// It has effect on x86-64 and AArch64. Without it, all threads compute in the caller's mode.
+    /// A call from a thread that is itself set to flush does so in any case. No thread's mode is
+    /// changed when a call returns, or while code other than a body runs.
     #[must_use]
     pub const fn flush_subnormals(mut self, flush: bool) -> Self {
         self.flushes = flush;
@@ -100,17 +100,25 @@ impl Context {
             Some(loan) => loan.divide(scratch, threads)?,
             None => Reserve::grow(&mut self.reserve, self.allocator, scratch, threads)?,
         };
-        // Only tasks run in this mode: a thread that an executor started in it would keep it.
-        let flushing = self.flushes.then(|| FloatMode::current().flushing());
+        let flushes = self.flushes || float_mode::thread_flushes();
+        let subnormals = if flushes { Subnormals::Flush } else { Subnormals::Keep };
         let (tensors, shared, local) = (tensors.as_ptr(), areas.shared(), areas.local(0));
-        let call = Task { tensors, packed, shared, local, stage: 0, round: 0, index: 0, sizes };
+        let call = Task {
+            tensors,
+            packed,
+            shared,
+            local,
+            stage: 0,
+            round: 0,
+            index: 0,
+            sizes,
+            subnormals,
+        };
         schedule.for_stages((call, sizes), threads, body, |stage, task| {
             if let Some(crew) = &mut self.crew
-                && let Some(job) = Job::new(stage, task, body, areas, threads, flushing)
+                && let Some(job) = Job::new(stage, task, body, areas, threads)
             {
                 crew.complete(&job, threads);
-            } else if let Some(mode) = flushing {
-                mode.apply(&mut || run_serially(stage, task, body));
             } else {
                 run_serially(stage, task, body);
             }

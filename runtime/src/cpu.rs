@@ -40,6 +40,52 @@ pub fn max_isa() -> Result<Option<Isa>, Error> {
     Ok(None)
 }
 
+/// macOS adds the AVX-512 state to a thread's XCR0 only at its first such instruction.
+#[cfg(any(test, all(target_arch = "x86_64", target_os = "macos")))]
+mod macos {
+    #[cfg(all(target_arch = "x86_64", target_os = "macos"))]
+    pub fn saves_avx512() -> bool {
+        use core::ffi::{CStr, c_char, c_int, c_void};
+
+        #[link(name = "System")]
+        unsafe extern "C" {
+            fn sysctlbyname(
+                name: *const c_char,
+                old: *mut c_void,
+                old_length: *mut usize,
+                new: *mut c_void,
+                new_length: usize,
+            ) -> c_int;
+        }
+        let read = |name: &CStr| {
+            let mut value = [0_u8; 32];
+            let (start, mut length) = (value.as_mut_ptr().cast(), value.len());
+            // SAFETY: the name ends in a zero, `value` has `length` bytes, and nothing is set.
+            let status = unsafe {
+                sysctlbyname(name.as_ptr(), start, &mut length, core::ptr::null_mut(), 0)
+            };
+            (status == 0).then_some(value)
+        };
+        read(c"hw.optional.avx512f").is_some_and(|flag| flag != [0; 32])
+            && read(c"kern.osrelease").is_some_and(|release| keeps_masks(&release))
+    }
+
+    /// Before Darwin 21.3, which is macOS 12.2, a signal could clear the mask registers.
+    fn keeps_masks(release: &[u8]) -> bool {
+        let mut numbers = release
+            .split(|byte| !byte.is_ascii_digit())
+            .map(|digits| str::from_utf8(digits).ok()?.parse::<u32>().ok());
+        numbers.next().flatten().zip(numbers.next().flatten()) >= Some((21, 3))
+    }
+
+    #[test]
+    fn only_releases_that_keep_the_masks_get_avx512() {
+        let releases = ["", "9.8.0", "20.6.0", "21.2.0", "21.3.0\0\0", "21.10.0", "24.0.0"];
+        let kept = releases.map(|release| keeps_masks(release.as_bytes()));
+        assert_eq!(kept, [false, false, false, false, true, true, true]);
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use core::arch::x86_64::{__cpuid_count, _xgetbv, CpuidResult};
@@ -79,7 +125,11 @@ mod x86 {
             && has(extended.ebx, &[5])
             && has(saved_state, &[1, 2]);
         // F, DQ, BW and VL; the mask and ZMM state.
-        let avx512 = avx2 && has(extended.ebx, &[16, 17, 30, 31]) && has(saved_state, &[5, 6, 7]);
+        #[cfg(not(target_os = "macos"))]
+        let saves_avx512 = has(saved_state, &[5, 6, 7]);
+        #[cfg(target_os = "macos")]
+        let saves_avx512 = super::macos::saves_avx512();
+        let avx512 = avx2 && has(extended.ebx, &[16, 17, 30, 31]) && saves_avx512;
         let avx512_vnni = avx512 && has(extended.ecx, &[11]);
         [
             (Isa::Portable, true),

@@ -94,15 +94,13 @@ impl<E: Executor> Crew for Hosted<E> {
         let (taken, done) = (AtomicU32::new(0), AtomicU32::new(0));
         let work = |seat| {
             let mut chunks = 0;
-            job.mode.apply(&mut || {
-                // Seats past the job's may hold chunks of a stage that a panic cut short.
-                for chunk in self.seats.claims(seat, job.threads) {
-                    // SAFETY: the chunk was claimed once. Each seat is taken once while the
-                    // executor runs, and the caller uses the first only afterwards.
-                    unsafe { job.run(chunk, seat) };
-                    chunks += 1;
-                }
-            });
+            // Seats past the job's may hold chunks of a stage that a panic cut short.
+            for chunk in self.seats.claims(seat, job.threads) {
+                // SAFETY: the chunk was claimed once. Each seat is taken once while the
+                // executor runs, and the caller uses the first only afterwards.
+                unsafe { job.run(chunk, seat) };
+                chunks += 1;
+            }
             done.fetch_add(chunks, Release);
         };
         let is_done = || done.load(Acquire) as usize == job.chunks();

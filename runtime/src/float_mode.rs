@@ -1,38 +1,37 @@
 //! A thread's rounding direction and treatment of subnormals.
 //!
-//! Tasks run in the caller's mode on every thread, with flushing added if the context asks for it.
+//! Rust code is defined only in the default mode, so nothing here sets another for it to run in.
+//! Machine code switches modes itself, and the portable body flushes in software. But a caller in
+//! C may arrive in any mode, and its threads may differ.
 
-/// The floating-point control register, on the architectures where programs commonly change it.
-#[derive(Clone, Copy)]
-pub struct FloatMode(register::Value);
+/// Whether the hardware takes subnormal operands or results as zero on this thread.
+pub fn thread_flushes() -> bool {
+    register::read() & register::FLUSH != register::Value::default()
+}
 
-impl FloatMode {
-    pub fn current() -> Self {
-        Self(register::read())
-    }
+/// Holds a thread in the default mode, and gives it its own back when dropped.
+pub struct DefaultMode {
+    /// Absent if that was the default.
+    own: Option<register::Value>,
+}
 
-    /// This mode, with subnormal operands and results taken as zero.
-    pub fn flushing(self) -> Self {
-        Self(self.0 | register::FLUSH)
-    }
-
-    /// Calls `work` in this mode, and restores the thread's own even after a panic. The call is
-    /// opaque, so that no arithmetic moves across the switches.
-    pub fn apply(self, work: &mut dyn FnMut()) {
-        struct Restore(register::Value);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                register::write(self.0);
-            }
+impl DefaultMode {
+    #[inline]
+    pub fn enter() -> Self {
+        let own = Some(register::read()).filter(|own| own & !register::STATUS != register::DEFAULT);
+        if own.is_some() {
+            register::write(register::DEFAULT);
         }
+        Self { own }
+    }
+}
 
-        let own = register::read();
-        if own | register::STATUS == self.0 | register::STATUS {
-            return work();
+impl Drop for DefaultMode {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(own) = self.own {
+            register::write(own);
         }
-        let _restore = Restore(own);
-        register::write(self.0);
-        core::hint::black_box(work)();
     }
 }
 
@@ -44,9 +43,12 @@ mod register {
 
     /// The bits of MXCSR that record past exceptions and control nothing.
     pub const STATUS: Value = 0x3f;
-    /// FTZ for results, and DAZ for operands, which early 32-bit CPUs refuse.
-    pub const FLUSH: Value = if cfg!(target_arch = "x86_64") { 0x8040 } else { 0x8000 };
+    /// FTZ for results, and DAZ for operands.
+    pub const FLUSH: Value = 0x8040;
+    /// Every exception masked, and rounding to nearest even.
+    pub const DEFAULT: Value = 0x1f80;
 
+    #[inline]
     pub fn read() -> Value {
         let mut value: Value = 0;
         // SAFETY: the instruction writes the four bytes of `value`.
@@ -55,8 +57,8 @@ mod register {
     }
 
     pub fn write(value: Value) {
-        // SAFETY: the value came from `read`, with at most `FLUSH` added, so it is valid. Only
-        // tasks run in it, and no address of theirs depends on a floating-point result.
+        // SAFETY: the value is the mode that Rust assumes, or else the one that the thread had
+        // before. The block may touch memory, so no arithmetic on a tensor moves across it.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const value, options(nostack)) };
     }
 }
@@ -71,7 +73,9 @@ mod register {
     pub const STATUS: Value = 0;
     /// FZ, for operands and results.
     pub const FLUSH: Value = 1 << 24;
+    pub const DEFAULT: Value = 0;
 
+    #[inline]
     pub fn read() -> Value {
         let value;
         // SAFETY: the instruction only reads a register that user code may read.
@@ -80,8 +84,8 @@ mod register {
     }
 
     pub fn write(value: Value) {
-        // SAFETY: the value came from `read`, with at most `FLUSH` added, so it is valid. Only
-        // tasks run in it, and no address of theirs depends on a floating-point result.
+        // SAFETY: the value is the mode that Rust assumes, or else the one that the thread had
+        // before. The block may touch memory, so no arithmetic on a tensor moves across it.
         unsafe { asm!("msr fpcr, {}", in(reg) value, options(nostack)) };
     }
 }
@@ -95,7 +99,9 @@ mod register {
 
     pub const STATUS: Value = 0;
     pub const FLUSH: Value = 0;
+    pub const DEFAULT: Value = 0;
 
+    #[inline]
     pub fn read() -> Value {
         0
     }

@@ -4,7 +4,7 @@ use core::{fmt, ptr};
 
 use crate::buffer::{Allocator, Buffer, Global};
 use crate::context::run_serially;
-use crate::schedule::{Body, Schedule, Task};
+use crate::schedule::{Body, Schedule, Subnormals, Task};
 use crate::sizes::Sizes;
 use crate::{Context, Error, Scratch};
 
@@ -67,6 +67,7 @@ impl Instance {
                 round: 0,
                 index: 0,
                 sizes: &Sizes::default(),
+                subnormals: Subnormals::Keep,
             };
             run_serially(stage, task, body);
         }

@@ -2,7 +2,6 @@
 
 #![cfg_attr(not(target_has_atomic = "32"), allow(dead_code, reason = "there is no crew"))]
 
-use crate::float_mode::FloatMode;
 use crate::schedule::{Body, Stage, Task};
 use crate::scratch::Areas;
 
@@ -24,8 +23,6 @@ pub trait Crew: Send + Sync {
 pub struct Job<'a> {
     /// The number of threads that it repays.
     pub threads: usize,
-    /// The mode to compute in.
-    pub mode: FloatMode,
     task: Task,
     tasks: usize,
     tasks_per_chunk: usize,
@@ -38,23 +35,20 @@ unsafe impl Sync for Job<'_> {}
 
 impl<'a> Job<'a> {
     /// `task` with each index of `stage` on up to `threads` threads, unless one would be as fast.
-    /// The mode is the caller's if none is given.
     pub fn new(
         stage: &Stage,
         task: Task,
         body: Body<'a>,
         areas: Areas<'a>,
         threads: usize,
-        mode: Option<FloatMode>,
     ) -> Option<Self> {
         let repaid = usize::try_from(stage.nanoseconds / NANOSECONDS_PER_THREAD);
         let (tasks, repaid) = (stage.tasks, repaid.unwrap_or(usize::MAX));
         let threads = threads.min(tasks).min(repaid);
         (threads > 1).then(|| {
             let chunks = (threads * CHUNKS_PER_THREAD).min(u16::MAX.into());
-            let mode = mode.unwrap_or_else(FloatMode::current);
             let tasks_per_chunk = tasks.div_ceil(chunks);
-            Self { threads, mode, task, tasks, tasks_per_chunk, areas, body }
+            Self { threads, task, tasks, tasks_per_chunk, areas, body }
         })
     }
 

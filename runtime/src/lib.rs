@@ -100,12 +100,16 @@ pub mod internal {
     };
 
     pub use crate::buffer::Allocator;
-    pub use crate::compiled::{Code, Compiled, Entry, divisors, input, output, zero_points};
+    pub use crate::compiled::{
+        Code, Compiled, Entry, USES_SEH, divisors, input, output, zero_points,
+    };
     pub use crate::context::lend;
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;
-    pub use crate::schedule::{ALIGNMENT, Body, Counting, Schedule, Sequence, Stage, Task};
+    pub use crate::schedule::{
+        ALIGNMENT, Body, Counting, Schedule, Sequence, Stage, Subnormals, Task,
+    };
     pub use crate::sizes::{Extent, Geometry, Sizes};
     #[cfg(feature = "source")]
     pub use crate::source::SOURCE;

@@ -94,6 +94,19 @@ pub struct Task {
     pub index: usize,
     /// Those of the call. Only a body with [`Schedule::counting`] reads them.
     pub sizes: *const Sizes,
+    /// All else about the floating-point mode is fixed: a body rounds to nearest even and traps on
+    /// nothing, and leaves its thread's mode as it found it.
+    pub subnormals: Subnormals,
+}
+
+/// How a task treats subnormal operands and results. Machine code multiplies by the number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
+pub enum Subnormals {
+    /// As IEEE 754 says.
+    Keep = 0,
+    /// As zero.
+    Flush = 1,
 }
 
 /// Carries out one task.

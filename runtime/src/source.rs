@@ -56,6 +56,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "portable/axis.rs",
     "portable/element.rs",
     "portable/filter.rs",
+    "portable/flush.rs",
     "portable/gradient.rs",
     "portable/mod.rs",
     "portable/post_op.rs",

@@ -129,16 +129,14 @@ impl Board {
         // caller neither drops that posting nor stores another until the report below.
         let Posting { job, panic } = unsafe { &*self.posting.load(Relaxed).cast::<Posting>() };
         let mut done = 0;
-        job.mode.apply(&mut || {
-            for chunk in core::iter::once(first).chain(&mut claims) {
-                // SAFETY: the chunk was claimed once, and a seat has one thread at a time.
-                let run = AssertUnwindSafe(|| unsafe { job.run(chunk, seat) });
-                if let Err(payload) = panic::catch_unwind(run) {
-                    panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
-                }
-                done += 1;
+        for chunk in core::iter::once(first).chain(&mut claims) {
+            // SAFETY: the chunk was claimed once, and a seat has one thread at a time.
+            let run = AssertUnwindSafe(|| unsafe { job.run(chunk, seat) });
+            if let Err(payload) = panic::catch_unwind(run) {
+                panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
             }
-        });
+            done += 1;
+        }
         self.unreported.fetch_sub(done, Release);
     }
 }

@@ -2,12 +2,14 @@
 //! table of CPU features.
 
 use iced_x86::CpuidFeature::{self, *};
-use iced_x86::Instruction;
+use iced_x86::{Instruction, Mnemonic};
 use kernelgen::problem::Isa;
 
 /// Whether every CPU with `isa` has the instruction.
 pub fn allows(isa: Isa, instruction: &Instruction) -> bool {
-    instruction.cpuid_features().iter().all(|feature| has(isa, feature))
+    // Where branches are not tracked, its bytes are a `nop`.
+    instruction.mnemonic() == Mnemonic::Endbr64
+        || instruction.cpuid_features().iter().all(|feature| has(isa, feature))
 }
 
 fn has(isa: Isa, feature: &CpuidFeature) -> bool {

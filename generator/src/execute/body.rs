@@ -1,7 +1,7 @@
 //! A kernel's code for one instruction set, ready to be called.
 
-use dynasmrt::mmap::MutableBuffer;
 use kernelgen_runtime::internal::{self, Schedule, Sizes, Task};
+use memmap2::MmapMut;
 
 use super::Error;
 use crate::plan::Plan;
@@ -98,8 +98,7 @@ pub(super) unsafe fn map(program: &Program) -> Result<Code, Error> {
         return Err(Error::Unavailable(format!("this CPU lacks {}", program.isa)));
     }
     let bytes = program.bytes.len();
-    let mapped = MutableBuffer::new(bytes).and_then(|mut buffer| {
-        buffer.set_len(bytes);
+    let mapped = MmapMut::map_anon(bytes).and_then(|mut buffer| {
         buffer.copy_from_slice(&program.bytes);
         buffer.make_exec()
     });

@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 
 use super::folder::File;
 use super::rust::{self, number};
-use super::{dynasm_source, listing};
+use super::{dynasm_source, linked};
 use crate::plan::Plan;
 use crate::problem::{Isa, Problem};
 use crate::spec::Bodies;
@@ -30,20 +30,20 @@ impl Body {
             Bodies::Linked => {
                 let name = format!("{isa}.s");
                 let module = module(
-                    &format!("The `{isa}` body, whose instructions are in `{name}`."),
-                    quote!(Task),
+                    &format!("The `{isa}` body, whose machine code is in `{name}`."),
+                    quote!(Task, USES_SEH),
                     &program.schedule,
                     quote!(Entry::Linked(body)),
                     quote! {
                         #[unsafe(naked)]
                         unsafe extern "sysv64" fn body(_task: *const Task) {
-                            ::core::arch::naked_asm!(include_str!(#name), options(raw))
+                            ::core::arch::naked_asm!(include_str!(#name), body = sym body, seh = const USES_SEH as u8)
                         }
                     },
                 );
                 vec![
                     File::new(format!("{isa}.rs"), module),
-                    File::new(name, listing::linked_source(&program)),
+                    File::new(name, linked::source(&program, &problem.name)),
                 ]
             }
             Bodies::Dynasm => {

@@ -22,8 +22,8 @@ struct Tensor<'a> {
     side: Option<&'static str>,
 }
 
-/// The text of the kernel's `mod.rs`.
-pub fn module(problem: &Problem, bodies: &[Body]) -> String {
+/// The text of the kernel's `mod.rs`. `names_isa` says that the spec chose the instruction sets.
+pub fn module(problem: &Problem, bodies: &[Body], names_isa: bool) -> String {
     let (params, args) = (problem.params(), problem.args());
     let fields: Vec<&Field> = params.iter().chain(&args).collect();
     let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
@@ -41,11 +41,11 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
     let docs = format!("{}\n\n{}", prose::summary(problem), prose::table(problem));
     let docs = rust::inner_docs(&docs);
     let modules = bodies.iter().map(|body| {
-        let (condition, name) = (condition(body.isa), identifier(body.isa.name()));
+        let (condition, name) = (condition(body.isa, names_isa), identifier(body.isa.name()));
         quote!(#condition mod #name;)
     });
     let constants = tensors.iter().map(|tensor| tensor.constants(problem));
-    let bodies = body_constants(bodies);
+    let bodies = body_constants(bodies, names_isa);
     let (kernel, sizes, stream) =
         (kernel(problem, params), sizes::items(problem), stream::items(problem));
     let (params, args) =
@@ -74,14 +74,16 @@ pub fn module(problem: &Problem, bodies: &[Body]) -> String {
     })
 }
 
-/// Machine code exists only for x86-64, and reads pointers of 64 bits.
-fn condition(isa: Isa) -> Option<TokenStream> {
+/// Machine code exists only for x86-64, and reads pointers of 64 bits. A target without SSE2, such
+/// as an operating system's kernel, may not save vector registers, so it gets none unless asked.
+fn condition(isa: Isa, names_isa: bool) -> Option<TokenStream> {
+    let vectors = (!names_isa).then(|| quote!(, target_feature = "sse2"));
     (isa != Isa::Portable)
-        .then(|| quote!(#[cfg(all(target_arch = "x86_64", target_pointer_width = "64"))]))
+        .then(|| quote!(#[cfg(all(target_arch = "x86_64", target_pointer_width = "64" #vectors))]))
 }
 
-fn body_constants(bodies: &[Body]) -> TokenStream {
-    let conditions: Vec<_> = bodies.iter().map(|body| condition(body.isa)).collect();
+fn body_constants(bodies: &[Body], names_isa: bool) -> TokenStream {
+    let conditions: Vec<_> = bodies.iter().map(|body| condition(body.isa, names_isa)).collect();
     let variants = bodies.iter().map(|body| identifier(&format!("{:?}", body.isa)));
     let modules = bodies.iter().map(|body| identifier(body.isa.name()));
     let most = |bytes: fn(&Body) -> usize| number(bodies.iter().map(bytes).max().unwrap_or(0));

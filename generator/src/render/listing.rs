@@ -1,4 +1,4 @@
-//! Disassembly: the listing that `explain` shows, and the assembler source of a linked body.
+//! Disassembly: the listing that `explain` shows.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -75,44 +75,4 @@ pub fn listing(program: &Program) -> String {
         }
         Ok(())
     })
-}
-
-/// A program as the text of a `naked_asm!`. It defines no symbol and names no section, so it suits
-/// every object format, and it holds only bytes, so no assembler can change an encoding.
-pub fn linked_source(program: &Program) -> String {
-    const COMMENT_COLUMN: usize = 56;
-    super::text(|text| {
-        let decoded = Decoded::new(program);
-        let mut disassembler = Disassembler::new(&decoded);
-        let bytes = |text: &mut String, bytes: &[u8]| {
-            let start = text.len();
-            text.push_str(".byte ");
-            append_bytes(text, bytes);
-            let gap = (start + COMMENT_COLUMN).saturating_sub(text.len());
-            text.push_str(&" ".repeat(gap));
-            text.push_str(" // ");
-        };
-        text.push_str(".p2align 6\n");
-        for line in &decoded.lines {
-            line.remarks.iter().try_for_each(|remark| writeln!(text, "// {remark}"))?;
-            decoded.label(line).map_or(Ok(()), |label| writeln!(text, "// {label}:"))?;
-            bytes(text, line.bytes);
-            disassembler.append(&line.instruction, text);
-            text.push('\n');
-        }
-        writeln!(text, "// {CONSTANTS}:")?;
-        for (offset, row) in decoded.constant_rows() {
-            bytes(text, row);
-            writeln!(text, "{offset:#x}")?;
-        }
-        Ok(())
-    })
-}
-
-/// Appends `0x1f`, `0x2e` and so on.
-fn append_bytes(text: &mut String, bytes: &[u8]) {
-    for (index, byte) in bytes.iter().enumerate() {
-        let separator = if index == 0 { "" } else { "," };
-        write!(text, "{separator}{byte:#04x}").expect("a string takes any text");
-    }
 }

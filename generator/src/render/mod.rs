@@ -8,6 +8,7 @@ mod decode;
 mod dynasm;
 mod folder;
 mod kernel;
+mod linked;
 mod listing;
 mod modules;
 mod names;

@@ -26,13 +26,14 @@ pub fn files(spec: &Spec, root: Root, progress: &mut dyn FnMut(&Problem)) -> Vec
     let folders = names::folders(&names);
     let has_machine_code = root != Root::Included { x86_64: false };
     let mut files = Vec::new();
-    for (problem, folder) in spec.kernels.iter().zip(&folders) {
+    for (index, (problem, folder)) in spec.kernels.iter().zip(&folders).enumerate() {
         progress(problem);
         let bodies: Vec<Body> = (problem.isas.iter())
             .filter(|&&isa| has_machine_code || isa == Isa::Portable)
             .map(|&isa| Body::new(problem, isa, spec.bodies))
             .collect();
-        files.push(File::new(format!("{folder}/mod.rs"), kernel::module(problem, &bodies)));
+        let module = kernel::module(problem, &bodies, spec.names_isa(index));
+        files.push(File::new(format!("{folder}/mod.rs"), module));
         files
             .extend(bodies.into_iter().flat_map(|body| body.files).map(|file| file.within(folder)));
     }

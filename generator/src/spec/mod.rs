@@ -85,6 +85,11 @@ impl Spec {
         }
     }
 
+    /// Whether a kernel's `isa` is written, in its table or in `[defaults]`.
+    pub fn names_isa(&self, kernel: usize) -> bool {
+        self.spans[kernel].has("isa")
+    }
+
     /// An error at `key` of a kernel, or at the kernel's header if the key is not written.
     pub fn fault(&self, kernel: usize, key: &str, message: impl fmt::Display) -> SpecError {
         let fault = Fault::new(self.spans[kernel].of(key), message);

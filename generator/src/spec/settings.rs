@@ -152,6 +152,10 @@ impl KeySpans {
         Self { header: table.place.span.clone(), values }
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.values.iter().any(|(written, _)| *written == key)
+    }
+
     pub fn of(&self, key: &str) -> Span {
         let written = self.values.iter().find(|(written, _)| *written == key);
         written.map_or(&self.header, |(_, span)| span).clone()

@@ -9,7 +9,7 @@ use core::slice;
 use super::axis::{Phase, each, flatten, unflatten, volume};
 use super::product::{Block, Columns, LANES, Lanes, ROWS, Shape, Span, TERMS, TILE_ROWS};
 use super::tensor::Place;
-use super::{Convolution, Side, div_ceil, post_op};
+use super::{Convolution, Side, div_ceil, flush, post_op};
 use crate::schedule::Task;
 
 #[derive(Clone, Copy)]
@@ -143,7 +143,7 @@ impl<'a> Filter<'a> {
                 let weights = unsafe {
                     slice::from_raw_parts(task.packed.cast::<Lanes>().add(first), terms as usize)
                 };
-                block.multiply(columns, shape, weights, tile);
+                block.multiply(columns, shape, weights, tile, task.subnormals);
             }
             term += terms;
         }
@@ -195,6 +195,7 @@ impl<'a> Filter<'a> {
         // SAFETY: the caller's promise; the parameters and the operands have the output's channels.
         unsafe {
             post_op::apply(&self.convolution.post_ops, task, place, sums);
+            flush::results(task, sums);
             self.convolution.tensor(self.output).store(task, place, sums);
         }
     }

@@ -6,8 +6,8 @@
 use super::axis::{each, flatten, unflatten, volume};
 use super::product::{Block, COLUMNS, Columns, LANES, Lanes, ROWS, Shape, TERMS};
 use super::tensor::Place;
-use super::{Convolution, Element, Side, div_ceil};
-use crate::schedule::Task;
+use super::{Convolution, Element, Side, div_ceil, flush};
+use crate::schedule::{Subnormals, Task};
 
 /// The fields of `Args` that follow the two inputs.
 const DIFF_WEIGHTS: usize = 2;
@@ -90,10 +90,12 @@ impl<'a> Gradient<'a> {
                 }
             }
             for (tile, factor) in factors.iter().enumerate() {
-                block.multiply(columns, shape, &factor[..terms], tile);
+                // The factor was flushed when it was loaded.
+                block.multiply(columns, shape, &factor[..terms], tile, Subnormals::Keep);
             }
         }
 
+        flush::results(task, block.sums[..rows].as_flattened_mut());
         for column in 0..span.count {
             let (group, narrow) = columns.locate(span, column);
             for (sums, wide) in block.sums[..rows].iter().zip(first_row..) {
@@ -124,6 +126,7 @@ impl<'a> Gradient<'a> {
                 }
             }
         }
+        flush::results(task, &mut sums);
         for (channel, &sum) in (first..).zip(&sums[..count]) {
             // SAFETY: the channel is in range and belongs to this task alone.
             unsafe { element.write(task, DIFF_BIAS, channel, sum) };

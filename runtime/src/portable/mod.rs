@@ -11,6 +11,7 @@
 mod axis;
 mod element;
 mod filter;
+mod flush;
 mod gradient;
 mod post_op;
 mod product;
@@ -25,6 +26,7 @@ pub use element::{Element, Parameter};
 pub use post_op::{Binary, PostOp, Unary};
 pub use tensor::{Stretch, Tensor};
 
+use crate::float_mode::DefaultMode;
 use crate::schedule::{Counting, Schedule, Sequence, Stage, Task};
 use crate::sizes::Sizes;
 use axis::each;
@@ -194,6 +196,7 @@ impl Convolution<'_> {
 /// tensors are as `convolution` describes them.
 #[inline(always)]
 pub unsafe fn execute(convolution: &Convolution, task: &Task) {
+    let _mode = DefaultMode::enter();
     // SAFETY: the caller's promise, and each stage is the one that the schedule gave this number.
     unsafe {
         let call = &convolution.resized(&*task.sizes);

@@ -1,8 +1,8 @@
 //! The matrix product inside every task, and how output channels are cut into its columns.
 
 use super::tensor::{Place, Tensor};
-use super::{Convolution, Side, div_ceil};
-use crate::schedule::Task;
+use super::{Convolution, Side, div_ceil, flush};
+use crate::schedule::{Subnormals, Task};
 
 /// Columns of a register tile. With [`TILE_ROWS`], its sums and operands fit 16 vectors of 128 bits.
 pub const LANES: usize = 16;
@@ -142,17 +142,31 @@ impl Columns {
 
 impl Block {
     /// Adds the product of the inputs and `factor` to the sums in the `tile`th [`LANES`] columns.
-    pub fn multiply(&mut self, columns: Columns, shape: Shape, factor: &[Lanes], tile: usize) {
+    /// `subnormals` applies to `factor`.
+    pub fn multiply(
+        &mut self,
+        columns: Columns,
+        shape: Shape,
+        factor: &[Lanes],
+        tile: usize,
+        subnormals: Subnormals,
+    ) {
+        // Few weights are subnormal, and looking for them costs less than flushing them for each row.
+        let any = |found, Lanes(lanes): &Lanes| {
+            lanes.iter().fold(found, |found, x| found | x.is_subnormal())
+        };
+        let flushes = subnormals == Subnormals::Flush && factor.iter().fold(false, any);
         let Shape { rows, row_stride, term_stride } = shape;
         for first in (0..rows).step_by(TILE_ROWS) {
             // Rows past the end repeat the last one, and are dropped.
             let inputs = core::array::from_fn(|row| {
                 &self.inputs[(first + row).min(rows - 1) * row_stride..]
             });
-            let products = if columns.lanewise {
-                multiply_tile::<LANES>(inputs, term_stride, factor)
-            } else {
-                multiply_tile::<1>(inputs, term_stride, factor)
+            let products = match (columns.lanewise, flushes) {
+                (true, false) => multiply_tile::<LANES, false>(inputs, term_stride, factor),
+                (true, true) => multiply_tile::<LANES, true>(inputs, term_stride, factor),
+                (false, false) => multiply_tile::<1, false>(inputs, term_stride, factor),
+                (false, true) => multiply_tile::<1, true>(inputs, term_stride, factor),
             };
             for (sums, products) in self.sums[first..rows].iter_mut().zip(&products) {
                 for (sum, &product) in sums[tile * LANES..][..LANES].iter_mut().zip(products) {
@@ -165,7 +179,7 @@ impl Block {
 
 /// The innermost loop. It stands alone so that no caller can disturb its vectorisation.
 #[inline(never)]
-fn multiply_tile<const SPREAD: usize>(
+fn multiply_tile<const SPREAD: usize, const FLUSHES: bool>(
     inputs: [&[f32]; TILE_ROWS],
     term_stride: usize,
     factor: &[Lanes],
@@ -179,7 +193,8 @@ fn multiply_tile<const SPREAD: usize>(
                 // SAFETY: the index is below `end`.
                 let input =
                     unsafe { inputs[row].get_unchecked(term * term_stride + lane % SPREAD) };
-                sums[row][lane] += input * factor[lane];
+                let factor = if FLUSHES { flush::operand(factor[lane]) } else { factor[lane] };
+                sums[row][lane] += input * factor;
             }
         }
     }

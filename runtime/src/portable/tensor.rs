@@ -1,6 +1,7 @@
 //! Loads from and stores to the caller's tensors, in any layout and type.
 
 use super::element::{Element, Parameter, Stored, start, with_type};
+use super::flush;
 use crate::schedule::Task;
 
 /// Where a field of `Args` keeps its elements. Strides count elements, and are zero along whatever
@@ -64,6 +65,7 @@ impl Tensor {
                 self.load_any(task, place, values);
             }
         }
+        flush::operands(task, values);
     }
 
     /// [`Tensor::load`] for any type, with the same conditions.

@@ -1,9 +1,8 @@
-//! Contexts with several threads run each task once, in stage order and in the right float mode.
+//! Contexts with several threads run each task once, in stage order and flushing as asked.
 
 #![cfg(feature = "rayon")]
 
 mod executors;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod subnormals;
 mod team;
 

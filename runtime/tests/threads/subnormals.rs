@@ -1,9 +1,9 @@
-//! A flushing context flushes in every task, and nowhere else.
+//! A flushing context tells every task so, and runs no Rust code in another mode.
 
 use std::hint::black_box;
-use std::panic::{self, AssertUnwindSafe};
 
 use kernelgen_runtime::Context;
+use kernelgen_runtime::internal::{Subnormals, Task};
 
 use super::executors::{Host, spawn};
 use super::{pool, run, run_together};
@@ -16,23 +16,18 @@ fn flushes() -> [bool; 2] {
 }
 
 #[test]
-fn every_thread_flushes_during_a_call_and_none_after_it() {
-    let host = || {
-        Host(3, |jobs, job| {
-            spawn(jobs, &|| {
-                job();
-                assert_eq!(flushes(), [false; 2]);
-            });
-        })
-    };
+fn every_task_is_told_to_flush_and_no_thread_changes_its_mode() {
     let pool = pool(3);
-    for flush in [true, false] {
-        for context in [Context::serial(), Context::parallel(), Context::with_executor(host())] {
+    for (flush, subnormals) in [(true, Subnormals::Flush), (false, Subnormals::Keep)] {
+        let host = Host(3, |jobs, job| spawn(jobs, job));
+        let check =
+            |task: &Task| assert_eq!((task.subnormals, flushes()), (subnormals, [false; 2]));
+        for context in [Context::serial(), Context::parallel(), Context::with_executor(host)] {
             let mut context = context.flush_subnormals(flush);
             pool.install(|| {
                 let threads = context.threads();
-                run_together(&mut context, threads, |_| assert_eq!(flushes(), [flush; 2]));
-                run(&mut context, 2, 5, 0, &|_| assert_eq!(flushes(), [flush; 2]));
+                run_together(&mut context, threads, check);
+                run(&mut context, 2, 5, 0, &check);
                 assert_eq!(flushes(), [false; 2]);
             });
         }
@@ -40,36 +35,28 @@ fn every_thread_flushes_during_a_call_and_none_after_it() {
     assert_eq!(pool.broadcast(|_| flushes()), [[false; 2]; 3]);
 }
 
+/// As an audio host's threads are.
+#[cfg(target_arch = "x86_64")]
 #[test]
-fn a_panic_restores_the_mode() {
-    let (pool, host) = (pool(3), Host(2, |_, job| job()));
-    for context in [Context::serial(), Context::parallel(), Context::with_executor(host)] {
-        let mut context = context.flush_subnormals(true);
+fn a_caller_that_flushes_has_every_task_flush() {
+    const DEFAULT: u32 = 0x1f80;
+    const RESULTS: u32 = 0x8000;
+    const OPERANDS: u32 = 0x40;
+    const STATUS: u32 = 0x3f;
+    let swap_mode = |new: u32| {
+        let mut old = 0_u32;
+        // SAFETY: the modes are valid, and no floating-point arithmetic runs between two switches.
+        unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut old, in(reg) &new) };
+        old & !STATUS
+    };
+    let pool = pool(3);
+    for mode in [RESULTS, OPERANDS, RESULTS | OPERANDS].map(|flush| DEFAULT | flush) {
         pool.install(|| {
-            let call = || run(&mut context, 1, 100, super::LONG, &|_| panic!());
-            assert!(panic::catch_unwind(AssertUnwindSafe(call)).is_err());
-            assert_eq!(flushes(), [false; 2]);
+            swap_mode(mode);
+            let check = |task: &Task| assert_eq!(task.subnormals, Subnormals::Flush);
+            run_together(&mut Context::parallel(), 3, check);
+            assert_eq!(swap_mode(DEFAULT), mode);
         });
     }
     assert_eq!(pool.broadcast(|_| flushes()), [[false; 2]; 3]);
-}
-
-#[cfg(target_arch = "x86_64")]
-#[test]
-fn the_callers_rounding_holds_during_a_call_and_its_flags_outlast_it() {
-    const DEFAULT: u32 = 0x1f80;
-    const TOWARD_ZERO: u32 = 0x6000;
-    const DIVIDED_BY_ZERO: u32 = 0x4;
-    let swap_mode = |new: u32| {
-        let mut old = 0_u32;
-        // SAFETY: the mode is valid, and only opaque arithmetic runs under it.
-        unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut old, in(reg) &new) };
-        old
-    };
-    let third = || black_box(black_box(1.0_f32) / black_box(3.0)).to_bits();
-    let (nearest, mode) = (third(), DEFAULT | TOWARD_ZERO | DIVIDED_BY_ZERO);
-    let mut context = Context::serial().flush_subnormals(true);
-    swap_mode(mode);
-    run(&mut context, 1, 1, 0, &|_| assert_eq!((third(), flushes()), (nearest - 1, [true; 2])));
-    assert_eq!(swap_mode(DEFAULT), mode);
 }

@@ -93,26 +93,3 @@ fn a_panic_on_any_thread_reaches_the_caller_and_spoils_nothing() {
         }
     });
 }
-
-#[cfg(target_arch = "x86_64")]
-#[test]
-fn helpers_compute_in_the_callers_mode_and_get_their_own_back() {
-    use std::hint::black_box;
-
-    const DEFAULT: u32 = 0x1f80;
-    const FLUSH_TO_ZERO: u32 = 0x8000;
-    let set_mode = |mode: u32| {
-        // SAFETY: the mode is valid, and only opaque arithmetic runs under it.
-        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const mode) }
-    };
-    let flushes = || black_box(black_box(f32::MIN_POSITIVE) / black_box(2.0)).to_bits() == 0;
-
-    let pool = pool(3);
-    pool.install(|| {
-        set_mode(DEFAULT | FLUSH_TO_ZERO);
-        run_together(&mut Context::parallel(), 3, |_| assert!(flushes()));
-        assert!(flushes());
-        set_mode(DEFAULT);
-    });
-    assert_eq!(pool.broadcast(|_| flushes()), [false; 3]);
-}

@@ -4,9 +4,11 @@ use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
 
 use super::Effect;
 use super::machine::{self, Address, Flags, Machine};
+use crate::native::Native;
 
 const RAX: usize = 0;
 const RDX: usize = 2;
+const DEFAULT_MODE: i64 = Native::DEFAULT_MODE as i64;
 
 #[derive(Clone, Copy)]
 enum Place {
@@ -120,6 +122,16 @@ pub fn effect(instruction: &Instruction) -> Option<Effect> {
     Some(match instruction.mnemonic() {
         Nop | Endbr64 | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchnta | Prefetchw | Sfence => {
             Box::new(|_| {})
+        }
+        Stmxcsr => {
+            let target = first?;
+            Box::new(move |machine| target.set(machine, DEFAULT_MODE))
+        }
+        Ldmxcsr => {
+            let source = first?;
+            Box::new(move |machine| {
+                assert_eq!(source.get(machine), DEFAULT_MODE, "only the default mode is modelled");
+            })
         }
         Mov | Movsx | Movsxd => assign(first?, second?, |_, value| value),
         Movzx => assign(first?, second?, |source, value| source.unsigned(value) as i64),

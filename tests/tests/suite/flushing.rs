@@ -1,4 +1,4 @@
-//! Flushing changes no result that involves only normal numbers.
+//! Flushing takes subnormals as zero, and changes no result that involves only normal numbers.
 //!
 //! It would, if a body held a subnormal constant, or took integers through float instructions.
 
@@ -36,6 +36,33 @@ fn compare(problem: &Problem, inputs: impl Fn() -> Tensors) {
 fn name_skipped_isas() {
     for isa in Isa::ALL.iter().filter(|isa| !isa.is_available()) {
         eprintln!("skipped {isa}, which this CPU lacks");
+    }
+}
+
+#[test]
+fn subnormal_operands_and_results_are_zero_only_when_flushing() {
+    name_skipped_isas();
+    let [subnormal, small, large] = [-130, -70, 100].map(|power| 2_f64.powi(power));
+    for pass in ["forward", "backward_data", "backward_weights"] {
+        let problem = Kernel::new("layer")
+            .with_keys("in_channels = 1; out_channels = 1; kernel_size = 1; input_size = [1]")
+            .with_word("pass", pass)
+            .with_isas(&random::ISAS)
+            .problem();
+        let output = problem.args().into_iter().find(|field| field.role != Role::Input).unwrap();
+        for &isa in problem.isas.iter().filter(|isa| isa.is_available()) {
+            let body = Body::new(&problem, isa).unwrap();
+            for factors in [[subnormal, large], [large, subnormal], [small, small]] {
+                let mut inputs = reference::inputs(&problem, Values::Normal, 0).unwrap();
+                inputs.0.iter_mut().zip(factors).for_each(|(tensor, value)| tensor.set(0, value));
+                let mut kernel = execute::Kernel::new(&body, inputs).unwrap();
+                for (flush, expected) in [(true, 0.0), (false, factors[0] * factors[1])] {
+                    kernel.run(&mut Context::serial().flush_subnormals(flush)).unwrap();
+                    let found = kernel.tensors()[&output.name].get(0);
+                    assert_eq!(found, expected, "{isa}, {pass}, {factors:?}");
+                }
+            }
+        }
     }
 }
 

@@ -125,7 +125,7 @@ fn is_harmless(instruction: &Instruction, isa: Isa) -> bool {
     };
     instruction.flow_control() == FlowControl::Next
         && !instruction.is_stack_instruction()
-        && instruction.mnemonic() != Mnemonic::Idiv
+        && ![Mnemonic::Idiv, Mnemonic::Ldmxcsr].contains(&instruction.mnemonic())
         && kernelgen_tests::features::allows(isa, instruction)
         && (0..instruction.op_count()).all(harmless)
 }

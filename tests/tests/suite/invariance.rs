@@ -145,20 +145,55 @@ fn the_interpreter_gives_the_bits_of_the_cpu() {
     });
 }
 
-/// Every native call of these tests checks the registers, but only under the default mode.
+/// Every native call also checks that the registers and the mode are left as found.
 #[test]
-fn a_body_keeps_the_callers_registers_and_floating_point_mode() {
-    const TOWARDS_ZERO_AND_FLUSHING: u32 = Native::DEFAULT_MODE | 0xe040;
+fn the_callers_floating_point_mode_changes_no_bit() {
+    const DEFAULT: u32 = Native::DEFAULT_MODE;
+    // Down, up, towards zero with flushing, and with every exception unmasked.
+    const MODES: [u32; 4] = [DEFAULT | 0x2000, DEFAULT | 0x4000, DEFAULT | 0xe040, 0];
     let isas = natively(|isa| isa != Isa::Portable);
     check_each(random(&Family::ALL, 3), |Case { problem, .. }| {
         let inputs = inputs(problem, Values::Normal);
         for &isa in isas.iter().filter(|isa| problem.isas.contains(isa)) {
             let program = program(problem, isa);
-            let engine = Engine::Native(Native::new(&program.bytes), TOWARDS_ZERO_AND_FLUSHING);
-            // SAFETY: engine and schedule come from one program for this problem and this CPU.
-            let body = unsafe { engine.into_body(problem, program.schedule) };
-            run(&body, &inputs, Options::default());
+            let under = |mode| {
+                let engine = Engine::Native(Native::new(&program.bytes), mode);
+                // SAFETY: engine and schedule come from one program for this problem and this CPU.
+                let body = unsafe { engine.into_body(problem, program.schedule.clone()) };
+                run(&body, &inputs, Options::default())
+            };
+            let expected = under(DEFAULT);
+            for mode in MODES {
+                assert!(under(mode) == expected, "{isa} gives other bits under MXCSR {mode:#x}");
+            }
         }
+    });
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_portable_body_rounds_to_nearest_in_any_mode() {
+    const UPWARDS: u32 = Native::DEFAULT_MODE | 0x4000;
+    let swap_mode = |new: u32| {
+        let mut old = 0_u32;
+        // SAFETY: the mode is valid, and only the body's entry and exit run under it.
+        unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut old, in(reg) &new) };
+        old
+    };
+    check_each(random(&Family::ALL, 1), |Case { problem, .. }| {
+        let (engine, schedule) = Engine::new(problem, Isa::Portable);
+        // SAFETY: engine and schedule were made together, and a body gets the tasks of its schedule.
+        let upwards = unsafe {
+            kernelgen::execute::Body::with_code(problem, schedule, move |task| {
+                let own = swap_mode(UPWARDS);
+                engine.execute(task);
+                assert_eq!(swap_mode(own), UPWARDS);
+            })
+        };
+        let inputs = inputs(problem, Values::Normal);
+        let [nearest, upwards] = [body(problem, Isa::Portable), upwards]
+            .map(|body| run(&body, &inputs, Options::default()));
+        assert!(nearest == upwards);
     });
 }
 

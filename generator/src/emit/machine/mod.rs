@@ -92,8 +92,8 @@ impl Machine {
         for index in 0..self.routines.len() {
             self.emit_routine(index);
         }
-        let (bytes, constants_at) = self.code.finish(self.constants.concat());
-        Program { isa: self.isa, schedule, bytes, constants_at, remarks: self.remarks }
+        let (bytes, constants_at, unwind) = self.code.finish(self.constants.concat());
+        Program { isa: self.isa, schedule, bytes, constants_at, unwind, remarks: self.remarks }
     }
 
     pub fn lanes(&self) -> i64 {

@@ -306,7 +306,7 @@ impl Machine {
     /// Positive if a bit of the vector is set, and else zero.
     pub fn any_bit(&mut self, vector: Vector) -> Int {
         let (bits, slot) = (self.sum_lanes(Binary::Or, vec![vector]), self.variable(&0.into()));
-        self.store(x86::frame(slot as i64 * 8), &bits, 1);
+        self.store(x86::variable(slot), &bits, 1);
         Int::slot(slot)
     }
 

@@ -6,7 +6,7 @@ use std::ptr;
 use std::time::{Duration, Instant};
 
 pub use entrant::{Emitted, Entrant, SharedTensors};
-use kernelgen_runtime::internal::Task;
+use kernelgen_runtime::internal::{Subnormals, Task};
 
 use super::body::{Code, map};
 use super::{Context, Error};
@@ -110,7 +110,7 @@ impl Peak {
             return Ok(None);
         }
         let (program, flops) = emit::peak(problem, isa);
-        // SAFETY: this program ignores its task.
+        // SAFETY: this program follows no pointer of its task.
         Ok(Some(Self { code: unsafe { map(&program) }?, flops }))
     }
 
@@ -125,6 +125,7 @@ impl Peak {
             round: 0,
             index: 0,
             sizes: ptr::null(),
+            subnormals: Subnormals::Keep,
         });
     }
 }

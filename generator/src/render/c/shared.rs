@@ -96,7 +96,7 @@ fn settings(scope: &Scope) -> Vec<Item> {
     vec![
         scope.fallible(
             "context_flush_subnormals",
-            "Sets whether calls take subnormal numbers as zero. Each thread gets its mode back.",
+            "Sets whether calls take subnormal numbers as zero. No thread's mode is left changed.",
             vec![context(), Type::int().called("flush")],
             quote! {
                 c::exclusive("context", context)?.flush_subnormals(flush != 0);

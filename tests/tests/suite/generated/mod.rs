@@ -7,6 +7,7 @@ mod c_api;
 mod confined;
 mod golden;
 mod package;
+mod platform;
 mod project;
 mod regeneration;
 mod sample;

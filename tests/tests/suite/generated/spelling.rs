@@ -38,7 +38,8 @@ fn every_form_of_every_allowed_instruction_is_spelled_right() {
     bytes.resize(bytes.len().next_multiple_of(64), 0xcc);
     let constants_at = bytes.len();
     let schedule = kernelgen::portable::describe(&spec(&small("any", "")).kernels[0]).1;
-    let program = Program { isa: Isa::Avx2, schedule, bytes, constants_at, remarks: Vec::new() };
+    let (unwind, remarks) = (Vec::new(), Vec::new());
+    let program = Program { isa: Isa::Avx2, schedule, bytes, constants_at, unwind, remarks };
     assert_round_trip("spelling-forms", &[program]);
 }
 

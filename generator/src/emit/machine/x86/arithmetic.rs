@@ -1,145 +1,89 @@
 //! Lane-wise instructions. Each is one row of a table, with its SSE, AVX2 and AVX-512 form.
 
-use dynasmrt::DynasmApi;
+use iced_x86::Code as Opcode;
 use iced_x86::Code::*;
 
-use super::evex::Argument::{Byte, Mask, Zmm};
-use super::evex::Masking;
+use super::encode::Argument::{Byte, Mask, Xmm, Ymm, Zmm};
+use super::encode::Masking;
 use super::{Code, Encoding, Source};
 use crate::emit::machine::Compare;
 
-/// Assembles an instruction around a [`Source`] whose registers are of the kind `$kind`.
-macro_rules! from {
-    ($code:expr, $kind:ident $source:expr, ($($before:tt)*) ($($after:tt)*)) => {
-        match $source {
-            Source::Register(number) => asm!($code; $($before)* $kind(number) $($after)*),
-            Source::Memory(place) => at!($code, place, ($($before)*) ($($after)*)),
-            Source::Broadcast(_) => unreachable!("only AVX-512 broadcasts an operand"),
-        }
-    };
-}
-
-macro_rules! binary {
-    ($($(#[$doc:meta])* $name:ident: $sse:ident $vex:ident $evex:ident;)*) => {
+macro_rules! table {
+    ($kind:ident; $($(#[$doc:meta])* $name:ident: $sse:ident $vex:ident $evex:ident;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Binary { $($(#[$doc])* $name,)* }
+        pub enum $kind { $($(#[$doc])* $name,)* }
 
-        impl Code {
-            fn encode_binary(&mut self, op: Binary, to: u8, a: u8, b: Source) {
-                match (op, self.encoding) {$(
-                    (Binary::$name, Encoding::Sse) => from!(self, Rx b, ($sse Rx(to),) ()),
-                    (Binary::$name, Encoding::Vex) => from!(self, Ry b, ($vex Ry(to), Ry(a),) ()),
-                    (Binary::$name, Encoding::Evex) => self.evex($evex, &[Zmm(to), Zmm(a), b.into()]),
-                )*}
+        impl $kind {
+            fn forms(self) -> [Opcode; 3] {
+                match self { $(Self::$name => [$sse, $vex, $evex],)* }
             }
         }
     };
 }
 
-binary! {
-    Add: addps vaddps EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er;
-    Sub: subps vsubps EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er;
-    Mul: mulps vmulps EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er;
-    Div: divps vdivps EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er;
+table! {
+    Binary;
+    Add: Addps_xmm_xmmm128 VEX_Vaddps_ymm_ymm_ymmm256 EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er;
+    Sub: Subps_xmm_xmmm128 VEX_Vsubps_ymm_ymm_ymmm256 EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er;
+    Mul: Mulps_xmm_xmmm128 VEX_Vmulps_ymm_ymm_ymmm256 EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er;
+    Div: Divps_xmm_xmmm128 VEX_Vdivps_ymm_ymm_ymmm256 EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er;
     /// Gives `b` if either is NaN.
-    Min: minps vminps EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae;
+    Min: Minps_xmm_xmmm128 VEX_Vminps_ymm_ymm_ymmm256 EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae;
     /// Gives `b` if either is NaN.
-    Max: maxps vmaxps EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae;
-    And: andps vandps EVEX_Vandps_zmm_k1z_zmm_zmmm512b32;
-    Or: orps vorps EVEX_Vorps_zmm_k1z_zmm_zmmm512b32;
-    Xor: xorps vxorps EVEX_Vxorps_zmm_k1z_zmm_zmmm512b32;
-    AddInt: paddd vpaddd EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32;
-    SubInt: psubd vpsubd EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32;
-    MinInt: pminsd vpminsd EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32;
-    MaxInt: pmaxsd vpmaxsd EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32;
+    Max: Maxps_xmm_xmmm128 VEX_Vmaxps_ymm_ymm_ymmm256 EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae;
+    And: Andps_xmm_xmmm128 VEX_Vandps_ymm_ymm_ymmm256 EVEX_Vandps_zmm_k1z_zmm_zmmm512b32;
+    Or: Orps_xmm_xmmm128 VEX_Vorps_ymm_ymm_ymmm256 EVEX_Vorps_zmm_k1z_zmm_zmmm512b32;
+    Xor: Xorps_xmm_xmmm128 VEX_Vxorps_ymm_ymm_ymmm256 EVEX_Vxorps_zmm_k1z_zmm_zmmm512b32;
+    AddInt: Paddd_xmm_xmmm128 VEX_Vpaddd_ymm_ymm_ymmm256 EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32;
+    SubInt: Psubd_xmm_xmmm128 VEX_Vpsubd_ymm_ymm_ymmm256 EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32;
+    MinInt: Pminsd_xmm_xmmm128 VEX_Vpminsd_ymm_ymm_ymmm256 EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32;
+    MaxInt: Pmaxsd_xmm_xmmm128 VEX_Vpmaxsd_ymm_ymm_ymmm256 EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32;
     /// In each quad, `a0 b0 a1 b1`.
-    ZipLow: unpcklps vunpcklps EVEX_Vunpcklps_zmm_k1z_zmm_zmmm512b32;
+    ZipLow: Unpcklps_xmm_xmmm128 VEX_Vunpcklps_ymm_ymm_ymmm256
+        EVEX_Vunpcklps_zmm_k1z_zmm_zmmm512b32;
     /// In each quad, `a2 b2 a3 b3`.
-    ZipHigh: unpckhps vunpckhps EVEX_Vunpckhps_zmm_k1z_zmm_zmmm512b32;
+    ZipHigh: Unpckhps_xmm_xmmm128 VEX_Vunpckhps_ymm_ymm_ymmm256
+        EVEX_Vunpckhps_zmm_k1z_zmm_zmmm512b32;
     /// In each quad, `a0 a1 b0 b1`.
-    ZipLowPairs: unpcklpd vunpcklpd EVEX_Vunpcklpd_zmm_k1z_zmm_zmmm512b64;
+    ZipLowPairs: Unpcklpd_xmm_xmmm128 VEX_Vunpcklpd_ymm_ymm_ymmm256
+        EVEX_Vunpcklpd_zmm_k1z_zmm_zmmm512b64;
     /// In each quad, `a2 a3 b2 b3`.
-    ZipHighPairs: unpckhpd vunpckhpd EVEX_Vunpckhpd_zmm_k1z_zmm_zmmm512b64;
+    ZipHighPairs: Unpckhpd_xmm_xmmm128 VEX_Vunpckhpd_ymm_ymm_ymmm256
+        EVEX_Vunpckhpd_zmm_k1z_zmm_zmmm512b64;
 }
 
-macro_rules! unary {
-    ($($(#[$doc:meta])* $name:ident: $sse:ident $vex:ident $evex:ident $(, $byte:literal)?;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Unary { $($(#[$doc])* $name,)* }
-
-        impl Code {
-            fn encode_unary(&mut self, op: Unary, to: u8, x: Source) {
-                match (op, self.encoding) {$(
-                    (Unary::$name, Encoding::Sse) => from!(self, Rx x, ($sse Rx(to),) ($(, $byte)?)),
-                    (Unary::$name, Encoding::Vex) => from!(self, Ry x, ($vex Ry(to),) ($(, $byte)?)),
-                    (Unary::$name, Encoding::Evex) => self.evex($evex, &[Zmm(to), x.into() $(, Byte($byte))?]),
-                )*}
-            }
-        }
-    };
-}
-
-unary! {
-    Copy: movups vmovups EVEX_Vmovups_zmm_k1z_zmmm512;
-    Sqrt: sqrtps vsqrtps EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er;
+table! {
+    Unary;
+    Copy: Movups_xmm_xmmm128 VEX_Vmovups_ymm_ymmm256 EVEX_Vmovups_zmm_k1z_zmmm512;
+    Sqrt: Sqrtps_xmm_xmmm128 VEX_Vsqrtps_ymm_ymmm256 EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er;
     /// To the nearest whole number, half to even.
-    Round: roundps vroundps EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae, 8;
+    Round: Roundps_xmm_xmmm128_imm8 VEX_Vroundps_ymm_ymmm256_imm8
+        EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae;
     /// To the nearest, half to even. What does not fit becomes `i32::MIN`.
-    ToInt: cvtps2dq vcvtps2dq EVEX_Vcvtps2dq_zmm_k1z_zmmm512b32_er;
-    FromInt: cvtdq2ps vcvtdq2ps EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er;
+    ToInt: Cvtps2dq_xmm_xmmm128 VEX_Vcvtps2dq_ymm_ymmm256 EVEX_Vcvtps2dq_zmm_k1z_zmmm512b32_er;
+    FromInt: Cvtdq2ps_xmm_xmmm128 VEX_Vcvtdq2ps_ymm_ymmm256 EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er;
 }
 
-macro_rules! shift {
-    ($($name:ident: $sse:ident $vex:ident $evex:ident;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Shift { $($name,)* }
-
-        impl Code {
-            fn encode_shift(&mut self, shift: Shift, to: u8, x: u8, bits: u8) {
-                match (shift, self.encoding) {$(
-                    (Shift::$name, Encoding::Sse) => asm!(self; $sse Rx(to), bits as i8),
-                    (Shift::$name, Encoding::Vex) => asm!(self; $vex Ry(to), Ry(x), bits as i8),
-                    (Shift::$name, Encoding::Evex) => self.evex($evex, &[Zmm(to), Zmm(x), Byte(bits)]),
-                )*}
-            }
-        }
-    };
+table! {
+    Shift;
+    Left: Pslld_xmm_imm8 VEX_Vpslld_ymm_ymm_imm8 EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8;
+    Right: Psrld_xmm_imm8 VEX_Vpsrld_ymm_ymm_imm8 EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8;
+    RightSigned: Psrad_xmm_imm8 VEX_Vpsrad_ymm_ymm_imm8 EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8;
 }
 
-shift! {
-    Left: pslld vpslld EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8;
-    Right: psrld vpsrld EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8;
-    RightSigned: psrad vpsrad EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8;
-}
-
-macro_rules! fused {
-    ($($(#[$doc:meta])* $name:ident: $vex:ident $evex:ident;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Fused { $($(#[$doc])* $name,)* }
-
-        impl Code {
-            fn encode_fused(&mut self, op: Fused, to: u8, a: u8, b: Source) {
-                match (op, self.encoding) {
-                    (_, Encoding::Sse) => unreachable!("SSE has no fused multiply-add"),
-                    $(
-                    (Fused::$name, Encoding::Vex) => from!(self, Ry b, ($vex Ry(to), Ry(a),) ()),
-                    (Fused::$name, Encoding::Evex) => self.evex($evex, &[Zmm(to), Zmm(a), b.into()]),
-                    )*
-                }
-            }
-        }
-    };
-}
-
-fused! {
+// SSE has no fused multiply-add.
+table! {
+    Fused;
     /// `to + a × b`.
-    Add: vfmadd231ps EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
+    Add: INVALID VEX_Vfmadd231ps_ymm_ymm_ymmm256 EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
     /// `to − a × b`.
-    Subtract: vfnmadd231ps EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
+    Subtract: INVALID VEX_Vfnmadd231ps_ymm_ymm_ymmm256 EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
     /// `to × a + b`.
-    Horner: vfmadd213ps EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er;
+    Horner: INVALID VEX_Vfmadd213ps_ymm_ymm_ymmm256 EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er;
 }
 
+/// Rounds to nearest even whatever the mode, and raises no exception for an inexact result.
+const TO_NEAREST: u8 = 8;
 /// The mask register of comparisons.
 const OUTCOME: u8 = 2;
 
@@ -183,10 +127,27 @@ impl Code {
         }
     }
 
+    /// `to = a op b`, where in SSE `to` already holds `a`.
+    fn combine(&mut self, forms: [Opcode; 3], to: u8, a: u8, b: Source) {
+        let (opcode, to, a, b) = (self.form(forms), self.whole(to), self.whole(a), self.last(b));
+        match self.encoding {
+            Encoding::Sse => self.encode(opcode, &[to, b]),
+            _ => self.encode(opcode, &[to, a, b]),
+        }
+    }
+
+    fn encode_unary(&mut self, op: Unary, to: u8, x: Source) {
+        let (opcode, to, x) = (self.form(op.forms()), self.whole(to), self.last(x));
+        match op {
+            Unary::Round => self.encode(opcode, &[to, x, Byte(TO_NEAREST)]),
+            _ => self.encode(opcode, &[to, x]),
+        }
+    }
+
     pub fn binary(&mut self, op: Binary, to: u8, a: u8, b: Source) {
         self.each_copy(|code, by| {
             code.prepare(to + by, a + by);
-            code.encode_binary(op, to + by, a + by, b.renumbered(by));
+            code.combine(op.forms(), to + by, a + by, b.renumbered(by));
         });
     }
 
@@ -197,12 +158,17 @@ impl Code {
     pub fn shift(&mut self, shift: Shift, to: u8, x: u8, bits: u8) {
         self.each_copy(|code, by| {
             code.prepare(to + by, x + by);
-            code.encode_shift(shift, to + by, x + by, bits);
+            let (opcode, to, x) =
+                (code.form(shift.forms()), code.whole(to + by), code.whole(x + by));
+            match code.encoding {
+                Encoding::Sse => code.encode(opcode, &[to, Byte(bits)]),
+                _ => code.encode(opcode, &[to, x, Byte(bits)]),
+            }
         });
     }
 
     pub fn fused(&mut self, op: Fused, to: u8, a: u8, b: Source) {
-        self.each_copy(|code, by| code.encode_fused(op, to + by, a + by, b.renumbered(by)));
+        self.each_copy(|code, by| code.combine(op.forms(), to + by, a + by, b.renumbered(by)));
     }
 
     pub fn select_temporaries(&self) -> usize {
@@ -220,12 +186,12 @@ impl Code {
         value: Source,
         spare: &[u8],
     ) {
-        let predicate: i8 = match compare {
+        let predicate = Byte(match compare {
             Compare::Equal => 0,
             Compare::Less => 1,
             Compare::Unordered => 3,
             Compare::NotLess => 5,
-        };
+        });
         self.each_copy(|code, by| {
             let (to, a, b, value) = (to + by, a + by, b.renumbered(by), value.renumbered(by));
             match code.encoding {
@@ -233,28 +199,24 @@ impl Code {
                 Encoding::Sse => {
                     let (mask, change) = (spare[0] + by, spare[1] + by);
                     code.prepare(mask, a);
-                    from!(code, Rx b, (cmpps Rx(mask),) (, predicate));
+                    code.encode(Cmpps_xmm_xmmm128_imm8, &[Xmm(mask), code.last(b), predicate]);
                     code.prepare(change, to);
-                    code.encode_binary(Binary::Xor, change, change, value);
-                    code.encode_binary(Binary::And, change, change, Source::Register(mask));
-                    code.encode_binary(Binary::Xor, to, to, Source::Register(change));
+                    code.combine(Binary::Xor.forms(), change, change, value);
+                    code.combine(Binary::And.forms(), change, change, Source::Register(mask));
+                    code.combine(Binary::Xor.forms(), to, to, Source::Register(change));
                 }
                 Encoding::Vex => {
-                    let mask = spare[0] + by;
-                    // dynasm 5.1 exchanges the operands of the general `vcmpps`.
-                    match compare {
-                        Compare::Equal => from!(code, Ry b, (vcmpeqps Ry(mask), Ry(a),) ()),
-                        Compare::Less => from!(code, Ry b, (vcmpltps Ry(mask), Ry(a),) ()),
-                        Compare::NotLess => from!(code, Ry b, (vcmpnltps Ry(mask), Ry(a),) ()),
-                        Compare::Unordered => from!(code, Ry b, (vcmpunordps Ry(mask), Ry(a),) ()),
-                    }
-                    from!(code, Ry value, (vblendvps Ry(to), Ry(to),) (, Ry(mask)));
+                    let mask = Ymm(spare[0] + by);
+                    let comparison = [mask, Ymm(a), code.last(b), predicate];
+                    code.encode(VEX_Vcmpps_ymm_ymm_ymmm256_imm8, &comparison);
+                    let blend = [Ymm(to), Ymm(to), code.last(value), mask];
+                    code.encode(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &blend);
                 }
                 Encoding::Evex => {
-                    let comparison = [Mask(OUTCOME), Zmm(a), b.into(), Byte(predicate as u8)];
-                    code.evex(EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, &comparison);
+                    let comparison = [Mask(OUTCOME), Zmm(a), b.into(), predicate];
+                    code.encode(EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, &comparison);
                     let blend = EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32;
-                    code.evex_masked(
+                    code.encode_masked(
                         blend,
                         Masking::Merge(OUTCOME),
                         &[Zmm(to), Zmm(to), value.into()],

@@ -1,54 +1,40 @@
-//! x86-64: the frame, scalar arithmetic and jumps. Vector instructions are in the submodules.
+//! x86-64: scalar arithmetic and jumps. The frame and vector instructions are in the submodules.
 //!
-//! `rbp` points into the frame and `r15` at the constants. `rax`, `rdx` and `rcx` are temporaries.
-
-// dynasm converts every register number that it is given.
-#![allow(clippy::useless_conversion)]
-
-/// Assembles an instruction around a memory operand, with a one-byte displacement if it fits.
-macro_rules! at {
-    ($code:expr, $place:expr, ($($before:tt)*) ($($after:tt)*)) => {{
-        let $crate::emit::machine::x86::Place { base, offset } = $place;
-        match i8::try_from(offset) {
-            Ok(short) => asm!($code; $($before)* [BYTE Rq(base) + short] $($after)*),
-            Err(_) => asm!($code; $($before)* [Rq(base) + offset] $($after)*),
-        }
-    }};
-}
-
-macro_rules! asm {
-    ($code:expr; $($instructions:tt)*) => {{
-        let ops = &mut $code.ops;
-        dynasm::dynasm!(ops; .arch x64; $($instructions)*)
-    }};
-}
+//! `rbp` and `rsp` point into the frame and `r15` at the constants. `rax`, `rdx` and `rcx` are
+//! temporaries.
 
 mod arithmetic;
-mod evex;
+mod encode;
+mod frame;
 mod moves;
 mod narrow;
 
 pub use arithmetic::{Binary, Fused, Shift, Unary};
-use dynasmrt::x64::X64Relocation;
-use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler};
+use encode::Argument::{self, Byte, I8, I32, I64, R64, Target, Xmm, Ymm, Zmm};
+pub use encode::Label;
+use encode::{Assembler, Masking};
+use frame::{STACK, slot};
+pub use frame::{frame, variable};
+use iced_x86::Code as Opcode;
+use iced_x86::Code::*;
 pub use narrow::Narrowing;
 
 use super::Memory;
+use crate::program::Unwind;
 
-pub type Label = dynasmrt::DynamicLabel;
-
-/// Where scalar operations take and leave their value: `rax`.
-pub const RESULT: u8 = 0;
-/// Where those with two operands take the second: `rcx`.
-pub const SECOND: u8 = 1;
-/// Walks over the vectors given to a routine: `rdx`.
-pub const CURSOR: u8 = 2;
+const RAX: u8 = 0;
+const RCX: u8 = 1;
+const RDX: u8 = 2;
+/// Where scalar operations take and leave their value.
+pub const RESULT: u8 = RAX;
+/// Where those with two operands take the second.
+pub const SECOND: u8 = RCX;
+/// Walks over the vectors given to a routine.
+pub const CURSOR: u8 = RDX;
 pub const POINTERS: [u8; 10] = [3, 6, 7, 8, 9, 10, 11, 12, 13, 14];
-const FRAME: u8 = 5;
 const CONSTANTS: u8 = 15;
-/// How far the frame and constant registers point past the start, so that short displacements reach more.
+/// How far that register points past the start, so that short displacements reach more.
 const BIAS: i64 = 128;
-const PAGE: i32 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Encoding {
@@ -79,25 +65,20 @@ pub enum Condition {
 }
 
 pub struct Code {
-    ops: VecAssembler<X64Relocation>,
+    assembler: Assembler,
     encoding: Encoding,
     constants: Label,
     /// What is added to the register numbers of each copy of an arithmetic instruction.
     copies: Vec<u8>,
     /// The constant in the lane mask register, until control flow joins.
     mask: Option<Memory>,
-}
-
-pub fn frame(offset: i64) -> Memory {
-    Memory { base: FRAME, offset: offset - BIAS, stretch: None }
+    /// The bytes on the stack below the frame: a return address in a routine, and otherwise none.
+    pushed: i32,
+    unwind: Vec<(usize, Unwind)>,
 }
 
 pub fn constants(offset: i64) -> Memory {
     Memory { base: CONSTANTS, offset: offset - BIAS, stretch: None }
-}
-
-fn slot(index: usize) -> Place {
-    Place { base: FRAME, offset: index as i32 * 8 - BIAS as i32 }
 }
 
 impl Source {
@@ -111,107 +92,124 @@ impl Source {
 
 impl Code {
     pub fn new(lanes: i64) -> Code {
-        let mut ops = VecAssembler::new(0);
+        let mut assembler = Assembler::new();
         let encoding = match lanes {
             4 => Encoding::Sse,
             8 => Encoding::Vex,
             _ => Encoding::Evex,
         };
-        Code { constants: ops.new_dynamic_label(), ops, encoding, copies: vec![0], mask: None }
-    }
-
-    /// Saves registers, makes an aligned frame, and copies the argument's `words` to its start.
-    pub fn enter(&mut self, frame_bytes: i64, words: usize) {
-        let constants = self.constants;
-        asm!(self; push rbx; push rbp; push r12; push r13; push r14; push r15; mov rax, rsp);
-        // Stacks grow a page at a time on Windows, and end in a single guard page elsewhere.
-        for _ in 0..(frame_bytes + 128) / i64::from(PAGE / 2) + 1 {
-            asm!(self; sub rsp, PAGE / 2; mov [rsp], rax);
-        }
-        asm!(self
-            ; and rsp, -64
-            ; mov [rsp], rax
-            ; lea rbp, [rsp + 64 + BIAS as i32]
-            ; lea r15, [=>constants]
-            ; add r15, BIAS as i32
-        );
-        for word in 0..words {
-            at!(self, Place { base: 7, offset: word as i32 * 8 }, (mov rax,) ());
-            self.keep(word);
+        Code {
+            constants: assembler.label(),
+            assembler,
+            encoding,
+            copies: vec![0],
+            mask: None,
+            pushed: 0,
+            unwind: Vec::new(),
         }
     }
 
-    pub fn leave(&mut self) {
-        if self.encoding != Encoding::Sse {
-            asm!(self; vzeroupper);
+    /// The bytes, where the constants start in them, and the steps of the frame.
+    pub fn finish(mut self, constants: Vec<u32>) -> (Vec<u8>, usize, Vec<(usize, Unwind)>) {
+        while !self.offset().is_multiple_of(64) {
+            self.encode(Nopd, &[]);
         }
-        asm!(self; mov rsp, [rsp]; pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; ret);
-    }
-
-    /// The bytes, and where the constants start in them.
-    pub fn finish(mut self, constants: Vec<u32>) -> (Vec<u8>, usize) {
-        self.ops.align(64, 0x90);
         let constants_at = self.offset();
         self.place(self.constants);
-        self.ops.extend(constants.into_iter().flat_map(u32::to_le_bytes));
-        (self.ops.finalize().expect("every label is placed"), constants_at)
+        let mut bytes = self.assembler.finish();
+        bytes.extend(constants.into_iter().flat_map(u32::to_le_bytes));
+        (bytes, constants_at, self.unwind)
+    }
+
+    fn encode(&mut self, opcode: Opcode, arguments: &[Argument]) {
+        self.encode_masked(opcode, Masking::All, arguments);
+    }
+
+    fn encode_masked(&mut self, opcode: Opcode, masking: Masking, arguments: &[Argument]) {
+        let mut arguments = arguments.to_vec();
+        for argument in &mut arguments {
+            if let Argument::Memory(place) | Argument::Broadcast(place) = argument
+                && place.base == STACK
+            {
+                place.offset += self.pushed;
+            }
+        }
+        self.assembler.encode(opcode, masking, &arguments);
+    }
+
+    /// The form of an instruction, given for SSE, AVX2 and AVX-512.
+    fn form(&self, forms: [Opcode; 3]) -> Opcode {
+        forms[self.encoding as usize]
+    }
+
+    /// A vector register at the width of the instruction set.
+    fn whole(&self, number: u8) -> Argument {
+        [Xmm, Ymm, Zmm][self.encoding as usize](number)
+    }
+
+    fn last(&self, source: Source) -> Argument {
+        if let Source::Register(number) = source { self.whole(number) } else { source.into() }
     }
 
     pub fn offset(&self) -> usize {
-        self.ops.offset().0
+        self.assembler.offset()
     }
 
     pub fn label(&mut self) -> Label {
-        self.ops.new_dynamic_label()
+        self.assembler.label()
     }
 
     pub fn place(&mut self, label: Label) {
         self.mask = None;
-        asm!(self; =>label);
+        self.assembler.place(label);
     }
 
     pub fn jump(&mut self, to: Label) {
-        asm!(self; jmp =>to);
+        self.encode(Jmp_rel32_64, &[Target(to)]);
     }
 
     pub fn jump_if(&mut self, register: u8, condition: Condition, to: Label) {
-        asm!(self; test Rq(register), Rq(register));
-        match condition {
-            Condition::NotPositive => asm!(self; jle =>to),
-            Condition::NotZero => asm!(self; jnz =>to),
-        }
+        self.encode(Test_rm64_r64, &[R64(register); 2]);
+        let opcode = match condition {
+            Condition::NotPositive => Jle_rel32_64,
+            Condition::NotZero => Jne_rel32_64,
+        };
+        self.encode(opcode, &[Target(to)]);
     }
 
     /// Increments a variable, and jumps while it is below another.
     pub fn count_up(&mut self, index: usize, end: usize, to: Label) {
         self.set_linear(RESULT, &[(1, index)], 1);
         self.keep(index);
-        at!(self, slot(end), (cmp rax,) ());
-        asm!(self; jl =>to);
+        self.encode(Cmp_r64_rm64, &[R64(RESULT), slot(end)]);
+        self.encode(Jl_rel32_64, &[Target(to)]);
     }
 
     pub fn count_down(&mut self, register: u8, to: Label) {
-        asm!(self; dec Rq(register); jnz =>to);
+        self.encode(Dec_rm64, &[R64(register)]);
+        self.encode(Jne_rel32_64, &[Target(to)]);
     }
 
     /// Calls a routine with the cursor at `first`.
     pub fn call(&mut self, routine: Label, first: Memory) {
-        let first = self.resolve(first);
-        at!(self, first, (lea rdx,) ());
-        asm!(self; call =>routine);
+        let first = self.address(first);
+        self.encode(Lea_r64_m, &[R64(CURSOR), first]);
+        self.encode(Call_rel32_64, &[Target(routine)]);
     }
 
     /// Advances the cursor, and starts the routine again until that reaches `end`.
     pub fn end_routine(&mut self, routine: Label, step: i64, end: Memory) {
         self.add_linear(CURSOR, &[], step);
-        let end = self.resolve(end);
-        at!(self, end, (lea rax,) ());
-        asm!(self; cmp rdx, rax; jb =>routine; ret);
+        let end = self.address(end);
+        self.encode(Lea_r64_m, &[R64(RAX), end]);
+        self.encode(Cmp_r64_rm64, &[R64(CURSOR), R64(RAX)]);
+        self.encode(Jb_rel32_64, &[Target(routine)]);
+        self.encode(Retnq, &[]);
     }
 
     /// Stores the result in a variable.
     pub fn keep(&mut self, variable: usize) {
-        at!(self, slot(variable), (mov) (, rax));
+        self.encode(Mov_rm64_r64, &[slot(variable), R64(RESULT)]);
     }
 
     /// `register = offset + Σ factor × variable`.
@@ -227,88 +225,98 @@ impl Code {
 
     /// `register += offset + Σ factor × variable`.
     pub fn add_linear(&mut self, register: u8, terms: &[(i64, usize)], offset: i64) {
+        let sum = R64(register);
         for &(factor, variable) in terms {
             match factor {
-                1 => at!(self, slot(variable), (add Rq(register),) ()),
-                -1 => at!(self, slot(variable), (sub Rq(register),) ()),
+                1 => self.encode(Add_r64_rm64, &[sum, slot(variable)]),
+                -1 => self.encode(Sub_r64_rm64, &[sum, slot(variable)]),
                 _ => {
-                    self.set_product(1, factor, variable);
-                    asm!(self; add Rq(register), rcx);
+                    self.set_product(RCX, factor, variable);
+                    self.encode(Add_r64_rm64, &[sum, R64(RCX)]);
                 }
             }
         }
         match (i8::try_from(offset), i32::try_from(offset)) {
             (Ok(0), _) => {}
-            (Ok(short), _) => asm!(self; add Rq(register), BYTE short),
-            (_, Ok(offset)) => asm!(self; add Rq(register), offset),
-            _ => asm!(self; mov rcx, QWORD offset; add Rq(register), rcx),
+            (Ok(short), _) => self.encode(Add_rm64_imm8, &[sum, I8(short)]),
+            (_, Ok(offset)) => self.encode(Add_rm64_imm32, &[sum, I32(offset)]),
+            _ => {
+                self.set_constant(RCX, offset);
+                self.encode(Add_r64_rm64, &[sum, R64(RCX)]);
+            }
         }
     }
 
     fn set_constant(&mut self, register: u8, value: i64) {
         match i32::try_from(value) {
-            Ok(value) => asm!(self; mov Rq(register), value),
-            Err(_) => asm!(self; mov Rq(register), QWORD value),
+            Ok(value) => self.encode(Mov_rm64_imm32, &[R64(register), I32(value)]),
+            Err(_) => self.encode(Mov_r64_imm64, &[R64(register), I64(value)]),
         }
     }
 
     fn set_product(&mut self, register: u8, factor: i64, variable: usize) {
+        let (product, variable) = (R64(register), slot(variable));
         match i32::try_from(factor) {
-            Ok(1) => at!(self, slot(variable), (mov Rq(register),) ()),
-            Ok(factor) => at!(self, slot(variable), (imul Rq(register),) (, factor)),
+            Ok(1) => self.encode(Mov_r64_rm64, &[product, variable]),
+            Ok(factor) => self.encode(Imul_r64_rm64_imm32, &[product, variable, I32(factor)]),
             Err(_) => {
                 self.set_constant(register, factor);
-                at!(self, slot(variable), (imul Rq(register),) ());
+                self.encode(Imul_r64_rm64, &[product, variable]);
             }
         }
     }
 
     /// Keeps the result at most, or else at least, the second operand.
     pub fn limit(&mut self, at_most: bool) {
-        match at_most {
-            true => asm!(self; cmp rax, rcx; cmovg rax, rcx),
-            false => asm!(self; cmp rax, rcx; cmovl rax, rcx),
-        }
+        let operands = [R64(RESULT), R64(SECOND)];
+        self.encode(Cmp_r64_rm64, &operands);
+        self.encode(if at_most { Cmovg_r64_rm64 } else { Cmovl_r64_rm64 }, &operands);
     }
 
     /// Rounding down.
     pub fn halve(&mut self, times: u32) {
-        asm!(self; sar rax, times as i8);
+        self.encode(Sar_rm64_imm8, &[R64(RESULT), Byte(times as u8)]);
     }
 
     /// By the second operand. A negative remainder shows that the quotient was rounded up.
     pub fn floor_div(&mut self) {
-        asm!(self; cqo; idiv rcx; sar rdx, 63; add rax, rdx);
+        self.encode(Cqo, &[]);
+        self.encode(Idiv_rm64, &[R64(SECOND)]);
+        self.encode(Sar_rm64_imm8, &[R64(RDX), Byte(63)]);
+        self.encode(Add_r64_rm64, &[R64(RESULT), R64(RDX)]);
     }
 
     /// By the second operand.
     pub fn multiply(&mut self) {
-        asm!(self; imul rax, rcx);
+        self.encode(Imul_r64_rm64, &[R64(RESULT), R64(SECOND)]);
     }
 
     pub fn product_modulo(&mut self, factor: i64, modulus: i64) {
-        self.set_constant(1, factor);
-        asm!(self; imul rcx);
-        self.set_constant(1, modulus);
-        asm!(self; idiv rcx; mov rax, rdx);
+        self.set_constant(RCX, factor);
+        self.encode(Imul_rm64, &[R64(RCX)]);
+        self.set_constant(RCX, modulus);
+        self.encode(Idiv_rm64, &[R64(RCX)]);
+        self.encode(Mov_r64_rm64, &[R64(RESULT), R64(RDX)]);
     }
 
     pub fn load_word(&mut self) {
-        asm!(self; mov rax, [rax]);
+        let word = Argument::Memory(Place { base: RESULT, offset: 0 });
+        self.encode(Mov_r64_rm64, &[R64(RESULT), word]);
     }
 
     pub fn store_word(&mut self, address: u8) {
-        asm!(self; mov [Rq(address)], rax);
+        let word = Argument::Memory(Place { base: address, offset: 0 });
+        self.encode(Mov_rm64_r64, &[word, R64(RESULT)]);
     }
 
     pub fn prefetch_near(&mut self, line: Memory) {
-        let line = self.resolve(line);
-        at!(self, line, (prefetcht0)());
+        let line = self.address(line);
+        self.encode(Prefetcht0_m8, &[line]);
     }
 
     pub fn prefetch(&mut self, line: Memory) {
-        let line = self.resolve(line);
-        at!(self, line, (prefetcht1)());
+        let line = self.address(line);
+        self.encode(Prefetcht1_m8, &[line]);
     }
 
     /// An operand for the next instruction.
@@ -316,20 +324,26 @@ impl Code {
         Source::Memory(self.resolve(memory))
     }
 
+    /// The same, as the encoder takes it.
+    fn address(&mut self, memory: Memory) -> Argument {
+        Argument::Memory(self.resolve(memory))
+    }
+
     /// A displacement that is past 32 bits or not known goes through `rax`.
     fn resolve(&mut self, Memory { base, offset, stretch }: Memory) -> Place {
         if let Some((factor, variable)) = stretch {
-            self.set_product(RESULT, factor, variable);
-            asm!(self; add rax, Rq(base));
+            self.set_product(RAX, factor, variable);
+            self.encode(Add_r64_rm64, &[R64(RAX), R64(base)]);
             let near = i32::try_from(offset).unwrap_or(0);
-            self.add_linear(RESULT, &[], offset - i64::from(near));
-            return Place { base: RESULT, offset: near };
+            self.add_linear(RAX, &[], offset - i64::from(near));
+            return Place { base: RAX, offset: near };
         }
         match i32::try_from(offset) {
             Ok(offset) => Place { base, offset },
             Err(_) => {
-                asm!(self; mov rax, QWORD offset; add rax, Rq(base));
-                Place { base: RESULT, offset: 0 }
+                self.set_constant(RAX, offset);
+                self.encode(Add_r64_rm64, &[R64(RAX), R64(base)]);
+                Place { base: RAX, offset: 0 }
             }
         }
     }

@@ -1,11 +1,10 @@
 //! Loads, stores and shuffles, which differ in kind between the instruction sets.
 
-use dynasmrt::DynasmApi;
 use iced_x86::Code::*;
 
-use super::evex::Argument::{self, Byte, Mask, Xmm, Ymm, Zmm};
-use super::evex::Masking;
-use super::{CONSTANTS, Code, Encoding, FRAME, Source};
+use super::encode::Argument::{Byte, Mask, Xmm, Ymm, Zmm};
+use super::encode::Masking;
+use super::{CONSTANTS, Code, Encoding, STACK, Source};
 use crate::emit::machine::Memory;
 
 /// The mask register of partial loads and stores.
@@ -14,7 +13,7 @@ pub const LANES: u8 = 1;
 impl Code {
     /// Whether arithmetic may read this vector from memory. SSE faults on unaligned ones.
     pub fn computes_from(&self, memory: Memory) -> bool {
-        self.encoding != Encoding::Sse || [FRAME, CONSTANTS].contains(&memory.base)
+        self.encoding != Encoding::Sse || [STACK, CONSTANTS].contains(&memory.base)
     }
 
     pub fn computes_from_broadcast(&self) -> bool {
@@ -22,26 +21,20 @@ impl Code {
     }
 
     pub fn broadcast(&mut self, to: u8, element: Memory) {
-        let place = self.resolve(element);
-        match self.encoding {
-            Encoding::Sse => {
-                at!(self, place, (movss Rx(to),) ());
-                asm!(self; shufps Rx(to), Rx(to), 0);
-            }
-            // The same load as `vbroadcastss`, which dynasm 5.1 always encodes for four lanes.
-            Encoding::Vex => at!(self, place, (vpbroadcastd Ry(to), DWORD) ()),
-            Encoding::Evex => {
-                self.evex(EVEX_Vbroadcastss_zmm_k1z_xmmm32, &[Zmm(to), Argument::Memory(place)]);
-            }
+        let element = self.address(element);
+        let forms = [Movss_xmm_xmmm32, VEX_Vbroadcastss_ymm_m32, EVEX_Vbroadcastss_zmm_k1z_xmmm32];
+        self.encode(self.form(forms), &[self.whole(to), element]);
+        if self.encoding == Encoding::Sse {
+            self.encode(Shufps_xmm_xmmm128_imm8, &[Xmm(to), Xmm(to), Byte(0)]);
         }
     }
 
     pub fn broadcast_pair(&mut self, to: u8, pair: Memory) {
-        let pair = Argument::Memory(self.resolve(pair));
+        let pair = self.address(pair);
         match self.encoding {
             Encoding::Sse => unreachable!("SSE bodies pair no lanes"),
-            Encoding::Vex => self.evex(VEX_Vbroadcastsd_ymm_m64, &[Ymm(to), pair]),
-            Encoding::Evex => self.evex(EVEX_Vbroadcastsd_zmm_k1z_xmmm64, &[Zmm(to), pair]),
+            Encoding::Vex => self.encode(VEX_Vbroadcastsd_ymm_m64, &[Ymm(to), pair]),
+            Encoding::Evex => self.encode(EVEX_Vbroadcastsd_zmm_k1z_xmmm64, &[Zmm(to), pair]),
         }
     }
 
@@ -59,8 +52,8 @@ impl Code {
 
     pub(super) fn set_mask(&mut self, mask: Memory) {
         if self.mask.replace(mask) != Some(mask) {
-            let place = self.resolve(mask);
-            self.evex(VEX_Kmovw_kr_km16, &[Mask(LANES), Argument::Memory(place)]);
+            let mask = self.address(mask);
+            self.encode(VEX_Kmovw_kr_km16, &[Mask(LANES), mask]);
         }
     }
 
@@ -70,68 +63,63 @@ impl Code {
             (Encoding::Evex, Some(mask)) => {
                 self.set_mask(mask);
                 let arguments = [Zmm(to), self.source(from).into()];
-                self.evex_masked(EVEX_Vmovups_zmm_k1z_zmmm512, Masking::Zero(LANES), &arguments);
+                self.encode_masked(EVEX_Vmovups_zmm_k1z_zmmm512, Masking::Zero(LANES), &arguments);
             }
             (_, Some(mask)) => {
-                let mask = self.resolve(mask);
-                at!(self, mask, (vmovups Ry(to),) ());
-                let place = self.resolve(from);
-                at!(self, place, (vmaskmovps Ry(to), Ry(to),) ());
+                let mask = self.address(mask);
+                self.encode(VEX_Vmovups_ymm_ymmm256, &[Ymm(to), mask]);
+                let from = self.address(from);
+                self.encode(VEX_Vmaskmovps_ymm_ymm_m256, &[Ymm(to), Ymm(to), from]);
             }
             (_, None) if lanes == 3 => {
                 self.load_part(to, from, 2, None);
                 self.insert_element(to, 2, from.plus(8));
             }
             (encoding, None) => {
-                let place = self.resolve(from);
-                let memory = Argument::Memory(place);
-                match (encoding, lanes) {
-                    (Encoding::Sse, 1) => at!(self, place, (movss Rx(to),) ()),
-                    (Encoding::Sse, _) => at!(self, place, (movsd Rx(to), QWORD) ()),
-                    (Encoding::Vex, 1) => at!(self, place, (vmovss Rx(to),) ()),
-                    (Encoding::Vex, 2) => at!(self, place, (vmovsd Rx(to),) ()),
-                    (Encoding::Vex, _) => at!(self, place, (vmovups Rx(to),) ()),
-                    (Encoding::Evex, 1) => self.evex(EVEX_Vmovss_xmm_k1z_m32, &[Xmm(to), memory]),
-                    (Encoding::Evex, 4) => {
-                        self.evex(EVEX_Vmovups_xmm_k1z_xmmm128, &[Xmm(to), memory])
-                    }
-                    (Encoding::Evex, _) => {
-                        self.evex(EVEX_Vmovups_ymm_k1z_ymmm256, &[Ymm(to), memory])
-                    }
-                }
+                let (opcode, to) = match (encoding, lanes) {
+                    (Encoding::Sse, 1) => (Movss_xmm_xmmm32, Xmm(to)),
+                    (Encoding::Sse, _) => (Movsd_xmm_xmmm64, Xmm(to)),
+                    (Encoding::Vex, 1) => (VEX_Vmovss_xmm_m32, Xmm(to)),
+                    (Encoding::Vex, 2) => (VEX_Vmovsd_xmm_m64, Xmm(to)),
+                    (Encoding::Vex, _) => (VEX_Vmovups_xmm_xmmm128, Xmm(to)),
+                    (Encoding::Evex, 1) => (EVEX_Vmovss_xmm_k1z_m32, Xmm(to)),
+                    (Encoding::Evex, 4) => (EVEX_Vmovups_xmm_k1z_xmmm128, Xmm(to)),
+                    (Encoding::Evex, _) => (EVEX_Vmovups_ymm_k1z_ymmm256, Ymm(to)),
+                };
+                let from = self.address(from);
+                self.encode(opcode, &[to, from]);
             }
         }
     }
 
     /// The masked store of AVX2 is very slow on AMD cores, so a part is stored in pieces.
     pub fn store(&mut self, to: Memory, x: u8, lanes: i64, mask: Option<Memory>) {
+        let mut masking = Masking::All;
         if let (Encoding::Evex, Some(mask)) = (self.encoding, mask) {
             self.set_mask(mask);
+            masking = Masking::Merge(LANES);
         }
-        let place = self.resolve(to);
-        let memory = Argument::Memory(place);
-        match (self.encoding, lanes) {
-            (Encoding::Evex, 1) => self.evex(EVEX_Vmovss_m32_k1_xmm, &[memory, Xmm(x)]),
-            (Encoding::Evex, 4) => self.evex(EVEX_Vmovups_xmmm128_k1z_xmm, &[memory, Xmm(x)]),
-            (Encoding::Evex, 8) => self.evex(EVEX_Vmovups_ymmm256_k1z_ymm, &[memory, Ymm(x)]),
-            (Encoding::Evex, _) => {
-                let masking = if mask.is_some() { Masking::Merge(LANES) } else { Masking::All };
-                self.evex_masked(EVEX_Vmovups_zmmm512_k1z_zmm, masking, &[memory, Zmm(x)]);
-            }
-            (Encoding::Sse, 1) => at!(self, place, (movss) (, Rx(x))),
-            (Encoding::Sse, 2 | 3) => at!(self, place, (movlps) (, Rx(x))),
-            (Encoding::Sse, _) => at!(self, place, (movups) (, Rx(x))),
-            (Encoding::Vex, 1) => at!(self, place, (vmovss) (, Rx(x))),
-            (Encoding::Vex, 2 | 3) => at!(self, place, (vmovlps) (, Rx(x))),
-            (Encoding::Vex, 4..8) => at!(self, place, (vmovups) (, Rx(x))),
-            (Encoding::Vex, _) => at!(self, place, (vmovups) (, Ry(x))),
-        }
+        let (opcode, value) = match (self.encoding, lanes) {
+            (Encoding::Evex, 1) => (EVEX_Vmovss_m32_k1_xmm, Xmm(x)),
+            (Encoding::Evex, 4) => (EVEX_Vmovups_xmmm128_k1z_xmm, Xmm(x)),
+            (Encoding::Evex, 8) => (EVEX_Vmovups_ymmm256_k1z_ymm, Ymm(x)),
+            (Encoding::Evex, _) => (EVEX_Vmovups_zmmm512_k1z_zmm, Zmm(x)),
+            (Encoding::Sse, 1) => (Movss_xmmm32_xmm, Xmm(x)),
+            (Encoding::Sse, 2 | 3) => (Movlps_m64_xmm, Xmm(x)),
+            (Encoding::Sse, _) => (Movups_xmmm128_xmm, Xmm(x)),
+            (Encoding::Vex, 1) => (VEX_Vmovss_m32_xmm, Xmm(x)),
+            (Encoding::Vex, 2 | 3) => (VEX_Vmovlps_m64_xmm, Xmm(x)),
+            (Encoding::Vex, 4..8) => (VEX_Vmovups_xmmm128_xmm, Xmm(x)),
+            (Encoding::Vex, _) => (VEX_Vmovups_ymmm256_ymm, Ymm(x)),
+        };
+        let start = self.address(to);
+        self.encode_masked(opcode, masking, &[start, value]);
         match (self.encoding, lanes) {
             (Encoding::Sse | Encoding::Vex, 3) => {
-                let third = self.resolve(to.plus(8));
+                let arguments = [self.address(to.plus(8)), Xmm(x), Byte(2)];
                 match self.encoding {
-                    Encoding::Sse => at!(self, third, (extractps DWORD) (, Rx(x), 2)),
-                    _ => at!(self, third, (vextractps DWORD) (, Rx(x), 2)),
+                    Encoding::Sse => self.encode(Extractps_rm32_xmm_imm8, &arguments),
+                    _ => self.encode(VEX_Vextractps_rm32_xmm_imm8, &arguments),
                 }
             }
             (Encoding::Vex, 5..8) => {
@@ -151,59 +139,50 @@ impl Code {
     }
 
     fn insert_element(&mut self, to: u8, lane: u8, element: Memory) {
-        let (place, control) = (self.resolve(element), lane << 4);
+        let (to, element, control) = (Xmm(to), self.address(element), Byte(lane << 4));
+        let arguments = [to, to, element, control];
         match self.encoding {
-            Encoding::Sse => at!(self, place, (insertps Rx(to),) (, control as i8)),
-            Encoding::Vex => at!(self, place, (vinsertps Rx(to), Rx(to),) (, control as i8)),
-            Encoding::Evex => {
-                let arguments = [Xmm(to), Xmm(to), Argument::Memory(place), Byte(control)];
-                self.evex(EVEX_Vinsertps_xmm_xmm_xmmm32_imm8, &arguments);
-            }
+            Encoding::Sse => self.encode(Insertps_xmm_xmmm32_imm8, &arguments[1..]),
+            Encoding::Vex => self.encode(VEX_Vinsertps_xmm_xmm_xmmm32_imm8, &arguments),
+            Encoding::Evex => self.encode(EVEX_Vinsertps_xmm_xmm_xmmm32_imm8, &arguments),
         }
     }
 
     /// Replaces a quad, other than the first, by the first of `from`.
     pub fn insert_quad(&mut self, to: u8, quad: usize, from: Source) {
-        match (self.encoding, from) {
-            (Encoding::Evex, _) => {
-                let from =
-                    if let Source::Register(number) = from { Xmm(number) } else { from.into() };
-                let arguments = [Zmm(to), Zmm(to), from, Byte(quad as u8)];
-                self.evex(EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8, &arguments);
-            }
-            (_, Source::Register(number)) => asm!(self; vinsertf128 Ry(to), Ry(to), Rx(number), 1),
-            (_, Source::Memory(place) | Source::Broadcast(place)) => {
-                at!(self, place, (vinsertf128 Ry(to), Ry(to),) (, 1));
-            }
-        }
+        let opcode = match self.encoding {
+            Encoding::Evex => EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
+            _ => VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
+        };
+        let from = if let Source::Register(number) = from { Xmm(number) } else { from.into() };
+        self.encode(opcode, &[self.whole(to), self.whole(to), from, Byte(quad as u8)]);
     }
 
     /// Moves the upper half of the first `lanes` lanes to the start.
     pub fn upper_half(&mut self, to: u8, x: u8, lanes: i64) {
         match (self.encoding, lanes) {
             (Encoding::Evex, 16) => {
-                self.evex(EVEX_Vextractf32x8_ymmm256_k1z_zmm_imm8, &[Ymm(to), Zmm(x), Byte(1)]);
+                self.encode(EVEX_Vextractf32x8_ymmm256_k1z_zmm_imm8, &[Ymm(to), Zmm(x), Byte(1)]);
             }
             (Encoding::Evex, _) => {
-                self.evex(EVEX_Vextractf32x4_xmmm128_k1z_zmm_imm8, &[Xmm(to), Zmm(x), Byte(1)]);
+                self.encode(EVEX_Vextractf32x4_xmmm128_k1z_zmm_imm8, &[Xmm(to), Zmm(x), Byte(1)]);
             }
-            _ => asm!(self; vextractf128 Rx(to), Ry(x), 1),
+            _ => self.encode(VEX_Vextractf128_xmmm128_ymm_imm8, &[Xmm(to), Ymm(x), Byte(1)]),
         }
     }
 
     /// Loads a vector with each quad rearranged by the same four indices.
     pub fn shuffle_quads(&mut self, to: u8, from: Memory, pattern: &[u32]) {
         let control = pattern.iter().rev().fold(0, |control, &lane| control << 2 | lane as u8);
-        let place = self.resolve(from);
+        let (to, from, control) = (self.whole(to), self.address(from), Byte(control));
         match self.encoding {
             Encoding::Sse => {
-                at!(self, place, (movups Rx(to),) ());
-                asm!(self; shufps Rx(to), Rx(to), control as i8);
+                self.encode(Movups_xmm_xmmm128, &[to, from]);
+                self.encode(Shufps_xmm_xmmm128_imm8, &[to, to, control]);
             }
-            Encoding::Vex => at!(self, place, (vpermilps Ry(to),) (, control as i8)),
+            Encoding::Vex => self.encode(VEX_Vpermilps_ymm_ymmm256_imm8, &[to, from, control]),
             Encoding::Evex => {
-                let arguments = [Zmm(to), Argument::Memory(place), Byte(control)];
-                self.evex(EVEX_Vpermilps_zmm_k1z_zmmm512b32_imm8, &arguments);
+                self.encode(EVEX_Vpermilps_zmm_k1z_zmmm512b32_imm8, &[to, from, control]);
             }
         }
     }
@@ -217,12 +196,11 @@ impl Code {
     }
 
     pub fn permute(&mut self, x: u8, indices: u8) {
+        let (x, indices) = (self.whole(x), self.whole(indices));
         match self.encoding {
-            Encoding::Sse => asm!(self; pshufb Rx(x), Rx(indices)),
-            Encoding::Vex => asm!(self; vpermps Ry(x), Ry(indices), Ry(x)),
-            Encoding::Evex => {
-                self.evex(EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32, &[Zmm(x), Zmm(indices), Zmm(x)]);
-            }
+            Encoding::Sse => self.encode(Pshufb_xmm_xmmm128, &[x, indices]),
+            Encoding::Vex => self.encode(VEX_Vpermps_ymm_ymm_ymmm256, &[x, indices, x]),
+            Encoding::Evex => self.encode(EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32, &[x, indices, x]),
         }
     }
 }

@@ -1,11 +1,10 @@
-//! The instructions for narrow elements, which SSE bodies never use. dynasm 5.1 lacks several of
-//! their AVX2 forms too, so iced-x86 encodes them all.
+//! The instructions for narrow elements, which SSE bodies never use.
 
 use iced_x86::Code as Opcode;
 use iced_x86::Code::*;
 
-use super::evex::Argument::{self, Byte, Xmm, Ymm, Zmm};
-use super::evex::Masking;
+use super::encode::Argument::{self, Byte, Xmm, Ymm};
+use super::encode::Masking;
 use super::moves::LANES;
 use super::{Code, Encoding, Source};
 use crate::emit::machine::Memory;
@@ -37,17 +36,9 @@ impl Code {
         if self.encoding == Encoding::Evex { evex } else { vex }
     }
 
-    fn whole(&self, number: u8) -> Argument {
-        if self.encoding == Encoding::Evex { Zmm(number) } else { Ymm(number) }
-    }
-
     /// The part of a register that holds a vector's worth of elements of this size.
     fn packed(&self, number: u8, bytes: i64) -> Argument {
         if self.encoding == Encoding::Evex && bytes == 2 { Ymm(number) } else { Xmm(number) }
-    }
-
-    fn last(&self, source: Source) -> Argument {
-        if let Source::Register(number) = source { self.whole(number) } else { source.into() }
     }
 
     /// The constant that moving this many narrow elements needs, if any.
@@ -71,7 +62,7 @@ impl Code {
                 EVEX_Vmovdqu16_ymm_k1z_ymmm256
             };
             let arguments = [self.packed(to, bytes), self.source(from).into()];
-            return self.evex_masked(opcode, Masking::Zero(LANES), &arguments);
+            return self.encode_masked(opcode, Masking::Zero(LANES), &arguments);
         }
         for (offset, size) in pieces(count * bytes, 8) {
             if offset == 0 && size >= 4 {
@@ -95,7 +86,7 @@ impl Code {
         // VEX is shorter where it reaches.
         let opcode = if to < 16 { vex } else { evex };
         let from = self.source(from).into();
-        self.evex(opcode, &[Xmm(to), Xmm(to), from, Byte(index)]);
+        self.encode(opcode, &[Xmm(to), Xmm(to), from, Byte(index)]);
     }
 
     /// Gives each element a lane. A bf16 lands in the lower half of it.
@@ -114,7 +105,7 @@ impl Code {
         } else {
             from.into()
         };
-        self.evex(opcode, &[self.whole(to), from]);
+        self.encode(opcode, &[self.whole(to), from]);
     }
 
     /// The constant that a narrowing needs, if any: the lowest byte of each lane in a quad.
@@ -132,18 +123,20 @@ impl Code {
                     VEX_Vcvtps2ph_xmmm128_ymm_imm8,
                     EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae,
                 );
-                self.evex(opcode, &[words, whole, Byte(0)]);
+                self.encode(opcode, &[words, whole, Byte(0)]);
             }
-            (Bf16, _) => self.evex(EVEX_Vcvtneps2bf16_ymm_k1z_zmmm512b32, &[words, whole]),
-            (U16 | I16, Encoding::Evex) => self.evex(EVEX_Vpmovdw_ymmm256_k1z_zmm, &[words, whole]),
+            (Bf16, _) => self.encode(EVEX_Vcvtneps2bf16_ymm_k1z_zmmm512b32, &[words, whole]),
+            (U16 | I16, Encoding::Evex) => {
+                self.encode(EVEX_Vpmovdw_ymmm256_k1z_zmm, &[words, whole])
+            }
             (Narrowing::Byte, Encoding::Evex) => {
-                self.evex(EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Xmm(x), whole])
+                self.encode(EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Xmm(x), whole])
             }
             (Narrowing::Byte, _) => {
                 let pattern = self.source(pattern.expect("the narrowing's pattern")).into();
-                self.evex(VEX_Vpshufb_ymm_ymm_ymmm256, &[whole, whole, pattern]);
+                self.encode(VEX_Vpshufb_ymm_ymm_ymmm256, &[whole, whole, pattern]);
                 self.upper_half(spare, x, 8);
-                self.evex(VEX_Vunpcklps_xmm_xmm_xmmm128, &[Xmm(x), Xmm(x), Xmm(spare)]);
+                self.encode(VEX_Vunpcklps_xmm_xmm_xmmm128, &[Xmm(x), Xmm(x), Xmm(spare)]);
             }
             (U16 | I16, _) => {
                 self.upper_half(spare, x, 8);
@@ -152,7 +145,7 @@ impl Code {
                 } else {
                     VEX_Vpackssdw_xmm_xmm_xmmm128
                 };
-                self.evex(to_words, &[Xmm(x), Xmm(x), Xmm(spare)]);
+                self.encode(to_words, &[Xmm(x), Xmm(x), Xmm(spare)]);
             }
         }
     }
@@ -173,7 +166,7 @@ impl Code {
                 EVEX_Vmovdqu16_ymmm256_k1z_ymm
             };
             let arguments = [self.source(to).into(), self.packed(x, bytes)];
-            return self.evex_masked(opcode, Masking::Merge(LANES), &arguments);
+            return self.encode_masked(opcode, Masking::Merge(LANES), &arguments);
         }
         for (offset, size) in pieces(count * bytes, 32) {
             let opcode = match size {
@@ -186,7 +179,7 @@ impl Code {
                 }
             };
             let to = self.source(to.plus(offset)).into();
-            self.evex(opcode, &[to, Xmm(x), Byte((offset / size) as u8)]);
+            self.encode(opcode, &[to, Xmm(x), Byte((offset / size) as u8)]);
         }
     }
 
@@ -198,12 +191,12 @@ impl Code {
             }
             _ => self.either(VEX_Vpdpwssd_ymm_ymm_ymmm256, EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32),
         };
-        self.evex(opcode, &[self.whole(sum), self.whole(a), self.last(b)]);
+        self.encode(opcode, &[self.whole(sum), self.whole(a), self.last(b)]);
     }
 
     /// Each lane becomes the sum of the two products of its i16, which is exact. `b` is no broadcast.
     pub fn multiply_pairs(&mut self, to: u8, a: u8, b: Source) {
         let opcode = self.either(VEX_Vpmaddwd_ymm_ymm_ymmm256, EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512);
-        self.evex(opcode, &[self.whole(to), self.whole(a), self.last(b)]);
+        self.encode(opcode, &[self.whole(to), self.whole(a), self.last(b)]);
     }
 }

@@ -1,0 +1,34 @@
+//! Linked bodies as a platform's tools see them.
+
+use super::project::{Project, shared_runtime, small, spec};
+
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+#[test]
+fn a_body_starts_with_endbr64_and_unwinds_from_every_instruction() {
+    if !kernelgen::problem::Isa::Sse41.is_available() {
+        return eprintln!("skipped sse41, which this CPU lacks");
+    }
+    let project = Project::new("unwind");
+    let keys = "isa = ['avx512', 'avx2', 'sse41']\npost_ops = ['gelu']";
+    project.generate(&spec(&small("layer", keys)), &shared_runtime()).unwrap();
+    let tables = "[dependencies]\nkernels.path = '../kernels'\nlibc = '0.2'\n";
+    project.app(tables, include_str!("../../../fixtures/unwind.rs"));
+    let counts = super::project::stdout(&mut project.cargo("app", &["run"]));
+    let (calls, routines) = counts.split_once(' ').unwrap();
+    assert!(calls != "0" && routines != "0", "{calls} calls, {routines} routines");
+}
+
+#[test]
+fn a_target_without_sse2_gets_only_the_bodies_that_the_spec_names() {
+    let project = Project::new("soft-float");
+    let conditions = |text: &str| {
+        project.generate(&spec(text), &shared_runtime()).unwrap();
+        let module = project.read("kernels/src/layer/mod.rs");
+        ["target_arch = \"x86_64\"", "target_feature = \"sse2\""]
+            .map(|condition| module.matches(condition).count())
+    };
+    // Each body has its module, and its entries in `ISAS` and `BODIES`.
+    assert_eq!(conditions(&small("layer", "")), [6, 6]);
+    assert_eq!(conditions(&small("layer", "isa = 'avx2'")), [3, 0]);
+    assert_eq!(conditions(&format!("[defaults]\nisa = 'avx2'\n{}", small("layer", ""))), [3, 0]);
+}
