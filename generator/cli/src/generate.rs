@@ -31,7 +31,7 @@ impl Generate {
         let options = Options { runtime, workspace_member: self.workspace_member };
         let progress = Progress::new("generating", spec.kernels.len());
         let report =
-            render::generate(&spec, &self.out, &options, &mut |next| progress.begin(&next.name))?;
+            render::generate(&spec, &self.out, &options, &mut |name| progress.begin(name))?;
         drop(progress);
         report.notes.iter().for_each(|note| remark(format_args!("note: {note}")));
         print(format_args!(

@@ -4,7 +4,6 @@ use kernelgen_runtime::internal::{Counting, Schedule, Sequence, Stage};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
-use super::folder::File;
 use super::rust::{self, number};
 use super::{dynasm_source, linked};
 use crate::plan::Plan;
@@ -16,19 +15,26 @@ use crate::{emit, portable};
 pub struct Body {
     pub isa: Isa,
     pub schedule: Schedule,
-    /// Relative to the kernel's folder.
-    pub files: Vec<File>,
+    /// One for each of [`Body::paths`].
+    pub texts: Vec<String>,
 }
 
 impl Body {
+    /// Its files, relative to the kernel's folder.
+    pub fn paths(isa: Isa, form: Bodies) -> Vec<String> {
+        let mut paths = vec![format!("{isa}.rs")];
+        paths.extend((isa != Isa::Portable && form == Bodies::Linked).then(|| assembler_file(isa)));
+        paths
+    }
+
     pub fn new(problem: &Problem, isa: Isa, form: Bodies) -> Self {
         if isa == Isa::Portable {
             return Self::portable(problem);
         }
         let program = emit::program(&Plan::new(problem, isa));
-        let files = match form {
+        let texts = match form {
             Bodies::Linked => {
-                let name = format!("{isa}.s");
+                let name = assembler_file(isa);
                 let module = module(
                     &format!("The `{isa}` body, whose machine code is in `{name}`."),
                     quote!(Task, USES_SEH),
@@ -41,10 +47,7 @@ impl Body {
                         }
                     },
                 );
-                vec![
-                    File::new(format!("{isa}.rs"), module),
-                    File::new(name, linked::source(&program, &problem.name)),
-                ]
+                vec![module, linked::source(&program, &problem.name)]
             }
             Bodies::Dynasm => {
                 let module = module(
@@ -60,10 +63,10 @@ impl Body {
                         static ASSEMBLY: Assembly = Assembly::new(assemble);
                     ),
                 );
-                vec![File::new(format!("{isa}.rs"), module + "\n" + &dynasm_source(&program))]
+                vec![module + "\n" + &dynasm_source(&program)]
             }
         };
-        Self { isa, schedule: program.schedule, files }
+        Self { isa, schedule: program.schedule, texts }
     }
 
     fn portable(problem: &Problem) -> Self {
@@ -84,8 +87,12 @@ impl Body {
                 }
             },
         );
-        Self { isa: Isa::Portable, schedule, files: vec![File::new("portable.rs", module)] }
+        Self { isa: Isa::Portable, schedule, texts: vec![module] }
     }
+}
+
+fn assembler_file(isa: Isa) -> String {
+    format!("{isa}.s")
 }
 
 /// A body's module, where `imports` are those that `entry` and `items` need of `internal`.

@@ -28,7 +28,6 @@ pub use listing::listing;
 use modules::Root;
 pub use runtime_source::Runtime;
 
-use crate::problem::Problem;
 use crate::spec::{Spec, SpecError};
 use crate::{Error, plan};
 
@@ -48,16 +47,16 @@ pub fn check(spec: &Spec) -> Result<(), SpecError> {
     kernels.reduce(SpecError::and).map_or(Ok(()), Err)
 }
 
-/// Writes the crate of `spec` into `out`. `progress` hears of each kernel before it is planned.
+/// Writes the crate of `spec` into `out`. `progress` hears each kernel's name before its turn.
 pub fn generate(
     spec: &Spec,
     out: &Path,
     options: &Options,
-    progress: &mut dyn FnMut(&Problem),
+    progress: &mut dyn FnMut(&str),
 ) -> Result<Report, Error> {
     check(spec)?;
     let mut files = package::files(spec, out, options)?;
-    let mut modules = modules::files(spec, Root::Library, progress);
+    let mut modules = modules::files(spec, Root::Library);
     if let Some(interface) = c::Interface::of(spec) {
         modules.push(interface.module());
         files.push(interface.header().within(c::INCLUDE_FOLDER));
@@ -65,7 +64,7 @@ pub fn generate(
     files.extend(modules.into_iter().map(|file| file.within("src")));
     let mut swept = vec!["src", c::INCLUDE_FOLDER];
     swept.extend((!options.runtime.is_within(out)).then_some(package::RUNTIME_FOLDER));
-    let mut report = folder::update(out, &files, &swept)?;
+    let mut report = folder::update(out, &files, &swept, progress)?;
     if !options.workspace_member && report.written.contains(&out.join("Cargo.toml")) {
         report.notes.extend(package::workspace_note(out));
     }
@@ -81,12 +80,12 @@ pub(crate) fn generate_module(
     x86_64: bool,
 ) -> Result<Report, Error> {
     check(spec)?;
-    let mut files = modules::files(spec, Root::Included { x86_64 }, &mut |_| {});
+    let mut files = modules::files(spec, Root::Included { x86_64 });
     if let Some(interface) = c::Interface::of(spec) {
         files.push(interface.module());
-        folder::update(include, &[interface.header()], &[])?;
+        folder::update(include, &[interface.header()], &[], &mut |_| {})?;
     }
-    folder::update(out, &files, &[""])
+    folder::update(out, &files, &[""], &mut |_| {})
 }
 
 /// The text that `write` produces.

@@ -5,10 +5,10 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::body::Body;
-use super::folder::File;
+use super::folder::Batch;
 use super::rust::{self, identifier};
 use super::{c, kernel, names};
-use crate::problem::{Isa, Problem};
+use crate::problem::Isa;
 use crate::spec::{Bodies, Spec};
 
 /// What the root file is.
@@ -21,22 +21,13 @@ pub enum Root {
 }
 
 /// The files, relative to the root's folder.
-pub fn files(spec: &Spec, root: Root, progress: &mut dyn FnMut(&Problem)) -> Vec<File> {
+pub fn files(spec: &Spec, root: Root) -> Vec<Batch<'_>> {
     let names: Vec<&str> = spec.kernels.iter().map(|problem| problem.name.as_str()).collect();
     let folders = names::folders(&names);
     let has_machine_code = root != Root::Included { x86_64: false };
-    let mut files = Vec::new();
-    for (index, (problem, folder)) in spec.kernels.iter().zip(&folders).enumerate() {
-        progress(problem);
-        let bodies: Vec<Body> = (problem.isas.iter())
-            .filter(|&&isa| has_machine_code || isa == Isa::Portable)
-            .map(|&isa| Body::new(problem, isa, spec.bodies))
-            .collect();
-        let module = kernel::module(problem, &bodies, spec.names_isa(index));
-        files.push(File::new(format!("{folder}/mod.rs"), module));
-        files
-            .extend(bodies.into_iter().flat_map(|body| body.files).map(|file| file.within(folder)));
-    }
+    let mut files: Vec<Batch> = (folders.iter().enumerate())
+        .map(|(index, folder)| kernel_files(spec, index, has_machine_code).within(folder))
+        .collect();
 
     let modules = names.iter().zip(&folders).map(|(name, folder)| module(name, folder, root));
     let needs_dynasm = has_machine_code && spec.bodies == Bodies::Dynasm;
@@ -59,8 +50,24 @@ pub fn files(spec: &Spec, root: Root, progress: &mut dyn FnMut(&Problem)) -> Vec
 
         #(#modules)*
     });
-    files.push(File::new(name, text));
+    files.push(Batch::single(name, move || text.clone()));
     files
+}
+
+/// A kernel's `mod.rs`, then the files of its bodies.
+fn kernel_files(spec: &Spec, index: usize, has_machine_code: bool) -> Batch<'_> {
+    let problem = &spec.kernels[index];
+    let isas = move || {
+        problem.isas.iter().copied().filter(move |&isa| has_machine_code || isa == Isa::Portable)
+    };
+    let mut paths = vec!["mod.rs".to_owned()];
+    paths.extend(isas().flat_map(|isa| Body::paths(isa, spec.bodies)));
+    Batch::new(&problem.name, paths, move || {
+        let bodies: Vec<Body> = isas().map(|isa| Body::new(problem, isa, spec.bodies)).collect();
+        let mut texts = vec![kernel::module(problem, &bodies, spec.names_isa(index))];
+        texts.extend(bodies.into_iter().flat_map(|body| body.texts));
+        texts
+    })
 }
 
 fn library_header(spec: &Spec) -> TokenStream {

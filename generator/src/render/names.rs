@@ -30,22 +30,36 @@ pub fn constant_prefixes(fields: &[&str]) -> Vec<String> {
 }
 
 /// Converts each name, and numbers those that then collide. Lower-case names choose first.
-pub fn distinct(names: &[&str], separator: char, convert: impl Fn(&str) -> String) -> Vec<String> {
+fn distinct(names: &[&str], separator: char, convert: impl Fn(&str) -> String) -> Vec<String> {
     let mut order: Vec<usize> = (0..names.len()).collect();
     order.sort_by_key(|&index| names[index].contains(|letter: char| letter.is_uppercase()));
-    let mut taken = BTreeSet::new();
+    let mut taken = Taken::default();
     let mut results = vec![String::new(); names.len()];
     for index in order {
-        let converted = convert(names[index]);
-        let mut result = converted.clone();
-        // Counting from the position keeps thousands of collisions linear.
-        for number in index + 1.. {
-            if taken.insert(result.clone()) {
-                break;
-            }
-            result = format!("{converted}{separator}{number}");
-        }
-        results[index] = result;
+        results[index] = taken.claim(&convert(names[index]), separator, index);
     }
     results
+}
+
+/// The names that have been given out.
+#[derive(Default)]
+pub struct Taken(BTreeSet<String>);
+
+impl Taken {
+    /// The name that is `wanted` if it is free, or else that name with a number.
+    pub fn claim(&mut self, wanted: &str, separator: char, position: usize) -> String {
+        let mut name = wanted.to_owned();
+        // Counting from the position keeps thousands of collisions linear.
+        for number in position + 1.. {
+            if self.0.insert(name.clone()) {
+                break;
+            }
+            name = format!("{wanted}{separator}{number}");
+        }
+        name
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
 }

@@ -9,7 +9,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use toml::de::DeTable;
 
-use super::folder::File;
+use super::folder::Batch;
 use super::{Options, Runtime, prose, sizes};
 use crate::Error;
 use crate::problem::{Field, Role};
@@ -19,7 +19,7 @@ use crate::spec::{Bodies, Spec};
 pub const RUNTIME_FOLDER: &str = "runtime";
 
 /// Every file but those under `src`.
-pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<File>, Error> {
+pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'static>>, Error> {
     let example = &spec.kernels[0];
     let sizes: Vec<&str> = sizes::fields(example).into_iter().map(|(name, _)| name).collect();
     let kernels = spec.kernels.iter().map(|problem| {
@@ -50,16 +50,16 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<File>, Er
     let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
     environment.set_syntax(syntax.expect("the delimiters are the default ones"));
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    let mut files: Vec<File> = (TEMPLATES.iter())
+    let mut files: Vec<Batch> = (TEMPLATES.iter())
         .map(|&(path, template)| {
             let text = environment.render_str(template, values.clone());
-            File::new(path, text.expect("the templates use only these values"))
+            let text = text.expect("the templates use only these values");
+            Batch::single(path, move || text.clone())
         })
         .collect();
     if options.runtime == Runtime::Copy {
-        files.extend(
-            SOURCE.iter().map(|&(path, text)| File::new(path, text).within(RUNTIME_FOLDER)),
-        );
+        let copies = SOURCE.iter().map(|&(path, text)| Batch::single(path, || text.to_owned()));
+        files.extend(copies.map(|copy| copy.within(RUNTIME_FOLDER)));
     }
     Ok(files)
 }

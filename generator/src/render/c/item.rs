@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use crate::problem::DType;
-use crate::render::names;
+use crate::render::names::Taken;
 use crate::render::rust::{self, identifier};
 
 const LINE_WIDTH: usize = 100;
@@ -254,13 +254,10 @@ pub fn comment(text: &str) -> String {
 }
 
 /// A constant joins two of the user's names, so the field `b_c` of `a` meets the field `c` of `a_B`.
-pub fn number_equal_constants(items: &mut [Item]) {
-    let constants = items.iter_mut().flat_map(|item| match item {
-        Item::Constants { values, .. } => &mut values[..],
-        _ => &mut [],
-    });
-    let constants: Vec<&mut String> = constants.map(|(name, _)| name).collect();
-    let wanted: Vec<&str> = constants.iter().map(|name| name.as_str()).collect();
-    let given = names::distinct(&wanted, '_', str::to_owned);
-    constants.into_iter().zip(given).for_each(|(name, given)| *name = given);
+pub fn number_taken_constants(item: &mut Item, taken: &mut Taken) {
+    if let Item::Constants { values, .. } = item {
+        for (name, _) in values {
+            *name = taken.claim(name, '_', taken.count());
+        }
+    }
 }

@@ -13,7 +13,8 @@ mod shared;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::folder::File;
+use super::folder::Batch;
+use super::names::Taken;
 use super::rust;
 use crate::spec::Spec;
 use item::Item;
@@ -24,28 +25,35 @@ pub const INCLUDE_FOLDER: &str = "include";
 const MODULE_FILE: &str = "c-api.rs";
 
 /// The C interface of one spec.
-pub struct Interface {
-    /// What every name starts with.
-    library: String,
-    items: Vec<Item>,
-}
+#[derive(Clone, Copy)]
+pub struct Interface<'a>(&'a Spec);
 
-impl Interface {
+impl<'a> Interface<'a> {
     /// The interface, if the spec asks for one.
-    pub fn of(spec: &Spec) -> Option<Self> {
-        spec.c_api.then(|| {
-            let library = spec.crate_name.replace('-', "_");
-            let mut items = shared::items(&library);
-            items.extend(spec.kernels.iter().flat_map(|problem| kernel::items(&library, problem)));
-            item::number_equal_constants(&mut items);
-            Self { library, items }
-        })
+    pub fn of(spec: &'a Spec) -> Option<Self> {
+        spec.c_api.then_some(Self(spec))
+    }
+
+    /// What every name starts with.
+    fn library(self) -> String {
+        self.0.crate_name.replace('-', "_")
+    }
+
+    /// They are made kernel by kernel, since they take far more memory than their text.
+    fn items(self) -> impl Iterator<Item = Item> {
+        let library = self.library();
+        let shared = shared::items(&library).into_iter();
+        shared.chain(self.0.kernels.iter().flat_map(move |kernel| kernel::items(&library, kernel)))
     }
 
     /// Relative to the folder to search. Its subfolder keeps a library such as `signal` or
     /// `features` from hiding a header of the system.
-    pub fn header(&self) -> File {
-        let library = &self.library;
+    pub fn header(self) -> Batch<'a> {
+        Batch::single(format!("kernelgen/{}.h", self.library()), move || self.header_text())
+    }
+
+    fn header_text(self) -> String {
+        let library = self.library();
         let introduction = item::comment(
             "Convolution kernels specialised to fixed shapes, for C99 and C++.\n\n\
              Make a kernel from its params once, then run it on args with a context. Threads may \
@@ -55,36 +63,41 @@ impl Interface {
              A function that returns a status checks all that it can first, and after a refusal has \
              written no tensor.",
         );
-        let items: Vec<String> = self.items.iter().map(Item::c).collect();
-        let items = items.join("\n");
-        let text = format!(
+        let mut text = format!(
             "\n{introduction}\n\
              #ifndef KERNELGEN_{library}_H\n#define KERNELGEN_{library}_H\n\n\
              #include <stddef.h>\n#include <stdint.h>\n\n\
-             #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n\
-             {items}\n\
-             #ifdef __cplusplus\n}}\n#endif\n\n#endif\n"
+             #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n"
         );
-        File::new(format!("kernelgen/{library}.h"), text)
+        let mut taken = Taken::default();
+        for mut item in self.items() {
+            item::number_taken_constants(&mut item, &mut taken);
+            text.extend([&item.c(), "\n"]);
+        }
+        text + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
     }
 
     /// Relative to the root file's folder.
-    pub fn module(&self) -> File {
+    pub fn module(self) -> Batch<'a> {
+        Batch::single(MODULE_FILE, move || self.module_text())
+    }
+
+    fn module_text(self) -> String {
         let docs = rust::inner_docs(&format!(
             "The functions that `kernelgen/{}.h` declares and documents.",
-            self.library
+            self.library()
         ));
-        let items = self.items.iter().map(Item::rust);
-        let text = rust::format(quote! {
+        let mut text = rust::format(quote! {
             #docs
             #![allow(non_camel_case_types, non_snake_case)]
 
             use core::ffi::{c_char, c_int, c_void};
             use super::runtime::{self, internal::c};
-
-            #(#items)*
         });
-        File::new(MODULE_FILE, text)
+        for item in self.items().map(|item| item.rust()).filter(|item| !item.is_empty()) {
+            text.extend(["\n", &rust::format(item)]);
+        }
+        text
     }
 
     /// What the root file says of the module. Its name is a keyword, which no kernel's can be.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kernelgen::render::{Options, Report, Runtime};
+use kernelgen::render::{self, Options, Report, Runtime};
 
 use super::project::{Project, assert_mentions, shared_runtime, small, spec, tree};
 
@@ -66,6 +66,32 @@ fn an_edit_survives_and_blocks_only_a_change_to_its_file() {
     let report = generate(&project, &[("second", "")]).unwrap();
     assert_mentions(&report.notes.concat(), &["avx2.rs, which is edited but unused"]);
     assert_eq!(project.read(BODY), edited);
+}
+
+#[test]
+fn an_obstacle_at_the_last_kernel_stops_the_first_from_being_written() {
+    for (last, reason) in [("third", "was not generated"), ("second", "was edited")] {
+        let project = Project::new("late-obstacle");
+        generate(&project, &[("first", ""), ("second", "")]).unwrap();
+        project.edit("kernels/src/second/avx2.rs", "; ret", "; nop\n; ret");
+        project.write("kernels/src/third/avx2.rs", "mine");
+        let before = tree(&project.path("kernels"));
+        let kernels = [("first", "bias = true"), (last, "bias = true")];
+        let error = generate(&project, &kernels).unwrap_err().to_string();
+        assert_mentions(&error, &["nothing was written", last, reason]);
+        assert!(tree(&project.path("kernels")) == before);
+    }
+}
+
+#[test]
+fn a_file_that_appears_during_the_run_is_not_lost() {
+    let project = Project::new("meanwhile");
+    let spec = spec(&(small("first", "") + &small("second", "")));
+    let mine = "kernels/src/second/mod.rs";
+    let mut meddle = |_: &str| project.write(mine, "mine");
+    let error = render::generate(&spec, &project.path("kernels"), &shared_runtime(), &mut meddle);
+    assert_mentions(&error.unwrap_err().to_string(), &["changed during the run", "mod.rs"]);
+    assert_eq!(project.read(mine), "mine");
 }
 
 #[test]
