@@ -63,7 +63,7 @@ impl Builder {
     }
 
     /// Sets the folder that gets the header of `c_api = true`, as `kernelgen/<crate name>.h`. The
-    /// default is `include` in `OUT_DIR`.
+    /// default is `include` in `OUT_DIR`, and Cargo lets a build script write only inside `OUT_DIR`.
     pub fn include_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { include_dir: Some(folder.into()), ..self }
     }

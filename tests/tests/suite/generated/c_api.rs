@@ -25,6 +25,7 @@ fn compile(project: &Project, language: [&str; 3], source: &Path, library: &str)
             .args([&project.path("kernels/include"), source])
             .arg("-xnone")
             .arg(target().join(format!("debug/lib{library}.a")))
+            .arg(if cfg!(target_os = "macos") { "-Wl,-dead_strip" } else { "-Wl,--gc-sections" })
             .args(["-lpthread", "-ldl", "-lm", "-o"])
             .arg(&program),
     );
