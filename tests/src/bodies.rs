@@ -71,7 +71,9 @@ impl Engine {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
-                Self::Portable(convolution) => internal::portable::execute(convolution, task),
+                Self::Portable(convolution) => {
+                    internal::portable::execute_shared(convolution, task)
+                }
                 Self::Native(native, mode) => native.call(task, *mode),
                 Self::Interpreted(interpreter) => _ = interpreter.call(task),
             }

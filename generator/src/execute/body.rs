@@ -31,7 +31,9 @@ impl Body {
             // SAFETY: a body gets its tasks from an instance with its schedule.
             (
                 schedule,
-                Box::new(move |task| unsafe { internal::portable::execute(&convolution, task) }),
+                Box::new(move |task| unsafe {
+                    internal::portable::execute_shared(&convolution, task)
+                }),
             )
         } else {
             let program = emit::program(&Plan::new(problem, isa));

@@ -27,10 +27,7 @@ impl Body {
         paths
     }
 
-    pub fn new(problem: &Problem, isa: Isa, form: Bodies) -> Self {
-        if isa == Isa::Portable {
-            return Self::portable(problem);
-        }
+    pub fn machine_code(problem: &Problem, isa: Isa, form: Bodies) -> Self {
         let program = emit::program(&Plan::new(problem, isa));
         let texts = match form {
             Bodies::Linked => {
@@ -69,12 +66,25 @@ impl Body {
         Self { isa, schedule: program.schedule, texts }
     }
 
-    fn portable(problem: &Problem) -> Self {
+    /// On the targets of the `cfg` predicate `last_resort`, it is not specialised: that would take
+    /// most of an optimised build's time, for a body that hardly any CPU picks.
+    pub fn portable(problem: &Problem, last_resort: Option<TokenStream>) -> Self {
         let (convolution, schedule) = portable::describe(problem);
         let convolution = portable::tokens(&convolution, &quote!(runtime));
         let safety = rust::comment("SAFETY: the runtime makes the tasks from the schedule above.");
+        let mut call = quote!(execute(&CONVOLUTION, task));
+        let mut imports = quote!(execute);
+        let mut docs =
+            "The `portable` body: the runtime's loop nest, inlined with this kernel's constants."
+                .to_owned();
+        if let Some(targets) = last_resort {
+            call = quote!(if cfg!(#targets) { execute_shared(&CONVOLUTION, task) } else { #call });
+            imports = quote!({execute, execute_shared});
+            docs += "\n\nWhere machine code serves all but the oldest CPUs, it calls a shared copy \
+                     instead, which builds faster.";
+        }
         let module = module(
-            "The `portable` body: the runtime's loop nest, inlined with this kernel's constants.",
+            &docs,
             quote!(Task),
             &schedule,
             quote!(Entry::Rust(body)),
@@ -82,8 +92,9 @@ impl Body {
                 const CONVOLUTION: runtime::internal::portable::Convolution = #convolution;
 
                 unsafe fn body(task: &Task) {
+                    use runtime::internal::portable::#imports;
                     #safety
-                    unsafe { runtime::internal::portable::execute(&CONVOLUTION, task) }
+                    unsafe { #call }
                 }
             },
         );

@@ -74,12 +74,17 @@ pub fn module(problem: &Problem, bodies: &[Body], names_isa: bool) -> String {
     })
 }
 
-/// Machine code exists only for x86-64, and reads pointers of 64 bits. A target without SSE2, such
-/// as an operating system's kernel, may not save vector registers, so it gets none unless asked.
-fn condition(isa: Isa, names_isa: bool) -> Option<TokenStream> {
+/// The `cfg` predicate of the targets that get machine code, which is for x86-64 and reads pointers
+/// of 64 bits. A target without SSE2, such as an operating system's kernel, may not save vector
+/// registers, so it gets none unless asked.
+pub fn machine_code_targets(names_isa: bool) -> TokenStream {
     let vectors = (!names_isa).then(|| quote!(, target_feature = "sse2"));
-    (isa != Isa::Portable)
-        .then(|| quote!(#[cfg(all(target_arch = "x86_64", target_pointer_width = "64" #vectors))]))
+    quote!(all(target_arch = "x86_64", target_pointer_width = "64" #vectors))
+}
+
+fn condition(isa: Isa, names_isa: bool) -> Option<TokenStream> {
+    let targets = machine_code_targets(names_isa);
+    (isa != Isa::Portable).then(|| quote!(#[cfg(#targets)]))
 }
 
 fn body_constants(bodies: &[Body], names_isa: bool) -> TokenStream {

@@ -63,8 +63,15 @@ fn kernel_files(spec: &Spec, index: usize, has_machine_code: bool) -> Batch<'_> 
     let mut paths = vec!["mod.rs".to_owned()];
     paths.extend(isas().flat_map(|isa| Body::paths(isa, spec.bodies)));
     Batch::new(&problem.name, paths, move || {
-        let bodies: Vec<Body> = isas().map(|isa| Body::new(problem, isa, spec.bodies)).collect();
-        let mut texts = vec![kernel::module(problem, &bodies, spec.names_isa(index))];
+        let names_isa = spec.names_isa(index);
+        let serves_most_cpus = isas().any(|isa| matches!(isa, Isa::Avx2 | Isa::Sse41));
+        let last_resort = || serves_most_cpus.then(|| kernel::machine_code_targets(names_isa));
+        let bodies = isas().map(|isa| match isa {
+            Isa::Portable => Body::portable(problem, last_resort()),
+            _ => Body::machine_code(problem, isa, spec.bodies),
+        });
+        let bodies: Vec<Body> = bodies.collect();
+        let mut texts = vec![kernel::module(problem, &bodies, names_isa)];
         texts.extend(bodies.into_iter().flat_map(|body| body.texts));
         texts
     })

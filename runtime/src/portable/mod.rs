@@ -215,6 +215,17 @@ pub unsafe fn execute(convolution: &Convolution, task: &Task) {
     }
 }
 
+/// [`execute`], compiled once for all kernels. It is slower on layers with few terms in a sum.
+///
+/// # Safety
+///
+/// As for [`execute`].
+#[inline(never)]
+pub unsafe fn execute_shared(convolution: &Convolution, task: &Task) {
+    // SAFETY: the caller's promise.
+    unsafe { execute(convolution, task) }
+}
+
 /// `i64::div_ceil`, which is not stable, for a positive divisor.
 #[inline(always)]
 fn div_ceil(dividend: i64, divisor: i64) -> i64 {

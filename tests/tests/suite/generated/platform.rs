@@ -32,3 +32,19 @@ fn a_target_without_sse2_gets_only_the_bodies_that_the_spec_names() {
     assert_eq!(conditions(&small("layer", "isa = 'avx2'")), [3, 0]);
     assert_eq!(conditions(&format!("[defaults]\nisa = 'avx2'\n{}", small("layer", ""))), [3, 0]);
 }
+
+#[test]
+fn the_portable_body_is_specialised_unless_it_is_a_last_resort() {
+    let project = Project::new("last-resort");
+    for (keys, shares) in [
+        ("", true),
+        ("isa = ['sse41', 'portable']", true),
+        ("isa = ['avx512', 'portable']", false),
+        ("isa = 'portable'", false),
+    ] {
+        project.generate(&spec(&small("layer", keys)), &shared_runtime()).unwrap();
+        let body = project.read("kernels/src/layer/portable.rs");
+        assert_eq!(body.contains("execute_shared(&CONVOLUTION"), shares, "{keys}");
+        assert!(body.contains("execute(&CONVOLUTION"), "{keys}");
+    }
+}
