@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::execute::Placement;
+use crate::execute::{Placement, Tensor};
 use crate::problem::{Binary, DType, Role, Unary};
 use crate::spec::Spec;
 
@@ -240,7 +240,7 @@ fn f16_overflows_and_keeps_subnormals_while_bf16_may_flush_them() {
 #[test]
 fn an_integer_must_store_nan_as_zero() {
     for dtype in [DType::U8, DType::I8, DType::I32] {
-        let (nan, either) = (Band::around(NAN, 0.0), Band::around(7.0, 0.0).or_nan(true));
+        let (nan, either) = (Band::around(NAN, 0.0), Band { nan: true, ..Band::around(7.0, 0.0) });
         assert!(nan.allows(dtype, 0.) && either.allows(dtype, 0.) && either.allows(dtype, 7.));
         for wrong in [-128., 1., 127., i32::MAX.into()] {
             assert!(!nan.allows(dtype, wrong) && !either.allows(dtype, wrong));
