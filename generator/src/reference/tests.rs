@@ -158,7 +158,7 @@ fn a_sum_that_cancels_by_chance_is_judged_by_the_size_of_its_terms() {
 }
 
 #[test]
-fn a_nan_must_reach_its_outputs_and_may_spread_only_when_fast() {
+fn a_nan_must_reach_its_outputs_and_no_others() {
     let keys = "in_channels = 1; out_channels = 1; input_size = [40]; kernel_size = 1; post_ops = ['relu']";
     let with_nans =
         |at: &[usize]| (0..40).map(|i| if at.contains(&i) { NAN } else { 1. }).collect();
@@ -167,9 +167,10 @@ fn a_nan_must_reach_its_outputs_and_may_spread_only_when_fast() {
         judge(keys, &[("src", &src), ("weights", &[1.])], &[("dst", &with_nans(at))], accuracy)
             .is_ok()
     };
-    assert!(is_allowed(&[3], Accuracy::Direct) && is_allowed(&[3, 4], Accuracy::Fast));
-    assert!(!is_allowed(&[], Accuracy::Fast) && !is_allowed(&[3, 4], Accuracy::Direct));
-    assert!(!is_allowed(&[3, 39], Accuracy::Fast));
+    for accuracy in [Accuracy::Direct, Accuracy::Fast] {
+        assert!(is_allowed(&[3], accuracy) && !is_allowed(&[], accuracy));
+        assert!(!is_allowed(&[3, 4], accuracy) && !is_allowed(&[3, 39], accuracy));
+    }
 }
 
 #[test]
