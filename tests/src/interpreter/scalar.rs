@@ -149,6 +149,7 @@ pub fn effect(instruction: &Instruction) -> Option<Effect> {
         Or => binary(first, first?, second?, |_, left, right| logical(left | right)),
         Xor => binary(first, first?, second?, |_, left, right| logical(left ^ right)),
         Imul if second.is_none() => multiply_wide(first.filter(|factor| factor.bits == 64)?),
+        Mul => multiply_unsigned(first.filter(|factor| factor.bits == 64)?),
         Imul => binary(first, second?, third.or(first)?, Scalar::multiply),
         Inc => step(1)?,
         Dec => step(-1)?,
@@ -220,6 +221,15 @@ fn multiply_wide(factor: Scalar) -> Effect {
         machine.general[RAX] = low as u64;
         machine.general[RDX] = ((i128::from(left) * i128::from(right)) >> 64) as u64;
         machine.flags = flags;
+    })
+}
+
+fn multiply_unsigned(factor: Scalar) -> Effect {
+    Box::new(move |machine| {
+        let product = u128::from(machine.general[RAX]) * u128::from(factor.get(machine) as u64);
+        (machine.general[RAX], machine.general[RDX]) = (product as u64, (product >> 64) as u64);
+        let overflow = Some(product >> 64 != 0);
+        machine.flags = Flags { carry: overflow, overflow, ..Flags::default() };
     })
 }
 

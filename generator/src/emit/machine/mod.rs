@@ -241,11 +241,11 @@ impl Machine {
                 self.code.limit(matches!(formula, Formula::Min(..)));
             }
             Formula::Quotient(n, divisor) => match divisor.known() {
-                Some(divisor) if divisor.count_ones() == 1 => {
+                Some(divisor) => {
                     self.evaluate(x86::RESULT, n);
-                    self.code.halve(divisor.trailing_zeros());
+                    self.code.floor_div_by(divisor);
                 }
-                _ => {
+                None => {
                     self.evaluate_pair(n, divisor);
                     self.code.floor_div();
                 }

@@ -273,9 +273,24 @@ impl Code {
         self.encode(if at_most { Cmovg_r64_rm64 } else { Cmovl_r64_rm64 }, &operands);
     }
 
-    /// Rounding down.
-    pub fn halve(&mut self, times: u32) {
-        self.encode(Sar_rm64_imm8, &[R64(RESULT), Byte(times as u8)]);
+    /// By a positive number, through a product with its reciprocal.
+    ///
+    /// For 2^(l − 1) < d < 2^l and 0 ≤ n < 2^63, ⌊n / d⌋ = ⌊n × ⌈2^(63 + l) / d⌉ / 2^(63 + l)⌋. A
+    /// negative n has all its bits flipped before, and its quotient after.
+    pub fn floor_div_by(&mut self, divisor: i64) {
+        let bits = divisor.ilog2() as u8;
+        if divisor.count_ones() == 1 {
+            return self.encode(Sar_rm64_imm8, &[R64(RESULT), Byte(bits)]);
+        }
+        let reciprocal = (1_u128 << (64 + bits)).div_ceil(divisor as u128) as u64;
+        self.encode(Mov_r64_rm64, &[R64(RCX), R64(RESULT)]);
+        self.encode(Sar_rm64_imm8, &[R64(RCX), Byte(63)]);
+        self.encode(Xor_r64_rm64, &[R64(RESULT), R64(RCX)]);
+        self.set_constant(RDX, reciprocal.cast_signed());
+        self.encode(Mul_rm64, &[R64(RDX)]);
+        self.encode(Shr_rm64_imm8, &[R64(RDX), Byte(bits)]);
+        self.encode(Xor_r64_rm64, &[R64(RDX), R64(RCX)]);
+        self.encode(Mov_r64_rm64, &[R64(RESULT), R64(RDX)]);
     }
 
     /// By the second operand. A negative remainder shows that the quotient was rounded up.
