@@ -17,6 +17,7 @@ mod outliers;
 mod portable;
 mod portable_rounding;
 mod post_op_range;
+mod snapshots;
 mod spec;
 mod special_shapes;
 mod streams;

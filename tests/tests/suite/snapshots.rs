@@ -1,0 +1,119 @@
+//! Each plan, with a hash of its body, is as `snapshots/` records it.
+//!
+//! A change to the planner or an emitter therefore shows as a diff of those files.
+//! `KERNELGEN_BLESS=1 cargo test -p kernelgen-tests snapshots` rewrites them.
+
+use std::fmt::Write;
+use std::hash::Hasher;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use fnv::FnvHasher;
+use kernelgen::emit;
+use kernelgen::plan::Plan;
+use kernelgen::problem::{Isa, Pass, Problem};
+use kernelgen::spec::Spec;
+use kernelgen_tests::random::{Family, Kernel};
+
+const TYPES: [&str; 5] = ["f32", "bf16", "f16", "u8", "i8"];
+/// The kernels of each random family.
+const CASES: u64 = 8;
+/// Phrases that most plans share, and that are left out.
+const USUAL: [&str; 5] =
+    ["output channels", "one f32 a lane", "in_place", "in place", "1 partition(s), 1 round(s)"];
+
+fn folder(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+/// The hash of the code and schedule, the code's size, the estimated time and the decisions.
+fn line(problem: &Problem, isa: Isa) -> String {
+    let plan = Plan::new(problem, isa);
+    let (program, mut hasher) = (emit::program(&plan), FnvHasher::default());
+    hasher.write(&program.bytes);
+    hasher.write(format!("{:?}", program.schedule).as_bytes());
+    let phrases = plan.describe().into_iter().filter(|(label, phrase)| {
+        !["reason", "outliers"].contains(label) && !USUAL.contains(&phrase.as_str())
+    });
+    let phrases: Vec<_> = phrases.map(|(_, phrase)| phrase).collect();
+    let (hash, bytes) = (hasher.finish() >> 32, program.bytes.len());
+    let microseconds = plan.estimated_nanoseconds() / 1e3;
+    format!("{hash:08x} {bytes} B {microseconds:.1} µs: {}", phrases.join("; "))
+}
+
+/// A line for each body. Instruction sets with the same body share one.
+fn describe(text: &mut String, label: &str, problem: &Problem) {
+    let isas = problem.isas.iter().filter(|&&isa| isa != Isa::Portable);
+    let lines: Vec<_> = isas.map(|&isa| (isa.name(), line(problem, isa))).collect();
+    for same in lines.chunk_by(|a, b| a.1 == b.1) {
+        let isas: Vec<_> = same.iter().map(|(isa, _)| *isa).collect();
+        writeln!(text, "  {label} {} {}", isas.join(","), same[0].1).unwrap();
+    }
+}
+
+fn compare(name: &str, actual: &str) {
+    let path = folder("snapshots").join(format!("{name}.txt"));
+    if env::var_os("KERNELGEN_BLESS").is_some() {
+        fs::write(&path, actual).unwrap();
+    }
+    let expected = fs::read_to_string(&path).unwrap_or_default();
+    let changes: Vec<_> = expected.lines().zip(actual.lines()).filter(|(a, b)| a != b).collect();
+    let first = changes.first().map(|(old, new)| format!("\n-{old}\n+{new}")).unwrap_or_default();
+    let count = changes.len();
+    assert!(
+        expected.lines().eq(actual.lines()),
+        "{count} lines of {path:?} differ; KERNELGEN_BLESS=1 accepts that{first}"
+    );
+}
+
+#[test]
+fn of_the_workloads_in_every_type() {
+    for entry in fs::read_dir(folder("../kernel-specs")).unwrap() {
+        let (path, mut text) = (entry.unwrap().path(), String::new());
+        let spec = fs::read_to_string(&path).unwrap();
+        let mut tables = spec.split("[[kernel]]");
+        let defaults = tables.next().unwrap();
+        for table in tables {
+            let parse = |keys: &str| {
+                let text = format!("{defaults}[[kernel]]{table}\n{keys}");
+                Spec::parse(&text, &path).unwrap().kernels.remove(0)
+            };
+            let plain = parse("");
+            writeln!(text, "{}", plain.name).unwrap();
+            for dtype in &TYPES[..if plain.pass == Pass::Forward { 5 } else { 3 }] {
+                let isas = Isa::ALL.iter().filter(|&&isa| isa != Isa::Sse41 || *dtype == "f32");
+                let isas: Vec<_> = isas.map(|isa| isa.name()).collect();
+                describe(&mut text, dtype, &parse(&format!("dtype = {dtype:?}\nisa = {isas:?}")));
+            }
+        }
+        compare(path.file_stem().unwrap().to_str().unwrap(), &text);
+    }
+}
+
+#[test]
+fn of_random_kernels_with_fixed_and_open_sizes() {
+    let mut text = String::new();
+    for (family, case) in Family::ALL.into_iter().flat_map(|f| (0..CASES).map(move |n| (f, n))) {
+        let kernel = family.case(0, case);
+        let problem = kernel.problem();
+        writeln!(text, "{}", problem.name).unwrap();
+        describe(&mut text, "fixed", &problem);
+        if let Some((label, open)) = opened(kernel, &problem, case) {
+            describe(&mut text, label, &open.problem());
+        }
+    }
+    compare("random", &text);
+}
+
+/// The same kernel as a stream if it can be one, and else every other one with `dynamic` sizes.
+fn opened(kernel: Kernel, problem: &Problem, case: u64) -> Option<(&'static str, Kernel)> {
+    let is_forward = problem.pass == Pass::Forward;
+    if is_forward && problem.axes.len() == 1 {
+        let keys = "streaming = true; padding = 'causal'; output_padding = 0";
+        return Some(("stream", kernel.with_keys(keys)));
+    }
+    let padding: Vec<_> = problem.axes.iter().map(|axis| [axis.pad_begin, axis.pad_end]).collect();
+    let sizes = if is_forward { "['batch', 'length']" } else { "['batch']" };
+    let kernel = kernel.with("padding", format!("{padding:?}")).with("dynamic", sizes);
+    (case % 2 == 0).then_some(("dynamic", kernel))
+}
