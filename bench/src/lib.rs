@@ -38,11 +38,10 @@ fn run(options: &Options) -> Result<(), Failure> {
     let mut report = Report::start(onednn::version(), options)?;
     for workload in &workloads {
         report.begin_workload(&workload.name)?;
-        for problem in &workload.kernels {
-            let outcome = race::race(problem, options).map_err(|cause| {
-                format!("{}, kernel `{}`: {cause}", workload.name, problem.name)
-            })?;
-            report.add(problem, outcome)?;
+        for kernel in &workload.kernels {
+            let outcome = race::race(kernel, options)
+                .map_err(|cause| format!("{}, kernel `{}`: {cause}", workload.name, kernel.name))?;
+            report.add(kernel, outcome)?;
         }
         report.end_workload()?;
     }

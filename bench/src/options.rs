@@ -5,8 +5,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kernelgen::problem::{Algorithm, DType, Isa, Layout, Problem};
-use kernelgen::spec::{Keyword, Spec};
+use kernelgen::problem::Keyword;
+use kernelgen::problem::{Algorithm, DType, Isa, Layout};
+use kernelgen::spec::{KernelSpec, Spec};
 use toml::{Table, Value};
 
 use crate::Failure;
@@ -55,7 +56,7 @@ fn keyword<T: Keyword + Send + Sync>() -> impl TypedValueParser<Value = T> {
 /// The selected kernels of one spec.
 pub struct Workload {
     pub name: String,
-    pub kernels: Vec<Problem>,
+    pub kernels: Vec<KernelSpec>,
 }
 
 impl Options {
@@ -81,7 +82,7 @@ impl Options {
     }
 
     /// The options go through the parser as keys of each kernel, so that all its rules hold.
-    fn kernels(&self, path: &Path) -> Result<Option<Vec<Problem>>, Failure> {
+    fn kernels(&self, path: &Path) -> Result<Option<Vec<KernelSpec>>, Failure> {
         // Faults of the file itself are shown at their true lines.
         Spec::read(path)?;
         let mut document: Table = fs::read_to_string(path)?.parse()?;
@@ -131,8 +132,14 @@ mod tests {
         let [Workload { name, kernels }] = &selected[..] else { panic!("several workloads") };
         assert_eq!((&**name, kernels.len()), ("odd", 2));
         for kernel in kernels {
-            assert_eq!((&kernel.isas[..], kernel.algorithm), (&[Isa::Avx2][..], Algorithm::Direct));
-            assert_eq!((kernel.types.src, kernel.scales.weights), (DType::U8, Some(Per::Channel)));
+            assert_eq!(
+                (&kernel.isas[..], kernel.tuning.algorithm),
+                (&[Isa::Avx2][..], Algorithm::Direct)
+            );
+            assert_eq!(
+                (kernel.problem.types.src, kernel.problem.scales.weights),
+                (DType::U8, Some(Per::Channel))
+            );
         }
     }
 

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use kernelgen::execute::{self, Body, Kernel, timing};
 use kernelgen::plan;
-use kernelgen::problem::{Isa, Layout, Problem};
+use kernelgen::problem::{Description, Isa, Layout, Problem};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
+use kernelgen::spec::KernelSpec;
 
 use crate::Failure;
 use crate::onednn::{Activations, Primitive};
@@ -45,20 +46,26 @@ impl Outcome {
     }
 }
 
-pub fn race(problem: &Problem, options: &Options) -> Result<Outcome, Failure> {
+pub fn race(kernel: &KernelSpec, options: &Options) -> Result<Outcome, Failure> {
+    let KernelSpec { problem, isas, tuning, .. } = kernel;
     let threads = options.threads.get();
-    plan::check(problem).map_err(|unsupported| unsupported.to_string())?;
-    let isa = execute::best_isa(problem)?;
-    let body = Body::new(problem, isa)?;
+    plan::check(problem, tuning).map_err(|unsupported| unsupported.to_string())?;
+    let isa = execute::best_isa(isas)?;
+    let body = Body::new(problem, tuning, isa)?;
     let inputs = reference::inputs(problem, Values::Normal, SEED)?;
     let expected = Reference::new(problem, &inputs)?;
     let outputs = execute::run(&body, &inputs, execute::Options { threads, ..Default::default() })?;
     expected
-        .check(&outputs, Accuracy::promised(problem, isa))
+        .check(&outputs, Accuracy::promised(tuning, isa))
         .map_err(|mismatch| format!("wrong result on {isa}: {mismatch}"))?;
 
     // oneDNN reorders its tensors from channels-last ones, whatever the spec's layout.
-    let plain = Problem { src_layout: Layout::Nhwc, dst_layout: Layout::Nhwc, ..problem.clone() };
+    let plain = Description {
+        src_layout: Layout::Nhwc,
+        dst_layout: Layout::Nhwc,
+        ..problem.to_description()
+    };
+    let plain = Problem::new(plain).expect("no layout takes less memory than `nhwc`");
     let plain_inputs = reference::inputs(&plain, Values::Normal, SEED)?;
     let expected =
         if plain == *problem { expected } else { Reference::new(&plain, &plain_inputs)? };

@@ -4,7 +4,7 @@ use std::fmt::Arguments;
 use std::io::{self, Write};
 
 use kernelgen::execute::timing::geometric_mean;
-use kernelgen::problem::Problem;
+use kernelgen::spec::KernelSpec;
 use serde_json::{Value, json};
 
 use crate::onednn::Activations;
@@ -54,8 +54,8 @@ impl Report {
         ))
     }
 
-    pub fn add(&mut self, problem: &Problem, outcome: Outcome) -> io::Result<()> {
-        let (name, isa, speed_up) = (&problem.name, outcome.isa, outcome.speed_up());
+    pub fn add(&mut self, kernel: &KernelSpec, outcome: Outcome) -> io::Result<()> {
+        let (name, isa, speed_up) = (&kernel.name, outcome.isa, outcome.speed_up());
         let ours = outcome.seconds * 1e6;
         let theirs = outcome.rival.as_ref().ok().map(|rival| rival.seconds * 1e6);
         let (remark, onednn) = match outcome.rival {
@@ -81,7 +81,7 @@ impl Report {
         workload.speed_ups.extend(speed_up.map(|speed_up| (name.clone(), speed_up)));
         workload.rows.push(json!({
             "name": name,
-            "flops": problem.flops(),
+            "flops": kernel.problem.flops(),
             "kernelgen": { "microseconds": ours, "isa": isa.name() },
             "onednn": onednn,
             "speed_up": speed_up,

@@ -3,7 +3,7 @@
 use iced_x86::{Decoder, DecoderOptions};
 use kernelgen::execute::Body;
 use kernelgen::plan::Plan;
-use kernelgen::problem::{Isa, Problem};
+use kernelgen::problem::{Isa, Problem, Tuning};
 use kernelgen::program::{MAX_BODY_BYTES, Program};
 use kernelgen::{emit, portable};
 use kernelgen_runtime::internal::{self, Schedule, Task};
@@ -13,8 +13,8 @@ use crate::interpreter::Interpreter;
 use crate::native::Native;
 
 /// Emits a body, and checks its size and that it holds only instructions of `isa`.
-pub fn program(problem: &Problem, isa: Isa) -> Program {
-    let program = emit::program(&Plan::new(problem, isa));
+pub fn program(problem: &Problem, tuning: &Tuning, isa: Isa) -> Program {
+    let program = emit::program(&Plan::new(problem, tuning, isa));
     let bytes = program.bytes.len();
     assert!(bytes < MAX_BODY_BYTES, "the body has {bytes} bytes");
     let code = &program.bytes[..program.constants_at];
@@ -42,12 +42,12 @@ pub enum Engine {
 
 impl Engine {
     /// The quickest engine for a body, with the body's schedule.
-    pub fn new(problem: &Problem, isa: Isa) -> (Self, Schedule) {
+    pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> (Self, Schedule) {
         if isa == Isa::Portable {
             let (convolution, schedule) = portable::describe(problem);
             return (Self::Portable(Box::new(convolution)), schedule);
         }
-        let program = program(problem, isa);
+        let program = program(problem, tuning, isa);
         let engine = match isa.is_available() {
             true => Self::Native(Native::new(&program.bytes), Native::DEFAULT_MODE),
             false => Self::interpreting(&program),
@@ -91,8 +91,8 @@ impl Engine {
 }
 
 /// The body of a problem on its quickest engine.
-pub fn body(problem: &Problem, isa: Isa) -> Body {
-    let (engine, schedule) = Engine::new(problem, isa);
+pub fn body(problem: &Problem, tuning: &Tuning, isa: Isa) -> Body {
+    let (engine, schedule) = Engine::new(problem, tuning, isa);
     // SAFETY: they were just made together.
     unsafe { engine.into_body(problem, schedule) }
 }

@@ -11,7 +11,9 @@ use std::any::Any;
 use std::env;
 use std::panic::{self, AssertUnwindSafe};
 
-use kernelgen::problem::{Isa, Problem};
+use kernelgen::execute::Body;
+use kernelgen::problem::{Isa, Problem, Tuning};
+use kernelgen::spec::KernelSpec;
 
 use crate::bodies;
 use crate::random::{Family, Kernel};
@@ -49,14 +51,26 @@ pub fn in_every_pass(kernels: impl IntoIterator<Item = Kernel>) -> Vec<Kernel> {
 pub struct Case {
     /// Its text.
     pub kernel: Kernel,
-    /// What the text means.
+    /// Its `name`.
+    pub name: String,
+    /// What it computes.
     pub problem: Problem,
+    /// Those that it is checked on.
+    pub isas: Vec<Isa>,
+    /// What it tells the planner.
+    pub tuning: Tuning,
 }
 
 impl Case {
     /// Parses a kernel, which must be valid.
     pub fn new(kernel: Kernel) -> Self {
-        Self { problem: kernel.problem(), kernel }
+        let KernelSpec { name, problem, isas, tuning } = kernel.spec();
+        Self { kernel, name, problem, isas, tuning }
+    }
+
+    /// Its body on the quickest engine.
+    pub fn body(&self, isa: Isa) -> Body {
+        bodies::body(&self.problem, &self.tuning, isa)
     }
 
     /// Checks a property on each listed instruction set that can run here, even after one has failed.
@@ -65,7 +79,7 @@ impl Case {
         let is_chosen = |isa: &Isa| only.as_ref().is_none_or(|name| name == isa.name());
         assert!(Isa::ALL.iter().any(is_chosen), "KERNELGEN_TEST_ISA names no instruction set");
         let mut failures = Vec::new();
-        for isa in self.problem.isas.iter().copied().filter(is_chosen) {
+        for isa in self.isas.iter().copied().filter(is_chosen) {
             if !bodies::is_runnable(isa) {
                 eprintln!("skipped: this CPU lacks {isa}");
             } else if let Err(why) = self.attempt(isa, || property(isa)) {
@@ -93,11 +107,12 @@ pub fn check_each(kernels: impl IntoIterator<Item = Kernel>, property: impl Fn(&
     let (mut count, mut failures) = (0, Vec::new());
     for kernel in kernels {
         let case = Case::new(kernel);
-        if only.as_ref().is_some_and(|name| *name != case.problem.name) {
+        if only.as_ref().is_some_and(|name| *name != case.name) {
             continue;
         }
         count += 1;
-        let accepted = kernelgen::plan::check(&case.problem).map_err(|why| why.to_string());
+        let accepted =
+            kernelgen::plan::check(&case.problem, &case.tuning).map_err(|why| why.to_string());
         if let Err(why) = accepted.and_then(|()| catch(|| property(&case))) {
             failures.push((case.problem.flops(), format!("\n# {why}\n{}", case.kernel)));
         }

@@ -5,7 +5,6 @@ use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
 use kernelgen::problem::Problem;
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 
-use crate::bodies::body;
 use crate::cases::{Case, seed};
 
 /// Seeded values for everything that a problem reads.
@@ -34,11 +33,11 @@ pub fn expect(reference: &Reference, outputs: &Tensors, accuracy: Accuracy) {
 pub fn bounded(case: &Case, inputs: &Tensors, placements: &[Placement]) {
     let reference = Reference::new(&case.problem, inputs).expect("memory for the reference");
     case.on_each_isa(|isa| {
-        let (body, mut first) = (body(&case.problem, isa), None);
+        let (body, mut first) = (case.body(isa), None);
         for &placement in placements {
             let outputs = run(&body, inputs, Options { placement, threads: 1 });
             let Some(first) = &first else {
-                expect(&reference, &outputs, Accuracy::promised(&case.problem, isa));
+                expect(&reference, &outputs, Accuracy::promised(&case.tuning, isa));
                 first = Some(outputs);
                 continue;
             };
@@ -50,7 +49,7 @@ pub fn bounded(case: &Case, inputs: &Tensors, placements: &[Placement]) {
 /// Each element of `dst` is the one expected at its position, with no reference to vouch for it.
 pub fn yields(case: &Case, inputs: &Tensors, expected: impl Fn(usize) -> f64) {
     case.on_each_isa(|isa| {
-        let dst = &run(&body(&case.problem, isa), inputs, Options::default())["dst"];
+        let dst = &run(&case.body(isa), inputs, Options::default())["dst"];
         for index in 0..dst.elements() {
             let (found, expected) = (dst.get(index), expected(index));
             let is_same = found == expected || found.is_nan() && expected.is_nan();
@@ -61,11 +60,11 @@ pub fn yields(case: &Case, inputs: &Tensors, expected: impl Fn(usize) -> f64) {
 
 /// Under `direct`, sums of small integers are exact.
 pub fn exact(case: &Case) {
-    let problem = case.kernel.clone().with_word("algorithm", "direct").problem();
-    let inputs = inputs(&problem, Values::SmallIntegers);
-    let reference = Reference::new(&problem, &inputs).expect("memory for the reference");
+    let direct = Case::new(case.kernel.clone().with_word("algorithm", "direct"));
+    let inputs = inputs(&direct.problem, Values::SmallIntegers);
+    let reference = Reference::new(&direct.problem, &inputs).expect("memory for the reference");
     case.on_each_isa(|isa| {
-        let outputs = run(&body(&problem, isa), &inputs, Options::default());
+        let outputs = run(&direct.body(isa), &inputs, Options::default());
         expect(&reference, &outputs, Accuracy::Exact);
     });
 }

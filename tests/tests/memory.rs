@@ -58,7 +58,10 @@ fn generation_holds_one_kernel_at_a_time_and_writes_little_more_than_its_code() 
     let growth = many.saturating_sub(few) / 40;
     assert!(growth < 20_000, "each kernel takes {growth} bytes");
 
-    let code = kernelgen::emit::program(&Plan::new(&spec(1).kernels[0], Isa::Avx2)).bytes.len();
+    let kernel = &spec(1).kernels[0];
+    let code = kernelgen::emit::program(&Plan::new(&kernel.problem, &kernel.tuning, Isa::Avx2))
+        .bytes
+        .len();
     let text = fs::read(out.join("src/layer_0/avx2.s")).unwrap().len();
     assert!(text < code * 5 / 2 + 2048, "{code} bytes of code take {text} bytes of text");
 }

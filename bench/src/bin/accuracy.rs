@@ -11,9 +11,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use kernelgen::execute::{self, Body, Options};
 use kernelgen::plan::{self, Plan};
-use kernelgen::problem::{Algorithm, Blocking, Isa, Pass, Problem};
+use kernelgen::problem::{Algorithm, Blocking, Isa, Pass, Tuning};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
-use kernelgen::spec::Spec;
+use kernelgen::spec::{KernelSpec, Spec};
 
 /// Of the activations in the second column. Their deviation stays 1, so none is negative.
 const LARGE_MEAN: f64 = 10.0;
@@ -37,14 +37,15 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let spec = Spec::read(&arguments.spec)?;
     let (mut out, shifted) = (io::stdout(), format!("mean {LARGE_MEAN}"));
     writeln!(out, "{:24} {:8} {:>8} {shifted:>8}  algorithm", "kernel", "body", "normal")?;
-    for (index, problem) in spec.kernels.iter().enumerate() {
-        plan::check(problem).map_err(|why| spec.fault(index, why.key, &why))?;
-        for Row { isa, algorithm, errors } in measure(problem, arguments.seed)? {
+    for (index, kernel) in spec.kernels.iter().enumerate() {
+        plan::check(&kernel.problem, &kernel.tuning)
+            .map_err(|why| spec.fault(index, why.key, &why))?;
+        for Row { isa, algorithm, errors } in measure(kernel, arguments.seed)? {
             let [normal, shifted] = errors.map(|error| match error {
                 Some(error) => format!("{error:.1e}"),
                 None => format!(">{:.0e}", Accuracy::Fast.bound()),
             });
-            writeln!(out, "{:24} {isa:8} {normal:>8} {shifted:>8}  {algorithm}", problem.name)?;
+            writeln!(out, "{:24} {isa:8} {normal:>8} {shifted:>8}  {algorithm}", kernel.name)?;
         }
     }
     Ok(())
@@ -57,8 +58,9 @@ struct Row {
     errors: [Option<f64>; 2],
 }
 
-fn measure(problem: &Problem, seed: u64) -> Result<Vec<Row>, execute::Error> {
-    execute::best_isa(problem)?;
+fn measure(kernel: &KernelSpec, seed: u64) -> Result<Vec<Row>, execute::Error> {
+    let KernelSpec { problem, isas, .. } = kernel;
+    execute::best_isa(isas)?;
     execute::ensure_room(problem, 2 * (8 + 4))?;
     let normal = reference::inputs(problem, Values::Normal, seed)?;
     let mut shifted = reference::inputs(problem, Values::Normal, seed)?;
@@ -70,12 +72,12 @@ fn measure(problem: &Problem, seed: u64) -> Result<Vec<Row>, execute::Error> {
     let references = [Reference::new(problem, &normal)?, Reference::new(problem, &shifted)?];
 
     let mut rows = Vec::new();
-    for &isa in problem.isas.iter().filter(|&&isa| isa != Isa::Portable) {
+    for &isa in isas.iter().filter(|&&isa| isa != Isa::Portable) {
         if execute::obstacle(isa)?.is_some() {
             continue;
         }
-        for (algorithm, variant) in variants(problem, isa) {
-            let body = Body::new(&variant, isa)?;
+        for (algorithm, variant) in variants(kernel, isa) {
+            let body = Body::new(problem, &variant, isa)?;
             let error = |inputs, reference: &Reference| {
                 let outputs = execute::run(&body, inputs, Options::default())?;
                 let share = reference.check(&outputs, Accuracy::Fast).ok();
@@ -88,16 +90,16 @@ fn measure(problem: &Problem, seed: u64) -> Result<Vec<Row>, execute::Error> {
     Ok(rows)
 }
 
-/// The problem under `direct`, each bound on the tile, and the planner's own choice of tile: once
+/// The tuning for `direct`, each bound on the tile, and the planner's own choice of tile: once
 /// for each algorithm that results, with its name.
-fn variants(problem: &Problem, isa: Isa) -> Vec<(String, Problem)> {
+fn variants(kernel: &KernelSpec, isa: Isa) -> Vec<(String, Tuning)> {
     let tiles = Blocking::WINOGRAD_TILES.map(Some).chain([None]);
     let choices = tiles.map(|tile| (Algorithm::Winograd, tile));
     let mut seen = BTreeSet::new();
     let variant = |(algorithm, winograd_tile)| {
         let blocking = [(isa, Blocking { winograd_tile, ..Default::default() })].into();
-        let variant = Problem { algorithm, blocking, ..problem.clone() };
-        let mut lines = Plan::new(&variant, isa).describe().into_iter();
+        let variant = Tuning { algorithm, blocking, caches: kernel.tuning.caches };
+        let mut lines = Plan::new(&kernel.problem, &variant, isa).describe().into_iter();
         let (_, name) = lines.find(|(label, _)| *label == "algorithm")?;
         seen.insert(name.clone()).then_some((name, variant))
     };

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use clap::Parser;
 use kernelgen::execute::{self, Body, Context, Kernel, timing};
-use kernelgen::problem::{Algorithm, Problem};
+use kernelgen::problem::{Algorithm, Tuning};
 use kernelgen::reference::{self, Values};
 use kernelgen::render;
-use kernelgen::spec::Spec;
+use kernelgen::spec::{KernelSpec, Spec};
 
 /// Times the best body of each kernel that this CPU can run.
 #[derive(Parser)]
@@ -33,20 +33,22 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     render::check(&spec)?;
     let mut out = io::stdout();
     writeln!(out, "{:24} normal  all NaN", "kernel")?;
-    for problem in &spec.kernels {
-        let times = measure(problem)?;
+    for kernel in &spec.kernels {
+        let times = measure(kernel)?;
         let [normal, spoilt] = [1, 2].map(|case| times[case] / times[0]);
-        writeln!(out, "{:24} {normal:6.2} {spoilt:8.2}", problem.name)?;
+        writeln!(out, "{:24} {normal:6.2} {spoilt:8.2}", kernel.name)?;
     }
     Ok(())
 }
 
 /// The times of `direct`, and of the kernel as planned on normal data and on NaN.
-fn measure(problem: &Problem) -> Result<Vec<f64>, Box<dyn Error>> {
+fn measure(
+    KernelSpec { problem, isas, tuning, .. }: &KernelSpec,
+) -> Result<Vec<f64>, Box<dyn Error>> {
     let direct =
-        Problem { algorithm: Algorithm::Direct, blocking: Default::default(), ..problem.clone() };
-    let isa = execute::best_isa(problem)?;
-    let (direct, planned) = (Body::new(&direct, isa)?, Body::new(problem, isa)?);
+        Tuning { algorithm: Algorithm::Direct, caches: tuning.caches, ..Tuning::default() };
+    let isa = execute::best_isa(isas)?;
+    let (direct, planned) = (Body::new(problem, &direct, isa)?, Body::new(problem, tuning, isa)?);
     let (activations, context) = (problem.args().remove(0), &RefCell::new(Context::serial()));
     let mut calls = Vec::new();
     for (body, is_spoilt) in [(&direct, false), (&planned, false), (&planned, true)] {

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use clap::Parser;
 use kernelgen::execute::{Body, Context, Kernel, timing};
-use kernelgen::problem::{Isa, Problem};
+use kernelgen::problem::Isa;
 use kernelgen::reference::{self, Values};
 use kernelgen::render;
-use kernelgen::spec::Spec;
+use kernelgen::spec::{KernelSpec, Spec};
 
 /// Takes normally distributed values below the least normal `f32`, 1.2e-38.
 const SUBNORMAL: f64 = 1e-39;
@@ -38,18 +38,21 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     render::check(&spec)?;
     let mut out = io::stdout();
     writeln!(out, "{:24} {:12} subnormal  flushing: normal  subnormal", "kernel", "body")?;
-    for problem in &spec.kernels {
-        for &isa in problem.isas.iter().filter(|isa| isa.is_available()) {
-            let times = measure(problem, isa)?;
+    for kernel in &spec.kernels {
+        for &isa in kernel.isas.iter().filter(|isa| isa.is_available()) {
+            let times = measure(kernel, isa)?;
             let [slow, normal, flushed] = [1, 2, 3].map(|case| times[case] / times[0]);
-            writeln!(out, "{:24} {isa:12} {slow:9.2} {normal:17.2} {flushed:10.2}", problem.name)?;
+            writeln!(out, "{:24} {isa:12} {slow:9.2} {normal:17.2} {flushed:10.2}", kernel.name)?;
         }
     }
     Ok(())
 }
 
-fn measure(problem: &Problem, isa: Isa) -> Result<Vec<f64>, Box<dyn Error>> {
-    let (body, activations) = (Body::new(problem, isa)?, problem.args().remove(0));
+fn measure(
+    KernelSpec { problem, tuning, .. }: &KernelSpec,
+    isa: Isa,
+) -> Result<Vec<f64>, Box<dyn Error>> {
+    let (body, activations) = (Body::new(problem, tuning, isa)?, problem.args().remove(0));
     // One context, so that no case has better placed scratch.
     let context = &RefCell::new(Context::serial());
     let mut calls = Vec::new();

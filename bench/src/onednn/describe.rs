@@ -4,8 +4,8 @@ use std::ffi::CString;
 use std::{array, ptr};
 
 use kernelgen::execute::Tensors;
+use kernelgen::problem::Keyword;
 use kernelgen::problem::{self, Axis, Binary, DType, Field, Op, Per, Problem, Unary};
-use kernelgen::spec::Keyword;
 
 use super::Activations;
 
@@ -210,7 +210,7 @@ mod tests {
     fn a_grouped_deconv_is_seen_in_onednn_order() {
         let text = "[[kernel]]\nname = 'up'\nop = 'deconv'\ngroups = 2\nin_channels = 6\n\
                     out_channels = 8\ninput_size = [9]\nkernel_size = 5";
-        let problem = &Spec::parse(text, "up.toml".as_ref()).unwrap().kernels[0];
+        let problem = &Spec::parse(text, "up.toml".as_ref()).unwrap().kernels[0].problem;
         let inputs = inputs(problem, Values::Normal, 0).unwrap();
         let (views, _) = tensors_and_post_ops(problem, &inputs).unwrap();
         let seen: Vec<_> =

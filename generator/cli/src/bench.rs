@@ -9,7 +9,8 @@ use kernelgen::execute::timing::{
     Entrant, Peak, SharedTensors, geometric_mean, in_sequence, in_turns,
 };
 use kernelgen::execute::{self, Body, Error};
-use kernelgen::problem::{Isa, Problem};
+use kernelgen::problem::Isa;
+use kernelgen::spec::KernelSpec;
 use serde::Serialize;
 
 use crate::output::{Progress, print, print_json, remark};
@@ -75,18 +76,18 @@ struct Figures {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
-        let mut problems = self.selection.problems()?;
+        let mut chosen = self.selection.kernels()?;
         let (mut rivals, mut notes) = (Vec::new(), Vec::new());
         if let Some(path) = &self.against {
-            rivals = self.selection.namesakes(path, &problems)?;
+            rivals = self.selection.namesakes(path, &chosen)?;
             let (own, other) = (self.selection.spec.display(), path.display());
             ensure!(!rivals.is_empty(), "{other} has no kernel named like one chosen from {own}");
-            let unmatched = problems.extract_if(.., |own| namesake(&rivals, own).is_none());
+            let unmatched = chosen.extract_if(.., |own| namesake(&rivals, own).is_none());
             notes.extend(unmatched.map(|own| format!("{other} has no kernel `{}`", own.name)));
         }
 
-        let width = name_width(&problems, MEAN);
-        let pairs = problems.iter().map(|problem| (problem, namesake(&rivals, problem)));
+        let width = name_width(&chosen, MEAN);
+        let pairs = chosen.iter().map(|kernel| (kernel, namesake(&rivals, kernel)));
         let pairs: Vec<_> = pairs.collect();
         let groups = pairs.chunks(if self.sequence { pairs.len() } else { 1 });
         let progress = Progress::new("timing", groups.len());
@@ -126,14 +127,14 @@ impl Bench {
     /// Times kernels with their rivals: one, or the whole sequence.
     fn time<'a>(
         &self,
-        pairs: &[(&'a Problem, Option<&Problem>)],
+        pairs: &[(&'a KernelSpec, Option<&KernelSpec>)],
         mut context: execute::Context,
     ) -> Result<Vec<Row<'a>>> {
         // This spec's kernels, and the other's.
         let mut networks = [Vec::new(), Vec::new()];
-        for &(problem, rival) in pairs {
-            let entrants = enter(problem, rival, &mut context)
-                .with_context(|| format!("cannot time `{}`", problem.name))?;
+        for &(kernel, rival) in pairs {
+            let entrants = enter(kernel, rival, &mut context)
+                .with_context(|| format!("cannot time `{}`", kernel.name))?;
             networks.iter_mut().zip(entrants).for_each(|(network, entrant)| network.push(entrant));
         }
         let sequence = self.sequence.then(|| {
@@ -143,9 +144,9 @@ impl Bench {
         });
 
         let context = RefCell::new(context);
-        let row = |(index, &(problem, rival)): (usize, &(&'a Problem, Option<&Problem>))| {
-            let isa = execute::best_isa(problem)?;
-            let peak = Peak::new(problem, isa)?;
+        let row = |(index, &(kernel, rival)): (usize, &(&'a KernelSpec, Option<&KernelSpec>))| {
+            let isa = execute::best_isa(&kernel.isas)?;
+            let peak = Peak::new(&kernel.problem, isa)?;
             let times = match &sequence {
                 Some(times) => {
                     let peak = race(&[], peak.as_ref(), &context, Duration::ZERO);
@@ -157,9 +158,11 @@ impl Bench {
                 }
             };
             let peak = peak.map(|peak| peak.flops / times[times.len() - 1] * self.threads as f64);
-            let figures = Figures::new(problem.flops(), times[0], peak, rival.map(|_| times[1]));
-            let against_isa = rival.map(execute::best_isa).transpose()?.map(Isa::name);
-            Ok(Row { kernel: &problem.name, isa: isa.name(), against_isa, figures })
+            let figures =
+                Figures::new(kernel.problem.flops(), times[0], peak, rival.map(|_| times[1]));
+            let against_isa =
+                rival.map(|rival| execute::best_isa(&rival.isas)).transpose()?.map(Isa::name);
+            Ok(Row { kernel: &kernel.name, isa: isa.name(), against_isa, figures })
         };
         pairs.iter().enumerate().map(row).collect()
     }
@@ -173,22 +176,23 @@ impl Bench {
 /// A kernel and its rival, on the same tensors if their fields agree. A `dynamic` rival takes the
 /// kernel's sizes.
 fn enter(
-    problem: &Problem,
-    rival: Option<&Problem>,
+    kernel: &KernelSpec,
+    rival: Option<&KernelSpec>,
     context: &mut execute::Context,
 ) -> Result<Vec<Entrant>, Error> {
-    let tensors = SharedTensors::new(problem)?;
-    let enter = |entrant: &Problem| {
-        let mut body = Body::new(entrant, execute::best_isa(entrant)?)?;
-        let sized = entrant.resized(problem.batch as usize, problem.axes[0].input as usize);
-        let entrant = &sized.ok().filter(|call| entrant.serves(call)).unwrap_or(entrant.clone());
-        body.resize(entrant);
-        match entrant.params() == problem.params() && entrant.args() == problem.args() {
+    let own = &kernel.problem;
+    let tensors = SharedTensors::new(own)?;
+    let enter = |KernelSpec { problem, isas, tuning, .. }: &KernelSpec| {
+        let mut body = Body::new(problem, tuning, execute::best_isa(isas)?)?;
+        let sized = problem.resized(own.batch as usize, own.axes[0].input as usize);
+        let call = &sized.ok().filter(|call| problem.serves(call)).unwrap_or(problem.clone());
+        body.resize(call);
+        match call.params() == own.params() && call.args() == own.args() {
             true => tensors.enter(body, context),
-            false => SharedTensors::new(entrant)?.enter(body, context),
+            false => SharedTensors::new(call)?.enter(body, context),
         }
     };
-    [problem].into_iter().chain(rival).map(enter).collect()
+    [kernel].into_iter().chain(rival).map(enter).collect()
 }
 
 /// The seconds of a call of each entrant, and then of the peak.
@@ -262,8 +266,8 @@ fn line<'a>(width: usize, name: &str, isa: &str, cells: impl Iterator<Item = &'a
     cells.fold(format!("{name:width$}  {isa:11}"), |line, cell| format!("{line} {cell:>10}"))
 }
 
-fn namesake<'a>(rivals: &'a [Problem], problem: &Problem) -> Option<&'a Problem> {
-    rivals.iter().find(|rival| rival.name == problem.name)
+fn namesake<'a>(rivals: &'a [KernelSpec], kernel: &KernelSpec) -> Option<&'a KernelSpec> {
+    rivals.iter().find(|rival| rival.name == kernel.name)
 }
 
 /// Parses `--seconds`.

@@ -5,7 +5,8 @@ use std::fmt;
 use anyhow::Result;
 use indicatif::BinaryBytes;
 use kernelgen::plan::Plan;
-use kernelgen::problem::{Field, Isa, Problem};
+use kernelgen::problem::{Field, Isa, Problem, Tuning};
+use kernelgen::spec::KernelSpec;
 use kernelgen::{emit, portable, render};
 use serde::{Serialize, Serializer};
 
@@ -71,17 +72,17 @@ struct Sequence {
 
 impl Explain {
     pub fn execute(self) -> Result<()> {
-        let problems = self.selection.problems()?;
-        let progress = Progress::new("planning", problems.len());
+        let chosen = self.selection.kernels()?;
+        let progress = Progress::new("planning", chosen.len());
         let mut kernels = Vec::new();
-        for problem in &problems {
-            progress.begin(&problem.name);
+        for KernelSpec { name, problem, isas, tuning } in &chosen {
+            progress.begin(name);
             let kernel = Kernel {
-                kernel: &problem.name,
+                kernel: name,
                 flops: problem.flops(),
                 params: problem.params().into_iter().map(Tensor::from).collect(),
                 args: problem.args().into_iter().map(Tensor::from).collect(),
-                bodies: problem.isas.iter().map(|&isa| self.body(problem, isa)).collect(),
+                bodies: isas.iter().map(|&isa| self.body(problem, tuning, isa)).collect(),
             };
             if self.json {
                 kernels.push(kernel);
@@ -93,12 +94,12 @@ impl Explain {
         if self.json { print_json(&Report { kernels }) } else { Ok(()) }
     }
 
-    fn body(&self, problem: &Problem, isa: Isa) -> Body {
+    fn body(&self, problem: &Problem, tuning: &Tuning, isa: Isa) -> Body {
         let (plan, schedule, program) = if isa == Isa::Portable {
             let plan = vec![("algorithm", "direct, in plain Rust".to_owned())];
             (plan, portable::describe(problem).1, None)
         } else {
-            let plan = Plan::new(problem, isa);
+            let plan = Plan::new(problem, tuning, isa);
             let program = emit::program(&plan);
             (plan.describe(), program.schedule.clone(), Some(program))
         };

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
 use kernelgen::problem::{DType, Field, Problem, Role};
+use kernelgen::spec::KernelSpec;
 use kernelgen::zero_points;
 use kernelgen_runtime::internal;
 use safetensors::Dtype;
@@ -41,18 +42,18 @@ impl Run {
     pub fn execute(self) -> Result<()> {
         let sources = [&self.spec, &self.input].into_iter().chain(&self.params);
         save::spare(&self.output, sources.map(PathBuf::as_path))?;
-        let problem = select::named(&self.spec, &self.kernel)?;
+        let KernelSpec { name, problem, isas, tuning } = select::named(&self.spec, &self.kernel)?;
         let mut files = vec![Source::open(&self.input, String::new())?];
         if let Some(params) = &self.params {
-            files.push(Source::open(params, format!("{}.", problem.name))?);
+            files.push(Source::open(params, format!("{name}."))?);
         }
-        let call = fit(&problem, &files).with_context(|| unusable(&self.input))?;
+        let call = fit(&name, &problem, &files).with_context(|| unusable(&self.input))?;
         // The guarded copies.
         execute::ensure_room(&call, 4)?;
         let inputs = read(&call, files)?;
         let faults = inputs.0.iter().filter_map(|tensor| bad_value(&call, tensor));
-        refuse(&call, faults).with_context(|| unusable(&self.input))?;
-        let mut body = Body::new(&problem, execute::best_isa(&problem)?)?;
+        refuse(&name, faults).with_context(|| unusable(&self.input))?;
+        let mut body = Body::new(&problem, &tuning, execute::best_isa(&isas)?)?;
         body.resize(&call);
         let options = Options { threads: self.threads, ..Options::default() };
         let outputs = execute::run(&body, &inputs, options)?;
@@ -98,22 +99,22 @@ fn input_fields(problem: &Problem) -> Vec<Field> {
 }
 
 /// The problem at the sizes of the files' tensors, if they have each input's type and shape.
-fn fit(problem: &Problem, files: &[Source]) -> Result<Problem> {
-    let problem = sized(problem, files)?;
+fn fit(kernel: &str, problem: &Problem, files: &[Source]) -> Result<Problem> {
+    let problem = sized(kernel, problem, files)?;
     let fields = input_fields(&problem);
     let mut unused = Vec::from_iter(files.iter().flat_map(Source::fields));
     unused.retain(|name| fields.iter().all(|field| field.name != *name));
     unused.sort_unstable();
     unused.dedup();
     if !unused.is_empty() {
-        remark(format_args!("warning: `{}` does not read the tensors {unused:?}", problem.name));
+        remark(format_args!("warning: `{kernel}` does not read the tensors {unused:?}"));
     }
-    refuse(&problem, fields.iter().filter_map(|field| misfit(field, find(files, field))))?;
+    refuse(kernel, fields.iter().filter_map(|field| misfit(field, find(files, field))))?;
     Ok(problem)
 }
 
 /// The problem with the `dynamic` sizes of the first tensor of `Args`. If that lacks them, `misfit` says so.
-fn sized(problem: &Problem, files: &[Source]) -> Result<Problem> {
+fn sized(kernel: &str, problem: &Problem, files: &[Source]) -> Result<Problem> {
     let field = problem.args().swap_remove(0);
     let info = find(files, &field).filter(|info| info.shape.len() == field.shape.len());
     let size = |is_dynamic: bool, axis: Option<usize>, planned: i64| match (info, axis) {
@@ -124,7 +125,7 @@ fn sized(problem: &Problem, files: &[Source]) -> Result<Problem> {
     let length = size(problem.dynamic_length, problem.length_axis(&field), problem.axes[0].input);
     problem
         .resized(batch, length)
-        .with_context(|| format!("`{}` does not fit `{}`", field.name, problem.name))
+        .with_context(|| format!("`{}` does not fit `{kernel}`", field.name))
 }
 
 /// Why a tensor cannot be a field's.
@@ -170,10 +171,10 @@ fn bad_value(problem: &Problem, tensor: &Tensor) -> Option<String> {
     ))
 }
 
-fn refuse(problem: &Problem, faults: impl Iterator<Item = String>) -> Result<()> {
+fn refuse(kernel: &str, faults: impl Iterator<Item = String>) -> Result<()> {
     let faults = Vec::from_iter(faults);
     if !faults.is_empty() {
-        bail!("its tensors do not fit `{}`:\n  {}", problem.name, faults.join("\n  "));
+        bail!("its tensors do not fit `{kernel}`:\n  {}", faults.join("\n  "));
     }
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use kernelgen::plan;
-use kernelgen::problem::{DType, Isa, Problem};
-use kernelgen::spec::{Spec, SpecError};
+use kernelgen::problem::{Isa, check_isas};
+use kernelgen::spec::{KernelSpec, Spec, SpecError};
 use wildmatch::WildMatch;
 
 #[derive(clap::Args)]
@@ -23,29 +23,29 @@ pub struct Selection {
 
 impl Selection {
     /// The chosen kernels, of which there is at least one.
-    pub fn problems(&self) -> Result<Vec<Problem>> {
+    pub fn kernels(&self) -> Result<Vec<KernelSpec>> {
         let spec = Spec::read(&self.spec)?;
         for pattern in &self.kernels {
-            if !spec.kernels.iter().any(|problem| matches(pattern, problem)) {
+            if !spec.kernels.iter().any(|kernel| matches(pattern, kernel)) {
                 return Err(no_such_kernel(&spec, pattern));
             }
         }
-        supported(&spec, &self.isas, |problem| {
-            self.kernels.is_empty() || self.kernels.iter().any(|pattern| matches(pattern, problem))
+        supported(&spec, &self.isas, |kernel| {
+            self.kernels.is_empty() || self.kernels.iter().any(|pattern| matches(pattern, kernel))
         })
     }
 
-    /// The kernels of another spec that are named like one of `problems`.
-    pub fn namesakes(&self, path: &Path, problems: &[Problem]) -> Result<Vec<Problem>> {
-        let is_named = |other: &Problem| problems.iter().any(|problem| problem.name == other.name);
+    /// The kernels of another spec that are named like one of `kernels`.
+    pub fn namesakes(&self, path: &Path, kernels: &[KernelSpec]) -> Result<Vec<KernelSpec>> {
+        let is_named = |other: &KernelSpec| kernels.iter().any(|kernel| kernel.name == other.name);
         supported(&Spec::read(path)?, &self.isas, is_named)
     }
 }
 
 /// The kernel with exactly this name.
-pub fn named(path: &Path, name: &str) -> Result<Problem> {
+pub fn named(path: &Path, name: &str) -> Result<KernelSpec> {
     let spec = Spec::read(path)?;
-    let found = supported(&spec, &[], |problem| problem.name == name)?.pop();
+    let found = supported(&spec, &[], |kernel| kernel.name == name)?.pop();
     found.ok_or_else(|| no_such_kernel(&spec, name))
 }
 
@@ -55,36 +55,43 @@ pub fn threads() -> RangedU64ValueParser<usize> {
 }
 
 /// The width of a column of kernel names that also holds `label`.
-pub fn name_width(problems: &[Problem], label: &str) -> usize {
-    problems.iter().map(|problem| problem.name.len()).fold(label.len(), usize::max)
+pub fn name_width(kernels: &[KernelSpec], label: &str) -> usize {
+    kernels.iter().map(|kernel| kernel.name.len()).fold(label.len(), usize::max)
 }
 
 /// The wanted kernels, with `isas` if there are any, unless this release cannot generate one.
-fn supported(spec: &Spec, isas: &[Isa], wanted: impl Fn(&Problem) -> bool) -> Result<Vec<Problem>> {
-    let (mut problems, mut faults) = (Vec::new(), Vec::new());
-    for (index, problem) in spec.kernels.iter().enumerate().filter(|(_, problem)| wanted(problem)) {
-        let mut problem = problem.clone();
+fn supported(
+    spec: &Spec,
+    isas: &[Isa],
+    wanted: impl Fn(&KernelSpec) -> bool,
+) -> Result<Vec<KernelSpec>> {
+    let (mut kernels, mut faults) = (Vec::new(), Vec::new());
+    for (index, kernel) in spec.kernels.iter().enumerate().filter(|(_, kernel)| wanted(kernel)) {
+        let mut kernel = kernel.clone();
         if !isas.is_empty() {
-            problem.isas = Isa::ALL.iter().copied().filter(|isa| isas.contains(isa)).collect();
-            let is_f32 = problem.args().iter().all(|field| field.dtype == DType::F32);
-            let name = &problem.name;
+            kernel.isas = Isa::ALL.iter().copied().filter(|isa| isas.contains(isa)).collect();
+            let KernelSpec { name, problem, .. } = &kernel;
             ensure!(
-                is_f32 || !isas.contains(&Isa::Sse41),
+                check_isas(isas, problem.types, &problem.post_ops).is_ok(),
                 "`{name}` is not f32, which sse41 needs"
             );
         }
-        faults.extend(plan::check(&problem).err().map(|why| spec.fault(index, why.key, &why)));
-        problems.push(problem);
+        faults.extend(
+            plan::check(&kernel.problem, &kernel.tuning)
+                .err()
+                .map(|why| spec.fault(index, why.key, &why)),
+        );
+        kernels.push(kernel);
     }
-    faults.into_iter().reduce(SpecError::and).map_or(Ok(problems), |error| Err(error.into()))
+    faults.into_iter().reduce(SpecError::and).map_or(Ok(kernels), |error| Err(error.into()))
 }
 
-fn matches(pattern: &str, problem: &Problem) -> bool {
-    WildMatch::new(pattern).matches(&problem.name)
+fn matches(pattern: &str, kernel: &KernelSpec) -> bool {
+    WildMatch::new(pattern).matches(&kernel.name)
 }
 
 fn no_such_kernel(spec: &Spec, name: &str) -> anyhow::Error {
-    let names = spec.kernels.iter().map(|problem| problem.name.as_str());
+    let names = spec.kernels.iter().map(|kernel| kernel.name.as_str());
     let nearest = names.min_by_key(|known| strsim::levenshtein(known, name)).unwrap_or_default();
     anyhow!("{} has no kernel `{name}`; the nearest is `{nearest}`", spec.path.display())
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use kernelgen::execute::{self, Body, Error, Options, Placement, Tensors};
 use kernelgen::problem::Problem;
 use kernelgen::reference::{self, Accuracy, Reference, Values};
+use kernelgen::spec::KernelSpec;
 use serde::Serialize;
 
 use crate::output::{Progress, count, print, print_json};
@@ -55,16 +56,16 @@ enum Outcome {
 
 impl Verify {
     pub fn execute(self) -> Result<()> {
-        let problems = self.selection.problems()?;
-        let width = name_width(&problems, "");
-        let progress = Progress::new("verifying", problems.len());
+        let chosen = self.selection.kernels()?;
+        let width = name_width(&chosen, "");
+        let progress = Progress::new("verifying", chosen.len());
         let (mut report, mut obstacles) = (Report::default(), BTreeSet::new());
-        for problem in &problems {
-            let kernel = problem.name.as_str();
+        for spec in &chosen {
+            let kernel = spec.name.as_str();
             progress.begin(kernel);
-            let outcomes = outcomes(problem, self.seed)
-                .with_context(|| format!("cannot verify `{kernel}`"))?;
-            for (isa, outcome) in problem.isas.iter().zip(outcomes) {
+            let outcomes =
+                outcomes(spec, self.seed).with_context(|| format!("cannot verify `{kernel}`"))?;
+            for (isa, outcome) in spec.isas.iter().zip(outcomes) {
                 let text = match &outcome {
                     Outcome::Passed { share_of_bound } => {
                         report.passed += 1;
@@ -100,17 +101,18 @@ impl Verify {
     }
 }
 
-/// One for each of the problem's instruction sets.
-fn outcomes(problem: &Problem, seed: u64) -> Result<Vec<Outcome>, Error> {
+/// One for each of the kernel's instruction sets.
+fn outcomes(kernel: &KernelSpec, seed: u64) -> Result<Vec<Outcome>, Error> {
+    let KernelSpec { problem, isas, tuning, .. } = kernel;
     let (mut bodies, mut outcomes) = (Vec::new(), Vec::new());
-    for (index, &isa) in problem.isas.iter().enumerate() {
+    for (index, &isa) in isas.iter().enumerate() {
         if let Some(reason) = execute::obstacle(isa)? {
             outcomes.push(Outcome::Skipped { reason });
             continue;
         }
         // The reference's `f64`, and the guarded copies.
         execute::ensure_room(problem, 8 + 4)?;
-        bodies.push((index, Body::new(problem, isa)?.eager_for_threads()));
+        bodies.push((index, Body::new(problem, tuning, isa)?.eager_for_threads()));
         outcomes.push(Outcome::Passed { share_of_bound: 0.0 });
     }
     let trials = if bodies.is_empty() { Vec::new() } else { Trial::all(problem) };
@@ -120,8 +122,8 @@ fn outcomes(problem: &Problem, seed: u64) -> Result<Vec<Outcome>, Error> {
         let reference = Reference::new(&trial.call, &inputs)?;
         for (index, body) in &mut bodies {
             let Outcome::Passed { share_of_bound } = outcomes[*index] else { continue };
-            let accuracy = Accuracy::promised(problem, problem.isas[*index]);
-            outcomes[*index] = match trial.judge(body, &inputs, (&reference, accuracy))? {
+            let accuracy = Accuracy::promised(tuning, isas[*index]);
+            outcomes[*index] = match trial.judge(body, &inputs, &reference, accuracy)? {
                 Ok(share) => Outcome::Passed { share_of_bound: share.max(share_of_bound) },
                 Err(reason) => Outcome::Failed { reason: reason + &trial.circumstance },
             };
@@ -168,10 +170,11 @@ impl Trial {
         &self,
         body: &mut Body,
         inputs: &Tensors,
-        (reference, accuracy): (&Reference, Accuracy),
+        reference: &Reference,
+        accuracy: Accuracy,
     ) -> Result<Result<f64, String>, Error> {
         let mut run = |options| match &self.blocks {
-            Some(blocks) => execute::run_stream(body, (&self.call, inputs), blocks, options),
+            Some(blocks) => execute::run_stream(body, &self.call, inputs, blocks, options),
             None => {
                 body.resize(&self.call);
                 execute::run(body, inputs, options)

@@ -85,7 +85,7 @@ fn tune_keeps_a_choice_of_algorithm_in_the_defaults() {
     let spec = SPEC.replace("[defaults]", &format!("[defaults]\n{choice}"));
     fs::write(&path, spec.replace("kernel_size = 1", "kernel_size = 3")).unwrap();
     json(&folder, "tune spec.toml --kernel second --seconds 0");
-    let blocking = Spec::read(&path).unwrap().kernels[1].blocking[&Isa::Sse41];
+    let blocking = Spec::read(&path).unwrap().kernels[1].tuning.blocking[&Isa::Sse41];
     assert_eq!((blocking.algorithm, blocking.tuned.algorithm), (Some(Algorithm::Direct), None));
 
     let output = call(&folder, "tune spec.toml --out ./spec.toml");

@@ -5,7 +5,7 @@ use memmap2::MmapMut;
 
 use super::Error;
 use crate::plan::Plan;
-use crate::problem::{Field, Isa, Problem};
+use crate::problem::{Field, Isa, Problem, Tuning};
 use crate::program::Program;
 use crate::{emit, portable};
 
@@ -25,7 +25,7 @@ pub struct Body {
 impl Body {
     /// Plans, emits and maps a problem that passed [`crate::plan::check`], or takes the portable
     /// body. Fails if the CPU lacks `isa`.
-    pub fn new(problem: &Problem, isa: Isa) -> Result<Self, Error> {
+    pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> Result<Self, Error> {
         let (schedule, code): (_, Code) = if isa == Isa::Portable {
             let (convolution, schedule) = portable::describe(problem);
             // SAFETY: a body gets its tasks from an instance with its schedule.
@@ -36,7 +36,7 @@ impl Body {
                 }),
             )
         } else {
-            let program = emit::program(&Plan::new(problem, isa));
+            let program = emit::program(&Plan::new(problem, tuning, isa));
             // SAFETY: as above.
             let code = unsafe { map(&program) }?;
             (program.schedule, code)
@@ -121,10 +121,10 @@ pub fn obstacle(isa: Isa) -> Result<Option<String>, Error> {
     Ok(cap.map(|cap| format!("KERNELGEN_MAX_ISA={cap} excludes {isa}")))
 }
 
-/// The body that a kernel created here would use.
-pub fn best_isa(problem: &Problem) -> Result<Isa, Error> {
+/// The body that a kernel with bodies for `isas` would use if it were created here.
+pub fn best_isa(isas: &[Isa]) -> Result<Isa, Error> {
     let mut obstacles = Vec::new();
-    for &isa in &problem.isas {
+    for &isa in isas {
         match obstacle(isa)? {
             Some(obstacle) => obstacles.push(obstacle),
             None => return Ok(isa),

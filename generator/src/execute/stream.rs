@@ -13,7 +13,8 @@ use crate::problem::{Field, Problem, Role};
 /// block and is reset.
 pub fn run_stream(
     body: &Body,
-    (signal, inputs): (&Problem, &Tensors),
+    signal: &Problem,
+    inputs: &Tensors,
     blocks: &[usize],
     options: Options,
 ) -> Result<Tensors, Error> {

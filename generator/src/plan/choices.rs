@@ -1,12 +1,13 @@
 //! A plan's choices in the terms of a spec's `blocking`, from which a search can start.
 
 use super::{Method, Plan};
-use crate::problem::{Algorithm, Blocking, Source};
+use crate::problem::{Algorithm, Blocking, TileSource};
 
 impl Plan {
     /// With those keys set that matter to the chosen method.
     pub fn blocking(&self) -> Blocking {
-        let source = |in_place: bool| Some(if in_place { Source::InPlace } else { Source::Band });
+        let source =
+            |in_place: bool| Some(if in_place { TileSource::InPlace } else { TileSource::Band });
         let (algorithm, (rows, unroll), panels) = match &self.method {
             Method::Direct(plan) => {
                 (Algorithm::Direct, (plan.tile.rows, plan.tile.unroll), &plan.panels)

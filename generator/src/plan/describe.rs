@@ -29,11 +29,7 @@ impl Plan {
 
     fn reason(&self) -> String {
         let microseconds = |cycles: f64| Target::nanoseconds(cycles) / 1e3;
-        let blocking = self.problem.blocking.get(&self.target.isa);
-        match (
-            blocking.and_then(|blocking| blocking.algorithm).unwrap_or(self.problem.algorithm),
-            self.estimates,
-        ) {
+        match (self.algorithm, self.estimates) {
             (Algorithm::Direct, _) | (Algorithm::Winograd, (_, Some(_))) => {
                 "the spec asks for it".to_owned()
             }

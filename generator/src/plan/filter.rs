@@ -336,7 +336,7 @@ mod tests {
                  input_size = [3]\nkernel_size = 3\nstride = {stride}"
             );
             let spec = Spec::parse(&text, "k.toml".as_ref()).unwrap();
-            assert!((Filter::new(&spec.kernels[0]).valid_share() - share).abs() < 1e-12);
+            assert!((Filter::new(&spec.kernels[0].problem).valid_share() - share).abs() < 1e-12);
         }
     }
 }

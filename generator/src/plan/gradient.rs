@@ -18,7 +18,7 @@ use super::tile::{even_pieces, grid_cycles, shapes, whole_pieces};
 use super::walk::Walk;
 use super::{cheapest, even_block, fill_box};
 use crate::int::{Int, ceil_div};
-use crate::problem::{Blocking, Op, Problem, Source};
+use crate::problem::{Blocking, Op, Problem, TileSource};
 
 /// The taps from which a filter counts as long.
 const LONG_FILTER_TAPS: i64 = 65;
@@ -197,7 +197,7 @@ impl Gradient {
         );
         let tasks = channels.sets * panels.blocks() * panels.chunks();
         let in_place =
-            blocking.source != Some(Source::Band) && tile.reads_in_place(&filter, &channels);
+            blocking.source != Some(TileSource::Band) && tile.reads_in_place(&filter, &channels);
         // Each row of taps reads the box again, so with few taps it had better stay in the first-level cache.
         let crowded = filter.walks[ROW].stride > 1 || crowds_cache(&filter);
         let volume = match in_place && tile.spanned_axes < 2 && filter.taps() <= 9 && crowded {
@@ -231,7 +231,7 @@ impl Gradient {
             band.pitch = filter.inputs;
         }
         // A single tap uses each input too seldom to pay for a copy, unless every pixel has a page of its own.
-        let broadcasts_in_place = blocking.source != Some(Source::Band)
+        let broadcasts_in_place = blocking.source != Some(TileSource::Band)
             && channels.lanes == Lanes::Outputs
             && filter.input.is_plain()
             && filter.input.channels <= 512
@@ -242,7 +242,7 @@ impl Gradient {
         let most_uncopied = if target.lanes() == 16 { 256 } else { 96 };
         let wanted =
             blocking.source.map_or(!reread || filter.output.channels <= most_uncopied, |source| {
-                source == Source::InPlace
+                source == TileSource::InPlace
             });
         let output_band = (!wanted || !is_readable(&filter.output, &filter, &channels))
             .then(|| pixels.band(panels.block_outputs()));

@@ -31,20 +31,20 @@ use target::Target;
 use winograd::Winograd;
 
 use crate::int::ceil_div;
-use crate::problem::{Algorithm, Blocking, Isa, Op, Pass, Problem};
+use crate::problem::{Algorithm, Blocking, Isa, Op, Pass, Problem, Tuning};
 
 /// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
 const WINOGRAD_MARGIN: f64 = 0.9;
 /// The input channels of a weight gradient that are computed again when one of them is spoilt.
 const FALLBACK_INPUTS: i64 = 32;
-/// Along an open length, each remainder by the stride has tasks, whether or not a call has such outputs.
-const MAX_OPEN_STRIDE: i64 = 1 << 16;
 
 /// Every decision about one body.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) problem: Problem,
     pub(crate) target: Target,
+    /// What the tuning asks for on this instruction set.
+    pub(crate) algorithm: Algorithm,
     pub(crate) method: Method,
     /// What replaces the method from this many threads on.
     pub(crate) wide: Option<(usize, Winograd)>,
@@ -74,18 +74,9 @@ pub struct Unsupported {
     pub message: String,
 }
 
-/// Refuses what no body, not even the portable one, can compute.
-pub fn check(problem: &Problem) -> Result<(), Unsupported> {
-    if problem.has_open_length()
-        && problem.op == Op::Deconv
-        && problem.axes[0].stride > MAX_OPEN_STRIDE
-    {
-        let message = format!(
-            "`stride` exceeds the limit of {MAX_OPEN_STRIDE} for a `deconv` whose length varies"
-        );
-        return Err(Unsupported { key: "stride", message });
-    }
-    if problem.algorithm == Algorithm::Winograd
+/// Refuses a tuning that no body can follow.
+pub fn check(problem: &Problem, tuning: &Tuning) -> Result<(), Unsupported> {
+    if tuning.algorithm == Algorithm::Winograd
         && let Some(need) = tiling::unmet_need(&Filter::new(problem))
     {
         let message = format!("the `algorithm` `winograd` needs {need}; use `auto` or `direct`");
@@ -96,9 +87,9 @@ pub fn check(problem: &Problem) -> Result<(), Unsupported> {
 
 impl Plan {
     /// Plans a problem that passed [`check`], for any ISA but `portable`.
-    pub fn new(problem: &Problem, isa: Isa) -> Plan {
-        let (target, filter) = (Target::new(isa).with_caches(problem.caches), Filter::new(problem));
-        let blocking = problem.blocking.get(&isa).copied().unwrap_or_default();
+    pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> Plan {
+        let (target, filter) = (Target::new(isa).with_caches(tuning.caches), Filter::new(problem));
+        let blocking = tuning.blocking.get(&isa).copied().unwrap_or_default();
         let gradient = problem.pass == Pass::BackwardWeights;
         let (direct_cycles, direct) = if gradient {
             let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
@@ -109,7 +100,7 @@ impl Plan {
             (plan.cycles, Method::Direct(plan))
         };
         let direct_cycles = direct_cycles * filter.valid_share();
-        let algorithm = blocking.algorithm.unwrap_or(problem.algorithm);
+        let algorithm = blocking.algorithm.unwrap_or(tuning.algorithm);
         let asked = algorithm == Algorithm::Winograd
             || blocking.winograd_tile.is_some()
             || blocking.schedule.is_some();
@@ -138,7 +129,7 @@ impl Plan {
         let on_the_way = matches!(method, Method::Gradient(_)) && problem.op == Op::Conv;
         let bias_pass = (gradient && problem.bias && !on_the_way)
             .then(|| BiasPass::new(problem, &filter, &target));
-        Plan { problem: problem.clone(), target, method, wide, bias_pass, estimates }
+        Plan { problem: problem.clone(), target, algorithm, method, wide, bias_pass, estimates }
     }
 
     pub(crate) fn filter(&self) -> &Filter {

@@ -1,6 +1,14 @@
 //! A spec's overrides of the planner, for one instruction set.
 
-use super::{Algorithm, Isa};
+use kernelgen_runtime::Isa;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Algorithm {
+    #[default]
+    Auto,
+    Direct,
+    Winograd,
+}
 
 /// The planner fills in what is absent. Each number is positive, and is an upper bound: one that
 /// exceeds the shape, the code limit or the longest accurate sum is lowered.
@@ -21,18 +29,18 @@ pub struct Blocking {
     /// Output channels in a task.
     pub channel_block: Option<i64>,
     pub order: Option<LoopOrder>,
-    pub source: Option<Source>,
+    pub source: Option<TileSource>,
     /// Outputs along each transformed axis of a Winograd tile, in [`Blocking::WINOGRAD_TILES`].
     /// Like `schedule`, it asks for Winograd's algorithm wherever that applies, and cannot go with `direct`.
     pub winograd_tile: Option<i64>,
     pub schedule: Option<WinogradSchedule>,
     /// What `tune` chose, and so may choose anew. The planner takes no notice of it.
-    pub tuned: Method,
+    pub tuned: AlgorithmChoice,
 }
 
 /// The keys of a [`Blocking`] that choose the algorithm.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Method {
+pub struct AlgorithmChoice {
     pub algorithm: Option<Algorithm>,
     pub winograd_tile: Option<i64>,
     pub schedule: Option<WinogradSchedule>,
@@ -58,7 +66,7 @@ pub enum LoopOrder {
 
 /// Where tiles read their input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum TileSource {
     /// In the caller's tensor, if its layout and the code limit allow.
     InPlace,
     /// In a padded copy of the task's share, in scratch.
@@ -78,8 +86,8 @@ impl Blocking {
     pub const WINOGRAD_TILES: std::ops::RangeInclusive<i64> = 2..=6;
 
     /// The choice of algorithm without the values that are `other`'s too.
-    pub fn method_apart_from(&self, other: Method) -> Method {
-        Method {
+    pub fn choice_apart_from(&self, other: AlgorithmChoice) -> AlgorithmChoice {
+        AlgorithmChoice {
             algorithm: self.algorithm.filter(|_| self.algorithm != other.algorithm),
             winograd_tile: self.winograd_tile.filter(|_| self.winograd_tile != other.winograd_tile),
             schedule: self.schedule.filter(|_| self.schedule != other.schedule),

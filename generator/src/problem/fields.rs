@@ -1,6 +1,9 @@
 //! The tensors of a kernel: the fields of its `Params` and `Args`, in the order that bodies index.
 
-use super::{Axis, DType, Layout, Op, Pass, Per, PostOp, Problem};
+use super::axis::{Axis, Op};
+use super::description::{Description, Layout, Pass};
+use super::post_op::PostOp;
+use super::types::{DType, Per};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
@@ -39,7 +42,8 @@ impl Field {
     }
 }
 
-impl Problem {
+/// These need a positive `groups`, and the `output` of each axis.
+impl Description {
     /// The fields of `Params`.
     pub fn params(&self) -> Vec<Field> {
         if self.pass == Pass::BackwardWeights {
@@ -111,13 +115,16 @@ impl Problem {
         fields
     }
 
-    fn weights_field(&self, name: &str) -> Field {
+    pub fn weights_shape(&self) -> Vec<i64> {
         let channels = match self.op {
             Op::Conv => [self.out_channels, self.in_channels / self.groups],
             Op::Deconv => [self.in_channels, self.out_channels / self.groups],
         };
-        let shape = channels.into_iter().chain(self.axes.iter().map(|axis| axis.kernel));
-        Field::input(name, self.types.weights, shape.collect())
+        channels.into_iter().chain(self.axes.iter().map(|axis| axis.kernel)).collect()
+    }
+
+    fn weights_field(&self, name: &str) -> Field {
+        Field::input(name, self.types.weights, self.weights_shape())
     }
 
     fn bias_field(&self, name: &str) -> Option<Field> {

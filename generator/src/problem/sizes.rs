@@ -3,22 +3,17 @@
 use kernelgen_runtime::Error;
 use kernelgen_runtime::internal::{Extent, Geometry, Sizes, Streaming};
 
-use super::{DType, Field, Layout, Op, Problem};
+use super::axis::Op;
+use super::checked::Problem;
+use super::description::Layout;
+use super::fields::Field;
+use super::post_op::PostOp;
+use super::types::{DType, Per};
 
 /// The elements that a trial call may have, however small the planned one is.
 const AFFORDABLE_ELEMENTS: i64 = 1 << 26;
 
 impl Problem {
-    /// Whether its bodies take the length from the call, as a stream's must.
-    pub fn has_open_length(&self) -> bool {
-        self.dynamic_length || self.streaming
-    }
-
-    /// Whether its bodies take any size from the call.
-    pub fn is_open(&self) -> bool {
-        self.dynamic_batch || self.has_open_length()
-    }
-
     /// Those of a call at the problem's own shape.
     pub fn sizes(&self) -> Sizes {
         let (input_length, output_length) = (self.axes[0].input, self.axes[0].output);
@@ -44,7 +39,7 @@ impl Problem {
         Geometry {
             transposed: self.op == Op::Deconv,
             stride: axis.stride,
-            overhang: self.reach() + axis.output_padding - axis.pad_begin - axis.pad_end,
+            overhang: axis.reach() + axis.output_padding - axis.pad_begin - axis.pad_end,
             src: extent(self.src_shape(), self.src_layout, self.types.src),
             dst: extent(self.dst_shape(), self.dst_layout, self.types.dst),
         }
@@ -54,17 +49,24 @@ impl Problem {
     pub fn stream(&self) -> Option<Streaming> {
         self.streaming.then(|| Streaming {
             geometry: self.geometry(),
-            kept: (self.reach() - 1) / if self.op == Op::Deconv { self.axes[0].stride } else { 1 },
+            kept: (self.axes[0].reach() - 1)
+                / if self.op == Op::Deconv { self.axes[0].stride } else { 1 },
             longest_block: self.axes[0].input as usize,
         })
     }
 
     /// The same problem with another batch and length. Fails as a call with them would.
     pub fn resized(&self, batch: usize, length: usize) -> Result<Problem, Error> {
-        let (sizes, mut problem) = (self.geometry().sizes(batch, length)?, self.clone());
-        problem.batch = sizes.batch;
-        (problem.axes[0].input, problem.axes[0].output) = (sizes.input_length, sizes.output_length);
-        Ok(problem)
+        // An operand with the shape of `dst` may have a wider type, and so reach the limit first.
+        let mut geometry = self.geometry();
+        let operands = self.post_ops.iter().filter_map(PostOp::operand);
+        for operand in operands.filter(|operand| operand.per == Per::Element) {
+            geometry.dst.element_bytes =
+                geometry.dst.element_bytes.max(operand.dtype.bytes() as u64);
+        }
+        let (sizes, mut call) = (geometry.sizes(batch, length)?, self.to_description());
+        (call.batch, call.axes[0].input) = (sizes.batch, sizes.input_length);
+        Ok(Problem::new(call).expect("the geometry has checked all that depends on these sizes"))
     }
 
     /// Whether `call` differs from this problem at most in what is `dynamic`.
@@ -105,11 +107,6 @@ impl Problem {
             "diff_weights" => None,
             _ => (field.shape.len() > 1).then(|| length_axis(self.dst_layout)),
         }
-    }
-
-    /// Of the filter, along the length.
-    fn reach(&self) -> i64 {
-        (self.axes[0].kernel - 1) * self.axes[0].dilation + 1
     }
 }
 

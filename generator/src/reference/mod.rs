@@ -19,7 +19,7 @@ pub use inputs::{Values, inputs};
 use sums::Sums;
 
 use crate::execute::{Error, Tensors};
-use crate::problem::{Algorithm, Isa, Pass, Problem};
+use crate::problem::{Algorithm, Isa, Pass, Problem, Tuning};
 
 /// How close a sum must be. Integer passes are exact under each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +34,8 @@ pub enum Accuracy {
 
 impl Accuracy {
     /// What a body promises on [`Values::Normal`].
-    pub fn promised(problem: &Problem, isa: Isa) -> Self {
-        let is_direct = problem.algorithm == Algorithm::Direct || isa == Isa::Portable;
+    pub fn promised(tuning: &Tuning, isa: Isa) -> Self {
+        let is_direct = tuning.algorithm == Algorithm::Direct || isa == Isa::Portable;
         if is_direct { Self::Direct } else { Self::Fast }
     }
 

@@ -12,7 +12,7 @@ const NAN: f64 = f64::NAN;
 /// The kernel with these keys, between which `;` stands for a new line.
 pub fn problem(keys: &str) -> Problem {
     let text = format!("[[kernel]]\nname = 'layer'\n{}", keys.replace(';', "\n"));
-    Spec::parse(&text, Path::new("test.toml")).unwrap().kernels.remove(0)
+    Spec::parse(&text, Path::new("test.toml")).unwrap().kernels.remove(0).problem
 }
 
 fn tensors(problem: &Problem, values: &[(&str, &[f64])]) -> Tensors {

@@ -8,7 +8,7 @@ use super::rust::{self, number};
 use super::{dynasm_source, linked};
 use crate::plan::Plan;
 use crate::problem::{Isa, Problem};
-use crate::spec::Bodies;
+use crate::spec::{Bodies, KernelSpec};
 use crate::{emit, portable};
 
 /// A private module of a kernel, named like its ISA, whose `CODE` the runtime takes.
@@ -27,8 +27,8 @@ impl Body {
         paths
     }
 
-    pub fn machine_code(problem: &Problem, isa: Isa, form: Bodies) -> Self {
-        let program = emit::program(&Plan::new(problem, isa));
+    pub fn machine_code(kernel: &KernelSpec, isa: Isa, form: Bodies) -> Self {
+        let program = emit::program(&Plan::new(&kernel.problem, &kernel.tuning, isa));
         let texts = match form {
             Bodies::Linked => {
                 let name = assembler_file(isa);
@@ -44,7 +44,7 @@ impl Body {
                         }
                     },
                 );
-                vec![module, linked::source(&program, &problem.name)]
+                vec![module, linked::source(&program, &kernel.name)]
             }
             Bodies::Dynasm => {
                 let module = module(

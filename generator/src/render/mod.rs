@@ -41,8 +41,10 @@ pub struct Options {
 
 /// Refuses, by name and location, everything valid that this release cannot generate.
 pub fn check(spec: &Spec) -> Result<(), SpecError> {
-    let kernels = spec.kernels.iter().enumerate().filter_map(|(index, problem)| {
-        plan::check(problem).err().map(|refusal| spec.fault(index, refusal.key, &refusal))
+    let kernels = spec.kernels.iter().enumerate().filter_map(|(index, kernel)| {
+        plan::check(&kernel.problem, &kernel.tuning)
+            .err()
+            .map(|refusal| spec.fault(index, refusal.key, &refusal))
     });
     kernels.reduce(SpecError::and).map_or(Ok(()), Err)
 }

@@ -22,7 +22,7 @@ pub enum Root {
 
 /// The files, relative to the root's folder.
 pub fn files(spec: &Spec, root: Root) -> Vec<Batch<'_>> {
-    let names: Vec<&str> = spec.kernels.iter().map(|problem| problem.name.as_str()).collect();
+    let names: Vec<&str> = spec.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
     let folders = names::folders(&names);
     let has_machine_code = root != Root::Included { x86_64: false };
     let mut files: Vec<Batch> = (folders.iter().enumerate())
@@ -56,19 +56,20 @@ pub fn files(spec: &Spec, root: Root) -> Vec<Batch<'_>> {
 
 /// A kernel's `mod.rs`, then the files of its bodies.
 fn kernel_files(spec: &Spec, index: usize, has_machine_code: bool) -> Batch<'_> {
-    let problem = &spec.kernels[index];
+    let kernel = &spec.kernels[index];
+    let problem = &kernel.problem;
     let isas = move || {
-        problem.isas.iter().copied().filter(move |&isa| has_machine_code || isa == Isa::Portable)
+        kernel.isas.iter().copied().filter(move |&isa| has_machine_code || isa == Isa::Portable)
     };
     let mut paths = vec!["mod.rs".to_owned()];
     paths.extend(isas().flat_map(|isa| Body::paths(isa, spec.bodies)));
-    Batch::new(&problem.name, paths, move || {
+    Batch::new(&kernel.name, paths, move || {
         let names_isa = spec.names_isa(index);
         let serves_most_cpus = isas().any(|isa| matches!(isa, Isa::Avx2 | Isa::Sse41));
         let last_resort = || serves_most_cpus.then(|| kernel::machine_code_targets(names_isa));
         let bodies = isas().map(|isa| match isa {
             Isa::Portable => Body::portable(problem, last_resort()),
-            _ => Body::machine_code(problem, isa, spec.bodies),
+            _ => Body::machine_code(kernel, isa, spec.bodies),
         });
         let bodies: Vec<Body> = bodies.collect();
         let mut texts = vec![kernel::module(problem, &bodies, names_isa)];

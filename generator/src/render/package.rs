@@ -21,12 +21,13 @@ pub const RUNTIME_FOLDER: &str = "runtime";
 /// Every file but those under `src`.
 pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'static>>, Error> {
     let example = &spec.kernels[0];
-    let sizes: Vec<&str> = sizes::fields(example).into_iter().map(|(name, _)| name).collect();
-    let kernels = spec.kernels.iter().map(|problem| {
-        let isas: Vec<String> = problem.isas.iter().map(|isa| format!("`{isa}`")).collect();
+    let sizes: Vec<&str> =
+        sizes::fields(&example.problem).into_iter().map(|(name, _)| name).collect();
+    let kernels = spec.kernels.iter().map(|kernel| {
+        let isas: Vec<String> = kernel.isas.iter().map(|isa| format!("`{isa}`")).collect();
         context! {
-            name => problem.name.as_str(),
-            summary => prose::summary(problem),
+            name => kernel.name.as_str(),
+            summary => prose::summary(&kernel.problem),
             isas => isas.join(", "),
         }
     });
@@ -41,8 +42,8 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'st
         kernels => kernels.collect::<Value>(),
         example => context! {
             name => example.name.as_str(),
-            params => initialisers(&[], &example.params()),
-            args => initialisers(&sizes, &example.args()),
+            params => initialisers(&[], &example.problem.params()),
+            args => initialisers(&sizes, &example.problem.args()),
         },
     };
 

@@ -6,17 +6,18 @@ use std::ops::RangeInclusive;
 use super::error::SHOWN;
 use super::faults::{self, Checked};
 use super::form::{self, Form, Key};
-use super::keyword::Keyword;
 use super::node::{Node, Table};
+use crate::problem::Keyword;
 use crate::problem::{
-    Algorithm, Blocking, Caches, Isa, LoopOrder, Method, Registers, Source, WinogradSchedule,
+    Algorithm, AlgorithmChoice, Blocking, Caches, Isa, LoopOrder, Registers, TileSource,
+    WinogradSchedule,
 };
 
 const ALGORITHMS: &[Algorithm] = &[Algorithm::Direct, Algorithm::Winograd];
 const LEVELS: [&str; 3] = ["l1", "l2", "l3"];
 /// The keys that ask for Winograd's algorithm by being there.
 const WINOGRAD_KEYS: [&str; 2] = ["winograd_tile", "schedule"];
-/// `tuned` has a value for each key of a [`Method`].
+/// `tuned` has a value for each key of an [`AlgorithmChoice`].
 const TUNED_VALUES: usize = 3;
 const CACHE_KIB: RangeInclusive<i64> = 4..=1 << 20;
 
@@ -33,7 +34,7 @@ pub fn blocking_entries(
     blocking: &Blocking,
 ) -> impl Iterator<Item = (&'static str, BlockingValue)> + use<> {
     use BlockingValue::{List, Number, Word};
-    let Method { algorithm, winograd_tile, schedule } = blocking.tuned;
+    let AlgorithmChoice { algorithm, winograd_tile, schedule } = blocking.tuned;
     let tuned = [
         algorithm.map(Keyword::word).map(Word),
         winograd_tile.map(Number),
@@ -100,7 +101,7 @@ fn keys() -> Vec<Key> {
         Key::new("row_block", Form::at_least(1)),
         Key::new("channel_block", Form::at_least(1)),
         Key::new("order", Form::keyword::<LoopOrder>()),
-        Key::new("source", Form::keyword::<Source>()),
+        Key::new("source", Form::keyword::<TileSource>()),
         Key::new("winograd_tile", Form::Integer(Blocking::WINOGRAD_TILES)),
         Key::new("schedule", Form::keyword::<WinogradSchedule>()),
         Key::new("tuned", tuned.list(0..=TUNED_VALUES)).meaning(
@@ -193,8 +194,8 @@ fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
     })
 }
 
-fn read_tuned(node: &Node) -> Checked<Method> {
-    let (mut method, words) = (Method::default(), method_words());
+fn read_tuned(node: &Node) -> Checked<AlgorithmChoice> {
+    let (mut method, words) = (AlgorithmChoice::default(), method_words());
     faults::all(node.list(TUNED_VALUES)?.iter().map(|entry| {
         if entry.value.is_integer() {
             method.winograd_tile = Some(within(entry, Blocking::WINOGRAD_TILES, "")?);

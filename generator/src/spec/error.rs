@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use crate::problem::backquoted;
+
 /// Bytes of the spec.
 pub(super) type Span = Range<usize>;
 
@@ -17,24 +19,17 @@ pub(super) const SHOWN: usize = 50;
 const QUOTED_LINE_BYTES: usize = 1000;
 
 #[derive(Clone, Debug)]
-pub(super) struct Fault {
+pub(super) struct LocatedFault {
     pub span: Span,
     pub message: String,
     /// The kernel that a rule refused, since the span may lie in `[defaults]`.
     pub kernel: Option<String>,
 }
 
-impl Fault {
+impl LocatedFault {
     pub fn new(span: Span, message: impl fmt::Display) -> Self {
         Self { span, message: message.to_string(), kernel: None }
     }
-}
-
-/// A user's word in backquotes, escaped and cut short.
-pub(super) fn quoted(word: &str) -> String {
-    let mut letters = word.chars();
-    let start: String = letters.by_ref().take(60).collect();
-    format!("`{}{}`", start.escape_debug(), if letters.next().is_some() { "…" } else { "" })
 }
 
 /// Everything that is wrong with a spec.
@@ -43,13 +38,13 @@ pub(super) fn quoted(word: &str) -> String {
 #[derive(Clone)]
 pub struct SpecError {
     /// Each with its spec, unless that cannot be read. Only those that are shown are laid out.
-    faults: Vec<(Fault, Option<SourceText>)>,
+    faults: Vec<(LocatedFault, Option<SourceText>)>,
 }
 
 impl SpecError {
     pub(super) fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
         let message = format_args!("cannot read {}: {cause}", path.display());
-        Self { faults: vec![(Fault::new(Span::default(), message), None)] }
+        Self { faults: vec![(LocatedFault::new(Span::default(), message), None)] }
     }
 
     /// The sentence of each fault, without its place.
@@ -114,7 +109,7 @@ impl SourceText {
         }
     }
 
-    pub fn error(&self, mut faults: Vec<Fault>) -> SpecError {
+    pub fn error(&self, mut faults: Vec<LocatedFault>) -> SpecError {
         faults.sort_by_key(|fault| fault.span.start);
         let faults = faults.into_iter().take(SHOWN + 1).map(|fault| (fault, Some(self.clone())));
         SpecError { faults: faults.collect() }
@@ -123,11 +118,14 @@ impl SourceText {
     pub fn syntax_error(&self, cause: &toml::de::Error) -> SpecError {
         let span = cause.span().unwrap_or_default();
         let word = self.text.get(span.clone()).filter(|word| !word.is_empty());
-        let at = word.map(|word| format!(" at {}", quoted(word))).unwrap_or_default();
-        self.error(vec![Fault::new(span, format_args!("invalid TOML{at}: {}", cause.message()))])
+        let at = word.map(|word| format!(" at {}", backquoted(word))).unwrap_or_default();
+        self.error(vec![LocatedFault::new(
+            span,
+            format_args!("invalid TOML{at}: {}", cause.message()),
+        )])
     }
 
-    fn paragraph(&self, fault: &Fault) -> String {
+    fn paragraph(&self, fault: &LocatedFault) -> String {
         let number = self.line_starts.partition_point(|&start| start <= fault.span.start);
         let line_start = self.line_starts[number - 1];
         let line = self.text[line_start..].lines().next().unwrap_or_default();

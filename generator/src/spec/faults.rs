@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use super::error::{Fault, SHOWN, Span};
+use super::error::{LocatedFault, SHOWN, Span};
 
 /// Proof that a fault was recorded.
 #[derive(Clone, Copy, Debug)]
@@ -18,15 +18,16 @@ pub fn all<T>(items: impl IntoIterator<Item = Checked<T>>) -> Checked<Vec<T>> {
 }
 
 #[derive(Default)]
-pub struct Faults(RefCell<Vec<Fault>>);
+pub struct Faults(RefCell<Vec<LocatedFault>>);
 
 impl Faults {
-    pub fn at(&self, span: Span) -> Place<'_> {
-        Place { span, faults: self }
+    pub fn at(&self, span: Span) -> Spot<'_> {
+        Spot { span, faults: self }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+    /// Fails if any fault has been recorded.
+    pub fn none(&self) -> Checked<()> {
+        if self.0.borrow().is_empty() { Ok(()) } else { Err(Reported(())) }
     }
 
     /// Whether further faults would not be shown.
@@ -42,29 +43,30 @@ impl Faults {
         let mut faults = self.0.borrow_mut();
         let mut found = faults.split_off(earlier);
         found.retain(|new| faults.iter().all(|old| old.span != new.span));
-        faults.extend(found.into_iter().map(|fault| Fault { kernel: name.clone(), ..fault }));
+        faults
+            .extend(found.into_iter().map(|fault| LocatedFault { kernel: name.clone(), ..fault }));
         result
     }
 
-    pub fn into_vec(self) -> Vec<Fault> {
+    pub fn into_vec(self) -> Vec<LocatedFault> {
         self.0.into_inner()
     }
 }
 
 /// Where in the spec a fault would be.
 #[derive(Clone)]
-pub struct Place<'a> {
+pub struct Spot<'a> {
     pub span: Span,
     faults: &'a Faults,
 }
 
-impl Place<'_> {
+impl Spot<'_> {
     pub fn moved(&self, span: Span) -> Self {
         self.faults.at(span)
     }
 
     pub fn fault(&self, message: impl fmt::Display) -> Reported {
-        self.faults.0.borrow_mut().push(Fault::new(self.span.clone(), message));
+        self.faults.0.borrow_mut().push(LocatedFault::new(self.span.clone(), message));
         Reported(())
     }
 }

@@ -5,8 +5,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::keyword::Keyword;
-use super::limits;
+use crate::problem::Keyword;
+use crate::problem::limits;
 
 #[derive(Clone, Debug)]
 pub enum Form {

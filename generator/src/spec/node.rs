@@ -5,11 +5,12 @@ use std::fmt;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::error::{SHOWN, quoted};
-use super::faults::{self, Checked, Faults, Place, Reported};
+use super::error::SHOWN;
+use super::faults::{self, Checked, Faults, Reported, Spot};
 use super::hints::hint;
-use super::keyword::{Keyword, alternatives};
-use super::limits;
+use crate::problem::keyword::alternatives;
+use crate::problem::rules::values;
+use crate::problem::{Keyword, backquoted, limits};
 
 /// No list but `kernel` has a use for more entries.
 pub const SHORT_LIST: usize = 32;
@@ -18,12 +19,12 @@ pub const SHORT_LIST: usize = 32;
 pub struct Node<'a> {
     /// As messages name it, such as `post_ops[1].alpha`.
     pub key: String,
-    pub place: Place<'a>,
+    pub place: Spot<'a>,
     pub value: &'a DeValue<'a>,
 }
 
 impl<'a> Node<'a> {
-    fn new(key: String, parent: &Place<'a>, value: &'a Spanned<DeValue<'a>>) -> Self {
+    fn new(key: String, parent: &Spot<'a>, value: &'a Spanned<DeValue<'a>>) -> Self {
         Self { key, place: parent.moved(value.span()), value: value.get_ref() }
     }
 
@@ -34,9 +35,9 @@ impl<'a> Node<'a> {
 
     pub fn expected(&self, what: impl fmt::Display) -> Reported {
         let found = match self.value {
-            DeValue::String(word) => format!("the string {}", quoted(word)),
-            DeValue::Integer(number) => quoted(&number.to_string()),
-            DeValue::Float(number) => quoted(number.as_str()),
+            DeValue::String(word) => format!("the string {}", backquoted(word)),
+            DeValue::Integer(number) => backquoted(&number.to_string()),
+            DeValue::Float(number) => backquoted(number.as_str()),
             DeValue::Boolean(truth) => format!("`{truth}`"),
             DeValue::Datetime(_) => "a date".to_owned(),
             DeValue::Array(entries) => format!("a list of {}", entries.len()),
@@ -58,7 +59,7 @@ impl<'a> Node<'a> {
         i64::from_str_radix(number.as_str(), number.radix())
             .ok()
             .filter(|number| (-limits::MAGNITUDE..=limits::MAGNITUDE).contains(number))
-            .ok_or_else(|| self.fault("exceeds the limit of 2^40 in magnitude"))
+            .ok_or_else(|| self.fault(values::TOO_LARGE))
     }
 
     pub fn at_least(&self, least: i64) -> Checked<i64> {
@@ -87,7 +88,7 @@ impl<'a> Node<'a> {
 
     pub fn finite(&self) -> Checked<f32> {
         let number = Some(self.real()?).filter(|number| number.is_finite());
-        number.ok_or_else(|| self.expected("a number within the range of `f32`"))
+        number.ok_or_else(|| self.expected(values::FINITE))
     }
 
     /// The position among `words` of the value, in any case.
@@ -98,7 +99,7 @@ impl<'a> Node<'a> {
         words.iter().position(|valid| valid.eq_ignore_ascii_case(word)).ok_or_else(|| {
             let guess = hint(word, words).map(|hint| format!("; {hint}"));
             let (valid, guess) = (alternatives(words), guess.unwrap_or_default());
-            self.fault(format_args!("must be {valid}, not {}{guess}", quoted(word)))
+            self.fault(format_args!("must be {valid}, not {}{guess}", backquoted(word)))
         })
     }
 
@@ -121,9 +122,8 @@ impl<'a> Node<'a> {
 
     pub fn list(&self, limit: usize) -> Checked<Vec<Node<'a>>> {
         let entries = self.value.as_array().ok_or_else(|| self.expected("a list"))?;
-        if entries.len() > limit {
-            let count = entries.len();
-            return Err(self.fault(format_args!("has {count} entries, past the limit of {limit}")));
+        if let Some(predicate) = values::too_long(entries.len(), limit) {
+            return Err(self.fault(predicate));
         }
         let node = |(index, entry)| Node::new(format!("{}[{index}]", self.key), &self.place, entry);
         Ok(entries.iter().enumerate().map(node).collect())
@@ -156,7 +156,7 @@ impl<'a> Node<'a> {
 
 pub struct Table<'a> {
     prefix: String,
-    pub place: Place<'a>,
+    pub place: Spot<'a>,
     entries: Option<&'a DeTable<'a>>,
 }
 
@@ -170,12 +170,12 @@ impl<'a> Table<'a> {
         Self::empty_at(self.prefix.clone(), self.place.clone())
     }
 
-    pub fn empty_at(prefix: String, place: Place<'a>) -> Self {
+    pub fn empty_at(prefix: String, place: Spot<'a>) -> Self {
         Self { prefix, place, entries: None }
     }
 
     /// Each key with its place.
-    pub fn keys(&self) -> impl Iterator<Item = (&'a str, Place<'a>)> {
+    pub fn keys(&self) -> impl Iterator<Item = (&'a str, Spot<'a>)> {
         let keys = self.entries.into_iter().flat_map(DeTable::keys);
         keys.map(|key| (&**key.get_ref(), self.place.moved(key.span())))
     }
@@ -186,9 +186,9 @@ impl<'a> Table<'a> {
         unknown.fold(None, |_, (key, place)| Some(self.unknown(key, &place, valid)))
     }
 
-    pub fn unknown(&self, key: &str, place: &Place, valid: &[&str]) -> Reported {
+    pub fn unknown(&self, key: &str, place: &Spot, valid: &[&str]) -> Reported {
         let hint = hint(key, valid).unwrap_or_else(|| format!("expected {}", alternatives(valid)));
-        let key = quoted(&format!("{}{key}", self.prefix));
+        let key = backquoted(&format!("{}{key}", self.prefix));
         place.fault(format_args!("{key} is not a valid key here; {hint}"))
     }
 

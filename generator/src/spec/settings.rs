@@ -4,20 +4,22 @@ use std::fmt;
 
 use super::blocking::{self, Overrides};
 use super::error::Span;
-use super::faults::{Checked, Place, Reported};
+use super::faults::{Checked, Reported, Spot};
 use super::form::{Form, Key};
 use super::node::{Node, SHORT_LIST, Table};
-use super::post_ops::{self, Chain};
+use super::post_ops::{self, PostOpList};
 use super::shape::{self, Dynamic, Padding, PerAxis};
 use super::{names, types};
-use crate::problem::{Algorithm, Caches, Isa, Layout, Op, Pass, Quantisation, Types};
+use crate::problem::limits::RANKS;
+use crate::problem::rules::types::{SPREADS, SRC_SCALES};
+use crate::problem::{Algorithm, Caches, Fault, Isa, Layout, Op, Pass, Quantisation, Types};
 
 /// One key: absent, faulty or given.
 #[derive(Clone)]
 pub struct Setting<'a, T> {
     key: &'static str,
     /// The value, or the kernel's header if there is none.
-    pub place: Place<'a>,
+    pub place: Spot<'a>,
     value: Option<Checked<T>>,
 }
 
@@ -47,6 +49,14 @@ impl<'a, T: Clone> Setting<'a, T> {
         self.value.clone().unwrap_or(Ok(default))
     }
 
+    /// The type's default stands in for an absent value, and for a faulty one.
+    pub fn or_default(&self) -> T
+    where
+        T: Default,
+    {
+        self.get().ok().flatten().unwrap_or_default()
+    }
+
     /// Reports the key if it is absent, so call it once for a kernel.
     pub fn required(&self) -> Checked<T> {
         self.value.clone().unwrap_or_else(|| Err(self.fault("is required but missing")))
@@ -63,7 +73,7 @@ macro_rules! settings {
     ($(#[doc = $meaning:literal] $key:ident: $type:ty = $read:expr, $form:expr;)+) => {
         pub struct Settings<'a> {
             /// The table's header.
-            pub place: Place<'a>,
+            pub place: Spot<'a>,
             $(pub $key: Setting<'a, $type>,)+
         }
 
@@ -72,6 +82,15 @@ macro_rules! settings {
 
             pub fn keys() -> Vec<Key> {
                 vec![$(Key::new(stringify!($key), $form).meaning($meaning)),+]
+            }
+
+            /// Records a broken rule at its key, or else at the header.
+            pub fn report(&self, fault: Fault) -> Reported {
+                let place = match fault.key {
+                    $(Some(stringify!($key)) => &self.$key.place,)+
+                    _ => &self.place,
+                };
+                place.fault(fault)
             }
 
             pub fn read(table: &Table<'a>, defaults: Option<&Self>) -> Self {
@@ -100,7 +119,7 @@ settings! {
     /// A divisor of both channel counts; 1 by default.
     groups: i64 = Node::positive, Form::at_least(1);
     /// The spatial extents, outermost first.
-    input_size: Vec<i64> = shape::read_extents, Form::at_least(1).list(shape::RANKS);
+    input_size: Vec<i64> = shape::read_extents, Form::at_least(1).list(RANKS);
     /// The filter's taps, for all axes or for each.
     kernel_size: PerAxis<i64> = |node| PerAxis::read(node, Node::positive), shape::per_axis_form(1);
     /// The step between outputs, for all axes or for each; 1 by default.
@@ -119,11 +138,11 @@ settings! {
     /// The order of `src` and `dst` in memory, for both or for each; `nhwc` by default.
     layout: [Layout; 2] = types::read_layouts, types::layouts_form();
     /// Operations on the result, applied in order after the bias.
-    post_ops: Chain<'a> = post_ops::read, post_ops::form();
+    post_ops: PostOpList<'a> = post_ops::read, post_ops::form();
     /// The tensors of an integer pass that have a scale.
-    scales: Quantisation = types::read_scales, types::quantisation_form(types::SRC_SCALES);
+    scales: Quantisation = types::read_scales, types::quantisation_form(SRC_SCALES);
     /// The tensors of an integer pass that have a zero point.
-    zero_points: Quantisation = types::read_zero_points, types::quantisation_form(types::SPREADS);
+    zero_points: Quantisation = types::read_zero_points, types::quantisation_form(SPREADS);
     /// How to compute the sums; `auto` by default.
     algorithm: Algorithm = Node::keyword, Form::keyword::<Algorithm>();
     /// The instruction sets that get a body; by default, those that help the types.

@@ -13,7 +13,7 @@ use std::path::Path;
 pub use family::Family;
 pub use fastrand::Rng;
 use kernelgen::problem::{Isa, Problem};
-use kernelgen::spec::Spec;
+use kernelgen::spec::{KernelSpec, Spec};
 
 /// The instruction sets whose `f32` bodies differ.
 pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Portable];
@@ -58,11 +58,16 @@ impl Kernel {
     }
 
     /// Parses the table, which must be valid.
-    pub fn problem(&self) -> Problem {
+    pub fn spec(&self) -> KernelSpec {
         match Spec::parse(&self.to_string(), Path::new("random.toml")) {
             Ok(mut spec) => spec.kernels.remove(0),
             Err(error) => panic!("a valid spec is refused: {error}\n{self}"),
         }
+    }
+
+    /// What the table computes.
+    pub fn problem(&self) -> Problem {
+        self.spec().problem
     }
 }
 
@@ -77,7 +82,10 @@ impl fmt::Display for Kernel {
 /// tables, such as `[crate]`, may go before or after.
 pub fn sample(seed: u64, count: usize) -> String {
     let kernels = (0..).flat_map(|case| Family::ALL.map(|family| family.case(seed, case)));
-    let accepted = kernels.filter(|kernel| kernelgen::plan::check(&kernel.problem()).is_ok());
+    let accepted = kernels.filter(|kernel| {
+        let KernelSpec { problem, tuning, .. } = kernel.spec();
+        kernelgen::plan::check(&problem, &tuning).is_ok()
+    });
     accepted.take(count).map(|kernel| format!("{kernel}\n")).collect()
 }
 

@@ -4,8 +4,7 @@
 use kernelgen::execute::{Options, Tensor};
 use kernelgen::problem::Algorithm;
 use kernelgen::reference::{Accuracy, Values};
-use kernelgen_tests::bodies::body;
-use kernelgen_tests::cases::{check_each, in_every_pass, random};
+use kernelgen_tests::cases::{Case, check_each, in_every_pass, random};
 use kernelgen_tests::properties::{inputs, run};
 use kernelgen_tests::random::Family;
 
@@ -16,18 +15,18 @@ fn the_passes_are_adjoint() {
     let kernels = random(&families, 6).into_iter();
     check_each(kernels.map(|kernel| kernel.with_keys("bias = false; post_ops = []")), |case| {
         let passes: Vec<_> =
-            in_every_pass([case.kernel.clone()]).iter().map(|kernel| kernel.problem()).collect();
-        let mut values = inputs(&passes[0], Values::SmallIntegers);
-        let gradients = inputs(&passes[2], Values::SmallIntegers).0.into_iter();
+            in_every_pass([case.kernel.clone()]).into_iter().map(Case::new).collect();
+        let mut values = inputs(&passes[0].problem, Values::SmallIntegers);
+        let gradients = inputs(&passes[2].problem, Values::SmallIntegers).0.into_iter();
         values.0.extend(gradients.filter(|tensor| tensor.field().name == "diff_dst"));
 
         case.on_each_isa(|isa| {
             let [forward, data, weights] =
                 [(0, "diff_dst"), (1, "src"), (2, "weights")].map(|(pass, partner)| {
-                    let outputs = run(&body(&passes[pass], isa), &values, Options::default());
+                    let outputs = run(&passes[pass].body(isa), &values, Options::default());
                     Product::of(&outputs.0[0], &values[partner])
                 });
-            let is_exact = case.problem.algorithm == Algorithm::Direct;
+            let is_exact = case.tuning.algorithm == Algorithm::Direct;
             let accuracy = if is_exact { Accuracy::Exact } else { Accuracy::Fast };
             for other in [data, weights] {
                 let tolerance = accuracy.bound() * (forward.largest + other.largest).max(1.0);

@@ -33,19 +33,19 @@ fn balance(schedule: &Schedule, threads: usize) -> f64 {
 fn task_grids_balance_on_8_16_and_64_threads() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../kernel-specs");
     let specs = folder.read_dir().unwrap().map(|entry| Spec::read(&entry.unwrap().path()).unwrap());
-    let problems: Vec<_> = specs.flat_map(|spec| spec.kernels).collect();
+    let kernels: Vec<_> = specs.flat_map(|spec| spec.kernels).collect();
     for isa in [Isa::Avx2, Isa::Avx512] {
-        let schedules: Vec<_> = problems
+        let schedules: Vec<_> = kernels
             .iter()
-            .map(|problem| emit::program(&Plan::new(problem, isa)).schedule)
+            .map(|kernel| emit::program(&Plan::new(&kernel.problem, &kernel.tuning, isa)).schedule)
             .collect();
         for (threads, mean_bound, floor) in [(8, 0.85, 0.5), (16, 0.8, 0.5), (64, 0.75, 0.1)] {
             let balances: Vec<_> =
                 schedules.iter().map(|schedule| balance(schedule, threads)).collect();
             let mean = geometric_mean(balances.iter().copied()).unwrap();
-            let uneven = problems.iter().zip(&balances).filter(|(_, balance)| **balance < floor);
+            let uneven = kernels.iter().zip(&balances).filter(|(_, balance)| **balance < floor);
             let uneven: Vec<_> =
-                uneven.map(|(problem, balance)| format!("{} {balance:.2}", problem.name)).collect();
+                uneven.map(|(kernel, balance)| format!("{} {balance:.2}", kernel.name)).collect();
             println!("{isa} on {threads} threads: {mean:.2} {uneven:?}");
             assert!(
                 mean >= mean_bound && uneven.is_empty(),

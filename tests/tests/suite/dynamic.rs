@@ -3,7 +3,6 @@
 use kernelgen::execute::Options;
 use kernelgen::problem::{Pass, Problem};
 use kernelgen::reference::{Accuracy, Reference, Values};
-use kernelgen_tests::bodies::body;
 use kernelgen_tests::cases::{Case, check_each, random, seed};
 use kernelgen_tests::properties::{expect, inputs, run};
 use kernelgen_tests::random::{Family, Kernel, Rng};
@@ -28,12 +27,12 @@ fn serves(case: &Case, calls: &[Problem]) {
     });
     let trials: Vec<_> = trials.collect();
     case.on_each_isa(|isa| {
-        let mut body = body(&case.problem, isa).eager_for_threads();
+        let mut body = case.body(isa).eager_for_threads();
         for (index, (call, reference, inputs)) in trials.iter().enumerate() {
-            eprintln!("{}: batch {}, length {}", call.name, call.batch, call.axes[0].input);
+            eprintln!("{}: batch {}, length {}", case.name, call.batch, call.axes[0].input);
             body.resize(call);
             let outputs = run(&body, inputs, Options::default());
-            expect(reference, &outputs, Accuracy::promised(call, isa));
+            expect(reference, &outputs, Accuracy::promised(&case.tuning, isa));
             if index + 1 == trials.len() && isa.is_available() {
                 assert!(
                     run(&body, inputs, Options { threads: 3, ..Options::default() }) == outputs

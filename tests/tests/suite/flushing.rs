@@ -3,17 +3,17 @@
 //! It would, if a body held a subnormal constant, or took integers through float instructions.
 
 use kernelgen::execute::{self, Body, Context, Tensors};
-use kernelgen::problem::{Isa, Problem, Role};
+use kernelgen::problem::{Isa, Role};
 use kernelgen::reference::{self, Values};
-use kernelgen::spec::Spec;
+use kernelgen::spec::{KernelSpec, Spec};
 use kernelgen_tests::random::{self, Family, Kernel, Rng};
 
 /// Results below this may come from a subnormal step, such as the power in a sigmoid.
 const NEGLIGIBLE: f64 = 1e-30;
 
-fn compare(problem: &Problem, inputs: impl Fn() -> Tensors) {
-    for &isa in problem.isas.iter().filter(|isa| isa.is_available()) {
-        let body = Body::new(problem, isa).unwrap();
+fn compare(KernelSpec { problem, isas, tuning, .. }: &KernelSpec, inputs: impl Fn() -> Tensors) {
+    for &isa in isas.iter().filter(|isa| isa.is_available()) {
+        let body = Body::new(problem, tuning, isa).unwrap();
         let [plain, flushed] = [false, true].map(|flush| {
             let mut kernel = execute::Kernel::new(&body, inputs()).unwrap();
             kernel.run(&mut Context::serial().flush_subnormals(flush)).unwrap();
@@ -44,14 +44,14 @@ fn subnormal_operands_and_results_are_zero_only_when_flushing() {
     name_skipped_isas();
     let [subnormal, small, large] = [-130, -70, 100].map(|power| 2_f64.powi(power));
     for pass in ["forward", "backward_data", "backward_weights"] {
-        let problem = Kernel::new("layer")
+        let KernelSpec { problem, isas, tuning, .. } = Kernel::new("layer")
             .with_keys("in_channels = 1; out_channels = 1; kernel_size = 1; input_size = [1]")
             .with_word("pass", pass)
             .with_isas(&random::ISAS)
-            .problem();
+            .spec();
         let output = problem.args().into_iter().find(|field| field.role != Role::Input).unwrap();
-        for &isa in problem.isas.iter().filter(|isa| isa.is_available()) {
-            let body = Body::new(&problem, isa).unwrap();
+        for &isa in isas.iter().filter(|isa| isa.is_available()) {
+            let body = Body::new(&problem, &tuning, isa).unwrap();
             for factors in [[subnormal, large], [large, subnormal], [small, small]] {
                 let mut inputs = reference::inputs(&problem, Values::Normal, 0).unwrap();
                 inputs.0.iter_mut().zip(factors).for_each(|(tensor, value)| tensor.set(0, value));
@@ -70,8 +70,8 @@ fn subnormal_operands_and_results_are_zero_only_when_flushing() {
 fn random_kernels() {
     name_skipped_isas();
     let spec = Spec::parse(&random::sample(3, 8 * Family::ALL.len()), "sample".as_ref()).unwrap();
-    for problem in &spec.kernels {
-        compare(problem, || reference::inputs(problem, Values::Normal, 3).unwrap());
+    for kernel in &spec.kernels {
+        compare(kernel, || reference::inputs(&kernel.problem, Values::Normal, 3).unwrap());
     }
 }
 
@@ -83,13 +83,13 @@ fn post_ops_over_the_normal_range() {
     let powers = [3.0, -2.0, -8.0, 0.5, -0.5, 1.7, -2.2, 100.0];
     let ops = names.split(' ').map(|name| format!("'{name}'"));
     for op in ops.chain(powers.map(|power| format!("{{ op = 'pow', exponent = {power:e} }}"))) {
-        let problem = Kernel::new("layer")
+        let kernel = Kernel::new("layer")
             .with_keys("in_channels = 1; out_channels = 32; kernel_size = 1; input_size = [500]")
             .with("post_ops", format!("[{{ op = 'add', operand = 'x', per = 'element' }}, {op}]"))
             .with_isas(&random::ISAS)
-            .problem();
-        compare(&problem, || {
-            let mut inputs = reference::inputs(&problem, Values::SmallIntegers, 0).unwrap();
+            .spec();
+        compare(&kernel, || {
+            let mut inputs = reference::inputs(&kernel.problem, Values::SmallIntegers, 0).unwrap();
             let mut rng = Rng::with_seed(3);
             for tensor in &mut inputs.0 {
                 tensor.bytes_mut().fill(0);

@@ -1,11 +1,11 @@
 //! What must not change a body's bits: threads, the order of tasks, repacking, and interpretation.
 
 use kernelgen::execute::{Body, Options, POISON, Placement, Tensor, Tensors};
-use kernelgen::problem::{Field, Isa, Pass, Problem, Role};
+use kernelgen::problem::{Field, Isa, Pass, Role};
 use kernelgen::reference::Values;
 use kernelgen_runtime::Context;
 use kernelgen_runtime::internal::{Instance, Task};
-use kernelgen_tests::bodies::{Engine, body, program};
+use kernelgen_tests::bodies::{Engine, program};
 use kernelgen_tests::cases::{Case, check_each, in_every_pass, random};
 use kernelgen_tests::native::Native;
 use kernelgen_tests::properties::{inputs, run};
@@ -15,7 +15,7 @@ use kernelgen_tests::random::{Family, Kernel};
 fn same_bits(case: &Case, other_ways: impl Fn(Isa, &Tensors) -> Vec<Tensors>) {
     let inputs = inputs(&case.problem, Values::Normal);
     case.on_each_isa(|isa| {
-        let usual = run(&body(&case.problem, isa), &inputs, Options::default());
+        let usual = run(&case.body(isa), &inputs, Options::default());
         for (way, outputs) in other_ways(isa, &inputs).iter().enumerate() {
             assert!(*outputs == usual, "variant {way} gives other bits");
         }
@@ -30,7 +30,7 @@ fn on_two_and_seven_threads(body: &Body, inputs: &Tensors) -> Vec<Tensors> {
 fn threads_do_not_change_random_kernels() {
     check_each(random(&Family::ALL, 4), |case| {
         same_bits(case, |isa, inputs| {
-            on_two_and_seven_threads(&body(&case.problem, isa).eager_for_threads(), inputs)
+            on_two_and_seven_threads(&case.body(isa).eager_for_threads(), inputs)
         });
     });
 }
@@ -53,7 +53,7 @@ fn threads_do_not_change_kernels_that_the_planner_cuts_up() {
     kernels.push(layer.with_narrow_types("i8", "i8", "i32", "f32"));
     check_each(kernels, |case| {
         same_bits(case, |isa, inputs| {
-            let body = body(&case.problem, isa);
+            let body = case.body(isa);
             let mut stages = body.schedule().run.iter().flat_map(|sequence| &*sequence.stages);
             assert!(stages.any(|stage| stage.tasks > 1), "no stage has work for two threads");
             on_two_and_seven_threads(&body, inputs)
@@ -65,14 +65,12 @@ fn threads_do_not_change_kernels_that_the_planner_cuts_up() {
 #[test]
 fn tasks_may_run_backwards() {
     check_each(random(&Family::ALL, 8), |case| {
-        same_bits(case, |isa, inputs| {
-            vec![run(&backwards(&case.problem, isa), inputs, Options::default())]
-        });
+        same_bits(case, |isa, inputs| vec![run(&backwards(case, isa), inputs, Options::default())]);
     });
 }
 
-fn backwards(problem: &Problem, isa: Isa) -> Body {
-    let (engine, mut schedule) = Engine::new(problem, isa);
+fn backwards(Case { problem, tuning, .. }: &Case, isa: Isa) -> Body {
+    let (engine, mut schedule) = Engine::new(problem, tuning, isa);
     let running = schedule.run.to_mut().iter_mut().flat_map(|sequence| sequence.stages.to_mut());
     let mut stages = Vec::new();
     for stage in schedule.pack.to_mut().iter_mut().chain(running) {
@@ -92,12 +90,12 @@ fn backwards(problem: &Problem, isa: Isa) -> Body {
 fn repacking_equals_a_fresh_kernel() {
     let kernels = random(&Family::ALL, 6).into_iter();
     check_each(kernels.filter(|kernel| kernel.problem().pass != Pass::BackwardWeights), |case| {
-        same_bits(case, |isa, inputs| vec![after_repacking(&case.problem, isa, inputs)]);
+        same_bits(case, |isa, inputs| vec![after_repacking(case, isa, inputs)]);
     });
 }
 
 /// Packs NaN, then the real parameters over it, and runs.
-fn after_repacking(problem: &Problem, isa: Isa, inputs: &Tensors) -> Tensors {
+fn after_repacking(Case { problem, tuning, .. }: &Case, isa: Isa, inputs: &Tensors) -> Tensors {
     let tensors = |fields: Vec<Field>, inputs: &Tensors| -> Vec<Tensor> {
         let tensor = |field: Field| {
             let mut tensor = Tensor::zeros(field, Placement::End).unwrap();
@@ -114,7 +112,7 @@ fn after_repacking(problem: &Problem, isa: Isa, inputs: &Tensors) -> Tensors {
     let stale = tensors(problem.params(), &Tensors::default());
     let (params, mut args) = (tensors(problem.params(), inputs), tensors(problem.args(), inputs));
 
-    let (engine, schedule) = Engine::new(problem, isa);
+    let (engine, schedule) = Engine::new(problem, tuning, isa);
     // SAFETY: engine, schedule and tensors are all the problem's.
     unsafe {
         let code = |task: &Task| engine.execute(task);
@@ -131,15 +129,15 @@ fn after_repacking(problem: &Problem, isa: Isa, inputs: &Tensors) -> Tensors {
 #[test]
 fn the_interpreter_gives_the_bits_of_the_cpu() {
     let isas = natively(|isa| isa >= Isa::Avx2);
-    check_each(random(&Family::ALL, 6), |Case { problem, .. }| {
+    check_each(random(&Family::ALL, 6), |case @ Case { problem, tuning, .. }| {
         let inputs = inputs(problem, Values::Normal);
-        for &isa in isas.iter().filter(|isa| problem.isas.contains(isa)) {
-            let program = program(problem, isa);
+        for &isa in isas.iter().filter(|isa| case.isas.contains(isa)) {
+            let program = program(problem, tuning, isa);
             // SAFETY: engine and schedule come from one program for this problem.
             let interpreted =
                 unsafe { Engine::interpreting(&program).into_body(problem, program.schedule) };
-            let [native, interpreted] = [body(problem, isa), interpreted]
-                .map(|body| run(&body, &inputs, Options::default()));
+            let [native, interpreted] =
+                [case.body(isa), interpreted].map(|body| run(&body, &inputs, Options::default()));
             assert!(native == interpreted, "{isa} gives other bits when interpreted");
         }
     });
@@ -152,10 +150,10 @@ fn the_callers_floating_point_mode_changes_no_bit() {
     // Down, up, towards zero with flushing, and with every exception unmasked.
     const MODES: [u32; 4] = [DEFAULT | 0x2000, DEFAULT | 0x4000, DEFAULT | 0xe040, 0];
     let isas = natively(|isa| isa != Isa::Portable);
-    check_each(random(&Family::ALL, 3), |Case { problem, .. }| {
+    check_each(random(&Family::ALL, 3), |case @ Case { problem, tuning, .. }| {
         let inputs = inputs(problem, Values::Normal);
-        for &isa in isas.iter().filter(|isa| problem.isas.contains(isa)) {
-            let program = program(problem, isa);
+        for &isa in isas.iter().filter(|isa| case.isas.contains(isa)) {
+            let program = program(problem, tuning, isa);
             let under = |mode| {
                 let engine = Engine::Native(Native::new(&program.bytes), mode);
                 // SAFETY: engine and schedule come from one program for this problem and this CPU.
@@ -180,8 +178,8 @@ fn the_portable_body_rounds_to_nearest_in_any_mode() {
         unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut old, in(reg) &new) };
         old
     };
-    check_each(random(&Family::ALL, 1), |Case { problem, .. }| {
-        let (engine, schedule) = Engine::new(problem, Isa::Portable);
+    check_each(random(&Family::ALL, 1), |case @ Case { problem, tuning, .. }| {
+        let (engine, schedule) = Engine::new(problem, tuning, Isa::Portable);
         // SAFETY: engine and schedule were made together, and a body gets the tasks of its schedule.
         let upwards = unsafe {
             kernelgen::execute::Body::with_code(problem, schedule, move |task| {
@@ -191,8 +189,8 @@ fn the_portable_body_rounds_to_nearest_in_any_mode() {
             })
         };
         let inputs = inputs(problem, Values::Normal);
-        let [nearest, upwards] = [body(problem, Isa::Portable), upwards]
-            .map(|body| run(&body, &inputs, Options::default()));
+        let [nearest, upwards] =
+            [case.body(Isa::Portable), upwards].map(|body| run(&body, &inputs, Options::default()));
         assert!(nearest == upwards);
     });
 }

@@ -5,7 +5,7 @@ use kernelgen::plan;
 use kernelgen::problem::{Isa, Layout, Problem, Role};
 use kernelgen::reference::{Accuracy, Reference};
 use kernelgen_runtime::Context;
-use kernelgen_tests::bodies::{Engine, body};
+use kernelgen_tests::bodies::Engine;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass, seed};
 use kernelgen_tests::properties::{accurate, correct, expect};
 use kernelgen_tests::random::{Kernel, Rng};
@@ -63,7 +63,7 @@ fn every_variant(shapes: &[&str]) -> Vec<Kernel> {
 /// Making an engine checks the size of the body and its instructions.
 fn generates(case: &Case) {
     case.on_each_isa(|isa| {
-        let (_, schedule) = Engine::new(&case.problem, isa);
+        let (_, schedule) = Engine::new(&case.problem, &case.tuning, isa);
         let stages: usize = schedule.run.iter().map(|sequence| sequence.stages.len()).sum();
         assert!(stages + schedule.pack.len() <= 1000, "the schedule has {stages} stages");
     });
@@ -86,8 +86,11 @@ fn the_longest_stride_on_a_dynamic_length_does_not_inflate_the_work() {
     let shape = "in_channels = 4096; out_channels = 8; input_size = [3, 4096]; kernel_size = 1";
     let estimate = |stride: i64| {
         let keys = format!("{shape}; stride = [{stride}, 1]; dynamic = ['length']");
-        let (_, schedule) =
-            Engine::new(&Kernel::new("k").with_keys(&keys).problem(), Isa::Portable);
+        let (_, schedule) = Engine::new(
+            &Kernel::new("k").with_keys(&keys).problem(),
+            &Default::default(),
+            Isa::Portable,
+        );
         schedule.run[0].stages[0].nanoseconds
     };
     assert_eq!(estimate(1 << 40), estimate(3));
@@ -182,8 +185,8 @@ fn a_filter_of_769_taps_at_stride_64_fits_and_is_right() {
 }
 
 /// Of a call on one thread.
-fn scratch_bytes(problem: &Problem, isa: Isa) -> usize {
-    Engine::new(problem, isa).1.scratch().bytes(1)
+fn scratch_bytes(case: &Case, isa: Isa) -> usize {
+    Engine::new(&case.problem, &case.tuning, isa).1.scratch().bytes(1)
 }
 
 #[test]
@@ -193,7 +196,7 @@ fn a_21_by_11_filter_over_81_by_980_needs_under_4_mib_of_scratch() {
     let variants = ["padding = 0", "padding = [10, 5]", "padding = [10, 5]; stride = [2, 1]"];
     check_each(in_every_pass(kernels(&[layer], &variants)), |case| {
         case.on_each_isa(|isa| {
-            let bytes = scratch_bytes(&case.problem, isa);
+            let bytes = scratch_bytes(case, isa);
             assert!(bytes < 4 << 20, "{bytes} bytes of scratch");
         });
     });
@@ -208,11 +211,11 @@ fn scratch_does_not_grow_with_the_image_or_the_batch() {
     layers.extend(in_every_pass(kernels(&[DENSE], &[&format!("{shape}; {staged}")])));
     check_each(layers, |case| {
         case.on_each_isa(|isa| {
-            let allowed = (2 * scratch_bytes(&case.problem, isa)).max(1 << 20);
+            let allowed = (2 * scratch_bytes(case, isa)).max(1 << 20);
             for larger in
                 ["batch = 256", "input_size = [65536, 1024]", "input_size = [1024, 65536]"]
             {
-                let bytes = scratch_bytes(&case.kernel.clone().with_keys(larger).problem(), isa);
+                let bytes = scratch_bytes(&Case::new(case.kernel.clone().with_keys(larger)), isa);
                 assert!(bytes <= allowed, "{bytes} bytes of scratch with {larger}");
             }
         });
@@ -229,7 +232,7 @@ fn tensors_past_4_gib_are_right_at_both_ends_and_at_the_marks() {
     check_each(kernels(&channels, &["input_size = [514, 514, 256]; kernel_size = 1"]), |case| {
         let (problem, pixels) = (&case.problem, marked_pixels(&case.problem));
         case.on_each_isa(|isa| {
-            let body = body(problem, isa);
+            let body = case.body(isa);
             let mut call = Call::new(&body, sparse_inputs(problem, &pixels)).unwrap();
             call.run(&mut Context::parallel()).unwrap();
             let reference = Reference::sampled(problem, call.tensors(), pixels.clone()).unwrap();
@@ -244,7 +247,8 @@ fn winograd_names_the_limit_that_a_filter_passes() {
         let base = "in_channels = 16; out_channels = 16; input_size = [4000]; kernel_size = 3";
         let kernel =
             Kernel::new("limit").with_keys(base).with_keys("isa = 'avx2'; algorithm = 'winograd'");
-        plan::check(&kernel.with_keys(keys).problem()).err().map(|why| why.message)
+        let kernel = kernel.with_keys(keys).spec();
+        plan::check(&kernel.problem, &kernel.tuning).err().map(|why| why.message)
     };
     for (served, refused, cause) in [
         ("dtype = 'bf16'", "dtype = 'u8'", "floats"),

@@ -3,7 +3,6 @@
 use kernelgen::execute::{Options, Placement, Tensor, Tensors};
 use kernelgen::problem::Layout;
 use kernelgen::reference::Values;
-use kernelgen_tests::bodies::body;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass};
 use kernelgen_tests::properties::{bounded, exact, fill, inputs, run, yields};
 use kernelgen_tests::random::Kernel;
@@ -281,7 +280,7 @@ fn a_weight_gradient_is_rounded_once() {
                 pixel => f64::from(pixel % 200 == 1),
             });
             case.on_each_isa(|isa| {
-                for output in run(&body(&case.problem, isa), &inputs, Options::default()).0 {
+                for output in run(&case.body(isa), &inputs, Options::default()).0 {
                     (0..output.elements()).for_each(|at| assert_eq!(output.get(at), 100.));
                 }
             });

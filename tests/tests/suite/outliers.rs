@@ -3,7 +3,6 @@
 use kernelgen::execute::{Options, Tensor, Tensors};
 use kernelgen::problem::{Blocking, Isa, Pass, Problem};
 use kernelgen::reference::{Reference, Values};
-use kernelgen_tests::bodies::body;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass, random, seed};
 use kernelgen_tests::properties::{fill, inputs, run};
 use kernelgen_tests::random::{Family, Kernel, Rng};
@@ -93,7 +92,7 @@ fn stay_apart(case: &Case, disturbed: &[(String, Tensors, f64)]) {
     });
     let expected: Vec<Vec<_>> = expected.collect();
     case.on_each_isa(|isa| {
-        let body = body(problem, isa).eager_for_threads();
+        let body = case.body(isa).eager_for_threads();
         for ((name, given, _), expected) in disturbed.iter().zip(&expected) {
             let outputs = run(&body, given, Options::default());
             for &((index, sum), allowed) in expected {
@@ -173,14 +172,14 @@ fn a_weight_that_is_not_finite_reaches_only_its_own_channel() {
 fn the_rest_of_an_image_stays_with_winograd() {
     let kernel = layer().with_isas(&[Isa::Avx512, Isa::Avx2, Isa::Sse41]);
     check_each([kernel], |case| {
-        let (problem, mut given) = (&case.problem, inputs(&case.problem, Values::SmallIntegers));
-        let direct = case.kernel.clone().with_word("algorithm", "direct").problem();
+        let mut given = inputs(&case.problem, Values::SmallIntegers);
+        let direct = Case::new(case.kernel.clone().with_word("algorithm", "direct"));
         // Thirds are inexact, and one product an output makes direct sums the same in any order.
         fill(&mut given["weights"], |index| if index % 144 == 4 { 1.0 / 3.0 } else { 0.0 });
         given["src"].set(0, 1e9);
         case.on_each_isa(|isa| {
-            let [fast, plain] = [problem, &direct]
-                .map(|problem| run(&body(problem, isa), &given, Options::default()));
+            let [fast, plain] =
+                [case, &direct].map(|case| run(&case.body(isa), &given, Options::default()));
             let differs =
                 |pixel: usize| fast["dst"].get(pixel * 16) != plain["dst"].get(pixel * 16);
             assert!(![0, 1, 26, 27].into_iter().any(differs), "the spoilt tile is not direct");

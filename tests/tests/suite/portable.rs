@@ -1,7 +1,7 @@
 //! The portable body serves every problem, whatever the planner accepts.
 
 use kernelgen::execute::{self, Body, Options, Placement};
-use kernelgen::problem::Isa;
+use kernelgen::problem::{Isa, Tuning};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 use kernelgen_tests::random::{Family, Kernel, Rng};
 
@@ -15,7 +15,7 @@ fn check(kernel: &Kernel, seed: u64, spoilt: &[&str]) {
     for tensor in inputs.0.iter_mut().filter(|tensor| spoilt.contains(&&*tensor.field().name)) {
         tensor.set(rng.usize(..tensor.elements()), f64::NAN);
     }
-    let body = Body::new(&problem, Isa::Portable).unwrap().eager_for_threads();
+    let body = Body::new(&problem, &Tuning::default(), Isa::Portable).unwrap().eager_for_threads();
     let placement = if rng.bool() { Placement::Start } else { Placement::End };
     let options = Options { placement, threads: rng.usize(1..=2) };
     let outputs = execute::run(&body, &inputs, options).unwrap();

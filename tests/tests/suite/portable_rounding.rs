@@ -2,7 +2,7 @@
 #![cfg(target_arch = "x86_64")]
 
 use kernelgen::execute::{Body, Options};
-use kernelgen::problem::Isa;
+use kernelgen::problem::{Isa, Tuning};
 use kernelgen::reference::Values;
 use kernelgen_tests::bodies::Engine;
 use kernelgen_tests::native::Native;
@@ -53,7 +53,7 @@ fn portable_rounds_to_nearest_even_in_every_rounding_mode() {
         fill(&mut inputs["src"], |_| 0.);
         fill(&mut inputs["value"], |index| pair(index).0);
         for control in 0..4 {
-            let (engine, schedule) = Engine::new(&problem, Isa::Portable);
+            let (engine, schedule) = Engine::new(&problem, &Tuning::default(), Isa::Portable);
             // SAFETY: the engine and the schedule were made together, and tasks come from the body.
             let body = unsafe {
                 Body::with_code(&problem, schedule, move |task| {

@@ -69,7 +69,11 @@ fn check(name: &str, parameters: &str) {
             let pairs = arguments(post_op, if isa.is_available() { SAMPLES } else { SAMPLES / 20 });
             let pixels = pairs.len().div_ceil(CHANNELS);
             let problem = case.kernel.clone().with("input_size", format!("[{pixels}]")).problem();
-            let outputs = run(&body(&problem, isa), &inputs(&problem, &pairs), Options::default());
+            let outputs = run(
+                &body(&problem, &case.tuning, isa),
+                &inputs(&problem, &pairs),
+                Options::default(),
+            );
             let dst = &outputs["dst"];
             for (index, &(x, y)) in pairs.iter().enumerate() {
                 let (allowed, found) = (allowed(post_op, x.into(), y.into()), dst.get(index));

@@ -12,7 +12,7 @@ use fnv::FnvHasher;
 use kernelgen::emit;
 use kernelgen::plan::Plan;
 use kernelgen::problem::{Isa, Pass, Problem};
-use kernelgen::spec::Spec;
+use kernelgen::spec::{KernelSpec, Spec};
 use kernelgen_tests::random::{Family, Kernel};
 
 const TYPES: [&str; 5] = ["f32", "bf16", "f16", "u8", "i8"];
@@ -27,8 +27,8 @@ fn folder(name: &str) -> PathBuf {
 }
 
 /// The hash of the code and schedule, the code's size, the estimated time and the decisions.
-fn line(problem: &Problem, isa: Isa) -> String {
-    let plan = Plan::new(problem, isa);
+fn line(kernel: &KernelSpec, isa: Isa) -> String {
+    let plan = Plan::new(&kernel.problem, &kernel.tuning, isa);
     let (program, mut hasher) = (emit::program(&plan), FnvHasher::default());
     hasher.write(&program.bytes);
     hasher.write(format!("{:?}", program.schedule).as_bytes());
@@ -42,9 +42,9 @@ fn line(problem: &Problem, isa: Isa) -> String {
 }
 
 /// A line for each body. Instruction sets with the same body share one.
-fn describe(text: &mut String, label: &str, problem: &Problem) {
-    let isas = problem.isas.iter().filter(|&&isa| isa != Isa::Portable);
-    let lines: Vec<_> = isas.map(|&isa| (isa.name(), line(problem, isa))).collect();
+fn describe(text: &mut String, label: &str, kernel: &KernelSpec) {
+    let isas = kernel.isas.iter().filter(|&&isa| isa != Isa::Portable);
+    let lines: Vec<_> = isas.map(|&isa| (isa.name(), line(kernel, isa))).collect();
     for same in lines.chunk_by(|a, b| a.1 == b.1) {
         let isas: Vec<_> = same.iter().map(|(isa, _)| *isa).collect();
         writeln!(text, "  {label} {} {}", isas.join(","), same[0].1).unwrap();
@@ -80,7 +80,7 @@ fn of_the_workloads_in_every_type() {
             };
             let plain = parse("");
             writeln!(text, "{}", plain.name).unwrap();
-            for dtype in &TYPES[..if plain.pass == Pass::Forward { 5 } else { 3 }] {
+            for dtype in &TYPES[..if plain.problem.pass == Pass::Forward { 5 } else { 3 }] {
                 let isas = Isa::ALL.iter().filter(|&&isa| isa != Isa::Sse41 || *dtype == "f32");
                 let isas: Vec<_> = isas.map(|isa| isa.name()).collect();
                 describe(&mut text, dtype, &parse(&format!("dtype = {dtype:?}\nisa = {isas:?}")));
@@ -95,11 +95,11 @@ fn of_random_kernels_with_fixed_and_open_sizes() {
     let mut text = String::new();
     for (family, case) in Family::ALL.into_iter().flat_map(|f| (0..CASES).map(move |n| (f, n))) {
         let kernel = family.case(0, case);
-        let problem = kernel.problem();
-        writeln!(text, "{}", problem.name).unwrap();
-        describe(&mut text, "fixed", &problem);
-        if let Some((label, open)) = opened(kernel, &problem, case) {
-            describe(&mut text, label, &open.problem());
+        let fixed = kernel.spec();
+        writeln!(text, "{}", fixed.name).unwrap();
+        describe(&mut text, "fixed", &fixed);
+        if let Some((label, open)) = opened(kernel, &fixed.problem, case) {
+            describe(&mut text, label, &open.spec());
         }
     }
     compare("random", &text);

@@ -3,7 +3,6 @@
 use kernelgen::execute::{self, Options, Placement};
 use kernelgen::problem::{Op, Pass, Problem};
 use kernelgen::reference::{Accuracy, Reference, Values};
-use kernelgen_tests::bodies::body;
 use kernelgen_tests::cases::{Case, check_each, random, seed};
 use kernelgen_tests::properties::{expect, inputs};
 use kernelgen_tests::random::{Family, Kernel, Rng};
@@ -52,9 +51,8 @@ fn joins(case: &Case, nan: bool) {
     case.on_each_isa(|isa| {
         let options =
             Options { placement: Placement::ALL[blocks.len() % Placement::ALL.len()], threads: 1 };
-        let outputs =
-            execute::run_stream(&body(&case.problem, isa), (&signal, &inputs), &blocks, options);
-        expect(&reference, &outputs.unwrap(), Accuracy::promised(&signal, isa));
+        let outputs = execute::run_stream(&case.body(isa), &signal, &inputs, &blocks, options);
+        expect(&reference, &outputs.unwrap(), Accuracy::promised(&case.tuning, isa));
     });
 }
 

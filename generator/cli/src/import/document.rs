@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use kernelgen::spec::{self, Keyword, Spec, limits};
+use kernelgen::problem::Keyword;
+use kernelgen::spec::{self, Spec, limits};
 
-use super::draft::Draft;
 use super::params::Parameters;
+use kernelgen::problem::Description;
 
 /// The most warnings that are shown. The spec's comments have them all.
 const WARNINGS: usize = 20;
@@ -36,12 +37,12 @@ impl Document {
         self.names.len()
     }
 
-    /// Adds a kernel that passed [`Draft::check`], and returns the name that `label` gives it.
-    pub fn add(&mut self, label: &str, comments: &[String], draft: &Draft) -> Result<String> {
+    /// Adds a kernel that passed `draft::check`, and returns the name that `label` gives it.
+    pub fn add(&mut self, label: &str, comments: &[String], draft: &Description) -> Result<String> {
         check_count(self.kernels() + 1)?;
         let name = self.new_name(label, draft.op.word());
         self.comment(comments);
-        self.body += &draft.table(&name);
+        self.body += &spec::table(&name, draft);
         Ok(name)
     }
 

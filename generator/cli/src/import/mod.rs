@@ -1,7 +1,7 @@
 //! `kernelgen import`: a spec from an ONNX model, or from oneDNN's problem descriptors.
 //!
-//! Each format fills a [`Document`] with drafts of kernels. The spec's own parser judges every
-//! draft, so what is written passes `kernelgen check`.
+//! Each format fills a [`Document`] with drafts of kernels. `Problem::new` judges every draft,
+//! so what is written passes `kernelgen check`.
 
 mod document;
 mod draft;
@@ -17,8 +17,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kernelgen::atomic;
+use kernelgen::problem::Keyword;
 use kernelgen::problem::Layout;
-use kernelgen::spec::{Keyword, read_text};
+use kernelgen::spec::read_text;
 
 use crate::output::{count, print, remark};
 use crate::save::{self, Output};

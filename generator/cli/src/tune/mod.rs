@@ -15,9 +15,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use kernelgen::execute::timing::geometric_mean;
 use kernelgen::execute::{self, Options};
-use kernelgen::problem::{Algorithm, Blocking, Isa, Problem};
+use kernelgen::problem::{Algorithm, Blocking, Isa};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
-use kernelgen::spec::{BlockingValue, blocking_entries};
+use kernelgen::spec::{BlockingValue, KernelSpec, blocking_entries};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -85,13 +85,13 @@ struct Choice {
 
 impl Tune {
     pub fn execute(self) -> Result<()> {
-        let problems = self.selection.problems()?;
+        let chosen = self.selection.kernels()?;
         let (mut bodies, mut notes) = (Vec::new(), BTreeSet::new());
-        for problem in &problems {
-            for &isa in problem.isas.iter().filter(|&&isa| isa != Isa::Portable) {
+        for kernel in &chosen {
+            for &isa in kernel.isas.iter().filter(|&&isa| isa != Isa::Portable) {
                 match execute::obstacle(isa)? {
                     Some(obstacle) => _ = notes.insert(obstacle),
-                    None => bodies.push((problem, isa)),
+                    None => bodies.push((kernel, isa)),
                 }
             }
         }
@@ -102,20 +102,20 @@ impl Tune {
         let open = || Store::open(&self.selection.spec, self.out.as_deref());
         let mut store = (!self.dry_run).then(open).transpose()?;
 
-        let width = name_width(&problems, MEAN);
+        let width = name_width(&chosen, MEAN);
         let progress = Progress::new("tuning", bodies.len());
         if !self.json {
             progress
                 .print(line(width, ["kernel", "isa", "planned µs", "tuned µs", "gain", "tried"]))?;
         }
         let mut kernels = Vec::new();
-        for (problem, isa) in bodies {
-            progress.begin(&problem.name);
+        for (kernel, isa) in bodies {
+            progress.begin(&kernel.name);
             let (row, blocking) = self
-                .tune(problem, isa)
-                .with_context(|| format!("cannot tune `{}` for {isa}", problem.name))?;
+                .tune(kernel, isa)
+                .with_context(|| format!("cannot tune `{}` for {isa}", kernel.name))?;
             if let Some(store) = &mut store {
-                store.record(problem, isa, blocking);
+                store.record(kernel, isa, blocking);
             }
             if !self.json {
                 progress.print(row.line(width))?;
@@ -136,14 +136,14 @@ impl Tune {
     }
 
     /// Also returns the table to write, if one is needed.
-    fn tune<'a>(&self, problem: &'a Problem, isa: Isa) -> Result<(Row<'a>, Option<Blocking>)> {
-        let space = Space::new(problem, isa);
+    fn tune<'a>(&self, kernel: &'a KernelSpec, isa: Isa) -> Result<(Row<'a>, Option<Blocking>)> {
+        let space = Space::new(kernel, isa);
         let Outcome { planner, winner, noise, candidates } =
             execute::on_threads(self.threads, |context| {
-                search::run(&space, &mut Stopwatch::new(problem, context)?, self.seconds)
+                search::run(&space, &mut Stopwatch::new(&kernel.problem, context)?, self.seconds)
             })??;
         if let Some((winner, _)) = &winner {
-            verify(problem, isa, winner)?;
+            verify(kernel, isa, winner)?;
         }
         let choice = |(candidate, seconds): &(Candidate, f64)| Choice {
             microseconds: seconds * 1e6,
@@ -152,7 +152,7 @@ impl Tune {
         };
         let best = winner.as_ref().unwrap_or(&planner);
         let row = Row {
-            kernel: &problem.name,
+            kernel: &kernel.name,
             isa: isa.name(),
             planner: choice(&planner),
             winner: choice(best),
@@ -166,7 +166,8 @@ impl Tune {
 }
 
 /// Compares every output with the reference, to the bound of the winner's algorithm.
-fn verify(problem: &Problem, isa: Isa, winner: &Candidate) -> Result<()> {
+fn verify(kernel: &KernelSpec, isa: Isa, winner: &Candidate) -> Result<()> {
+    let KernelSpec { problem, tuning, .. } = kernel;
     // The reference's `f64`, and the guarded copies.
     execute::ensure_room(problem, 8 + 4)?;
     let inputs = reference::inputs(problem, Values::Normal, 0)?;
@@ -174,7 +175,7 @@ fn verify(problem: &Problem, isa: Isa, winner: &Candidate) -> Result<()> {
     let outputs = execute::run(&body, &inputs, Options { threads: 3, ..Options::default() })?;
     let accuracy = match winner.resolved.algorithm {
         Some(Algorithm::Direct) => Accuracy::Direct,
-        _ => Accuracy::promised(problem, isa),
+        _ => Accuracy::promised(tuning, isa),
     };
     let checked = Reference::new(problem, &inputs)?.check(&outputs, accuracy);
     checked.map(drop).map_err(|mismatch| {

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use kernelgen::execute::timing::Emitted;
 use kernelgen::plan::Plan;
 use kernelgen::problem::{
-    Algorithm, Blocking, Isa, LoopOrder, Method, Problem, Registers, Source, WinogradSchedule,
+    Algorithm, AlgorithmChoice, Blocking, Isa, LoopOrder, Registers, TileSource, Tuning,
+    WinogradSchedule,
 };
+use kernelgen::spec::KernelSpec;
 
 /// Wider tiles have too few rows to pay for loading their weights.
 const MAX_VECTORS: i64 = 6;
@@ -17,11 +19,11 @@ const MAX_VECTORS: i64 = 6;
 const MAX_BLOCK: i64 = 1 << 24;
 
 pub struct Space<'a> {
-    problem: &'a Problem,
+    kernel: &'a KernelSpec,
     isa: Isa,
     registers: Registers,
     /// What the spec says of the algorithm, and no earlier search put there.
-    fixed: Method,
+    fixed: AlgorithmChoice,
 }
 
 #[derive(Clone)]
@@ -56,10 +58,10 @@ impl Candidate {
 }
 
 impl<'a> Space<'a> {
-    pub fn new(problem: &'a Problem, isa: Isa) -> Self {
+    pub fn new(kernel: &'a KernelSpec, isa: Isa) -> Self {
         let registers = Registers::of(isa).expect("a vector instruction set");
-        let present = problem.blocking.get(&isa).copied().unwrap_or_default();
-        Self { problem, isa, registers, fixed: present.method_apart_from(present.tuned) }
+        let present = kernel.tuning.blocking.get(&isa).copied().unwrap_or_default();
+        Self { kernel, isa, registers, fixed: present.choice_apart_from(present.tuned) }
     }
 
     pub fn candidate(&self, asked: Blocking) -> Candidate {
@@ -69,8 +71,8 @@ impl<'a> Space<'a> {
     /// `None` if the planner expects it to take longer than `nanoseconds`.
     pub fn candidate_within(&self, asked: Blocking, nanoseconds: f64) -> Option<Candidate> {
         let asked = self.confined(asked);
-        let problem = Problem { blocking: [(self.isa, asked)].into(), ..self.problem.clone() };
-        let plan = Plan::new(&problem, self.isa);
+        let tuning = Tuning { blocking: [(self.isa, asked)].into(), ..self.kernel.tuning.clone() };
+        let plan = Plan::new(&self.kernel.problem, &tuning, self.isa);
         let estimated_nanoseconds = plan.estimated_nanoseconds();
         (estimated_nanoseconds <= nanoseconds).then(|| Candidate {
             asked,
@@ -82,7 +84,7 @@ impl<'a> Space<'a> {
 
     /// The spec's own blocking.
     pub fn present(&self) -> Option<Blocking> {
-        self.problem.blocking.get(&self.isa).map(|&blocking| self.confined(blocking))
+        self.kernel.tuning.blocking.get(&self.isa).map(|&blocking| self.confined(blocking))
     }
 
     /// Each algorithm and Winograd tile that the kernel allows.
@@ -94,7 +96,7 @@ impl<'a> Space<'a> {
             ..Blocking::default()
         });
         let allowed = |method: &Blocking| {
-            [Some(Algorithm::Auto), method.algorithm].contains(&Some(self.problem.algorithm))
+            [Some(Algorithm::Auto), method.algorithm].contains(&Some(self.kernel.tuning.algorithm))
         };
         [direct].into_iter().chain(tiles).filter(allowed).map(|it| self.confined(it)).collect()
     }
@@ -119,7 +121,7 @@ impl<'a> Space<'a> {
 
     /// `None` if the step does not apply to the candidate's method, or leaves what a spec allows.
     pub fn take(&self, step: Step, from: &Candidate) -> Option<Blocking> {
-        use {LoopOrder::*, Source::*, WinogradSchedule::*};
+        use {LoopOrder::*, TileSource::*, WinogradSchedule::*};
         let mut now = from.resolved;
         // Or else a step that worsens the estimate would change the algorithm.
         let mut next = Blocking { algorithm: now.algorithm, ..from.asked };
@@ -145,22 +147,23 @@ impl<'a> Space<'a> {
     /// alone. If the planner's choice stands, only the user's choice of algorithm is left.
     pub fn table(&self, winner: Option<&Candidate>) -> Option<Blocking> {
         let Some(winner) = winner else {
-            return (self.fixed != Method::default()).then(|| self.confined(Blocking::default()));
+            return (self.fixed != AlgorithmChoice::default())
+                .then(|| self.confined(Blocking::default()));
         };
         let resolved = self.confined(winner.resolved);
         let is_faithful = Some(winner.asked) != self.present()
             && self.allows(&resolved)
             && self.candidate(resolved).has_program_of(winner);
         let blocking = if is_faithful { resolved } else { winner.asked };
-        Some(Blocking { tuned: blocking.method_apart_from(self.fixed), ..blocking })
+        Some(Blocking { tuned: blocking.choice_apart_from(self.fixed), ..blocking })
     }
 
     /// With the user's choice of algorithm in place of any other.
     fn confined(&self, blocking: Blocking) -> Blocking {
-        let blocking = Blocking { tuned: Method::default(), ..blocking };
-        let Method { algorithm, winograd_tile, schedule } = self.fixed;
+        let blocking = Blocking { tuned: AlgorithmChoice::default(), ..blocking };
+        let AlgorithmChoice { algorithm, winograd_tile, schedule } = self.fixed;
         match algorithm {
-            _ if self.fixed == Method::default() => blocking,
+            _ if self.fixed == AlgorithmChoice::default() => blocking,
             Some(Algorithm::Direct) => Blocking { algorithm, winograd_tile, schedule, ..blocking },
             // Either of the other two keys asks for Winograd's algorithm by itself.
             _ => Blocking {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use kernelgen::atomic::{self, Staged};
-use kernelgen::problem::{Blocking, Isa, Problem};
-use kernelgen::spec::{Spec, read_text};
+use kernelgen::problem::{Blocking, Isa};
+use kernelgen::spec::{KernelSpec, Spec, read_text};
 
 use super::edit;
 use crate::save::{self, Output};
@@ -16,7 +16,7 @@ pub struct Store {
     /// With links resolved, so that all results go into one file.
     path: PathBuf,
     /// Results that are not saved yet, each with its kernel as it was timed.
-    pending: Vec<(Problem, Isa, Option<Blocking>)>,
+    pending: Vec<(KernelSpec, Isa, Option<Blocking>)>,
     notes: Vec<String>,
 }
 
@@ -44,9 +44,9 @@ impl Store {
     }
 
     /// `None` removes the kernel's table for `isa`.
-    pub fn record(&mut self, problem: &Problem, isa: Isa, blocking: Option<Blocking>) {
-        if blocking != problem.blocking.get(&isa).copied() {
-            self.pending.push((problem.clone(), isa, blocking));
+    pub fn record(&mut self, kernel: &KernelSpec, isa: Isa, blocking: Option<Blocking>) {
+        if blocking != kernel.tuning.blocking.get(&isa).copied() {
+            self.pending.push((kernel.clone(), isa, blocking));
         }
         // The file may be in the middle of an edit. The result stays pending, and `close` reports
         // a failure that lasts.
@@ -59,9 +59,9 @@ impl Store {
 
     pub fn close(mut self) -> Result<()> {
         self.save().with_context(|| {
-            let results = self.pending.iter().map(|(problem, isa, blocking)| {
+            let results = self.pending.iter().map(|(kernel, isa, blocking)| {
                 let table = edit::inline(&blocking.unwrap_or_default());
-                format!("  {}: blocking.{isa} = {table}\n", problem.name)
+                format!("  {}: blocking.{isa} = {table}\n", kernel.name)
             });
             let results: String = results.collect();
             format!("these results are not saved:\n{results}cannot update {}", self.path.display())
@@ -76,12 +76,14 @@ impl Store {
             let mut kernels = Spec::parse(&text, &self.path)?.kernels;
             if let Some(index) = kernels.iter().position(|kernel| is_as_timed(kernel, timed, *isa))
             {
-                let edited = edit::set(&text, index, &kernels[index].blocking, *isa, *blocking)?;
-                kernels[index].blocking.remove(isa);
-                kernels[index].blocking.extend(blocking.map(|blocking| (*isa, blocking)));
+                let edited =
+                    edit::set(&text, index, &kernels[index].tuning.blocking, *isa, *blocking)?;
+                kernels[index].tuning.blocking.remove(isa);
+                kernels[index].tuning.blocking.extend(blocking.map(|blocking| (*isa, blocking)));
                 // An emptied table may stay for its comments.
                 let mut found = Spec::parse(&edited, &self.path)?.kernels;
                 found[index]
+                    .tuning
                     .blocking
                     .retain(|key, table| key != isa || *table != Blocking::default());
                 ensure!(found == kernels, "the edit would change more than one blocking");
@@ -104,11 +106,11 @@ impl Store {
 }
 
 /// Whether a kernel's body for `isa` is still the one that was timed.
-fn is_as_timed(kernel: &Problem, timed: &Problem, isa: Isa) -> bool {
-    let body = |problem: &Problem| {
-        let mut problem = Problem { isas: vec![isa], ..problem.clone() };
-        problem.blocking.retain(|&key, _| key == isa);
-        problem
+fn is_as_timed(kernel: &KernelSpec, timed: &KernelSpec, isa: Isa) -> bool {
+    let body = |kernel: &KernelSpec| {
+        let mut kernel = KernelSpec { isas: vec![isa], ..kernel.clone() };
+        kernel.tuning.blocking.retain(|&key, _| key == isa);
+        kernel
     };
-    kernel.name == timed.name && body(kernel) == body(timed)
+    body(kernel) == body(timed)
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use kernelgen::execute::Error;
-use kernelgen::problem::{Algorithm, Blocking, Isa, Method, Problem, Source};
-use kernelgen::spec::Spec;
+use kernelgen::problem::{Algorithm, AlgorithmChoice, Blocking, Isa, TileSource};
+use kernelgen::spec::{KernelSpec, Spec};
 use tempfile::TempDir;
 
 use super::edit;
@@ -30,14 +30,14 @@ const NOTHING: Blocking = Blocking {
     source: None,
     winograd_tile: None,
     schedule: None,
-    tuned: Method { algorithm: None, winograd_tile: None, schedule: None },
+    tuned: AlgorithmChoice { algorithm: None, winograd_tile: None, schedule: None },
 };
 
-fn kernels(text: &str) -> Vec<Problem> {
+fn kernels(text: &str) -> Vec<KernelSpec> {
     Spec::parse(text, Path::new("spec.toml")).unwrap().kernels
 }
 
-fn problem(keys: &str) -> Problem {
+fn kernel(keys: &str) -> KernelSpec {
     kernels(&format!("{DEFAULTS}[[kernel]]\nname = 'k'\n{keys}")).remove(0)
 }
 
@@ -79,10 +79,10 @@ impl Timer for Simulation {
 }
 
 fn simulate(keys: &str, budget: f64, jitter: f64, cost: fn(&Blocking) -> f64) -> (Outcome, f64) {
-    let (problem, random) = (problem(keys), fastrand::Rng::with_seed(1));
+    let (kernel, random) = (kernel(keys), fastrand::Rng::with_seed(1));
     let mut machine = Simulation { cost, jitter, random, seconds: 0.0 };
     let budget = Duration::from_secs_f64(budget);
-    let outcome = search::run(&Space::new(&problem, Isa::Avx2), &mut machine, budget).unwrap();
+    let outcome = search::run(&Space::new(&kernel, Isa::Avx2), &mut machine, budget).unwrap();
     (outcome, machine.seconds)
 }
 
@@ -91,7 +91,7 @@ fn a_search_leaves_a_bad_blocking_for_the_best() {
     let cost = |blocking: &Blocking| {
         let misses = [
             blocking.algorithm != Some(Algorithm::Direct),
-            blocking.source != Some(Source::Band),
+            blocking.source != Some(TileSource::Band),
             blocking.tile_vectors != Some(1),
         ];
         let slowness = if blocking.tile_rows == Some(1) { 5.0 } else { 1.0 };
@@ -123,13 +123,14 @@ fn a_good_blocking_stays_whatever_the_budget() {
 #[test]
 fn each_step_gives_a_table_that_a_spec_accepts_and_the_same_program() {
     for keys in ["algorithm = 'direct'", "algorithm = 'winograd'", "pass = 'backward_weights'"] {
-        let own = problem(keys);
+        let own = kernel(keys);
         let space = Space::new(&own, Isa::Avx2);
         let start = space.candidate(space.methods()[0]);
         let steps = space.steps().into_iter().take(16).filter_map(|step| space.take(step, &start));
         for candidate in steps.chain(space.methods()).map(|asked| space.candidate(asked)) {
             let table = edit::inline(&space.table(Some(&candidate)).unwrap());
-            let read = problem(&format!("{keys}\nblocking.avx2 = {table}")).blocking[&Isa::Avx2];
+            let read =
+                kernel(&format!("{keys}\nblocking.avx2 = {table}")).tuning.blocking[&Isa::Avx2];
             assert!(space.candidate(read).has_program_of(&candidate), "{keys}: {table}");
         }
     }
@@ -137,11 +138,11 @@ fn each_step_gives_a_table_that_a_spec_accepts_and_the_same_program() {
 
 /// The table that a search leaves for a kernel with these keys.
 fn tuned(keys: &str, cost: fn(&Blocking) -> f64) -> Option<Blocking> {
-    let own = problem(keys);
+    let own = kernel(keys);
     let (space, (outcome, _)) = (Space::new(&own, Isa::Avx2), simulate(keys, 5.0, 0.0, cost));
     let table = space.table(outcome.winner.map(|(winner, _)| winner).as_ref())?;
     // It must also be one that a spec accepts.
-    Some(problem(&format!("blocking.avx2 = {}", edit::inline(&table))).blocking[&Isa::Avx2])
+    Some(kernel(&format!("blocking.avx2 = {}", edit::inline(&table))).tuning.blocking[&Isa::Avx2])
 }
 
 /// Fewer rows always gain, so that a search beats the planner under any algorithm.
@@ -166,14 +167,14 @@ fn the_users_choice_of_algorithm_stays() {
         ("schedule = 'staged'", direct_is_fast),
     ] {
         let keys = format!("blocking.avx2 = {{ {choice} }}");
-        let own = problem(&keys).blocking[&Isa::Avx2];
+        let own = kernel(&keys).tuning.blocking[&Isa::Avx2];
         assert_eq!(tuned(&keys.replace('}', ", unroll = 3 }"), |_| 1.0), Some(own));
 
         let first = tuned(&keys, cost).unwrap();
         assert!(first.tile_rows.is_some(), "{choice}");
         let second = tuned(&format!("blocking.avx2 = {}", edit::inline(&first)), cost).unwrap();
         for table in [first, second] {
-            assert_eq!(table.method_apart_from(table.tuned), own.method_apart_from(own.tuned));
+            assert_eq!(table.choice_apart_from(table.tuned), own.choice_apart_from(own.tuned));
         }
     }
 }
@@ -197,7 +198,7 @@ fn winograd_stays_asked_for_where_it_does_not_apply() {
 }
 
 fn edited(text: &str, blocking: Option<Blocking>) -> String {
-    edit::set(text, 0, &kernels(text)[0].blocking, Isa::Avx2, blocking).unwrap()
+    edit::set(text, 0, &kernels(text)[0].tuning.blocking, Isa::Avx2, blocking).unwrap()
 }
 
 #[test]
@@ -314,7 +315,7 @@ fn links_and_permissions_survive() {
     fs::write(&path, format!("{DEFAULTS}[[kernel]]\nname = 'k'\n")).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     symlink("spec.toml", &link).unwrap();
-    Store::open(&link, None).unwrap().record(&problem(""), Isa::Avx2, UNROLL);
+    Store::open(&link, None).unwrap().record(&kernel(""), Isa::Avx2, UNROLL);
     assert!(link.is_symlink() && fs::read_to_string(&path).unwrap().contains("unroll = 2"));
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);

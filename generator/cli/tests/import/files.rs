@@ -199,7 +199,7 @@ fn names_become_unique_identifiers_and_stay_text() {
     let said = folder.succeeds("import net.onnx") + &folder.text("net.toml");
     assert!(said.chars().all(|letter| letter == '\n' || !letter.is_control()), "{said:?}");
     has(&said, r#"dst: "a\"\n[[kernel]]\r\0"#);
-    let found: Vec<_> = folder.kernels("net.toml").into_iter().map(|kernel| kernel.name).collect();
+    let found = folder.kernel_names("net.toml");
     let expected =
         "net_stage_0 conv_type conv_3x3 a_b a_b_2 a_b_2_2 gr_e conv_runtime conv a_kernel ";
     assert_eq!(found.join(" "), expected.to_owned() + &long[..80]);

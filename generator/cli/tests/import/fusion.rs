@@ -4,6 +4,7 @@ use std::fs;
 
 use half::f16;
 use kernelgen::problem::DType;
+use kernelgen::spec::Spec;
 use onnx_rs::ast::{Attribute, AttributeType, DataType, TensorProto};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -107,8 +108,9 @@ fn nothing_is_fused_that_would_change_the_model() {
 fn a_kernel_comes_after_the_one_that_makes_its_residual() {
     let model =
         Model::new(&format!("{CONV}; side Conv x,w pads=1,1; sum Add y,side; z Softmax sum"));
-    let (kernels, text) = model.import("");
-    let seen: Vec<_> = kernels.iter().map(|it| (&*it.name, it.post_ops.len())).collect();
+    let (_, text) = model.import("");
+    let kernels = Spec::parse(&text, "net.toml".as_ref()).unwrap().kernels;
+    let seen: Vec<_> = kernels.iter().map(|it| (&*it.name, it.problem.post_ops.len())).collect();
     assert_eq!(seen, [("side", 0), ("y", 1)]);
     has(&text, r#"src: "x"|residual: "side"|dst: "sum"|Left to the caller: "z" = Softmax("sum")"#);
 }

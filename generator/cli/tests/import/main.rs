@@ -39,7 +39,13 @@ impl Folder {
     }
 
     fn kernels(&self, name: &str) -> Vec<Problem> {
-        Spec::read(&self.path(name)).unwrap().kernels
+        let kernels = Spec::read(&self.path(name)).unwrap().kernels;
+        kernels.into_iter().map(|kernel| kernel.problem).collect()
+    }
+
+    fn kernel_names(&self, name: &str) -> Vec<String> {
+        let kernels = Spec::read(&self.path(name)).unwrap().kernels;
+        kernels.into_iter().map(|kernel| kernel.name).collect()
     }
 
     /// The exit status, and standard output followed by standard error.

@@ -42,8 +42,8 @@ fn options_hold_until_they_are_reset() {
         &folder.succeeds("import lists/main"),
         "first value of `--dir`|line 7 gets no kernel|\"f64\"",
     );
-    let [first, second, third] = &folder.kernels("main.toml")[..] else { panic!() };
-    assert_eq!([&first.name, &second.name, &third.name], ["net_first", "two_words", "deconv2"]);
+    let [first, second, _] = &folder.kernels("main.toml")[..] else { panic!() };
+    assert_eq!(folder.kernel_names("main.toml"), ["net_first", "two_words", "deconv2"]);
     assert_eq!((first.batch, first.groups, first.bias, first.types.src), (5, 2, true, DType::U8));
     assert_eq!((first.src_layout, first.scales.weights), (Layout::Nchw, Some(Per::Channel)));
     assert_eq!(first.post_ops[1], PostOp::Unary(Unary::Clamp { min: -1000.0, max: 6.0 }));

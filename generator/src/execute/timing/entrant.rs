@@ -16,7 +16,7 @@ use crate::reference::{self, Values};
 
 const CACHE_LINE: usize = 64;
 /// `src`, `dst`, and an operand for each post-op.
-const MOST_ARGS: usize = 2 + crate::spec::limits::POST_OPS;
+const MOST_ARGS: usize = 2 + crate::problem::limits::POST_OPS;
 
 /// Random inputs of a problem, and its outputs. They stay on one thread and are never lent, so that
 /// only the body being called reaches them.

@@ -18,7 +18,7 @@ use super::target::{LONGEST_SUM, Target};
 use super::tile::{Tile, open_pieces};
 use super::{cheapest, even_block, fill_box};
 use crate::int::{Int, ceil_div, round_up};
-use crate::problem::{Blocking, LoopOrder, Source};
+use crate::problem::{Blocking, LoopOrder, TileSource};
 
 /// The most phases along the row that get code of their own.
 const MAX_FIXED_PHASES: i64 = 16;
@@ -76,7 +76,7 @@ impl Direct {
             });
         let (channels, mut tile) =
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
-        let mut in_place = blocking.source != Some(Source::Band);
+        let mut in_place = blocking.source != Some(TileSource::Band);
         let mut fixed = filter.walks[ROW].phases() <= MAX_FIXED_PHASES;
         loop {
             let plan =

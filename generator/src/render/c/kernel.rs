@@ -7,6 +7,7 @@ use super::item::{self, Item, Scope, Type, Variable};
 use crate::problem::{Field, Problem, Role};
 use crate::render::rust::{identifier, number};
 use crate::render::{names, prose, sizes};
+use crate::spec::KernelSpec;
 
 /// A field of `Params` or `Args`, with what its constants start with.
 struct Tensor {
@@ -37,9 +38,9 @@ struct Steps {
     call: TokenStream,
 }
 
-pub fn items(library: &str, problem: &Problem) -> Vec<Item> {
-    let kernel = Kernel::new(library, problem);
-    let title = format!("---- {} ----\n{}", problem.name, prose::summary(problem));
+pub fn items(library: &str, KernelSpec { name, problem, .. }: &KernelSpec) -> Vec<Item> {
+    let kernel = Kernel::new(library, name, problem);
+    let title = format!("---- {name} ----\n{}", prose::summary(problem));
     // A compiler may read the header in the code page of its system.
     let title = title.replace('×', "x").replace('→', "->");
     let mut items = vec![Item::Text(item::comment(&title))];
@@ -52,7 +53,7 @@ pub fn items(library: &str, problem: &Problem) -> Vec<Item> {
 }
 
 impl<'a> Kernel<'a> {
-    fn new(library: &'a str, problem: &'a Problem) -> Self {
+    fn new(library: &'a str, name: &str, problem: &'a Problem) -> Self {
         let (params, args) = (problem.params(), problem.args());
         let count = params.len();
         let fields = [params, args].concat();
@@ -65,7 +66,7 @@ impl<'a> Kernel<'a> {
                 Tensor { field, constant, side }
             })
             .collect();
-        let (args, name) = (params.split_off(count), identifier(&problem.name));
+        let (args, name) = (params.split_off(count), identifier(name));
         let scope = Scope { library, prefix: format!("{library}_{name}") };
         Self { problem, scope, module: quote!(super::#name), params, args }
     }

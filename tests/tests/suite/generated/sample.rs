@@ -7,8 +7,9 @@ use std::fmt::Write;
 use std::fs;
 
 use kernelgen::execute::{self, Body, Placement, Tensor};
-use kernelgen::problem::{Field, Isa, Problem, Role};
+use kernelgen::problem::{Field, Isa, Role};
 use kernelgen::reference::{self, Values};
+use kernelgen::spec::KernelSpec;
 use kernelgen::zero_points;
 use kernelgen_tests::random::{self, Family};
 
@@ -56,16 +57,17 @@ fn check(bodies: &str, seed: u64, profile: &str) {
     let header = "use kernels::runtime::Context;\nuse super::*;\n";
     project.write("app/src/calls.rs", format!("{header}pub fn all() {{\n{calls}}}\n"));
 
-    let inputs = |problem| reference::inputs(problem, Values::Normal, seed).unwrap();
+    let inputs =
+        |kernel: &KernelSpec| reference::inputs(&kernel.problem, Values::Normal, seed).unwrap();
     let inputs: Vec<_> = spec.kernels.iter().map(inputs).collect();
-    for (problem, inputs) in spec.kernels.iter().zip(&inputs) {
+    for (kernel, inputs) in spec.kernels.iter().zip(&inputs) {
         for tensor in &inputs.0 {
-            let name = format!("tensors/{}.{}", problem.name, tensor.field().name);
+            let name = format!("tensors/{}.{}", kernel.name, tensor.field().name);
             project.write(&name, &**tensor.bytes());
         }
     }
     for &isa in Isa::ALL {
-        if spec.kernels.iter().all(|problem| !problem.isas.contains(&isa)) {
+        if spec.kernels.iter().all(|kernel| !kernel.isas.contains(&isa)) {
             continue;
         }
         if !isa.is_available() {
@@ -74,10 +76,10 @@ fn check(bodies: &str, seed: u64, profile: &str) {
         }
         stdout(project.cargo("app", &["run", "../tensors"]).env("KERNELGEN_MAX_ISA", isa.name()));
         let kernels = spec.kernels.iter().zip(&inputs);
-        for (problem, inputs) in kernels.filter(|(problem, _)| problem.isas.contains(&isa)) {
-            let body = Body::new(problem, isa).unwrap();
+        for (kernel, inputs) in kernels.filter(|(kernel, _)| kernel.isas.contains(&isa)) {
+            let body = Body::new(&kernel.problem, &kernel.tuning, isa).unwrap();
             for expected in execute::run(&body, inputs, execute::Options::default()).unwrap().0 {
-                let name = format!("tensors/{}.{}.{isa}", problem.name, expected.field().name);
+                let name = format!("tensors/{}.{}.{isa}", kernel.name, expected.field().name);
                 let mut actual = Tensor::zeros(expected.field().clone(), Placement::Start).unwrap();
                 actual.bytes_mut().copy_from_slice(&fs::read(project.path(&name)).unwrap());
                 for index in 0..expected.elements() {
@@ -96,8 +98,9 @@ fn check(bodies: &str, seed: u64, profile: &str) {
 }
 
 /// A block that exercises one kernel. The variable of field `x` is `x_values`.
-fn calls(problem: &Problem) -> String {
-    let (name, params, args) = (&problem.name, problem.params(), problem.args());
+fn calls(kernel: &KernelSpec) -> String {
+    let problem = &kernel.problem;
+    let (name, params, args) = (&kernel.name, problem.params(), problem.args());
     let length = |field: &Field| format!("{}_LEN", field.name.to_uppercase());
     let mut text = format!("{{\nuse kernels::{name}::*;\n");
     for field in params.iter().chain(&args) {

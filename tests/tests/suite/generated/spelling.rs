@@ -20,9 +20,9 @@ use super::project::{Project, repository, small, spec, stdout};
 #[test]
 fn bodies_assemble_to_the_same_instructions() {
     let spec = spec(&random::sample(3, random::Family::ALL.len()));
-    let programs = spec.kernels.iter().flat_map(|problem| {
-        let isas = problem.isas.iter().filter(|&&isa| isa != Isa::Portable);
-        isas.map(|&isa| emit::program(&Plan::new(problem, isa)))
+    let programs = spec.kernels.iter().flat_map(|kernel| {
+        let isas = kernel.isas.iter().filter(|&&isa| isa != Isa::Portable);
+        isas.map(|&isa| emit::program(&Plan::new(&kernel.problem, &kernel.tuning, isa)))
     });
     assert_round_trip("spelling-bodies", &programs.collect::<Vec<_>>());
 }
@@ -37,7 +37,7 @@ fn every_form_of_every_allowed_instruction_is_spelled_right() {
     let mut bytes = forms.concat();
     bytes.resize(bytes.len().next_multiple_of(64), 0xcc);
     let constants_at = bytes.len();
-    let schedule = kernelgen::portable::describe(&spec(&small("any", "")).kernels[0]).1;
+    let schedule = kernelgen::portable::describe(&spec(&small("any", "")).kernels[0].problem).1;
     let (unwind, remarks) = (Vec::new(), Vec::new());
     let program = Program { isa: Isa::Avx2, schedule, bytes, constants_at, unwind, remarks };
     assert_round_trip("spelling-forms", &[program]);

@@ -2,17 +2,17 @@
 
 use kernelgen::problem::{
     Algorithm, Binary, Blocking, DType, Isa, Layout, LoopOrder, Op, Operand, Pass, Per, PostOp,
-    Quantisation, Source, Types, Unary, WinogradSchedule,
+    Quantisation, TileSource, Types, Unary, WinogradSchedule,
 };
 use kernelgen::spec::Bodies;
 
-use super::{kernel, parse, problem};
+use super::{kernel, parse, problem, read};
 
 #[test]
 fn absent_keys_have_their_defaults() {
     let spec = parse(&kernel("")).unwrap();
     assert_eq!((&*spec.crate_name, spec.bodies, spec.c_api), ("net", Bodies::Linked, false));
-    let explicit = problem(
+    let explicit = read(
         "op = 'conv'; pass = 'forward'; batch = 1; groups = 1; stride = 1; dilation = [1, 1]; \
          padding = 0; output_padding = 0; bias = false; dtype = 'f32'; layout = 'nhwc'; \
          post_ops = []; scales = {}; zero_points = {}; algorithm = 'auto'; blocking = {}; \
@@ -20,7 +20,10 @@ fn absent_keys_have_their_defaults() {
     );
     assert_eq!(spec.kernels, [explicit]);
     let only = &spec.kernels[0];
-    assert_eq!((only.op, only.pass, only.algorithm), (Op::Conv, Pass::Forward, Algorithm::Auto));
+    assert_eq!(
+        (only.problem.op, only.problem.pass, only.tuning.algorithm),
+        (Op::Conv, Pass::Forward, Algorithm::Auto)
+    );
     assert_eq!(only.isas, [Isa::Avx512, Isa::Avx2, Isa::Portable]);
 }
 
@@ -31,7 +34,12 @@ fn a_kernel_replaces_a_default_whole() {
     let own = kernel("name = 'own'; bias = false; layout = { dst = 'nchw8c' }");
     let spec = parse(&format!("{head}{}{own}", kernel(""))).unwrap();
     assert_eq!((&*spec.crate_name, spec.bodies, spec.c_api), ("my-net", Bodies::Dynasm, true));
-    let seen: Vec<_> = spec.kernels.iter().map(|k| (k.bias, k.src_layout, k.dst_layout)).collect();
+    let seen: Vec<_> = spec
+        .kernels
+        .iter()
+        .map(|k| &k.problem)
+        .map(|k| (k.bias, k.src_layout, k.dst_layout))
+        .collect();
     assert_eq!(seen, [(true, Layout::Nchw, Layout::Nhwc), (false, Layout::Nhwc, Layout::Nchw8c)]);
 }
 
@@ -62,16 +70,22 @@ fn padding_gives_the_documented_sides_and_output() {
 fn types_choose_instruction_sets() {
     use DType::{Bf16, F32, I8, U8};
     use Isa::{Avx2, Avx2Vnni, Avx512, Avx512Bf16, Avx512Vnni, Portable};
-    let bytes = problem("dtype = 'u8'; scales.weights = 'channel'; zero_points.src = 'channel'");
-    assert_eq!(bytes.types, Types { src: U8, weights: I8, dst: U8, bias: F32 });
+    let bytes = read("dtype = 'u8'; scales.weights = 'channel'; zero_points.src = 'channel'");
+    assert_eq!(bytes.problem.types, Types { src: U8, weights: I8, dst: U8, bias: F32 });
     assert_eq!(bytes.isas, [Avx512Vnni, Avx512, Avx2Vnni, Avx2, Portable]);
-    assert_eq!(bytes.scales, Quantisation { weights: Some(Per::Channel), ..Default::default() });
-    assert_eq!(bytes.zero_points, Quantisation { src: Some(Per::Channel), ..Default::default() });
+    assert_eq!(
+        bytes.problem.scales,
+        Quantisation { weights: Some(Per::Channel), ..Default::default() }
+    );
+    assert_eq!(
+        bytes.problem.zero_points,
+        Quantisation { src: Some(Per::Channel), ..Default::default() }
+    );
 
-    let halves = problem("pass = 'backward_weights'; dtype = { src = 'bf16', dst = 'bf16' }");
-    assert_eq!(halves.types, Types { src: Bf16, weights: F32, dst: Bf16, bias: F32 });
+    let halves = read("pass = 'backward_weights'; dtype = { src = 'bf16', dst = 'bf16' }");
+    assert_eq!(halves.problem.types, Types { src: Bf16, weights: F32, dst: Bf16, bias: F32 });
     assert_eq!(halves.isas, [Avx512Bf16, Avx512, Avx2, Portable]);
-    assert_eq!(problem("dtype = 'f16'").isas, [Avx512, Avx2, Portable]);
+    assert_eq!(read("dtype = 'f16'").isas, [Avx512, Avx2, Portable]);
     assert!(!problem("pass = 'backward_data'; bias = true").bias);
 }
 
@@ -102,7 +116,7 @@ fn post_ops_have_their_parameters() {
 
 #[test]
 fn blocking_is_kept_for_an_unlisted_instruction_set() {
-    let parsed = problem(
+    let parsed = read(
         "isa = 'avx2'; [kernel.blocking.avx512]; tile_rows = 6; tile_vectors = 4; unroll = 64; \
          reduction_block = 7; row_block = 8; channel_block = 9; order = 'rows_inner'; \
          source = 'band'; winograd_tile = 4; schedule = 'staged'",
@@ -116,20 +130,19 @@ fn blocking_is_kept_for_an_unlisted_instruction_set() {
         row_block: Some(8),
         channel_block: Some(9),
         order: Some(LoopOrder::RowsInner),
-        source: Some(Source::Band),
+        source: Some(TileSource::Band),
         winograd_tile: Some(4),
         schedule: Some(WinogradSchedule::Staged),
         tuned: Default::default(),
     };
-    assert_eq!(parsed.blocking, [(Isa::Avx512, expected)].into());
+    assert_eq!(parsed.tuning.blocking, [(Isa::Avx512, expected)].into());
 }
 
 #[test]
 fn a_spec_may_settle_the_algorithm_and_state_its_caches() {
-    let parsed =
-        problem("blocking.avx2.algorithm = 'Direct'; cache_kib = { l1 = 48, l3 = 1048576 }");
-    assert_eq!(parsed.blocking[&Isa::Avx2].algorithm, Some(Algorithm::Direct));
-    let caches = parsed.caches;
+    let parsed = read("blocking.avx2.algorithm = 'Direct'; cache_kib = { l1 = 48, l3 = 1048576 }");
+    assert_eq!(parsed.tuning.blocking[&Isa::Avx2].algorithm, Some(Algorithm::Direct));
+    let caches = parsed.tuning.caches;
     assert_eq!([caches.l1, caches.l2, caches.l3], [Some(48 << 10), None, Some(1 << 30)]);
 }
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use kernelgen::problem::limits::POST_OPS;
 use kernelgen::spec::{Spec, limits};
 
 use super::{kernel, parse, refuses};
@@ -85,7 +86,7 @@ fn the_most_kernels_may_have_every_key_and_post_op() {
         isa=['avx2']; cache_kib.l1=32; dynamic=['batch']; streaming=false";
     // Headers make for the most brackets and dots.
     let tables = isas.map(|isa| format!("[kernel.blocking.{isa}]\ntuned=[]\n")).concat()
-        + &"[[kernel.post_ops]]\nop='abs'\n".repeat(limits::POST_OPS);
+        + &"[[kernel.post_ops]]\nop='abs'\n".repeat(POST_OPS);
     let one = kernel(rest) + &tables;
     let all = (0..limits::KERNELS).map(|n| one.replace("probe", &format!("k{n}")));
     assert_eq!(parse(&String::from_iter(all)).unwrap().kernels.len(), limits::KERNELS);

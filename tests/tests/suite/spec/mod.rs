@@ -1,13 +1,14 @@
 //! What specs mean, and how bad ones are refused.
 
 mod accepted;
+mod described;
 mod files;
 mod refused;
 
 use std::path::Path;
 
 use kernelgen::problem::Problem;
-use kernelgen::spec::{Spec, SpecError};
+use kernelgen::spec::{KernelSpec, Spec, SpecError};
 
 const BASE: [&str; 5] = [
     "name = 'probe'",
@@ -30,8 +31,13 @@ fn parse(text: &str) -> Result<Spec, SpecError> {
 }
 
 #[track_caller]
-fn problem(changes: &str) -> Problem {
+fn read(changes: &str) -> KernelSpec {
     parse(&kernel(changes)).unwrap().kernels.remove(0)
+}
+
+#[track_caller]
+fn problem(changes: &str) -> Problem {
+    read(changes).problem
 }
 
 /// The message and the `file:line:column` of each fault.

@@ -202,6 +202,7 @@ fn sizes_past_a_limit() {
         in_channels = 1000000; out_channels = 1000000 => `weights`|limit
         padding = 1000000 => `dst`|limit
         op = 'deconv'; input_size = [4000000000]; stride = 1099511627776 => `dst`|limit
+        op = 'deconv'; stride = [65537, 1]; dynamic = ['length'] => `stride`|65536|varies
         stride = 1099511627777 => `stride`|limit
         padding = -9223372036854775808 => `padding`|limit
         batch = 99999999999999999999999999 => `batch`|limit

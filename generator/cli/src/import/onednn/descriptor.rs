@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use kernelgen::problem::{Axis, Op};
+use kernelgen::problem::{Axis, Description, Op};
 
 use super::kernel::Kernel;
-use crate::import::draft::{self, Draft, MAGNITUDE};
+use crate::import::draft::MAGNITUDE;
 use crate::import::quoted;
 
 /// Depth, height and width. An axis's keys are one of `iokspd` followed by its letter.
@@ -55,8 +55,8 @@ impl Descriptor {
         let axes = self.letters()?.into_iter().map(|letter| self.axis(op, letter));
         let axes = axes.collect::<Result<_>>()?;
         let number = |key: &str, default| self.numbers.get(key).copied().unwrap_or(default);
-        let draft = Draft::new(op, number("ic", 0), number("oc", 0), axes);
-        let draft = Draft { batch: number("mb", 2), groups: number("g", 1), ..draft };
+        let draft = Description::new(op, number("ic", 0), number("oc", 0), axes);
+        let draft = Description { batch: number("mb", 2), groups: number("g", 1), ..draft };
         Ok(Kernel { draft, has_groups: self.numbers.contains_key("g"), notes: Vec::new() })
     }
 
@@ -99,23 +99,23 @@ impl Descriptor {
         ensure!(axis.stride > 0, "`s{letter}` is 0");
         if axis.output == 0 {
             // benchdnn rounds toward zero, so a filter that overhangs by less than a stride fits.
-            let span = axis.input + 2 * padding - draft::reach(&axis);
+            let span = axis.input + 2 * padding - axis.reach();
             axis.output =
-                if op == Op::Conv { span / axis.stride + 1 } else { draft::output(op, &axis) };
+                if op == Op::Conv { span / axis.stride + 1 } else { axis.implied_output(op) };
             ensure!(axis.output > 0, "the axis `{letter}` has no output");
             ensure!(axis.output <= MAGNITUDE, "`o{letter}` exceeds the limit of 2^31");
         } else if get('p').is_none() {
-            axis.pad_begin = draft::total_padding(op, &axis) / 2;
+            axis.pad_begin = axis.implied_padding(op) / 2;
             ensure!(axis.pad_begin <= MAGNITUDE, "`p{letter}` exceeds the limit of 2^31");
         }
 
         // Of the spellings that give this output, prefer PyTorch's, whose padding is symmetric.
         axis.pad_end = axis.pad_begin;
-        let surplus = axis.output.saturating_sub(draft::output(op, &axis));
+        let surplus = axis.output.saturating_sub(axis.implied_output(op));
         if op == Op::Deconv && (0..axis.stride).contains(&surplus) {
             axis.output_padding = surplus;
         } else if surplus != 0 {
-            axis.pad_end = draft::total_padding(op, &axis).saturating_sub(axis.pad_begin);
+            axis.pad_end = axis.implied_padding(op).saturating_sub(axis.pad_begin);
         }
         Ok(axis)
     }

@@ -1,21 +1,20 @@
 //! A kernel in the making, with a record of where its fields differ from oneDNN's tensors.
 
 use anyhow::{Context, Result};
+use kernelgen::problem::Keyword;
 use kernelgen::problem::{DType, Layout, Op};
-use kernelgen::spec::Keyword;
 
-use crate::import::draft::Draft;
 use crate::import::quoted;
+use kernelgen::problem::Description;
 
 pub struct Kernel {
-    pub draft: Draft,
+    pub draft: Description,
     /// Whether oneDNN's weights have an axis for the groups, which a single group may have too.
     pub has_groups: bool,
     /// Sentences for the spec, on each tensor that the kernel takes in another form than oneDNN.
     pub notes: Vec<String>,
 }
 
-/// `src` or `dst`, by its place in [`Draft::layouts`].
 #[derive(Clone, Copy)]
 pub enum Image {
     Src,
@@ -54,7 +53,7 @@ impl Kernel {
 
     /// Of a tensor in oneDNN's order: batch, channels, and the spatial axes.
     pub fn extents(&self, image: Image) -> Vec<i64> {
-        let Draft { batch, in_channels, out_channels, axes, .. } = &self.draft;
+        let Description { batch, in_channels, out_channels, axes, .. } = &self.draft;
         let (channels, spatial): (_, Vec<_>) = match image {
             Image::Src => (in_channels, axes.iter().map(|axis| axis.input).collect()),
             Image::Dst => (out_channels, axes.iter().map(|axis| axis.output).collect()),
@@ -94,9 +93,13 @@ impl Kernel {
     }
 
     fn set_layout(&mut self, image: Image, layout: Option<Layout>, kind: &str, text: &str) {
-        self.draft.layouts[image as usize] = layout.unwrap_or(Layout::Nhwc);
+        let (field, own) = match image {
+            Image::Src => ("src", &mut self.draft.src_layout),
+            Image::Dst => ("dst", &mut self.draft.dst_layout),
+        };
+        *own = layout.unwrap_or(Layout::Nhwc);
         if layout.is_none() {
-            self.replace_layout(["src", "dst"][image as usize], kind, text);
+            self.replace_layout(field, kind, text);
         }
     }
 
@@ -109,7 +112,7 @@ impl Kernel {
 
     /// An operand with a value for each element has the layout of `dst`.
     pub fn set_operand_tag(&mut self, name: &str, tag: &str) {
-        if tag != ANY && layout(tag) != Some(self.draft.layouts[Image::Dst as usize]) {
+        if tag != ANY && layout(tag) != Some(self.draft.dst_layout) {
             self.replace_layout(name, "layout", tag);
         }
     }

@@ -14,11 +14,11 @@ use std::io::{BufRead, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use kernelgen::problem::Keyword;
 use kernelgen::problem::{Layout, Op};
-use kernelgen::spec::Keyword;
 
 use super::document::{self, Document};
-use super::{keyword, quoted};
+use super::{draft, keyword, quoted};
 use crate::output::count;
 use benchdnn::Batch;
 use kernel::Kernel;
@@ -99,8 +99,10 @@ pub fn import(
     let (mut ops, mut noted) = (HashMap::<_, usize>::new(), 0);
     for Entry { place, descriptor, name, kernel, calls } in entries {
         let checked = kernel.and_then(|Kernel { mut draft, notes, .. }| {
-            draft.layouts = layout.map_or(draft.layouts, |layout| [layout; 2]);
-            draft.check().map(|()| (draft, notes))
+            if let Some(layout) = layout {
+                (draft.src_layout, draft.dst_layout) = (layout, layout);
+            }
+            draft::check(&draft).map(|_| (draft, notes))
         });
         let (draft, notes) = match checked {
             Ok(checked) => checked,

@@ -1,8 +1,8 @@
 //! oneDNN's post-ops, such as `sum:0.5`, `eltwise_relu` or `add:f32:per_oc`.
 
 use anyhow::{Context, Result, bail, ensure};
+use kernelgen::problem::Keyword;
 use kernelgen::problem::{Binary, Operand, Per, PostOp, Unary};
-use kernelgen::spec::Keyword;
 
 use super::kernel::{ANY, Image, Kernel, dtype};
 use super::masks::Axes;

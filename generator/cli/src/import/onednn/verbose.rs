@@ -10,8 +10,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
+use kernelgen::problem::Keyword;
 use kernelgen::problem::{Op, Pass};
-use kernelgen::spec::Keyword;
 
 use super::attributes::{self, Attribute};
 use super::descriptor::Descriptor;
@@ -72,8 +72,9 @@ impl Log {
 
     fn add(&mut self, number: usize, fields: &[&str], kernel: Result<Kernel>) -> Result<usize> {
         let next = self.entries.len();
-        let index =
-            kernel.as_ref().map_or(next, |it| *self.seen.entry(it.draft.table("")).or_insert(next));
+        let index = kernel.as_ref().map_or(next, |it| {
+            *self.seen.entry(kernelgen::spec::table("", &it.draft)).or_insert(next)
+        });
         if index == next {
             let descriptor = fields[fields.len() - 1].to_owned();
             let place = format!("line {number}");

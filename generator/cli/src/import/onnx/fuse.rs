@@ -12,6 +12,7 @@ use super::constants::Constants;
 use super::graph::Parts;
 use super::layer::{Content, Layer};
 use super::shapes::Extent;
+use crate::import::draft;
 
 /// What a node does to the kernel's result.
 enum Effect<'a> {
@@ -152,7 +153,7 @@ fn apply<'a>(layer: &mut Layer<'a>, effect: Effect<'a>) -> bool {
         Effect::Unary(unary) => layer.draft.post_ops.push(PostOp::Unary(unary)),
         Effect::Binary(binary, per, content) => push_binary(layer, binary, per, content),
     }
-    let is_valid = layer.draft.check().is_ok();
+    let is_valid = draft::check(&layer.draft).is_ok();
     if !is_valid {
         layer.draft.post_ops.truncate(before.0);
         layer.operands.truncate(before.1);

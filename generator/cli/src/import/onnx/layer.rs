@@ -1,20 +1,19 @@
 //! A convolution node as a kernel, with its parameters and the values that its fields stand for.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kernelgen::problem::{Axis, DType, Layout, Op};
-use kernelgen::spec;
+use kernelgen::problem::{Axis, DType, Description, Layout, Op, Types};
 use onnx_rs::ast::Node;
 
 use super::constants::{Constants, float_type};
 use super::graph::Parts;
 use super::shapes::{self, Extent};
 use super::window::Window;
-use crate::import::draft::{self, Draft};
+use crate::import::draft;
 use crate::import::params::rounded;
 use crate::import::quoted;
 
 pub struct Layer<'a> {
-    pub draft: Draft,
+    pub draft: Description,
     /// The convolution and then those that are folded or fused, as positions in the graph.
     pub nodes: Vec<usize>,
     pub src: &'a str,
@@ -42,7 +41,7 @@ pub fn draft(
     layout: Layout,
     dtype: Option<DType>,
     warn: impl FnOnce(&str),
-) -> Result<Draft> {
+) -> Result<Description> {
     let shapes = model.shapes;
     let (src, weights) = node.input(0).zip(node.input(1)).context("it lacks an input")?;
     let filter = shapes.fixed(weights).with_context(|| {
@@ -80,17 +79,18 @@ pub fn draft(
         anyhow!("{reason}; fix it with `--dim` or `--shape`: {}", shapes::inputs(model.graph))
     })?;
 
-    let draft = Draft {
+    let draft = Description {
         batch: batch.planned,
         groups,
         bias: node.input(2).is_some(),
-        types: spec::uniform_types(dtype),
-        layouts: [layout; 2],
+        types: Types::uniform(dtype),
+        src_layout: layout,
+        dst_layout: layout,
         dynamic_batch: batch.is_dynamic(),
         dynamic_length: extents.iter().any(|extent| extent.is_dynamic()),
-        ..Draft::new(op, in_channels, out_channels, axes)
+        ..Description::new(op, in_channels, out_channels, axes)
     };
-    draft.check()?;
+    draft::check(&draft)?;
     if window.is_disputed() {
         warn(
             "has `auto_pad` and a filter shorter than its stride. The kernel has input × stride \
@@ -117,14 +117,14 @@ fn axes(window: &Window, op: Op, extents: &[Extent]) -> Result<Vec<Axis>> {
     // A spec plans for a length that has an output.
     if axis.output < 1 {
         let padding = axis.pad_begin + axis.pad_end;
-        axis.input = if op == Op::Conv { draft::reach(&axis) - padding } else { padding + 1 };
+        axis.input = if op == Op::Conv { axis.reach() - padding } else { padding + 1 };
     }
     Ok([axis].into_iter().chain((length + 1..extents.len()).map(fixed)).collect())
 }
 
 impl<'a> Layer<'a> {
     /// `draft` is that of the node at `index`.
-    pub fn new(index: usize, draft: Draft, model: Constants<'a>) -> Result<Self> {
+    pub fn new(index: usize, draft: Description, model: Constants<'a>) -> Result<Self> {
         let node = &model.graph.nodes[index];
         let content = |value| Ok(model.get(value)?.map_or(Content::Value(value), Content::Stored));
         let weights: Result<_> = content(node.input[1]);
@@ -146,15 +146,6 @@ impl<'a> Layer<'a> {
         Ok(layer)
     }
 
-    pub fn weights_shape(&self) -> Vec<i64> {
-        let Draft { op, in_channels, out_channels, groups, ref axes, .. } = self.draft;
-        let channels = match op {
-            Op::Conv => [out_channels, in_channels / groups],
-            Op::Deconv => [in_channels, out_channels / groups],
-        };
-        channels.into_iter().chain(axes.iter().map(|axis| axis.kernel)).collect()
-    }
-
     /// Makes the weights and bias give `factor × x + term` in each channel, if they can.
     pub fn fold(&mut self, factors: &[f64], terms: &[f64]) -> bool {
         let (Content::Stored(weights), true) = (&self.weights, self.draft.post_ops.is_empty())
@@ -166,7 +157,7 @@ impl<'a> Layer<'a> {
             Some(Content::Value(_)) => return false,
             None => vec![0.0; terms.len()],
         };
-        let shape: Vec<_> = self.weights_shape().into_iter().map(|it| it as usize).collect();
+        let shape: Vec<_> = self.draft.weights_shape().into_iter().map(|it| it as usize).collect();
         let taps: usize = shape[2..].iter().product();
         let rows_in_group = shape[0] / self.draft.groups as usize;
         let scaled = weights.chunks(taps).enumerate().flat_map(|(filter, taps)| {

@@ -6,8 +6,8 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::Result;
+use kernelgen::problem::Keyword;
 use kernelgen::problem::{DType, Layout};
-use kernelgen::spec::Keyword;
 use onnx_rs::ast::Node;
 
 use super::constants::{self, Constants};
@@ -81,7 +81,7 @@ impl<'a> Outline<'a> {
 
     pub fn add(&mut self, layer: Layer) -> Result<()> {
         self.list_left();
-        let weights_shape = layer.weights_shape();
+        let weights_shape = layer.draft.weights_shape();
         let Layer { draft, nodes, src, dst, weights, bias, operands } = layer;
         let nodes: Vec<_> = nodes.iter().map(|&index| &self.model.graph.nodes[index]).collect();
         let mut fields =

@@ -5,7 +5,7 @@ use kernelgen::problem::{Axis, Op};
 use onnx_rs::ast::Node;
 
 use super::graph::Parts;
-use crate::import::draft::{self, MAGNITUDE};
+use crate::import::draft::MAGNITUDE;
 use crate::import::quoted;
 
 pub struct Window {
@@ -79,10 +79,10 @@ impl Window {
             (Some(shape), ..) => shape[index],
             (None, true, Op::Conv) => (input + axis.stride - 1) / axis.stride,
             (None, true, Op::Deconv) => input * axis.stride,
-            (None, false, _) => return Axis { output: draft::output(self.op, &axis), ..axis },
+            (None, false, _) => return Axis { output: axis.implied_output(self.op), ..axis },
         };
         // A filter that falls short leaves the surplus at the end.
-        let total = draft::total_padding(self.op, &axis);
+        let total = axis.implied_padding(self.op);
         let odd = i64::from(self.auto_pad != AutoPad::SameUpper);
         axis.pad_begin = total.max(0).saturating_add(odd) / 2;
         axis.pad_end = if self.op == Op::Conv { total.max(0) } else { total } - axis.pad_begin;
@@ -102,7 +102,7 @@ impl Window {
             );
             axis.pad_end = first.pad_end;
         }
-        axis.output = draft::output(self.op, &axis);
+        axis.output = axis.implied_output(self.op);
         Ok(axis)
     }
 

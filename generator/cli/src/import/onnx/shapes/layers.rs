@@ -3,7 +3,6 @@
 use kernelgen::problem::Op;
 
 use super::value::{Call, Dim, bounded, broadcast, positions};
-use crate::import::draft;
 use crate::import::onnx::convolution_op;
 use crate::import::onnx::graph::Parts;
 use crate::import::onnx::window::Window;
@@ -57,7 +56,7 @@ fn pool(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
     let extents = input[2..].iter().enumerate().map(|(index, &dim)| {
         let axis = window.axis(index, dim?);
         // Rounding up adds a window that hangs over the end, unless it starts in the padding.
-        let has_rest = draft::total_padding(Op::Conv, &axis) < axis.pad_begin + axis.pad_end;
+        let has_rest = axis.implied_padding(Op::Conv) < axis.pad_begin + axis.pad_end;
         let starts_inside = axis.output.saturating_mul(axis.stride) < axis.input + axis.pad_begin;
         let rounds_up = call.node.integer("ceil_mode", 0) != 0 && has_rest && starts_inside;
         Some((axis.output + i64::from(rounds_up)).max(0))

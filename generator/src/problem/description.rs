@@ -1,0 +1,92 @@
+//! A convolution as plain data, which may break any rule.
+
+use super::axis::{Axis, Op};
+use super::post_op::PostOp;
+use super::types::{DType, Quantisation, Types};
+
+/// What one kernel computes. The shapes describe the forward operation in every pass.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Description {
+    pub op: Op,
+    pub pass: Pass,
+    pub batch: i64,
+    pub groups: i64,
+    /// The total over all groups.
+    pub in_channels: i64,
+    /// The total over all groups.
+    pub out_channels: i64,
+    /// One to three, outermost first.
+    pub axes: Vec<Axis>,
+    /// A problem has none in `backward_data`, where it has no effect.
+    pub bias: bool,
+    pub types: Types,
+    pub src_layout: Layout,
+    pub dst_layout: Layout,
+    pub post_ops: Vec<PostOp>,
+    pub scales: Quantisation,
+    pub zero_points: Quantisation,
+    pub dynamic_batch: bool,
+    pub dynamic_length: bool,
+    pub streaming: bool,
+}
+
+impl Description {
+    /// With a spec's defaults: a plain forward pass in `f32`, with one group and a batch of one.
+    pub fn new(op: Op, in_channels: i64, out_channels: i64, axes: Vec<Axis>) -> Self {
+        Self {
+            op,
+            pass: Pass::Forward,
+            batch: 1,
+            groups: 1,
+            in_channels,
+            out_channels,
+            axes,
+            bias: false,
+            types: Types::uniform(DType::F32),
+            src_layout: Layout::Nhwc,
+            dst_layout: Layout::Nhwc,
+            post_ops: Vec::new(),
+            scales: Quantisation::default(),
+            zero_points: Quantisation::default(),
+            dynamic_batch: false,
+            dynamic_length: false,
+            streaming: false,
+        }
+    }
+
+    /// Whether its bodies take the length from the call, as a stream's must.
+    pub fn has_open_length(&self) -> bool {
+        self.dynamic_length || self.streaming
+    }
+
+    /// Whether its bodies take any size from the call.
+    pub fn is_open(&self) -> bool {
+        self.dynamic_batch || self.has_open_length()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    Forward,
+    BackwardData,
+    BackwardWeights,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Nhwc,
+    Nchw,
+    Nchw8c,
+    Nchw16c,
+}
+
+impl Layout {
+    /// The channels in a block, if the layout is blocked.
+    pub fn block(self) -> Option<i64> {
+        match self {
+            Layout::Nhwc | Layout::Nchw => None,
+            Layout::Nchw8c => Some(8),
+            Layout::Nchw16c => Some(16),
+        }
+    }
+}
