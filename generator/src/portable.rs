@@ -4,12 +4,12 @@ use std::fmt;
 
 use kernelgen_runtime::internal::Schedule;
 use kernelgen_runtime::internal::portable::{
-    self as body, Convolution, Element, Parameter, Side, Stretch, Tensor,
+    Convolution, FilterAxis, FinishingStep, Parameter, Side, Stretch, StridedTensor,
 };
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 
-use crate::problem::{Axis, Binary, DType, Layout, Op, Pass, Per, PostOp, Problem, Unary};
+use crate::problem::{Axis, Binary, Layout, Op, Pass, Per, PostOp, Problem};
 
 /// The portable body's constants and schedule.
 pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
@@ -24,9 +24,9 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
         let block = layout.block().unwrap_or(1);
         let (block_stride, pixel_stride) =
             if layout == Layout::Nhwc { (1, channels) } else { (pixels * block, block) };
-        Tensor {
+        StridedTensor {
             field,
-            element: element(args[field].dtype),
+            dtype: args[field].dtype,
             zero_point: parameter(&format!("{name}_zero_point")),
             channels,
             block,
@@ -51,12 +51,12 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
     let dst = like_dst(dst);
     let (narrow, wide) = if problem.op == Op::Conv { (dst, src) } else { (src, dst) };
 
-    let point = body::Axis { narrow: 1, wide: 1, kernel: 1, stride: 1, dilation: 1, padding: 0 };
+    let point = FilterAxis { narrow: 1, wide: 1, kernel: 1, stride: 1, dilation: 1, padding: 0 };
     let mut axes = [point; 3];
     for (described, axis) in axes.iter_mut().rev().zip(problem.axes.iter().rev()) {
         let Axis { input, output, kernel, stride, dilation, pad_begin: padding, .. } = *axis;
         let (narrow, wide) = if problem.op == Op::Conv { (output, input) } else { (input, output) };
-        *described = body::Axis { narrow, wide, kernel, stride, dilation, padding };
+        *described = FilterAxis { narrow, wide, kernel, stride, dilation, padding };
     }
 
     let open_axis = problem.has_open_length().then(|| axes.len() - problem.axes.len());
@@ -66,19 +66,19 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
         axis.wide = axis.wide.max(axis.stride);
     }
 
-    let post_ops = problem.post_ops.iter().flat_map(|post_op| match post_op {
-        PostOp::Unary(op) => unary(*op).into_iter().map(body::PostOp::Unary).collect(),
+    let post_ops = problem.post_ops.iter().map(|post_op| match post_op {
+        PostOp::Unary(op) => FinishingStep::Unary(*op),
         &PostOp::Sum { scale: factor, zero_point: own, dtype } => {
             let [zero_point, scale] =
                 [dst.zero_point, parameter("dst_scale")].map(|of| of.filter(|_| own.is_none()));
-            let operand = Tensor { element: element(dtype), zero_point, ..dst };
+            let operand = StridedTensor { dtype, zero_point, ..dst };
             let offset = own.unwrap_or(0);
-            vec![body::PostOp::Binary { op: Binary::Add, operand, scale, offset, factor }]
+            FinishingStep::Binary { op: Binary::Add, operand, scale, offset, factor }
         }
         PostOp::Binary(op, operand) => {
             let (whole, scale) =
                 (like_dst(&operand.name), parameter(&format!("{}_scale", operand.name)));
-            let scalar = Tensor {
+            let scalar = StridedTensor {
                 block: 1,
                 block_stride: 0,
                 pixel_stride: 0,
@@ -88,13 +88,13 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
             };
             let operand = match operand.per {
                 Per::Scalar => scalar,
-                Per::Channel => Tensor { block_stride: 1, ..scalar },
+                Per::Channel => StridedTensor { block_stride: 1, ..scalar },
                 Per::Element => whole,
             };
-            vec![body::PostOp::Binary { op: *op, operand, scale, offset: 0, factor: 1.0 }]
+            FinishingStep::Binary { op: *op, operand, scale, offset: 0, factor: 1.0 }
         }
     });
-    let step = |(op, name)| Some(body::PostOp::Parameter(op, parameter(name)?));
+    let step = |(op, name)| Some(FinishingStep::Parameter(op, parameter(name)?));
     let [before, after] = {
         use Binary::{Add, Div, Mul};
         let before = vec![(Mul, "src_scale"), (Mul, "weights_scale"), (Add, "bias")];
@@ -109,10 +109,10 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
         narrow,
         wide,
         output,
-        weights: element(problem.types.weights),
+        weights: problem.types.weights,
         weights_zero_point: parameter("weights_zero_point"),
         parameters: parameters.iter().map(|named| named.1).collect(),
-        diff_bias: has_diff_bias.then_some((dst_side, element(problem.types.bias))),
+        diff_bias: has_diff_bias.then_some((dst_side, problem.types.bias)),
         post_ops: before.chain(post_ops).chain(after).collect(),
         open_batch: problem.dynamic_batch,
         open_axis,
@@ -127,52 +127,11 @@ fn parameters(problem: &Problem) -> Vec<(String, Parameter)> {
     for (field, given) in problem.params().into_iter().enumerate().skip(1) {
         let is_of_input = given.name == "src_zero_point";
         let channels = if is_of_input { problem.in_channels } else { problem.out_channels };
-        let (element, scalar) = (element(given.dtype), given.elements() == 1);
-        parameters.push((given.name, Parameter { field, element, scalar, start, channels }));
+        let (dtype, scalar) = (given.dtype, given.elements() == 1);
+        parameters.push((given.name, Parameter { field, dtype, scalar, start, channels }));
         start += channels;
     }
     parameters
-}
-
-fn element(dtype: DType) -> Element {
-    match dtype {
-        DType::F32 => Element::F32,
-        DType::Bf16 => Element::Bf16,
-        DType::F16 => Element::F16,
-        DType::U8 => Element::U8,
-        DType::I8 => Element::I8,
-        DType::I32 => Element::I32,
-    }
-}
-
-fn unary(op: Unary) -> Vec<body::Unary> {
-    use body::Unary as Step;
-    vec![match op {
-        Unary::HardSigmoid { alpha, beta } => {
-            return vec![Step::Linear { alpha, beta }, Step::Clamp { min: 0.0, max: 1.0 }];
-        }
-        Unary::Relu => Step::Clamp { min: 0.0, max: f32::INFINITY },
-        Unary::Relu6 => Step::Clamp { min: 0.0, max: 6.0 },
-        Unary::LeakyRelu { alpha } => Step::LeakyRelu { alpha },
-        Unary::Clamp { min, max } => Step::Clamp { min, max },
-        Unary::Linear { alpha, beta } => Step::Linear { alpha, beta },
-        Unary::Abs => Step::Abs,
-        Unary::Square => Step::Square,
-        Unary::Sqrt => Step::Sqrt,
-        Unary::Exp => Step::Exp,
-        Unary::Log => Step::Log,
-        Unary::Pow { exponent } => Step::Pow { exponent },
-        Unary::Round => Step::Round,
-        Unary::Tanh => Step::Tanh,
-        Unary::Sigmoid => Step::Sigmoid,
-        Unary::Silu => Step::Silu,
-        Unary::Elu { alpha } => Step::Elu { alpha },
-        Unary::Softplus => Step::Softplus,
-        Unary::Mish => Step::Mish,
-        Unary::Gelu => Step::Gelu,
-        Unary::GeluTanh => Step::GeluTanh,
-        Unary::HardSwish => Step::HardSwish,
-    }]
 }
 
 /// `convolution` as a constant expression, where `runtime` is the path of the runtime crate.
@@ -193,7 +152,7 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
         open_axis,
     } = convolution;
     let sizes = integers(&[("batch", *batch), ("groups", *groups)]);
-    let axes = axes.map(|body::Axis { narrow, wide, kernel, stride, dilation, padding }| {
+    let axes = axes.map(|FilterAxis { narrow, wide, kernel, stride, dilation, padding }| {
         let fields = integers(&[
             ("narrow", narrow),
             ("wide", wide),
@@ -202,16 +161,16 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
             ("dilation", dilation),
             ("padding", padding),
         ]);
-        quote!(portable::Axis { #fields })
+        quote!(portable::FilterAxis { #fields })
     });
     let [narrow, wide] = [narrow, wide].map(tensor_tokens);
     let output = optional(output.map(|side| variant("Side", side)));
-    let weights = variant("Element", weights);
+    let weights = variant("DType", weights);
     let weights_zero_point = optional(weights_zero_point.map(parameter_tokens));
     let parameters = parameters.iter().copied().map(parameter_tokens);
-    let diff_bias = optional(diff_bias.map(|(side, element)| {
-        let (side, element) = (variant("Side", side), variant("Element", element));
-        quote!((#side, #element))
+    let diff_bias = optional(diff_bias.map(|(side, dtype)| {
+        let (side, dtype) = (variant("Side", side), variant("DType", dtype));
+        quote!((#side, #dtype))
     }));
     let post_ops = post_ops.iter().map(post_op_tokens);
     let open_axis =
@@ -235,10 +194,10 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
     })
 }
 
-fn tensor_tokens(tensor: &Tensor) -> TokenStream {
-    let Tensor {
+fn tensor_tokens(tensor: &StridedTensor) -> TokenStream {
+    let StridedTensor {
         field,
-        element,
+        dtype,
         zero_point,
         channels,
         block,
@@ -256,46 +215,36 @@ fn tensor_tokens(tensor: &Tensor) -> TokenStream {
         ("pixel_stride", pixel_stride),
         ("image_stride", image_stride),
     ]);
-    let (element, zero_point) =
-        (variant("Element", element), optional(zero_point.map(parameter_tokens)));
+    let (dtype, zero_point) = (variant("DType", dtype), optional(zero_point.map(parameter_tokens)));
     let stretch = variant("Stretch", stretch);
-    quote!(portable::Tensor { #fields element: #element, zero_point: #zero_point, stretch: #stretch, planar: #planar })
+    quote!(portable::StridedTensor { #fields dtype: #dtype, zero_point: #zero_point, stretch: #stretch, planar: #planar })
 }
 
 fn parameter_tokens(parameter: Parameter) -> TokenStream {
-    let Parameter { field, element, scalar, start, channels } = parameter;
+    let Parameter { field, dtype, scalar, start, channels } = parameter;
     let fields = integers(&[("field", field as i64), ("start", start), ("channels", channels)]);
-    let element = variant("Element", element);
-    quote!(portable::Parameter { #fields element: #element, scalar: #scalar })
+    let dtype = variant("DType", dtype);
+    quote!(portable::Parameter { #fields dtype: #dtype, scalar: #scalar })
 }
 
-fn post_op_tokens(post_op: &body::PostOp) -> TokenStream {
-    use body::Unary::{Clamp, Elu, LeakyRelu, Linear, Pow};
+fn post_op_tokens(post_op: &FinishingStep) -> TokenStream {
     match *post_op {
-        body::PostOp::Unary(op) => {
-            let (name, fields) = match op {
-                LeakyRelu { alpha } => ("LeakyRelu".into(), vec![("alpha", alpha)]),
-                Clamp { min, max } => ("Clamp".into(), vec![("min", min), ("max", max)]),
-                Linear { alpha, beta } => ("Linear".into(), vec![("alpha", alpha), ("beta", beta)]),
-                Pow { exponent } => ("Pow".into(), vec![("exponent", exponent)]),
-                Elu { alpha } => ("Elu".into(), vec![("alpha", alpha)]),
-                _ => (format!("{op:?}"), Vec::new()),
-            };
-            let name = format_ident!("{name}");
-            let keys = fields.iter().map(|(key, _)| format_ident!("{key}"));
-            let values = fields.iter().map(|&(_, value)| float(value));
-            let fields = (!fields.is_empty()).then(|| quote!({ #(#keys: #values),* }));
-            quote!(portable::PostOp::Unary(portable::Unary::#name #fields))
+        FinishingStep::Unary(op) => {
+            let (row, values) = (op.row(), op.values().into_iter().map(float));
+            let name = format_ident!("{}", row.variant);
+            let keys = row.parameters.iter().map(|parameter| format_ident!("{}", parameter.key));
+            let fields = (!row.parameters.is_empty()).then(|| quote!({ #(#keys: #values),* }));
+            quote!(portable::FinishingStep::Unary(portable::Unary::#name #fields))
         }
-        body::PostOp::Parameter(op, parameter) => {
+        FinishingStep::Parameter(op, parameter) => {
             let (op, parameter) = (variant("Binary", op), parameter_tokens(parameter));
-            quote!(portable::PostOp::Parameter(#op, #parameter))
+            quote!(portable::FinishingStep::Parameter(#op, #parameter))
         }
-        body::PostOp::Binary { op, operand, scale, offset, factor } => {
+        FinishingStep::Binary { op, operand, scale, offset, factor } => {
             let offset = integers(&[("offset", offset.into())]);
             let (op, operand) = (variant("Binary", op), tensor_tokens(&operand));
             let (scale, factor) = (optional(scale.map(parameter_tokens)), float(factor));
-            quote!(portable::PostOp::Binary { op: #op, operand: #operand, scale: #scale, #offset factor: #factor })
+            quote!(portable::FinishingStep::Binary { op: #op, operand: #operand, scale: #scale, #offset factor: #factor })
         }
     }
 }

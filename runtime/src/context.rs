@@ -6,7 +6,7 @@ use core::panic::AssertUnwindSafe;
 
 use crate::buffer::{Allocator, Global};
 use crate::job::{Crew, Job};
-use crate::schedule::{Body, Schedule, Stage, Subnormals, Task};
+use crate::schedule::{Schedule, Stage, Subnormals, Task, TaskFn};
 use crate::scratch::{Loan, Reserve};
 use crate::sizes::Sizes;
 use crate::{Error, Scratch, float_mode};
@@ -93,7 +93,7 @@ impl Context {
         schedule: &Schedule,
         (tensors, sizes): (&[*mut u8], &Sizes),
         packed: *mut u8,
-        body: Body<'_>,
+        body: TaskFn<'_>,
     ) -> Result<(), Error> {
         let (scratch, threads) = (schedule.scratch(), self.threads());
         let areas = match &self.loan {
@@ -151,7 +151,7 @@ pub unsafe fn lend<T>(
 }
 
 /// Gives `body` the `task` with each index of `stage`.
-pub(crate) fn run_serially(stage: &Stage, task: Task, body: Body<'_>) {
+pub(crate) fn run_serially(stage: &Stage, task: Task, body: TaskFn<'_>) {
     (0..stage.tasks).for_each(|index| body(&Task { index, ..task }));
 }
 

@@ -4,7 +4,7 @@ use core::{fmt, ptr};
 
 use crate::buffer::{Allocator, Buffer, Global};
 use crate::context::run_serially;
-use crate::schedule::{Body, Schedule, Subnormals, Task};
+use crate::schedule::{Schedule, Subnormals, Task, TaskFn};
 use crate::sizes::Sizes;
 use crate::{Context, Error, Scratch};
 
@@ -27,7 +27,7 @@ impl Instance {
     pub unsafe fn new(
         schedule: Schedule,
         params: &[*mut u8],
-        body: Body<'_>,
+        body: TaskFn<'_>,
     ) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
         unsafe { Self::new_in(&Global, schedule, params, body) }
@@ -42,7 +42,7 @@ impl Instance {
         allocator: Allocator,
         schedule: Schedule,
         params: &[*mut u8],
-        body: Body<'_>,
+        body: TaskFn<'_>,
     ) -> Result<Self, Error> {
         let packed = Buffer::zeroed(allocator, schedule.packed_bytes)?;
         let mut instance = Self { schedule, packed };
@@ -56,7 +56,7 @@ impl Instance {
     /// # Safety
     ///
     /// See [`Instance`].
-    pub unsafe fn repack(&mut self, params: &[*mut u8], body: Body<'_>) {
+    pub unsafe fn repack(&mut self, params: &[*mut u8], body: TaskFn<'_>) {
         for stage in self.schedule.pack.iter() {
             let task = Task {
                 tensors: params.as_ptr(),
@@ -83,7 +83,7 @@ impl Instance {
         &self,
         context: &mut Context,
         args: &[*mut u8],
-        body: Body<'_>,
+        body: TaskFn<'_>,
     ) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe { self.run_at(context, args, &Sizes::default(), body) }
@@ -100,7 +100,7 @@ impl Instance {
         context: &mut Context,
         args: &[*mut u8],
         sizes: &Sizes,
-        body: Body<'_>,
+        body: TaskFn<'_>,
     ) -> Result<(), Error> {
         context.run(&self.schedule, (args, sizes), self.packed.start(), body)
     }

@@ -2,7 +2,7 @@
 
 #![cfg_attr(not(target_has_atomic = "32"), allow(dead_code, reason = "there is no crew"))]
 
-use crate::schedule::{Body, Stage, Task};
+use crate::schedule::{Stage, Task, TaskFn};
 use crate::scratch::Areas;
 
 /// The least work that repays one more thread. Handing a stage over and back takes 1 to 2 µs.
@@ -27,7 +27,7 @@ pub struct Job<'a> {
     tasks: usize,
     tasks_per_chunk: usize,
     areas: Areas<'a>,
-    body: Body<'a>,
+    body: TaskFn<'a>,
 }
 
 // SAFETY: its pointers are used only through `run`, and tasks write disjoint memory.
@@ -38,7 +38,7 @@ impl<'a> Job<'a> {
     pub fn new(
         stage: &Stage,
         task: Task,
-        body: Body<'a>,
+        body: TaskFn<'a>,
         areas: Areas<'a>,
         threads: usize,
     ) -> Option<Self> {

@@ -108,7 +108,7 @@ pub mod internal {
     pub use crate::error::check_length;
     pub use crate::instance::Instance;
     pub use crate::schedule::{
-        ALIGNMENT, Body, Counting, Schedule, Sequence, Stage, Subnormals, Task,
+        ALIGNMENT, Counting, Schedule, Sequence, Stage, Subnormals, Task, TaskFn,
     };
     pub use crate::sizes::{Extent, Geometry, Sizes};
     #[cfg(feature = "source")]

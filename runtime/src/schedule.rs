@@ -110,7 +110,7 @@ pub enum Subnormals {
 }
 
 /// Carries out one task.
-pub type Body<'a> = &'a (dyn Fn(&Task) + Sync);
+pub type TaskFn<'a> = &'a (dyn Fn(&Task) + Sync);
 
 impl Schedule {
     /// The scratch that a call needs.
@@ -125,7 +125,7 @@ impl Schedule {
         &self,
         (call, sizes): (Task, &Sizes),
         threads: usize,
-        body: Body<'_>,
+        body: TaskFn<'_>,
         mut visit: impl FnMut(&Stage, Task),
     ) {
         let mut counts = [0; Counting::MOST];

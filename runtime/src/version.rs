@@ -1,7 +1,7 @@
 //! Ties generated code to the runtime that it was generated for.
 
 /// The release, then a revision that rises when `internal` changes between releases.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
 
 /// Whether `version` is [`VERSION`].
 pub const fn is_version(version: &str) -> bool {

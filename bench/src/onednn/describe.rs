@@ -121,7 +121,7 @@ pub fn tensors_and_post_ops(
     for (position, op) in problem.post_ops.iter().enumerate() {
         let mut dtype = problem.types.dst;
         let (name, alpha, beta) = match op {
-            problem::PostOp::Unary(op) => eltwise(*op),
+            problem::PostOp::Unary(op) => eltwise(*op)?,
             problem::PostOp::Sum { scale, zero_point: Some(zero_point), dtype: read_as } => {
                 dtype = *read_as;
                 ("sum", *scale, *zero_point as f32)
@@ -171,32 +171,26 @@ pub fn tensors_and_post_ops(
     Ok((views, post_ops))
 }
 
-/// oneDNN's algorithm, with its `alpha` and `beta`.
-fn eltwise(op: Unary) -> (&'static str, f32, f32) {
-    match op {
-        Unary::Relu => ("relu", 0.0, 0.0),
+/// oneDNN's algorithm, with its `alpha` and `beta`, if it has one.
+fn eltwise(op: Unary) -> Result<(&'static str, f32, f32), String> {
+    const NAMED_ALIKE: &str = "relu abs square sqrt exp log round tanh mish gelu_tanh";
+    let word = op.row().word;
+    Ok(match op {
         Unary::Relu6 => ("clip", 0.0, 6.0),
         Unary::LeakyRelu { alpha } => ("relu", alpha, 0.0),
         Unary::Clamp { min, max } => ("clip", min, max),
         Unary::Linear { alpha, beta } => ("linear", alpha, beta),
-        Unary::Abs => ("abs", 0.0, 0.0),
-        Unary::Square => ("square", 0.0, 0.0),
-        Unary::Sqrt => ("sqrt", 0.0, 0.0),
-        Unary::Exp => ("exp", 0.0, 0.0),
-        Unary::Log => ("log", 0.0, 0.0),
         Unary::Pow { exponent } => ("pow", 1.0, exponent),
-        Unary::Round => ("round", 0.0, 0.0),
-        Unary::Tanh => ("tanh", 0.0, 0.0),
         Unary::Sigmoid => ("logistic", 0.0, 0.0),
         Unary::Silu => ("swish", 1.0, 0.0),
         Unary::Elu { alpha } => ("elu", alpha, 0.0),
         Unary::Softplus => ("soft_relu", 1.0, 0.0),
-        Unary::Mish => ("mish", 0.0, 0.0),
         Unary::Gelu => ("gelu_erf", 0.0, 0.0),
-        Unary::GeluTanh => ("gelu_tanh", 0.0, 0.0),
         Unary::HardSigmoid { alpha, beta } => ("hardsigmoid", alpha, beta),
         Unary::HardSwish => ("hardswish", 1.0 / 6.0, 0.5),
-    }
+        _ if NAMED_ALIKE.split(' ').any(|alike| alike == word) => (word, 0.0, 0.0),
+        _ => return Err(format!("the post-op `{word}`")),
+    })
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::machine::{
     Binary as Op, Compare, Machine, Memory, Operand, Unary as VectorUnary, Vector,
 };
-use super::math;
+use super::math::{activation, exponential, logarithm};
 use crate::plan::arithmetic::Element;
 use crate::problem::{Binary, Unary};
 
@@ -100,20 +100,30 @@ pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
         Unary::Square => each(&|m, x| m.update(Op::Mul, x, x)),
         Unary::Sqrt => each(&|m, x| m.unary(VectorUnary::Sqrt, x, x)),
         Unary::Round => each(&|m, x| m.unary(VectorUnary::Round, x, x)),
-        Unary::Exp
-        | Unary::Log
-        | Unary::Pow { .. }
-        | Unary::Tanh
-        | Unary::Sigmoid
-        | Unary::Silu
-        | Unary::Elu { .. }
-        | Unary::Softplus
-        | Unary::Mish
-        | Unary::Gelu
-        | Unary::GeluTanh => {
-            m.call(format!("{op:?}"), xs, Box::new(move |m, x| math::apply(m, op, x)))
-        }
+        Unary::Exp => routine(m, op, xs, exponential::exp),
+        Unary::Log => routine(m, op, xs, logarithm::log),
+        Unary::Pow { exponent } => routine(m, op, xs, move |m, x| logarithm::pow(m, x, exponent)),
+        Unary::Tanh => routine(m, op, xs, activation::tanh),
+        Unary::Sigmoid => routine(m, op, xs, activation::sigmoid),
+        Unary::Silu => routine(m, op, xs, activation::silu),
+        Unary::Elu { alpha } => routine(m, op, xs, move |m, x| activation::elu(m, x, alpha)),
+        Unary::Softplus => routine(m, op, xs, activation::softplus),
+        Unary::Mish => routine(m, op, xs, activation::mish),
+        Unary::Gelu => routine(m, op, xs, activation::gelu),
+        Unary::GeluTanh => routine(m, op, xs, activation::gelu_tanh),
     }
+}
+
+/// Applies a long op, whose code a body holds once. `function` replaces its vector by the result:
+/// in straight-line lane-wise code on vectors and constants, with at most eight vectors live, its
+/// own and the machine's temporaries included.
+fn routine(
+    m: &mut Machine,
+    op: Unary,
+    xs: &[&Vector],
+    function: impl FnOnce(&mut Machine, &Vector) + 'static,
+) {
+    m.call(format!("{op:?}"), xs, Box::new(function));
 }
 
 /// Those of a post-op that only clamps.

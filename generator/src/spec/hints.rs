@@ -72,7 +72,7 @@ const FOREIGN: &[(&str, Meaning)] = &[
     ("maximum", Word("max")),
     ("minimum", Word("min")),
     ("hardtanh", Advice("clamp", "write `{ op = \"clamp\", min = -1, max = 1 }`")),
-    ("selu celu rrelu rsqrt atanh logit logsigmoid softmax softsign", Advice("relu", NO_POST_OP)),
+    ("selu celu rrelu rsqrt atanh logit logsigmoid softmax", Advice("relu", NO_POST_OP)),
     ("negativeslope", Word("alpha")),
     ("minval", Word("min")),
     ("maxval", Word("max")),
@@ -82,7 +82,10 @@ const FOREIGN: &[(&str, Meaning)] = &[
 /// A clause on what to write in place of `word`, if that is clear.
 pub fn hint(word: &str, valid: &[&str]) -> Option<String> {
     let word = folded(word.strip_prefix("torch.").unwrap_or(word));
-    let mut meanings = FOREIGN.iter().filter(|row| row.0.split(' ').any(|foreign| foreign == word));
+    // A word that has become valid is no longer foreign.
+    let is_ours = valid.iter().any(|ours| folded(ours) == word);
+    let mut meanings =
+        FOREIGN.iter().filter(|row| !is_ours && row.0.split(' ').any(|foreign| foreign == word));
     let known = meanings.find_map(|(_, meaning)| match meaning {
         Word(ours) => valid.contains(ours).then(|| format!("did you mean `{ours}`?")),
         Advice(ours, advice) => valid.contains(ours).then(|| (*advice).to_owned()),

@@ -5,10 +5,11 @@ use super::form::{self, Form, Key};
 use super::names;
 use super::node::{Node, Table};
 use crate::problem::Keyword;
-use crate::problem::post_op::{Parameter, UNARY, UnaryRow};
 use crate::problem::rules::post_ops as rules;
 use crate::problem::rules::types::STORAGE_TYPES;
-use crate::problem::{Binary, DType, Operand, Per, PostOp, Unary, limits};
+use crate::problem::{
+    Binary, DType, Operand, Per, PostOp, Unary, UnaryParameter, UnaryRow, limits,
+};
 
 /// A list of post-ops that still awaits the type of `dst`.
 #[derive(Clone, Default)]
@@ -27,20 +28,19 @@ enum Written {
 }
 
 pub fn form() -> Form {
-    let tables = UNARY.iter().map(unary_keys).chain([sum_keys(), binary_keys()]);
-    let stands_alone =
-        |row: &&UnaryRow| row.1.iter().all(|it| matches!(it, Parameter::Optional(..)));
-    let words = UNARY.iter().filter(stands_alone).map(|row| row.0).chain(["sum"]);
+    let tables = Unary::TABLE.iter().map(unary_keys).chain([sum_keys(), binary_keys()]);
+    let words =
+        Unary::TABLE.iter().filter(|row| row.stands_alone()).map(|row| row.word).chain(["sum"]);
     let forms = [Form::Word(words.collect())].into_iter().chain(tables.map(Form::Table));
     Form::Any(forms.collect()).list(0..=limits::POST_OPS)
 }
 
-fn unary_keys(&(name, parameters, _): &UnaryRow) -> Vec<Key> {
-    let keys = parameters.iter().map(|&parameter| match parameter {
-        Parameter::Required(key) => Key::new(key, Form::Number).required(),
-        Parameter::Optional(key, _) => Key::new(key, Form::Number),
+fn unary_keys(row: &UnaryRow) -> Vec<Key> {
+    let keys = row.parameters.iter().map(|parameter| Key {
+        required: parameter.default.is_none(),
+        ..Key::new(parameter.key, Form::Number)
     });
-    [Key::new("op", Form::Word(vec![name])).required()].into_iter().chain(keys).collect()
+    [Key::new("op", Form::Word(vec![row.word])).required()].into_iter().chain(keys).collect()
 }
 
 fn sum_keys() -> Vec<Key> {
@@ -84,11 +84,11 @@ fn read_link<'a>(index: usize, node: &Node<'a>) -> Checked<Link<'a>> {
     } else {
         (node.clone(), Table::empty_at(format!("{}.", node.key), node.place.clone()))
     };
-    let unary = UNARY.iter().map(|row| row.0);
+    let unary = Unary::TABLE.iter().map(|row| row.word);
     let binary = Binary::VALUES.iter().map(|op| op.word());
     let words: Vec<_> = unary.chain(["sum"]).chain(binary).collect();
     let chosen = name.choice(&words)?;
-    let op = match (UNARY.get(chosen), Binary::from_word(words[chosen])) {
+    let op = match (Unary::TABLE.get(chosen), Binary::from_word(words[chosen])) {
         (Some(row), _) => {
             let unary = read_unary(&table, row)?;
             rules::unary(index, unary).map_err(|fault| node.place.fault(fault))?;
@@ -102,17 +102,16 @@ fn read_link<'a>(index: usize, node: &Node<'a>) -> Checked<Link<'a>> {
 
 fn read_unary(table: &Table, row: &UnaryRow) -> Checked<Unary> {
     table.allow(&form::names(&unary_keys(row)));
-    let &(name, parameters, make) = row;
-    let values = parameters.iter().map(|&parameter| match parameter {
-        Parameter::Required(key) => {
-            table.required(key, &format!("write `{{ op = \"{name}\", {key} = … }}`"))?.finite()
-        }
-        Parameter::Optional(key, default) => match table.get(key) {
+    let values = row.parameters.iter().map(|&UnaryParameter { key, default }| match default {
+        None => table
+            .required(key, &format!("write `{{ op = \"{}\", {key} = … }}`", row.word))?
+            .finite(),
+        Some(default) => match table.get(key) {
             Some(node) if node.real()? != default => node.finite(),
             _ => Ok(default),
         },
     });
-    Ok(make(&faults::all(values)?))
+    Ok((row.with)(&faults::all(values)?).expect("each parameter has a value"))
 }
 
 fn read_sum(table: &Table) -> Checked<Written> {

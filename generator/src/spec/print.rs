@@ -88,7 +88,7 @@ fn post_op(op: &PostOp, dst: DType) -> String {
     let number = |(key, value): (&'static str, f32)| (key, format!("{value:?}").to_lowercase());
     let dtype = |dtype, default| (dtype != default).then(|| ("dtype", word(dtype)));
     let (name, parameters): (_, Vec<_>) = match op {
-        PostOp::Unary(unary) => (unary.word(), unary.stated().map(number).collect()),
+        PostOp::Unary(unary) => (unary.row().word, unary.stated().map(number).collect()),
         PostOp::Sum { scale, zero_point, dtype: read_as } => {
             let scale = (*scale != 1.0).then(|| number(("scale", *scale)));
             let zero_point = zero_point.map(|value| ("zero_point", value.to_string()));

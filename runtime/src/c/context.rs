@@ -12,15 +12,15 @@ type Job = unsafe extern "C" fn(work: *mut c_void);
 type Run = unsafe extern "C" fn(pool: *mut c_void, jobs: usize, job: Job, work: *mut c_void);
 
 /// [`crate::Executor::run`] as a C function, which calls `job(work)`.
-pub type Executor = Option<Run>;
+pub type ExecutorFn = Option<Run>;
 
 /// A [`crate::Context`], and the scratch that it has been lent.
-pub struct Context {
+pub struct ContextHandle {
     context: crate::Context,
     lent: Option<*mut [u8]>,
 }
 
-impl Context {
+impl ContextHandle {
     /// [`crate::Context::serial`].
     pub fn serial() -> Result<Self, Failure> {
         Ok(Self { context: crate::Context::serial(), lent: None })
@@ -40,7 +40,7 @@ impl Context {
     ///
     /// `executor` takes `pool` for as long as the context lives, and returns only after its jobs.
     pub unsafe fn with_executor(
-        executor: Executor,
+        executor: ExecutorFn,
         pool: *mut c_void,
         threads: usize,
     ) -> Result<Self, Failure> {

@@ -16,7 +16,7 @@ use core::ptr;
 use std::sync::LazyLock;
 
 pub use borrows::Borrows;
-pub use context::{Context, Executor};
+pub use context::{ContextHandle, ExecutorFn};
 pub use status::{Failure, Status, guard, last_error};
 
 use crate::Isa;

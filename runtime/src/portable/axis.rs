@@ -6,7 +6,7 @@ use super::{Side, div_ceil};
 
 /// Tap `k` joins narrow position `i` with wide position `i × stride + k × dilation − padding`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Axis {
+pub struct FilterAxis {
     /// The extent of the narrow tensor.
     pub narrow: i64,
     /// The extent of the wide tensor.
@@ -48,7 +48,7 @@ pub struct Phase {
     pub input_per_tap: i64,
 }
 
-impl Axis {
+impl FilterAxis {
     #[inline(always)]
     pub(super) fn extent(&self, side: Side) -> i64 {
         match side {

@@ -1,24 +1,13 @@
-//! The element types, and the small parameters that turn stored values into real ones.
+//! Elements in memory, and the small parameters that turn stored values into real ones.
 
 use core::slice;
 
 use half::{bf16, f16};
 
+use super::dtype::DType;
 use crate::schedule::Task;
 
-/// The type of a field's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Element {
-    F32,
-    Bf16,
-    F16,
-    U8,
-    I8,
-    I32,
-}
-
-/// The Rust type of an [`Element`].
+/// The Rust type of a [`DType`].
 pub(super) trait Stored: Copy {
     fn widen(self) -> f64;
     /// The nearest value, with ties to even. Integers saturate, and take NaN for zero.
@@ -74,15 +63,15 @@ fn nearest_f32(value: f64) -> f32 {
     f64::from_bits(raised >> DROPPED << DROPPED) as f32
 }
 
-/// Evaluates an expression with a name for the [`Stored`] type of an [`Element`].
+/// Evaluates an expression with a name for the [`Stored`] type of a [`DType`].
 macro_rules! with_type {
-    ($element:expr, $name:ident => $body:expr) => {
-        with_type!($element, $name, $body;
+    ($dtype:expr, $name:ident => $body:expr) => {
+        with_type!($dtype, $name, $body;
             F32 f32, Bf16 half::bf16, F16 half::f16, U8 u8, I8 i8, I32 i32)
     };
-    ($element:expr, $name:ident, $body:expr; $($variant:ident $type:ty),*) => {
-        match $element {
-            $(Element::$variant => {
+    ($dtype:expr, $name:ident, $body:expr; $($variant:ident $type:ty),*) => {
+        match $dtype {
+            $(DType::$variant => {
                 type $name = $type;
                 $body
             })*
@@ -91,7 +80,7 @@ macro_rules! with_type {
 }
 pub(super) use with_type;
 
-impl Element {
+impl DType {
     /// One element of a field.
     ///
     /// # Safety
@@ -107,7 +96,7 @@ impl Element {
     ///
     /// # Safety
     ///
-    /// As for [`Element::read`], and no other task uses the element.
+    /// As for [`DType::read`], and no other task uses the element.
     #[inline]
     pub(super) unsafe fn write(self, task: &Task, field: usize, index: usize, value: f64) {
         // SAFETY: the caller's promise.
@@ -133,7 +122,7 @@ pub struct Parameter {
     /// The index among the fields of `Params`.
     pub field: usize,
     /// The type in which the caller gives it.
-    pub element: Element,
+    pub dtype: DType,
     /// Whether the caller gives one value for all channels.
     pub scalar: bool,
     /// The number of packed values before its first.
@@ -163,7 +152,7 @@ impl Parameter {
             // SAFETY: the field is as described, and the packed parameters have room for it.
             unsafe {
                 let value =
-                    self.element.read(task, self.field, if self.scalar { 0 } else { channel });
+                    self.dtype.read(task, self.field, if self.scalar { 0 } else { channel });
                 task.packed.cast::<f64>().add(self.start as usize + channel).write(value);
             }
         }

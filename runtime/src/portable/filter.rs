@@ -189,7 +189,7 @@ impl<'a> Filter<'a> {
     ///
     /// # Safety
     ///
-    /// As for [`Tensor::store`](super::Tensor::store) on the output.
+    /// As for [`StridedTensor::store`](super::StridedTensor::store) on the output.
     #[inline(always)]
     unsafe fn finish(self, task: &Task, place: Place, sums: &mut [f64]) {
         // SAFETY: the caller's promise; the parameters and the operands have the output's channels.

@@ -6,7 +6,7 @@
 use super::axis::{each, flatten, unflatten, volume};
 use super::product::{Block, COLUMNS, Columns, LANES, Lanes, ROWS, Shape, TERMS};
 use super::tensor::Place;
-use super::{Convolution, Element, Side, div_ceil, flush};
+use super::{Convolution, DType, Side, div_ceil, flush};
 use crate::schedule::{Subnormals, Task};
 
 /// The fields of `Args` that follow the two inputs.
@@ -112,7 +112,7 @@ impl<'a> Gradient<'a> {
     ///
     /// As for [`execute`](super::execute).
     #[inline(always)]
-    pub unsafe fn sum_bias(self, side: Side, element: Element, task: &Task) {
+    pub unsafe fn sum_bias(self, side: Side, dtype: DType, task: &Task) {
         let (tensor, first) = (self.convolution.tensor(side), task.index * COLUMNS);
         let count = COLUMNS.min(tensor.channels as usize - first);
         let (mut sums, mut values) = ([0.0; COLUMNS], [0.0; COLUMNS]);
@@ -129,7 +129,7 @@ impl<'a> Gradient<'a> {
         flush::results(task, &mut sums);
         for (channel, &sum) in (first..).zip(&sums[..count]) {
             // SAFETY: the channel is in range and belongs to this task alone.
-            unsafe { element.write(task, DIFF_BIAS, channel, sum) };
+            unsafe { dtype.write(task, DIFF_BIAS, channel, sum) };
         }
     }
 }

@@ -9,6 +9,7 @@
 //! An integer is loaded less its zero point, so padding is zero, and its sums are exact.
 
 mod axis;
+mod dtype;
 mod element;
 mod filter;
 mod flush;
@@ -16,15 +17,18 @@ mod gradient;
 mod post_op;
 mod product;
 mod tensor;
+mod unary;
 
 use alloc::borrow::Cow;
 use alloc::vec;
 use alloc::vec::Vec;
 
-pub use axis::Axis;
-pub use element::{Element, Parameter};
-pub use post_op::{Binary, PostOp, Unary};
-pub use tensor::{Stretch, Tensor};
+pub use axis::FilterAxis;
+pub use dtype::DType;
+pub use element::Parameter;
+pub use post_op::{Binary, FinishingStep};
+pub use tensor::{Stretch, StridedTensor};
+pub use unary::{Unary, UnaryParameter, UnaryRow};
 
 use crate::float_mode::DefaultMode;
 use crate::schedule::{Counting, Schedule, Sequence, Stage, Task};
@@ -41,23 +45,23 @@ pub struct Convolution<'a> {
     /// It divides the channels of both tensors.
     pub groups: i64,
     /// Outermost first, after axes of extent 1 if there are fewer.
-    pub axes: [Axis; 3],
+    pub axes: [FilterAxis; 3],
     /// `dst` of a `conv`, `src` of a `deconv`, or its gradient.
-    pub narrow: Tensor,
+    pub narrow: StridedTensor,
     /// The other one.
-    pub wide: Tensor,
+    pub wide: StridedTensor,
     /// The tensor to compute. `None` is the gradient of the weights, which follows both in `Args`.
     pub output: Option<Side>,
     /// The type of the weights, or of their gradient.
-    pub weights: Element,
+    pub weights: DType,
     /// Subtracted from the weights, by output channel.
     pub weights_zero_point: Option<Parameter>,
     /// The fields of `Params` after the weights.
     pub parameters: Cow<'a, [Parameter]>,
     /// The tensor to sum for the gradient of the bias, which follows that of the weights, and its type.
-    pub diff_bias: Option<(Side, Element)>,
+    pub diff_bias: Option<(Side, DType)>,
     /// Every step from a sum to its store, scales and bias included.
-    pub post_ops: Cow<'a, [PostOp]>,
+    pub post_ops: Cow<'a, [FinishingStep]>,
     /// Whether a call brings its own batch.
     pub open_batch: bool,
     /// The axis whose extents a call brings, if any.
@@ -136,9 +140,14 @@ impl Convolution<'_> {
                 _ if self.open_axis != Some(index) => axis,
                 Some(Side::Wide) => {
                     let padding = axis.padding + history * axis.stride;
-                    Axis { narrow: input, wide: output, padding, ..axis }
+                    FilterAxis { narrow: input, wide: output, padding, ..axis }
                 }
-                _ => Axis { narrow: output, wide: input, padding: axis.padding - history, ..axis },
+                _ => FilterAxis {
+                    narrow: output,
+                    wide: input,
+                    padding: axis.padding - history,
+                    ..axis
+                },
             }
         });
         Convolution {
@@ -162,7 +171,7 @@ impl Convolution<'_> {
     }
 
     #[inline(always)]
-    fn tensor(&self, side: Side) -> &Tensor {
+    fn tensor(&self, side: Side) -> &StridedTensor {
         match side {
             Side::Narrow => &self.narrow,
             Side::Wide => &self.wide,
@@ -207,8 +216,8 @@ pub unsafe fn execute(convolution: &Convolution, task: &Task) {
             (Some(output), FILTER, _) => Filter::new(call, output).compute(task),
             (Some(output), PACK_WEIGHTS, _) => filter::pack_weights(convolution, output, task),
             (Some(_), _, _) => convolution.parameters[task.index].pack(task),
-            (None, BIAS_GRADIENT, Some((side, element))) => {
-                Gradient::new(call).sum_bias(side, element, task)
+            (None, BIAS_GRADIENT, Some((side, dtype))) => {
+                Gradient::new(call).sum_bias(side, dtype, task)
             }
             (None, _, _) => Gradient::new(call).compute(task),
         }

@@ -4,12 +4,13 @@ use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use super::element::{Parameter, nearest_whole};
 use super::product::COLUMNS;
-use super::tensor::{Place, Tensor};
+use super::tensor::{Place, StridedTensor};
+use super::unary::Unary;
 use crate::schedule::Task;
 
 /// One step between a sum and its store.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PostOp {
+pub enum FinishingStep {
     /// A function of the value.
     Unary(Unary),
     /// A function of the value and of a bias, scale or zero point.
@@ -17,32 +18,13 @@ pub enum PostOp {
     /// A function of the value and of `factor` × (`scale` × an operand − `offset`). The operand
     /// may be the output.
     #[allow(missing_docs)]
-    Binary { op: Binary, operand: Tensor, scale: Option<Parameter>, offset: i32, factor: f32 },
-}
-
-/// The unary post-ops of a spec, less those that are made of `Clamp` and `Linear`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub enum Unary {
-    LeakyRelu { alpha: f32 },
-    Clamp { min: f32, max: f32 },
-    Linear { alpha: f32, beta: f32 },
-    Abs,
-    Square,
-    Sqrt,
-    Exp,
-    Log,
-    Pow { exponent: f32 },
-    Round,
-    Tanh,
-    Sigmoid,
-    Silu,
-    Elu { alpha: f32 },
-    Softplus,
-    Mish,
-    Gelu,
-    GeluTanh,
-    HardSwish,
+    Binary {
+        op: Binary,
+        operand: StridedTensor,
+        scale: Option<Parameter>,
+        offset: i32,
+        factor: f32,
+    },
 }
 
 /// The binary post-ops of a spec.
@@ -62,17 +44,17 @@ pub enum Binary {
 ///
 /// # Safety
 ///
-/// As for [`Tensor::load`] on each operand, and each parameter has the channels of `values`.
-pub unsafe fn apply(post_ops: &[PostOp], task: &Task, place: Place, values: &mut [f64]) {
+/// As for [`StridedTensor::load`] on each operand, and each parameter has the channels of `values`.
+pub unsafe fn apply(post_ops: &[FinishingStep], task: &Task, place: Place, values: &mut [f64]) {
     for post_op in post_ops {
         match post_op {
-            PostOp::Unary(op) => op.apply(values),
-            PostOp::Parameter(op, parameter) => {
+            FinishingStep::Unary(op) => op.apply(values),
+            FinishingStep::Parameter(op, parameter) => {
                 // SAFETY: the caller's promise.
                 let operands = unsafe { parameter.values(task, place.channel, values.len()) };
                 op.apply(values, operands.iter().copied());
             }
-            PostOp::Binary { op, operand, scale, offset, factor } => {
+            FinishingStep::Binary { op, operand, scale, offset, factor } => {
                 let operands = &mut [0.0; COLUMNS][..values.len()];
                 // SAFETY: the caller's promise.
                 unsafe { operand.load(task, place, operands) };
@@ -96,6 +78,8 @@ impl Unary {
         }
         let wide = f64::from;
         match self {
+            Self::Relu => map(values, |x| clamp(x, 0.0, f64::INFINITY)),
+            Self::Relu6 => map(values, |x| clamp(x, 0.0, 6.0)),
             Self::LeakyRelu { alpha } => map(values, |x| leak(x, wide(alpha))),
             Self::Clamp { min, max } => map(values, |x| clamp(x, wide(min), wide(max))),
             Self::Linear { alpha, beta } => map(values, |x| wide(alpha) * x + wide(beta)),
@@ -121,6 +105,9 @@ impl Unary {
             Self::GeluTanh => map(values, |x| {
                 gate(x, sigmoid(SQRT_2 * FRAC_2_SQRT_PI * (x + 0.044715 * x * x * x)))
             }),
+            Self::HardSigmoid { alpha, beta } => {
+                map(values, |x| clamp(wide(alpha) * x + wide(beta), 0.0, 1.0));
+            }
             Self::HardSwish => map(values, |x| gate(x, clamp(x / 6.0 + 0.5, 0.0, 1.0))),
         }
     }

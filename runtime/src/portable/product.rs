@@ -1,6 +1,6 @@
 //! The matrix product inside every task, and how output channels are cut into its columns.
 
-use super::tensor::{Place, Tensor};
+use super::tensor::{Place, StridedTensor};
 use super::{Convolution, Side, div_ceil, flush};
 use crate::schedule::{Subnormals, Task};
 
@@ -113,12 +113,12 @@ impl Columns {
     ///
     /// # Safety
     ///
-    /// As for [`Tensor::load`].
+    /// As for [`StridedTensor::load`].
     #[inline(always)]
     pub unsafe fn load(
         self,
         span: Span,
-        (tensor, task): (&Tensor, &Task),
+        (tensor, task): (&StridedTensor, &Task),
         place: Place,
         values: &mut [f32],
     ) {

@@ -1,17 +1,18 @@
 //! Loads from and stores to the caller's tensors, in any layout and type.
 
-use super::element::{Element, Parameter, Stored, start, with_type};
+use super::dtype::DType;
+use super::element::{Parameter, Stored, start, with_type};
 use super::flush;
 use crate::schedule::Task;
 
 /// Where a field of `Args` keeps its elements. Strides count elements, and are zero along whatever
 /// an operand is broadcast over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tensor {
+pub struct StridedTensor {
     /// The index among the fields.
     pub field: usize,
     /// What the bits of each element are taken for.
-    pub element: Element,
+    pub dtype: DType,
     /// Subtracted from each element that is loaded.
     pub zero_point: Option<Parameter>,
     /// The total over all groups.
@@ -49,7 +50,7 @@ pub struct Place {
     pub channel: i64,
 }
 
-impl Tensor {
+impl StridedTensor {
     /// Fills `values` from `place`.
     ///
     /// # Safety
@@ -59,7 +60,7 @@ impl Tensor {
     pub(super) unsafe fn load(&self, task: &Task, place: Place, values: &mut [f32]) {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.element == Element::F32 && self.zero_point.is_none() {
+            if self.dtype == DType::F32 && self.zero_point.is_none() {
                 self.visit(task, place, values.len(), |i, at: *mut f32| values[i] = at.read());
             } else {
                 self.load_any(task, place, values);
@@ -68,14 +69,14 @@ impl Tensor {
         flush::operands(task, values);
     }
 
-    /// [`Tensor::load`] for any type, with the same conditions.
+    /// [`StridedTensor::load`] for any type, with the same conditions.
     #[inline(never)]
     unsafe fn load_any(&self, task: &Task, place: Place, values: &mut [f32]) {
         // SAFETY: the caller's promise, and a zero point has the tensor's channels.
         unsafe {
             let zero_points =
                 self.zero_point.map(|of| of.values(task, place.channel, values.len()));
-            with_type!(self.element, T => self.visit(task, place, values.len(), |i, at: *mut T| {
+            with_type!(self.dtype, T => self.visit(task, place, values.len(), |i, at: *mut T| {
                 values[i] = (at.read().widen() - zero_points.map_or(0.0, |of| of[i])) as f32;
             }));
         }
@@ -90,21 +91,21 @@ impl Tensor {
     pub(super) unsafe fn store(&self, task: &Task, place: Place, values: &[f64]) {
         // SAFETY: the caller's promise.
         unsafe {
-            match self.element {
-                Element::F32 => self.store_as::<f32>(task, place, values),
+            match self.dtype {
+                DType::F32 => self.store_as::<f32>(task, place, values),
                 _ => self.store_any(task, place, values),
             }
         }
     }
 
-    /// [`Tensor::store`] for any type, with the same conditions.
+    /// [`StridedTensor::store`] for any type, with the same conditions.
     #[inline(never)]
     unsafe fn store_any(&self, task: &Task, place: Place, values: &[f64]) {
         // SAFETY: the caller's promise.
-        with_type!(self.element, T => unsafe { self.store_as::<T>(task, place, values) });
+        with_type!(self.dtype, T => unsafe { self.store_as::<T>(task, place, values) });
     }
 
-    /// [`Tensor::store`], where `T` must be the tensor's type.
+    /// [`StridedTensor::store`], where `T` must be the tensor's type.
     #[inline(always)]
     unsafe fn store_as<T: Stored>(&self, task: &Task, place: Place, values: &[f64]) {
         let end = place.channel + values.len() as i64;

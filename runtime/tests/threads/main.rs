@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kernelgen_runtime::Context;
-use kernelgen_runtime::internal::{Body, Instance, Schedule, Sequence, Stage, Task};
+use kernelgen_runtime::internal::{Instance, Schedule, Sequence, Stage, Task, TaskFn};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const LONG: u64 = 1 << 30;
@@ -21,7 +21,7 @@ fn pool(threads: usize) -> ThreadPool {
 }
 
 /// Runs `rounds` of one stage.
-fn run(context: &mut Context, rounds: usize, tasks: usize, nanoseconds: u64, body: Body) {
+fn run(context: &mut Context, rounds: usize, tasks: usize, nanoseconds: u64, body: TaskFn) {
     let stages = vec![Stage { id: 0, tasks, nanoseconds }].into();
     let schedule = Schedule {
         counting: None,

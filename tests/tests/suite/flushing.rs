@@ -3,7 +3,7 @@
 //! It would, if a body held a subnormal constant, or took integers through float instructions.
 
 use kernelgen::execute::{self, Body, Context, Tensors};
-use kernelgen::problem::{Isa, Role};
+use kernelgen::problem::{Isa, Role, Unary};
 use kernelgen::reference::{self, Values};
 use kernelgen::spec::{KernelSpec, Spec};
 use kernelgen_tests::random::{self, Family, Kernel, Rng};
@@ -78,10 +78,9 @@ fn random_kernels() {
 #[test]
 fn post_ops_over_the_normal_range() {
     name_skipped_isas();
-    let names = "hardsigmoid hardswish square sqrt round exp log tanh sigmoid silu elu softplus \
-                 mish gelu gelu_tanh";
     let powers = [3.0, -2.0, -8.0, 0.5, -0.5, 1.7, -2.2, 100.0];
-    let ops = names.split(' ').map(|name| format!("'{name}'"));
+    let ops =
+        Unary::TABLE.iter().filter(|row| row.stands_alone()).map(|row| format!("'{}'", row.word));
     for op in ops.chain(powers.map(|power| format!("{{ op = 'pow', exponent = {power:e} }}"))) {
         let kernel = Kernel::new("layer")
             .with_keys("in_channels = 1; out_channels = 32; kernel_size = 1; input_size = [500]")

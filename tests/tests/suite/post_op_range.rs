@@ -13,25 +13,21 @@ const CHANNELS: usize = 32;
 const SAMPLES: usize = 40_000;
 
 #[test]
-fn light_unary_post_ops() {
-    for op in ["relu", "relu6", "leaky_relu", "clamp", "linear", "abs", "square", "sqrt", "round"] {
-        check(op, "");
+fn every_unary_post_op() {
+    for row in Unary::TABLE {
+        let required = row.parameters.iter().filter(|parameter| parameter.default.is_none());
+        check(row.word, &String::from_iter(required.map(|it| format!(", {} = 1.5", it.key))));
     }
-    check("hardsigmoid", "");
-    check("hardswish", "");
+}
+
+#[test]
+fn unary_post_ops_with_other_parameters() {
     check("leaky_relu", ", alpha = -2.5");
     check("clamp", ", min = -1.5, max = 1e30");
     check("clamp", ", max = -1");
     check("linear", ", alpha = -0.3, beta = 2");
     check("hardsigmoid", ", alpha = -0.2, beta = 0.7");
-}
-
-#[test]
-fn smooth_post_ops() {
-    for op in ["exp", "log", "tanh", "sigmoid", "silu", "softplus", "mish", "gelu", "gelu_tanh"] {
-        check(op, "");
-    }
-    for alpha in [1.0, 0.0, -1.7, 1e4, 3e38] {
+    for alpha in [0.0, -1.7, 1e4, 3e38] {
         check("elu", &format!(", alpha = {alpha:e}"));
     }
 }

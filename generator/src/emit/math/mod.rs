@@ -5,37 +5,16 @@
 //! function, range and error that each table states, found by Lawson's reweighted least squares on
 //! Chebyshev nodes in `f64`. Tables start with the highest power.
 
-mod activation;
-mod exponential;
-mod logarithm;
+pub mod activation;
+pub mod exponential;
+pub mod logarithm;
 
 use super::machine::{Binary, Machine, Operand, Vector};
-use crate::problem::Unary;
 
 const SIGN: Operand = Operand::Bits(1 << 31);
 const MAGNITUDE: Operand = Operand::Bits(!(1 << 31));
 /// The bits of an `f32` below its exponent.
 const FRACTION_BITS: u8 = 23;
-
-/// Replaces `x` by `op(x)`, for exp, log, pow, tanh, sigmoid, silu, elu, softplus, mish, gelu and
-/// gelu_tanh. It runs as a routine of [`Machine::call`]: straight-line lane-wise code on vectors
-/// and constants, with at most eight vectors live, `x` and the machine's temporaries included.
-pub fn apply(m: &mut Machine, op: Unary, x: &Vector) {
-    match op {
-        Unary::Exp => exponential::exp(m, x),
-        Unary::Log => logarithm::log(m, x),
-        Unary::Pow { exponent } => logarithm::pow(m, x, exponent),
-        Unary::Tanh => activation::tanh(m, x),
-        Unary::Sigmoid => activation::sigmoid(m, x),
-        Unary::Silu => activation::silu(m, x),
-        Unary::Elu { alpha } => activation::elu(m, x, alpha),
-        Unary::Softplus => activation::softplus(m, x),
-        Unary::Mish => activation::mish(m, x),
-        Unary::Gelu => activation::gelu(m, x),
-        Unary::GeluTanh => activation::gelu_tanh(m, x),
-        _ => unreachable!("{op:?} is short enough to be emitted in line"),
-    }
-}
 
 /// A new vector, the polynomial with these coefficients at `x`.
 fn polynomial<'a>(

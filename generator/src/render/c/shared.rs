@@ -46,20 +46,20 @@ fn constructors(scope: &Scope) -> Vec<Item> {
         scope.opaque(
             "context",
             "The threads and scratch memory of a call. It serves any kernels in turn.",
-            quote!(c::Context),
+            quote!(c::ContextHandle),
         ),
         scope.fallible(
             "context_new_serial",
             "Makes a context that runs on the calling thread.",
             vec![place()],
-            quote!(c::create("context", context, c::Context::serial)),
+            quote!(c::create("context", context, c::ContextHandle::serial)),
         ),
         scope.fallible(
             "context_new_parallel",
             "Makes a context that also uses the library's pool, which has a thread for each CPU \
              unless RAYON_NUM_THREADS says otherwise.",
             vec![place()],
-            quote!(c::create("context", context, c::Context::parallel)),
+            quote!(c::create("context", context, c::ContextHandle::parallel)),
         ),
         Item::Alias {
             docs: "Calls `job(work)` `jobs` times, each on another thread if it can. It must not \
@@ -70,7 +70,7 @@ fn constructors(scope: &Scope) -> Vec<Item> {
                 "void (*{executor})(void *pool, size_t jobs, void (*job)(void *), void *work)"
             ),
             name: executor,
-            rust: quote!(c::Executor),
+            rust: quote!(c::ExecutorFn),
         },
         scope.fallible(
             "context_new_with_executor",
@@ -81,7 +81,7 @@ fn constructors(scope: &Scope) -> Vec<Item> {
                 Type::size().called("threads"),
                 place(),
             ],
-            quote!(c::create("context", context, || c::Context::with_executor(
+            quote!(c::create("context", context, || c::ContextHandle::with_executor(
                 executor, pool, threads
             ))),
         ),

@@ -33,6 +33,21 @@ fn a_problem_survives_its_description_and_its_table() {
 }
 
 #[test]
+fn every_unary_op_is_read_as_it_is_printed() {
+    for row in Unary::TABLE {
+        let defaults = Vec::from_iter(row.parameters.iter().map(|it| it.default.unwrap_or(2.0)));
+        let others = Vec::from_iter((0..defaults.len()).map(|index| 0.3 + index as f32));
+        for values in [defaults, others] {
+            let op = (row.with)(&values).unwrap();
+            assert_eq!((op.row().word, op.values()), (row.word, values));
+            let description = Description { post_ops: vec![PostOp::Unary(op)], ..changed(|_| {}) };
+            let read = parse(&spec::table("k", &description)).unwrap().kernels.remove(0);
+            assert_eq!(*read.problem, description);
+        }
+    }
+}
+
+#[test]
 fn each_rule_has_the_sentence_of_the_spec_and_its_key() {
     let cases: [(Option<&str>, Change); 23] = [
         (Some("batch"), |it| it.batch = i64::MIN),
