@@ -88,6 +88,15 @@ pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
                 m.update(Op::Mul, x, &gate);
             }
         }
+        Unary::Softsign => {
+            // An infinity would be divided by another.
+            clamp(m, xs, f32::MIN, f32::MAX);
+            for x in xs {
+                let divisor = m.combine(Op::And, x, Operand::Bits(u32::MAX >> 1));
+                m.update(Op::Add, &divisor, 1.0);
+                m.update(Op::Div, x, &divisor);
+            }
+        }
         Unary::LeakyRelu { alpha } => each(&|m, x| {
             let scaled = m.combine(Op::Mul, x, alpha);
             if alpha > 0.0 && alpha <= 1.0 {

@@ -163,6 +163,8 @@ pub fn unary(op: Unary, x: f64) -> f64 {
             unary(Unary::Linear { alpha, beta }, x).clamp(0.0, 1.0)
         }
         Unary::HardSwish => x * (x / 6.0 + 0.5).clamp(0.0, 1.0),
+        Unary::Softsign if x.is_infinite() => x.signum(),
+        Unary::Softsign => x / (1.0 + x.abs()),
     }
 }
 

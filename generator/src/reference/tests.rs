@@ -301,6 +301,14 @@ fn the_smooth_post_ops_match_their_tabulated_values_at_one() {
 }
 
 #[test]
+fn softsign_reaches_one_at_infinity() {
+    for (x, expected) in [(0.0, 0.0), (1.0, 0.5), (3.0, 0.75), (f64::INFINITY, 1.0)] {
+        assert_eq!([x, -x].map(|x| unary(Unary::Softsign, x)), [expected, -expected]);
+    }
+    assert!(unary(Unary::Softsign, NAN).is_nan());
+}
+
+#[test]
 fn a_sample_judges_only_its_pixels() {
     let problem = problem(LINE);
     let inputs = tensors(&problem, LINE_INPUTS);

@@ -109,6 +109,10 @@ impl Unary {
                 map(values, |x| clamp(wide(alpha) * x + wide(beta), 0.0, 1.0));
             }
             Self::HardSwish => map(values, |x| gate(x, clamp(x / 6.0 + 0.5, 0.0, 1.0))),
+            Self::Softsign => map(values, |x| {
+                let finite = clamp(x, f64::MIN, f64::MAX);
+                finite / (1.0 + finite.abs())
+            }),
         }
     }
 }

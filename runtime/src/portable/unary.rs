@@ -93,6 +93,7 @@ table! {
     "gelu_tanh" => GeluTanh,
     "hardsigmoid" => HardSigmoid { alpha: Some(1.0 / 6.0), beta: Some(0.5) },
     "hardswish" => HardSwish,
+    "softsign" => Softsign,
 }
 
 impl Unary {

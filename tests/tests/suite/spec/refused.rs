@@ -30,6 +30,7 @@ fn the_words_of_pytorch_and_onnx_are_answered_with_ours() {
         layout = 'ncdhw' => did you mean `nchw`
         post_ops = ['swish'] => did you mean `silu`
         post_ops = ['LeakyRelu'] => did you mean `leaky_relu`
+        post_ops = ['soft_sign'] => did you mean `softsign`
         post_ops = ['hardtanh'] => min = -1, max = 1
         post_ops = [{ op = 'leaky_relu', negative_slope = 0.1 }] => did you mean `alpha`",
     );
