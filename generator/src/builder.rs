@@ -5,8 +5,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use crate::driver;
+use crate::error::Error;
 use crate::spec::Spec;
-use crate::{Error, render};
 
 /// Generates the kernels of a spec from a build script, for
 /// `kernelgen_runtime::include_kernels!("<the spec's file stem>")`.
@@ -100,9 +101,8 @@ impl Builder {
         let folder = self.folder(&out_dir, path)?;
         claim(&folder, path)?;
         let architecture = self.target_arch.clone().or(env::var("CARGO_CFG_TARGET_ARCH").ok());
-        let x86_64 = architecture.is_none_or(|architecture| architecture == "x86_64");
         let include = self.include_dir.clone().unwrap_or_else(|| out_dir.join("include"));
-        render::generate_module(&spec, &folder, &include, x86_64).map(drop)
+        driver::generate_module(&spec, &folder, &include, architecture.as_deref()).map(drop)
     }
 
     fn folder(&self, out_dir: &Path, spec: &Path) -> Result<PathBuf, Error> {

@@ -13,14 +13,14 @@ use kernelgen_runtime::internal::Sizes;
 /// `offset + Σ factor × atom`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Int {
-    pub offset: i64,
-    pub terms: Vec<(i64, Atom)>,
+    offset: i64,
+    terms: Vec<(i64, Atom)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Atom {
     /// A variable of the running body.
-    Slot(usize),
+    Variable(usize),
     Size(Size),
     Formula(Rc<Formula>),
 }
@@ -66,8 +66,8 @@ pub enum Formula {
 }
 
 impl Int {
-    pub fn slot(slot: usize) -> Int {
-        Int { offset: 0, terms: vec![(1, Atom::Slot(slot))] }
+    pub fn variable(variable: usize) -> Int {
+        Int { offset: 0, terms: vec![(1, Atom::Variable(variable))] }
     }
 
     fn formula(formula: Formula) -> Int {
@@ -77,6 +77,22 @@ impl Int {
     /// The value, if it is known now.
     pub fn known(&self) -> Option<i64> {
         self.terms.is_empty().then_some(self.offset)
+    }
+
+    /// The value of a number that cannot depend on a task or a call.
+    #[track_caller]
+    pub fn expect_known(&self) -> i64 {
+        self.known().expect("a number that is known at generation")
+    }
+
+    /// A known number and the rest, which add up to this.
+    pub fn split(self) -> (i64, Int) {
+        (self.offset, Int { offset: 0, terms: self.terms })
+    }
+
+    /// Each atom with its factor. The known part comes from [`Int::split`].
+    pub fn terms(&self) -> &[(i64, Atom)] {
+        &self.terms
     }
 
     /// The value in a call with these sizes. It must depend on nothing else.
@@ -90,7 +106,7 @@ impl Int {
                 Formula::Product(a, b) => a.at(sizes) * b.at(sizes),
                 other => unreachable!("{other:?} is no function of the sizes"),
             },
-            Atom::Slot(_) => unreachable!("a variable is no function of the sizes"),
+            Atom::Variable(_) => unreachable!("a variable is no function of the sizes"),
         };
         self.offset + self.terms.iter().map(|(factor, atom)| factor * value(atom)).sum::<i64>()
     }

@@ -51,6 +51,10 @@
 #[doc(hidden)]
 pub mod atomic;
 #[doc(hidden)]
+pub mod backend;
+#[doc(hidden)]
+pub mod driver;
+#[doc(hidden)]
 pub mod emit;
 #[cfg(feature = "execute")]
 #[doc(hidden)]
@@ -75,7 +79,8 @@ pub mod zero_points;
 
 mod builder;
 mod error;
+mod int;
+mod text;
 
 pub use builder::{Builder, build};
 pub use error::Error;
-mod int;

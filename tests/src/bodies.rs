@@ -1,11 +1,11 @@
 //! Bodies that run on any CPU: natively where it has the instructions, else in the interpreter.
 
 use iced_x86::{Decoder, DecoderOptions};
+use kernelgen::driver;
 use kernelgen::execute::Body;
-use kernelgen::plan::Plan;
+use kernelgen::portable;
 use kernelgen::problem::{Isa, Problem, Tuning};
 use kernelgen::program::{MAX_BODY_BYTES, Program};
-use kernelgen::{emit, portable};
 use kernelgen_runtime::internal::{self, Schedule, Task};
 
 use crate::features;
@@ -14,7 +14,7 @@ use crate::native::Native;
 
 /// Emits a body, and checks its size and that it holds only instructions of `isa`.
 pub fn program(problem: &Problem, tuning: &Tuning, isa: Isa) -> Program {
-    let program = emit::program(&Plan::new(problem, tuning, isa));
+    let program = driver::program(problem, tuning, isa);
     let bytes = program.bytes.len();
     assert!(bytes < MAX_BODY_BYTES, "the body has {bytes} bytes");
     let code = &program.bytes[..program.constants_at];
@@ -48,11 +48,15 @@ impl Engine {
             return (Self::Portable(Box::new(convolution)), schedule);
         }
         let program = program(problem, tuning, isa);
-        let engine = match isa.is_available() {
+        (Self::running(&program), program.schedule)
+    }
+
+    /// The quickest engine for a program.
+    pub fn running(program: &Program) -> Self {
+        match program.isa.is_available() {
             true => Self::Native(Native::new(&program.bytes), Native::DEFAULT_MODE),
-            false => Self::interpreting(&program),
-        };
-        (engine, program.schedule)
+            false => Self::interpreting(program),
+        }
     }
 
     /// The interpreter, whatever the CPU has.

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kernelgen::plan::Plan;
+use kernelgen::driver;
 use kernelgen::problem::Isa;
-use kernelgen::render::{self, Options};
+use kernelgen::render::Options;
 use kernelgen::spec::Spec;
 
 struct Counting;
@@ -50,7 +50,7 @@ fn generation_holds_one_kernel_at_a_time_and_writes_little_more_than_its_code() 
     let peak = |kernels| {
         let before = HELD.load(Relaxed);
         PEAK.store(before, Relaxed);
-        render::generate(&spec(kernels), &out, &Options::default(), &mut |_| {}).unwrap();
+        driver::generate(&spec(kernels), &out, &Options::default(), &mut |_| {}).unwrap();
         PEAK.load(Relaxed) - before
     };
     // Names, paths and the C interface's text remain. The most kernels must fit in 200 MB.
@@ -59,9 +59,7 @@ fn generation_holds_one_kernel_at_a_time_and_writes_little_more_than_its_code() 
     assert!(growth < 20_000, "each kernel takes {growth} bytes");
 
     let kernel = &spec(1).kernels[0];
-    let code = kernelgen::emit::program(&Plan::new(&kernel.problem, &kernel.tuning, Isa::Avx2))
-        .bytes
-        .len();
+    let code = kernelgen::driver::program(&kernel.problem, &kernel.tuning, Isa::Avx2).bytes.len();
     let text = fs::read(out.join("src/layer_0/avx2.s")).unwrap().len();
     assert!(text < code * 5 / 2 + 2048, "{code} bytes of code take {text} bytes of text");
 }

@@ -10,10 +10,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use kernelgen::driver;
 use kernelgen::execute::{self, Body, Context, Kernel, timing};
 use kernelgen::problem::{Algorithm, Tuning};
 use kernelgen::reference::{self, Values};
-use kernelgen::render;
 use kernelgen::spec::{KernelSpec, Spec};
 
 /// Times the best body of each kernel that this CPU can run.
@@ -30,7 +30,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let spec = Spec::read(&arguments.spec)?;
-    render::check(&spec)?;
+    driver::check(&spec)?;
     let mut out = io::stdout();
     writeln!(out, "{:24} normal  all NaN", "kernel")?;
     for kernel in &spec.kernels {

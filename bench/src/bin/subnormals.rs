@@ -10,10 +10,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use kernelgen::driver;
 use kernelgen::execute::{Body, Context, Kernel, timing};
 use kernelgen::problem::Isa;
 use kernelgen::reference::{self, Values};
-use kernelgen::render;
 use kernelgen::spec::{KernelSpec, Spec};
 
 /// Takes normally distributed values below the least normal `f32`, 1.2e-38.
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let spec = Spec::read(&arguments.spec)?;
-    render::check(&spec)?;
+    driver::check(&spec)?;
     let mut out = io::stdout();
     writeln!(out, "{:24} {:12} subnormal  flushing: normal  subnormal", "kernel", "body")?;
     for kernel in &spec.kernels {

@@ -6,8 +6,9 @@ use anyhow::Result;
 use indicatif::BinaryBytes;
 use kernelgen::plan::Plan;
 use kernelgen::problem::{Field, Isa, Problem, Tuning};
+use kernelgen::program::Program;
 use kernelgen::spec::KernelSpec;
-use kernelgen::{emit, portable, render};
+use kernelgen::{emit, portable};
 use serde::{Serialize, Serializer};
 
 use crate::output::{Progress, count, print_json};
@@ -116,7 +117,7 @@ impl Explain {
             shared_scratch_bytes: schedule.shared_bytes,
             thread_scratch_bytes: schedule.local_bytes,
             sequences: sequences.collect(),
-            disassembly: program.as_ref().filter(|_| self.disassembly).map(render::listing),
+            disassembly: program.as_ref().filter(|_| self.disassembly).map(Program::listing),
         }
     }
 }

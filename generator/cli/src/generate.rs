@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kernelgen::render::{self, Options, Runtime};
+use kernelgen::driver;
+use kernelgen::render::{Options, Runtime};
 use kernelgen::spec::Spec;
 
 use crate::output::{Progress, count, print, remark};
@@ -26,12 +27,12 @@ pub struct Generate {
 impl Generate {
     pub fn execute(self) -> Result<()> {
         let spec = Spec::read(&self.spec)?;
-        render::check(&spec)?;
+        driver::check(&spec)?;
         let runtime = self.runtime.unwrap_or_default();
         let options = Options { runtime, workspace_member: self.workspace_member };
         let progress = Progress::new("generating", spec.kernels.len());
         let report =
-            render::generate(&spec, &self.out, &options, &mut |name| progress.begin(name))?;
+            driver::generate(&spec, &self.out, &options, &mut |name| progress.begin(name))?;
         drop(progress);
         report.notes.iter().for_each(|note| remark(format_args!("note: {note}")));
         print(format_args!(
@@ -55,7 +56,7 @@ pub struct Check {
 impl Check {
     pub fn execute(self) -> Result<()> {
         let spec = Spec::read(&self.spec)?;
-        render::check(&spec)?;
+        driver::check(&spec)?;
         let kernels = count(spec.kernels.len(), "valid kernel", "valid kernels");
         print(format_args!("{}: {kernels}", self.spec.display()))
     }

@@ -1,8 +1,9 @@
 //! Fills a band from a tensor, with zeros where the tensor ends.
 
 use super::machine::Machine;
+use super::place::{Place, View};
 use super::tables::{Table, Tables};
-use super::transfer::{Dim, Place, Transfer, Treatment, View, move_pixels};
+use super::transfer::{Dim, Transfer, Treatment, move_pixels};
 use crate::int::Int;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, Strides};
@@ -19,7 +20,7 @@ pub struct Fill<'a> {
     pub outputs: [Int; AXES],
     pub first_channel: Int,
     pub channels: i64,
-    pub tables: &'a Tables<'a>,
+    pub tables: &'a Tables,
 }
 
 /// Inputs indexed by output and tap, from where the first tap of the first output falls.
@@ -38,7 +39,7 @@ impl Window {
     }
 
     pub fn in_band(band: &Band, place: &Place) -> Window {
-        let view = View { start: place.holding(band.element), strides: band.strides() };
+        let view = View { start: place.holding(band.format), strides: band.strides() };
         Window::new(
             &view,
             band.spans.map(|span| span.per_output),
@@ -73,7 +74,7 @@ impl Fill<'_> {
     pub fn run(&self, m: &mut Machine, to: &Place) {
         m.remark("fill the band");
         m.scope(|m| {
-            self.axis(m, 0, &self.tensor.start, &to.holding(self.band.element), &Int::from(1))
+            self.axis(m, 0, &self.tensor.start, &to.holding(self.band.format), &Int::from(1))
         });
     }
 
@@ -87,7 +88,7 @@ impl Fill<'_> {
             let first = m.bind(&self.origin[axis] + &copy * walk.tap_step());
             let to = to.plus(copy * (span.length * to_step));
             if axis == ROW {
-                return self.row(m, (from, &first, &length), &to, present);
+                return self.row(m, from, &first, &length, &to, present);
             }
             m.for_range(0, &length, |m, index| {
                 let position = &first + &index * span.step;
@@ -111,7 +112,9 @@ impl Fill<'_> {
     fn row(
         &self,
         m: &mut Machine,
-        (from, first, length): (&Place, &Int, &Int),
+        from: &Place,
+        first: &Int,
+        length: &Int,
         to: &Place,
         present: &Int,
     ) {
@@ -124,13 +127,13 @@ impl Fill<'_> {
         for (first, pixels) in [(0.into(), start.clone()), (end.clone(), length - &end)] {
             let dims = [Dim::new(&pixels, 0, self.band.pitch), Dim::new(self.channels, 1, 1)];
             let zeros =
-                self.tables.get(&Table::InputZero).map(|zeros| zeros.plus(&self.first_channel));
+                self.tables.get(Table::InputZero).map(|zeros| zeros.plus(&self.first_channel));
             m.when_positive(&pixels, |m| {
                 Transfer { from: zeros, ..Transfer::zeros(to.plus(first * self.band.pitch)) }
                     .run(m, dims)
             });
         }
-        let offsets = self.tables.get(&Table::InputOffset);
+        let offsets = self.tables.get(Table::InputOffset);
         let on_row = |value: Int, elsewhere: i64| {
             std::array::from_fn(|axis| if axis == ROW { value.clone() } else { elsewhere.into() })
         };
@@ -140,9 +143,10 @@ impl Fill<'_> {
         let from = from.every([span.step; AXES]);
         move_pixels(
             m,
-            (&from, &self.first_channel),
-            (&to, &0.into()),
-            (&on_row(count, 1), self.channels),
+            from.starting_at(&self.first_channel),
+            to.starting_at(&0.into()),
+            &on_row(count, 1),
+            self.channels,
             offsets.as_ref().map(Treatment::Subtract),
         );
     }

@@ -1,26 +1,33 @@
 //! What happens to finished sums in every kernel: scales, bias, post-ops, rounding and the store.
 
-use super::machine::{
-    Binary as Op, Compare, Machine, Memory, Operand, Unary as VectorUnary, Vector,
-};
+use super::machine::Machine;
+use super::place::Place;
 use super::post_ops::{Second, UNBOUNDED, binary, bounds, clamp, unary};
-use super::product::zeros;
-use super::tables::{Table, Tables, keeps_integers};
-use super::transfer::Place;
+use super::tables::{Owner, Table, Tables, keeps_integers};
+use crate::backend::{Argument, Format, Memory, SumGrid, Sums, Vector, VectorFn, VectorOp};
 use crate::int::Int;
-use crate::plan::arithmetic::Element;
-use crate::problem::{Per, PostOp};
+use crate::problem::{Per, PostOp, Problem};
 
-/// The addresses that a stage's stores need.
+/// The way from a sum to the output.
+#[derive(Clone)]
 pub struct Epilogue<'a> {
-    tables: &'a Tables<'a>,
+    tables: &'a Tables,
     /// Whether the sums are integers that must become floats. Otherwise they keep their type.
     converts: bool,
     /// Whether sums [start](Self::start) from the bias.
     bias_first: bool,
-    /// Each post-op with the tensor that it reads, if any.
-    post_ops: Vec<(&'a PostOp, Place)>,
+    /// Each post-op with its operand, if it has one.
+    post_ops: Vec<(&'a PostOp, Option<Reading>)>,
     output: Place,
+}
+
+/// A tensor that a post-op reads.
+#[derive(Clone)]
+struct Reading {
+    tensor: Place,
+    per: Per,
+    /// Whose scale and zero point make its values real, if anyone's.
+    owner: Option<Owner>,
 }
 
 /// Finished sums in a register, with offsets from a [`Site`].
@@ -40,28 +47,35 @@ pub struct Site {
 }
 
 impl<'a> Epilogue<'a> {
-    pub fn new(m: &mut Machine, tables: &'a Tables) -> Epilogue<'a> {
-        let (problem, fields) = (tables.problem, tables.problem.args());
-        let tensor = |m: &mut Machine, index: usize| {
-            Place::new(m.tensor(index)).holding(fields[index].dtype.into())
+    /// With a place for each of the problem's operands.
+    pub fn new(
+        problem: &'a Problem,
+        tables: &'a Tables,
+        output: Place,
+        operands: Vec<Place>,
+    ) -> Epilogue<'a> {
+        let reading = |op: &PostOp| {
+            let PostOp::Binary(_, operand) = op else { return None };
+            let index = problem.operands().iter().position(|known| *known == operand)?;
+            let (tensor, owner) = (operands[index].clone(), Some(Owner::Operand(index)));
+            Some(Reading { tensor, per: operand.per, owner })
         };
-        let output = tensor(m, fields.len() - 1);
-        let post_ops = problem.post_ops.iter().map(|op| match op {
-            PostOp::Binary(_, operand) => {
-                let field = fields.iter().position(|field| field.name == operand.name);
-                (op, tensor(m, field.expect("a field for each operand")))
-            }
-            PostOp::Sum { dtype, .. } => (op, output.holding((*dtype).into())),
-            PostOp::Unary(_) => (op, output.clone()),
-        });
-        let post_ops: Vec<_> = post_ops.collect();
         Epilogue {
             tables,
             converts: problem.types.src.is_quantised() && !keeps_integers(problem),
             bias_first: false,
-            post_ops,
+            post_ops: problem.post_ops.iter().map(|op| (op, reading(op))).collect(),
             output,
         }
+    }
+
+    /// The same, with the address of each tensor evaluated once.
+    pub fn fetched(&self, m: &mut Machine) -> Epilogue<'a> {
+        let mut fetched = Epilogue { output: self.output.fetched(m), ..self.clone() };
+        for reading in fetched.post_ops.iter_mut().flat_map(|(_, reading)| reading) {
+            reading.tensor = reading.tensor.fetched(m);
+        }
+        fetched
     }
 
     /// The same, for sums that hold the bias from the start if `bias_first`.
@@ -69,78 +83,75 @@ impl<'a> Epilogue<'a> {
         Epilogue { bias_first, ..self }
     }
 
-    /// The first values of `rows` rows of sums, whose vectors lie at these distances from a channel.
-    pub fn start(&self, m: &mut Machine, channel: &Int, rows: i64, offsets: &[i64]) -> Vec<Vector> {
-        let Some(bias) = self.tables.get(&Table::Bias).filter(|_| self.bias_first) else {
-            return zeros(m, rows * offsets.len() as i64);
+    /// Starts a tile whose first vector is at `channel`, and whose vectors are `width` channels apart.
+    pub fn start(&self, m: &mut Machine, grid: SumGrid, channel: &Int, width: i64) -> Sums {
+        let Some(bias) = self.tables.get(Table::Bias).filter(|_| self.bias_first) else {
+            return m.start_sums(grid, None);
         };
         let bias = m.pointer(&bias.plus(channel).address());
-        let mut sums: Vec<_> = offsets.iter().map(|offset| m.load(bias.at(offset * 4))).collect();
-        for vector in (1..rows).flat_map(|_| 0..offsets.len()) {
-            sums.push(m.load(&sums[vector]));
-        }
-        sums
+        let first: Vec<_> = (0..grid.vectors).map(|vector| bias.at(vector * width * 4)).collect();
+        m.start_sums(grid, Some(&first))
     }
 
     /// Finishes and stores `sums`, which must be all the live vectors.
     pub fn store(&self, m: &mut Machine, site: &Site, sums: &[Sum]) {
         let vectors: Vec<_> = sums.iter().map(|sum| &sum.vector).collect();
-        let table = |table: Table| self.tables.get(&table);
+        let table = |table: Table| self.tables.get(table);
         if self.converts {
-            vectors.iter().for_each(|x| m.unary(VectorUnary::FromInt, x, x));
+            vectors.iter().for_each(|x| m.unary(VectorFn::FromInt, x, x));
         }
         let bias = table(Table::Bias).filter(|_| !self.bias_first);
         scale_and_shift(m, site, sums, table(Table::SumScale), bias);
-        for (op, tensor) in &self.post_ops {
+        for (op, operand) in &self.post_ops {
             match op {
                 PostOp::Unary(op) => unary(m, *op, &vectors),
-                PostOp::Sum { scale, zero_point, .. } => {
-                    let name = zero_point.is_none().then_some("dst");
-                    self.with_operand(m, site, sums, (name, tensor, Per::Element), |m, x, old| {
+                PostOp::Sum { scale, zero_point, dtype } => {
+                    let before = Reading {
+                        tensor: self.output.holding((*dtype).into()),
+                        per: Per::Element,
+                        owner: zero_point.is_none().then_some(Owner::Output),
+                    };
+                    self.with_operand(m, site, sums, &before, |m, x, old| {
                         let old = match zero_point {
                             None | Some(0) => old,
                             Some(zero_point) => {
                                 let old = old.into_vector(m);
-                                m.update(Op::Sub, &old, *zero_point as f32);
+                                m.update(VectorOp::Sub, &old, *zero_point as f32);
                                 Second::Loaded(old)
                             }
                         };
                         if *scale == 1.0 {
-                            m.update(Op::Add, x, &old);
+                            m.update(VectorOp::Add, x, &old);
                         } else {
                             let old = old.into_vector(m);
                             m.mul_add(x, &old, *scale);
                         }
                     })
                 }
-                PostOp::Binary(op, operand) => {
-                    self.with_operand(
-                        m,
-                        site,
-                        sums,
-                        (Some(&operand.name), tensor, operand.per),
-                        |m, x, y| binary(m, *op, x, y),
-                    );
+                PostOp::Binary(op, _) => {
+                    let operand = operand.as_ref().expect("a binary post-op has an operand");
+                    self.with_operand(m, site, sums, operand, |m, x, y| binary(m, *op, x, y));
                 }
             }
         }
         let (scale, zero_point) =
-            (table(Table::OutputScale), table(Table::ZeroPoint("dst".into())));
+            (table(Table::OutputScale), table(Table::ZeroPoint(Owner::Output)));
         let range = match (self.post_ops.last(), &scale, &zero_point) {
             (Some((PostOp::Unary(op), _)), None, None) => bounds(*op),
             _ => None,
         };
         scale_and_shift(m, site, sums, scale, zero_point);
         for (op, table) in [
-            (Op::MaxInt, table(Table::LeastSum)),
-            (Op::MinInt, table(Table::GreatestSum)),
-            (Op::AddInt, table(Table::OutputOffset)),
+            (VectorOp::MaxInt, table(Table::LeastSum)),
+            (VectorOp::MinInt, table(Table::GreatestSum)),
+            (VectorOp::AddInt, table(Table::OutputOffset)),
         ] {
             table.inspect(|table| by_channel(m, site, sums, op, table));
         }
         let format = self.output.format;
         if self.converts && format.is_integer() {
-            round_to_integers(m, &vectors, format, range.unwrap_or(UNBOUNDED));
+            let (low, high) = range.unwrap_or(UNBOUNDED);
+            round_to_integers(m, &vectors, format, low, high);
         }
         let output = m.pointer(&self.output.plus(&site.element).address());
         for sum in sums {
@@ -153,31 +164,31 @@ impl<'a> Epilogue<'a> {
         }
     }
 
-    /// Gives `apply` each sum with the value of a tensor at its place, after the scale and zero
-    /// point that go by `name`.
+    /// Gives `apply` each sum with the real value of a tensor at its place.
     fn with_operand(
         &self,
         m: &mut Machine,
         site: &Site,
         sums: &[Sum],
-        (name, tensor, per): (Option<&str>, &Place, Per),
+        Reading { tensor, per, owner }: &Reading,
         mut apply: impl FnMut(&mut Machine, &Vector, Second),
     ) {
-        let (format, is_output) = (tensor.format, name == Some("dst"));
+        let (format, is_output) = (tensor.format, *owner == Some(Owner::Output));
         let pointer = m.pointer(&match per {
             Per::Scalar => tensor.address(),
             Per::Channel => tensor.plus(&site.channel).address(),
             Per::Element => tensor.plus(&site.element).address(),
         });
         // The tables of an operand are one vector long; those of the output follow its channels.
-        let name = name.map(str::to_owned);
-        let tables =
-            [(Op::Sub, name.clone().map(Table::ZeroPoint)), (Op::Mul, name.map(Table::Scale))];
+        let tables = [
+            (VectorOp::Sub, owner.map(Table::ZeroPoint)),
+            (VectorOp::Mul, owner.map(Table::Scale)),
+        ];
         let tables = tables.map(|(op, table)| {
-            let table = self.tables.get(&table?)?;
+            let table = self.tables.get(table?)?;
             Some((op, m.pointer(&table.plus(&site.channel * i64::from(is_output)).address())))
         });
-        let is_real = format == Element::F32 && tables.iter().all(Option::is_none);
+        let is_real = format == Format::F32 && tables.iter().all(Option::is_none);
         for sum in sums {
             let (element, lanes) = match per {
                 Per::Scalar => (0.into(), None),
@@ -191,7 +202,7 @@ impl<'a> Epilogue<'a> {
             }
             let real = second.into_vector(m);
             if format.is_integer() {
-                m.unary(VectorUnary::FromInt, &real, &real);
+                m.unary(VectorFn::FromInt, &real, &real);
             }
             for (op, table) in tables.iter().flatten() {
                 m.update(
@@ -206,13 +217,13 @@ impl<'a> Epilogue<'a> {
 }
 
 impl Site {
-    fn operand(&self, entry: Memory) -> Operand<'static> {
-        if self.across_channels { Operand::Memory(entry) } else { Operand::Broadcast(entry) }
+    fn operand(&self, entry: Memory) -> Argument<'static> {
+        if self.across_channels { Argument::Memory(entry) } else { Argument::Broadcast(entry) }
     }
 }
 
 /// Combines each sum with its channels' entries in a table of words that ends in a vector of filler.
-pub fn by_channel(m: &mut Machine, site: &Site, sums: &[Sum], op: Op, table: &Place) {
+pub fn by_channel(m: &mut Machine, site: &Site, sums: &[Sum], op: VectorOp, table: &Place) {
     let table = m.pointer(&table.plus(&site.channel).address());
     sums.iter().for_each(|sum| m.update(op, &sum.vector, site.operand(table.at(sum.channel * 4))));
 }
@@ -226,8 +237,8 @@ fn scale_and_shift(
     shift: Option<Place>,
 ) {
     let (Some(scale), Some(shift)) = (&scale, &shift) else {
-        scale.inspect(|table| by_channel(m, site, sums, Op::Mul, table));
-        shift.inspect(|table| by_channel(m, site, sums, Op::Add, table));
+        scale.inspect(|table| by_channel(m, site, sums, VectorOp::Mul, table));
+        shift.inspect(|table| by_channel(m, site, sums, VectorOp::Add, table));
         return;
     };
     let tables = [scale, shift].map(|table| m.pointer(&table.plus(&site.channel).address()));
@@ -241,31 +252,14 @@ fn scale_and_shift(
 }
 
 /// To the nearest, half to even, and saturated to the range of the format. The values are known to lie from `low` to `high`.
-///
-/// A NaN is stored as 0. It passes the clamp and converts to the lowest i32, whose lowest byte is 0.
-fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Element, (low, high): (f32, f32)) {
+fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Format, low: f32, high: f32) {
     let (min, max) = match format {
-        Element::U8 => (0.0, 255.0),
-        Element::I8 => (-128.0, 127.0),
+        Format::U8 => (0.0, 255.0),
+        Format::I8 => (-128.0, 127.0),
         _ => UNBOUNDED,
     };
     let (min, max) =
         (if low < min { min } else { UNBOUNDED.0 }, if high > max { max } else { UNBOUNDED.1 });
     clamp(m, xs, min, max);
-    for x in xs {
-        if format == Element::I32 {
-            m.select(x, (x, Compare::Unordered, *x), 0.0);
-            // The conversion gives the lowest i32 for what is too high as well.
-            let integer = m.vector();
-            m.unary(VectorUnary::ToInt, &integer, x);
-            m.select(
-                &integer,
-                (x, Compare::NotLess, -(i32::MIN as f32)),
-                Operand::Bits(i32::MAX as u32),
-            );
-            m.set(x, &integer);
-        } else {
-            m.unary(VectorUnary::ToInt, x, x);
-        }
-    }
+    xs.iter().for_each(|x| m.round_to_integer(x, format));
 }

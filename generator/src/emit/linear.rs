@@ -1,27 +1,28 @@
 //! Small constant matrices applied to vectors: Winograd's transforms.
 //!
-//! Rows that differ only in the signs of their odd entries share their even and odd parts, and so
+//! MatrixRows that differ only in the signs of their odd entries share their even and odd parts, and so
 //! do such columns. That is the symmetry which opposite interpolation points give.
 
-use super::machine::{Binary, Machine, Memory, Operand, Vector};
+use super::machine::Machine;
+use crate::backend::{Argument, Dot, Memory, Vector, VectorOp};
 use crate::plan::transform::{Matrix, transposed};
 
 type Terms = Vec<(f32, usize)>;
 
 /// A matrix along each of two axes, with as many constants in registers as there is room for.
 pub struct LinearMap {
-    passes: [Pass; 2],
+    passes: [AxisMap; 2],
     constants: Vec<(f32, Vector)>,
 }
 
-struct Pass {
+struct AxisMap {
     inputs: usize,
     /// Inputs that are first replaced by their sum and their difference.
     butterflies: Vec<(usize, usize)>,
-    rows: Vec<Rows>,
+    rows: Vec<MatrixRows>,
 }
 
-enum Rows {
+enum MatrixRows {
     Single(usize, Terms),
     /// Two rows, `even ± scale × odd`.
     Pair {
@@ -45,8 +46,8 @@ fn terms(entries: impl Iterator<Item = (usize, f64)>) -> Terms {
     entries.filter(|entry| entry.1 != 0.0).map(|(input, factor)| (factor as f32, input)).collect()
 }
 
-impl Pass {
-    fn new(matrix: &Matrix) -> Pass {
+impl AxisMap {
+    fn new(matrix: &Matrix) -> AxisMap {
         let (mut matrix, columns) = (matrix.clone(), transposed(matrix));
         let butterflies: Vec<_> = (1..columns.len())
             .filter(|&b| mirrors(&columns[b - 1], &columns[b]))
@@ -70,7 +71,7 @@ impl Pass {
                 let odd = terms(
                     entries().skip(1).step_by(2).map(|(input, factor)| (input, factor / scale)),
                 );
-                rows.push(Rows::Pair {
+                rows.push(MatrixRows::Pair {
                     first,
                     even: terms(entries().step_by(2)),
                     scale: scale as f32,
@@ -78,22 +79,24 @@ impl Pass {
                 });
                 first += 2;
             } else {
-                rows.push(Rows::Single(first, terms(entries())));
+                rows.push(MatrixRows::Single(first, terms(entries())));
                 first += 1;
             }
         }
-        Pass { inputs: columns.len(), butterflies, rows }
+        AxisMap { inputs: columns.len(), butterflies, rows }
     }
 
     fn outputs(&self) -> usize {
-        self.rows.iter().map(|rows| if let Rows::Pair { .. } = rows { 2 } else { 1 }).sum()
+        self.rows.iter().map(|rows| if let MatrixRows::Pair { .. } = rows { 2 } else { 1 }).sum()
     }
 
     fn factors(&self) -> Vec<f32> {
         let of = |terms: &Terms| terms.iter().map(|term| term.0).collect::<Vec<_>>();
         let factors = self.rows.iter().flat_map(|rows| match rows {
-            Rows::Single(_, terms) => of(terms),
-            Rows::Pair { even, scale, odd, .. } => [of(even), of(odd), vec![*scale; 2]].concat(),
+            MatrixRows::Single(_, terms) => of(terms),
+            MatrixRows::Pair { even, scale, odd, .. } => {
+                [of(even), of(odd), vec![*scale; 2]].concat()
+            }
         });
         factors.map(f32::abs).filter(|factor| *factor != 1.0).collect()
     }
@@ -102,12 +105,14 @@ impl Pass {
 impl LinearMap {
     /// `spare` registers stay free for loads and stores.
     pub fn new(m: &mut Machine, matrices: [Matrix; 2], spare: i64) -> LinearMap {
-        let passes = matrices.each_ref().map(Pass::new);
-        let mut factors: Vec<f32> = passes.iter().flat_map(Pass::factors).collect();
+        let passes = matrices.each_ref().map(AxisMap::new);
+        let mut factors: Vec<f32> = passes.iter().flat_map(AxisMap::factors).collect();
         factors.sort_by(f32::total_cmp);
         let mut uses: Vec<_> = factors.chunk_by(|a, b| a == b).collect();
         uses.sort_by_key(|same| std::cmp::Reverse(same.len()));
-        let busy = passes[0].inputs.max(passes[1].inputs) as i64 + 3 + i64::from(!m.fuses());
+        let busy = passes[0].inputs.max(passes[1].inputs) as i64
+            + 3
+            + i64::from(!m.facts().fuses(Dot::Float));
         let room = (m.free_vectors() - busy - spare).max(0) as usize;
         LinearMap {
             constants: uses.iter().take(room).map(|same| (same[0], m.load(same[0]))).collect(),
@@ -144,23 +149,23 @@ impl LinearMap {
     fn pass(
         &self,
         m: &mut Machine,
-        pass: &Pass,
+        pass: &AxisMap,
         load: &mut dyn FnMut(&mut Machine, i64) -> Vector,
         store: &mut dyn FnMut(&mut Machine, i64, Vector),
     ) {
         let mut inputs: Vec<Vector> = (0..pass.inputs as i64).map(|index| load(m, index)).collect();
         for &(a, b) in &pass.butterflies {
-            let difference = m.combine(Binary::Sub, &inputs[a], &inputs[b]);
-            m.update(Binary::Add, &inputs[a], &inputs[b]);
+            let difference = m.combine(VectorOp::Sub, &inputs[a], &inputs[b]);
+            m.update(VectorOp::Add, &inputs[a], &inputs[b]);
             inputs[b] = difference;
         }
         for rows in &pass.rows {
             match rows {
-                Rows::Single(row, terms) => {
+                MatrixRows::Single(row, terms) => {
                     let result = self.sum(m, terms, &inputs);
                     store(m, *row as i64, result);
                 }
-                Rows::Pair { first, even, scale, odd } => {
+                MatrixRows::Pair { first, even, scale, odd } => {
                     let (even, odd) = (self.sum(m, even, &inputs), self.sum(m, odd, &inputs));
                     let plus = m.load(&even);
                     self.add(m, &plus, *scale, &odd);
@@ -176,7 +181,7 @@ impl LinearMap {
         let start = terms.iter().position(|term| term.0 == 1.0).unwrap_or(0);
         let sum = match terms[start] {
             (1.0, input) => m.load(&inputs[input]),
-            (factor, input) => m.combine(Binary::Mul, &inputs[input], self.constant(factor)),
+            (factor, input) => m.combine(VectorOp::Mul, &inputs[input], self.constant(factor)),
         };
         for (_, &(factor, input)) in terms.iter().enumerate().filter(|term| term.0 != start) {
             self.add(m, &sum, factor, &inputs[input]);
@@ -186,14 +191,14 @@ impl LinearMap {
 
     fn add(&self, m: &mut Machine, sum: &Vector, factor: f32, x: &Vector) {
         match factor {
-            1.0 => m.update(Binary::Add, sum, x),
-            -1.0 => m.update(Binary::Sub, sum, x),
+            1.0 => m.update(VectorOp::Add, sum, x),
+            -1.0 => m.update(VectorOp::Sub, sum, x),
             0.0.. => m.mul_add(sum, x, self.constant(factor)),
             _ => m.mul_sub(sum, x, self.constant(-factor)),
         }
     }
 
-    fn constant(&self, value: f32) -> Operand<'_> {
+    fn constant(&self, value: f32) -> Argument<'_> {
         let held = self.constants.iter().find(|constant| constant.0 == value);
         held.map_or(value.into(), |constant| (&constant.1).into())
     }

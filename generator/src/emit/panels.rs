@@ -1,7 +1,8 @@
 //! Loops over panels of weights, and moves them between the plain and the packed order.
 
 use super::machine::Machine;
-use super::transfer::{Dim, Place, Transfer, Treatment};
+use super::place::Place;
+use super::transfer::{Dim, Transfer, Treatment};
 use crate::int::Int;
 use crate::plan::filter::Filter;
 use crate::plan::lanes::Lanes;
@@ -48,8 +49,10 @@ pub fn for_panels(
 pub fn with_block_inputs(
     m: &mut Machine,
     panels: &Panels,
-    (set, block): (&Int, &Int),
-    (first, inputs): (&Int, i64),
+    set: &Int,
+    block: &Int,
+    first: &Int,
+    inputs: i64,
     mut body: impl FnMut(&mut Machine, Int, i64),
 ) {
     let first = first_block_input(panels, set, block) + first;
@@ -79,7 +82,8 @@ pub fn pack(
     m: &mut Machine,
     filter: &Filter,
     panels: &Panels,
-    (plain, packed): (&Place, &Place),
+    plain: &Place,
+    packed: &Place,
     offsets: Option<&Place>,
 ) {
     m.for_range(0, panels.channels.sets, |m, set| {
@@ -92,7 +96,7 @@ pub fn pack(
                         (first.floor_div(panels.outputs()), input.floor_div(panels.chunk_inputs));
                     let part = Part { set: set.clone(), panel, outputs, chunk, inputs };
                     let packed = packed.plus(part.offset(m, panels));
-                    part.transfer(m, filter, panels, (plain, &packed), Direction::Pack(offsets));
+                    part.transfer(m, filter, panels, plain, &packed, Direction::Pack(offsets));
                 });
             },
         );
@@ -118,7 +122,8 @@ impl Part {
         m: &mut Machine,
         filter: &Filter,
         panels: &Panels,
-        (plain, packed): (&Place, &Place),
+        plain: &Place,
+        packed: &Place,
         direction: Direction,
     ) {
         let (lanes, weights, steps, width) =
@@ -131,47 +136,46 @@ impl Part {
         // Steps are in words, and a word of the packed weights may hold several.
         let (packed, per_word) = (packed.holding(dot.weight()), dot.channels());
         let size = panels.channels.step_inputs;
-        let run =
-            |m: &mut Machine, (plain, packed, channel): (Place, Place, &Int), dims: &[Dim]| {
-                let taps = Dim::new(filter.taps(), filter.joined_taps, steps.tap * per_word);
-                let dims = dims.iter().cloned().chain([taps]);
-                match direction {
-                    Direction::Pack(offsets) => {
-                        let treatment =
-                            offsets.map(|table| (Treatment::Subtract(table), channel.clone()));
-                        Transfer { treatment, ..Transfer::copy(plain, packed) }.run(m, dims);
-                    }
-                    Direction::Unpack => Transfer::copy(packed, plain)
-                        .run(m, dims.map(|dim| Dim::new(dim.count, dim.to, dim.from))),
+        let run = |m: &mut Machine, plain: Place, packed: Place, channel: &Int, dims: &[Dim]| {
+            let taps = Dim::new(filter.taps(), filter.joined_taps, steps.tap * per_word);
+            let dims = dims.iter().cloned().chain([taps]);
+            match direction {
+                Direction::Pack(offsets) => {
+                    let treatment =
+                        offsets.map(|table| (Treatment::Subtract(table), channel.clone()));
+                    Transfer { treatment, ..Transfer::copy(plain, packed) }.run(m, dims);
                 }
-            };
+                Direction::Unpack => Transfer::copy(packed, plain)
+                    .run(m, dims.map(|dim| Dim::new(dim.count, dim.to, dim.from))),
+            }
+        };
         let outputs =
             |count: i64, step: i64| Dim { channels: 1, ..Dim::new(count, weights.output, step) };
         // Loops over whole and partial steps of the reduction, whose input channels lie side by side.
-        let by_steps = |m: &mut Machine,
-                        (plain, packed, channel): (Place, &Place, &Int),
-                        outer: &[Dim]| {
-            let step = steps.input * per_word;
-            if filter.joined_taps > 1 {
-                return m.for_range(0, self.inputs, |m, input| {
-                    let [tap, own] = m.unravel(&input, [filter.joined_taps, filter.pixel_inputs()]);
-                    let packed = packed.plus(input.floor_div(size) * step + input.modulo(size));
-                    run(m, (plain.plus(own * weights.input + tap), packed, channel), outer);
-                });
-            }
-            let whole = self.inputs / size;
-            for (first, count, inputs) in [(0, whole, size), (whole, 1, self.inputs % size)] {
-                let inner = [
-                    Dim::new(count, size * weights.input, step),
-                    Dim::new(inputs, weights.input, 1),
-                ];
-                let (plain, packed) =
-                    (plain.plus(first * size * weights.input), packed.plus(first * step));
-                if count * inputs > 0 {
-                    run(m, (plain, packed, channel), &[outer, &inner].concat());
+        let by_steps =
+            |m: &mut Machine, plain: Place, packed: &Place, channel: &Int, outer: &[Dim]| {
+                let step = steps.input * per_word;
+                if filter.joined_taps > 1 {
+                    return m.for_range(0, self.inputs, |m, input| {
+                        let [tap, own] =
+                            m.unravel(&input, [filter.joined_taps, filter.pixel_inputs()]);
+                        let packed = packed.plus(input.floor_div(size) * step + input.modulo(size));
+                        run(m, plain.plus(own * weights.input + tap), packed, channel, outer);
+                    });
                 }
-            }
-        };
+                let whole = self.inputs / size;
+                for (first, count, inputs) in [(0, whole, size), (whole, 1, self.inputs % size)] {
+                    let inner = [
+                        Dim::new(count, size * weights.input, step),
+                        Dim::new(inputs, weights.input, 1),
+                    ];
+                    let (plain, packed) =
+                        (plain.plus(first * size * weights.input), packed.plus(first * step));
+                    if count * inputs > 0 {
+                        run(m, plain, packed, channel, &[outer, &inner].concat());
+                    }
+                }
+            };
         match panels.channels.lanes {
             Lanes::Groups(_) => m.for_pieces(&self.outputs.into(), &[width], |m, output, count| {
                 let groups = Dim {
@@ -182,11 +186,11 @@ impl Part {
                     plain.plus((&first + &output).floor_div(filter.outputs) * weights.group);
                 let packed = packed.plus(output.floor_div(width) * (lanes * per_word));
                 let outer = [groups, outputs(filter.outputs, per_word)];
-                by_steps(m, (plain, &packed, &(&channel + &output)), &outer);
+                by_steps(m, plain, &packed, &(&channel + &output), &outer);
             }),
             _ => {
                 let plain = plain.plus(&first * weights.output);
-                by_steps(m, (plain, &packed, &channel), &[outputs(self.outputs, size)]);
+                by_steps(m, plain, &packed, &channel, &[outputs(self.outputs, size)]);
             }
         }
     }

@@ -1,24 +1,22 @@
 //! Each post-op on vectors. The short ones are emitted in place, and the long ones are routines.
 
-use super::machine::{
-    Binary as Op, Compare, Machine, Memory, Operand, Unary as VectorUnary, Vector,
-};
+use super::machine::Machine;
 use super::math::{activation, exponential, logarithm};
-use crate::plan::arithmetic::Element;
+use crate::backend::{Argument, Compare, Format, Memory, Vector, VectorFn, VectorOp};
 use crate::problem::{Binary, Unary};
 
 pub const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
 
 /// A second argument: where it lies, or the register that part of a vector had to be loaded into.
 pub enum Second {
-    Operand(Operand<'static>),
+    InPlace(Argument<'static>),
     Loaded(Vector),
 }
 
-impl<'a> From<&'a Second> for Operand<'a> {
+impl<'a> From<&'a Second> for Argument<'a> {
     fn from(second: &'a Second) -> Self {
         match second {
-            Second::Operand(operand) => *operand,
+            Second::InPlace(argument) => *argument,
             Second::Loaded(vector) => vector.into(),
         }
     }
@@ -26,22 +24,22 @@ impl<'a> From<&'a Second> for Operand<'a> {
 
 impl Second {
     /// This many elements, or else one for all lanes.
-    pub fn new(m: &mut Machine, at: Memory, lanes: Option<i64>, format: Element) -> Second {
+    pub fn new(m: &mut Machine, at: Memory, lanes: Option<i64>, format: Format) -> Second {
         match (lanes, format.bytes()) {
-            (None, 4) => Second::Operand(Operand::Broadcast(at)),
+            (None, 4) => Second::InPlace(Argument::Broadcast(at)),
             (None, _) => {
                 let vector = m.load_elements(at, 1, format);
                 m.rearrange(&vector, &vec![0; m.lanes() as usize]);
                 Second::Loaded(vector)
             }
-            (Some(lanes), 4) if lanes == m.lanes() => Second::Operand(at.into()),
+            (Some(lanes), 4) if lanes == m.lanes() => Second::InPlace(at.into()),
             (Some(lanes), _) => Second::Loaded(m.load_elements(at, lanes, format)),
         }
     }
 
     pub fn into_vector(self, m: &mut Machine) -> Vector {
         match self {
-            Second::Operand(operand) => m.load(operand),
+            Second::InPlace(argument) => m.load(argument),
             Second::Loaded(vector) => vector,
         }
     }
@@ -49,20 +47,20 @@ impl Second {
 
 pub fn binary(m: &mut Machine, op: Binary, x: &Vector, y: Second) {
     match op {
-        Binary::Add => m.update(Op::Add, x, &y),
-        Binary::Sub => m.update(Op::Sub, x, &y),
-        Binary::Mul => m.update(Op::Mul, x, &y),
-        Binary::Div => m.update(Op::Div, x, &y),
+        Binary::Add => m.update(VectorOp::Add, x, &y),
+        Binary::Sub => m.update(VectorOp::Sub, x, &y),
+        Binary::Mul => m.update(VectorOp::Mul, x, &y),
+        Binary::Div => m.update(VectorOp::Div, x, &y),
         Binary::Min | Binary::Max => {
-            // The instruction passes on a NaN only from its second operand.
+            // The operation passes on a NaN only from its second argument.
             let y = y.into_vector(m);
-            m.select(&y, (x, Compare::Unordered, x), x);
-            m.update(if op == Binary::Min { Op::Min } else { Op::Max }, x, &y);
+            m.select(&y, Compare::Unordered.of(x, x), x);
+            m.update(if op == Binary::Min { VectorOp::Min } else { VectorOp::Max }, x, &y);
         }
         Binary::Prelu => {
             let scaled = y.into_vector(m);
-            m.update(Op::Mul, &scaled, x);
-            m.select(x, (x, Compare::Less, 0.0), &scaled);
+            m.update(VectorOp::Mul, &scaled, x);
+            m.select(x, Compare::Less.of(x, 0.0), &scaled);
         }
     }
 }
@@ -82,33 +80,33 @@ pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
         Unary::HardSwish => {
             clamp(m, xs, -3.0, f32::INFINITY);
             for x in xs {
-                let gate = m.combine(Op::Add, x, 3.0);
-                m.update(Op::Min, &gate, 6.0);
-                m.update(Op::Mul, &gate, 1.0 / 6.0);
-                m.update(Op::Mul, x, &gate);
+                let gate = m.combine(VectorOp::Add, x, 3.0);
+                m.update(VectorOp::Min, &gate, 6.0);
+                m.update(VectorOp::Mul, &gate, 1.0 / 6.0);
+                m.update(VectorOp::Mul, x, &gate);
             }
         }
         Unary::Softsign => {
             // An infinity would be divided by another.
             clamp(m, xs, f32::MIN, f32::MAX);
             for x in xs {
-                let divisor = m.combine(Op::And, x, Operand::Bits(u32::MAX >> 1));
-                m.update(Op::Add, &divisor, 1.0);
-                m.update(Op::Div, x, &divisor);
+                let divisor = m.combine(VectorOp::And, x, Argument::Bits(u32::MAX >> 1));
+                m.update(VectorOp::Add, &divisor, 1.0);
+                m.update(VectorOp::Div, x, &divisor);
             }
         }
         Unary::LeakyRelu { alpha } => each(&|m, x| {
-            let scaled = m.combine(Op::Mul, x, alpha);
+            let scaled = m.combine(VectorOp::Mul, x, alpha);
             if alpha > 0.0 && alpha <= 1.0 {
-                m.update(Op::Max, x, &scaled);
+                m.update(VectorOp::Max, x, &scaled);
             } else {
-                m.select(x, (x, Compare::Less, 0.0), &scaled);
+                m.select(x, Compare::Less.of(x, 0.0), &scaled);
             }
         }),
-        Unary::Abs => each(&|m, x| m.update(Op::And, x, Operand::Bits(u32::MAX >> 1))),
-        Unary::Square => each(&|m, x| m.update(Op::Mul, x, x)),
-        Unary::Sqrt => each(&|m, x| m.unary(VectorUnary::Sqrt, x, x)),
-        Unary::Round => each(&|m, x| m.unary(VectorUnary::Round, x, x)),
+        Unary::Abs => each(&|m, x| m.update(VectorOp::And, x, Argument::Bits(u32::MAX >> 1))),
+        Unary::Square => each(&|m, x| m.update(VectorOp::Mul, x, x)),
+        Unary::Sqrt => each(&|m, x| m.unary(VectorFn::Sqrt, x, x)),
+        Unary::Round => each(&|m, x| m.unary(VectorFn::Round, x, x)),
         Unary::Exp => routine(m, op, xs, exponential::exp),
         Unary::Log => routine(m, op, xs, logarithm::log),
         Unary::Pow { exponent } => routine(m, op, xs, move |m, x| logarithm::pow(m, x, exponent)),
@@ -147,7 +145,8 @@ pub fn bounds(op: Unary) -> Option<(f32, f32)> {
 
 /// The bound is the first operand, so that a NaN passes.
 pub fn clamp(m: &mut Machine, xs: &[&Vector], min: f32, max: f32) {
-    for (op, bound, idle) in [(Op::Max, min, UNBOUNDED.0), (Op::Min, max, UNBOUNDED.1)] {
+    for (op, bound, idle) in [(VectorOp::Max, min, UNBOUNDED.0), (VectorOp::Min, max, UNBOUNDED.1)]
+    {
         if bound != idle {
             let bound = m.load(bound);
             xs.iter().for_each(|&x| m.binary(op, x, &bound, x));

@@ -3,11 +3,12 @@
 //! Every loop around a tile divides a [`Share`] among its turns, so that the requests are spread
 //! evenly over the work and memory is fetched while the multipliers are busy.
 
-use super::machine::{Machine, Pointer};
+use super::machine::Machine;
+use crate::backend::{Cache, Pointer};
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Region;
+use crate::plan::target::LINE_BYTES;
 
-pub const LINE: i64 = 64;
 /// The most lines that are asked for together before a reduction, and not during it.
 const BURST: i64 = 12;
 /// The most lines that one step asks for. A share that needs more is left to the hardware.
@@ -56,7 +57,9 @@ pub fn bind(m: &mut Machine, shares: &[Share]) -> Vec<Share> {
 fn burst(m: &mut Machine, shares: &[Share]) {
     for Share { address, region } in shares.iter().filter(|share| is_small(&share.region)) {
         let pointer = m.pointer(address);
-        (0..region.bytes).step_by(LINE as usize).for_each(|line| ask(m, &pointer, region, line));
+        (0..region.bytes)
+            .step_by(LINE_BYTES as usize)
+            .for_each(|line| ask(m, &pointer, region, line));
     }
 }
 
@@ -66,7 +69,7 @@ fn is_small(region: &Region) -> bool {
 }
 
 fn lines(region: &Region) -> i64 {
-    region.rows.saturating_mul(ceil_div(region.bytes, LINE))
+    region.rows.saturating_mul(ceil_div(region.bytes, LINE_BYTES))
 }
 
 impl Prefetcher {
@@ -88,8 +91,8 @@ impl Prefetcher {
         for index in 0..steps {
             for (pointer, region) in &self.0 {
                 let [first, end] =
-                    [index, index + 1].map(|done| ceil_div(done as i64 * region.bytes, LINE));
-                (first..end).for_each(|line| ask(m, pointer, region, line * LINE));
+                    [index, index + 1].map(|done| ceil_div(done as i64 * region.bytes, LINE_BYTES));
+                (first..end).for_each(|line| ask(m, pointer, region, line * LINE_BYTES));
             }
             step(m, index);
         }
@@ -100,6 +103,7 @@ impl Prefetcher {
 }
 
 fn ask(m: &mut Machine, pointer: &Pointer, region: &Region, offset: i64) {
-    (0..region.rows)
-        .for_each(|row| m.prefetch(pointer.at(row.wrapping_mul(region.row_step)).plus(offset)));
+    (0..region.rows).for_each(|row| {
+        m.prefetch(pointer.at(row.wrapping_mul(region.row_step)).plus(offset), Cache::Second)
+    });
 }

@@ -1,50 +1,27 @@
-//! The multiply-adds of every tile, and the unrolled loops around them.
-//!
-//! One step of a reduction holds a few vectors in registers and streams others past them. A dense
-//! tile holds a row of weights and streams one input for each row; a depthwise tile holds several
-//! taps and streams each input once; a weight gradient holds gradients and streams inputs.
+//! The loops around a tile's products: over tiles, and unrolled over the steps of a reduction.
 
-use super::machine::{Binary, Level, Machine, Memory, Operand, Pointer, Vector};
+use super::machine::{Level, Machine};
 use super::prefetch::Prefetcher;
+use crate::backend::{Format, Load, Memory, Pointer, SumRows, Sums, Vector, VectorOp};
 use crate::int::Int;
-use crate::plan::arithmetic::{Dot, Element};
-use crate::plan::tile::{even_pieces, open_pieces};
+use crate::plan::cuts::{Pieces, even_pieces, open_pieces};
 
 /// The vectors in the innermost body of a [`fold`].
 const FOLDED_AT_ONCE: i64 = 16;
 
-/// How a factor gets into a vector.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Load {
-    /// This many elements.
-    Lanes(Memory, i64),
-    /// This many narrow elements.
-    Widened(Memory, i64, Element),
-    Broadcast(Memory),
-    /// The same without the word's upper half, which may be a NaN that a zero weight would pass on.
-    LowerHalf(Memory),
-    /// Two words, over and over.
-    Pair(Memory),
-    /// This many elements, with the index of the one for each lane.
-    Spread(Memory, i64, Vec<u32>),
+/// Narrow groups that share a vector.
+#[derive(Clone, Copy)]
+pub struct GroupLanes {
+    pub groups: i64,
+    /// The words of inputs, and the outputs, of each.
+    pub inputs: i64,
+    pub outputs: i64,
 }
 
-/// `sums[sum] += streamed × held`.
-pub struct Product {
-    pub sum: usize,
-    pub streamed: Load,
-    pub held: Load,
-}
-
-impl Load {
-    /// Input `input` of each of `groups` groups of `inputs` channels, in all `outputs` lanes of its group.
-    pub fn for_groups(
-        m: &Machine,
-        (at, format): (Memory, Element),
-        groups: i64,
-        (inputs, outputs): (i64, i64),
-        input: i64,
-    ) -> Load {
+impl GroupLanes {
+    /// Input `input` of each group, in all the lanes of its group.
+    pub fn load(self, m: &Machine, at: Memory, format: Format, input: i64) -> Load {
+        let GroupLanes { groups, inputs, outputs } = self;
         if inputs * outputs == 1 {
             return Load::elements(at, groups, format);
         }
@@ -54,107 +31,41 @@ impl Load {
         let element = |lane: i64| ((lane / outputs).min(groups - 1) * inputs + input) as u32;
         Load::Spread(at, groups * inputs, (0..m.lanes()).map(element).collect())
     }
-
-    pub fn elements(at: Memory, count: i64, format: Element) -> Load {
-        if format.bytes() == 4 { Load::Lanes(at, count) } else { Load::Widened(at, count, format) }
-    }
-
-    fn emit(&self, m: &mut Machine) -> Vector {
-        match self {
-            Load::Lanes(at, lanes) => m.load_lanes(*at, *lanes),
-            Load::Widened(at, lanes, format) => m.load_elements(*at, *lanes, *format),
-            Load::Broadcast(at) => m.load(Operand::Broadcast(*at)),
-            Load::LowerHalf(at) => {
-                let vector = m.load(Operand::Broadcast(*at));
-                m.update(Binary::And, &vector, Operand::Bits(0xffff));
-                vector
-            }
-            Load::Pair(at) => m.load_pair(*at),
-            Load::Spread(at, count, pattern) => m.load_spread(*at, *count, pattern),
-        }
-    }
-
-    fn operand(&self, m: &Machine) -> Option<Operand<'static>> {
-        match *self {
-            Load::Lanes(at, lanes) if lanes == m.lanes() => Some(Operand::Memory(at)),
-            Load::Broadcast(at) => Some(Operand::Broadcast(at)),
-            _ => None,
-        }
-    }
 }
 
-pub fn zeros(m: &mut Machine, count: i64) -> Vec<Vector> {
-    (0..count).map(|_| m.load(0.0)).collect()
-}
-
-/// Stores whole vectors of sums at their offsets from an address, added to what is there if `earlier` is positive.
-pub fn accumulate(
-    m: &mut Machine,
-    sums: &[Vector],
-    (address, offset): (&Int, impl Fn(i64) -> i64),
-    earlier: &Int,
-) {
-    let pointer = m.pointer(address);
-    let places = || (0..).zip(sums).map(|(index, sum)| (pointer.at(offset(index)), sum));
-    m.when_positive(earlier, |m| places().for_each(|(at, sum)| m.update(Binary::Add, sum, at)));
-    places().for_each(|(at, sum)| m.store(at, sum, m.lanes()));
+/// Stores whole vectors of sums in rows from an address, added to what is there if `earlier` is positive.
+pub fn accumulate(m: &mut Machine, sums: Sums, address: &Int, row_bytes: i64, earlier: &Int) {
+    let (pointer, width, lanes) = (m.pointer(address), sums.grid.vectors, m.lanes());
+    m.for_rows(sums, |m, SumRows { rows, vectors }| {
+        let offset =
+            |index: i64| (rows.start + index / width) * row_bytes + index % width * lanes * 4;
+        let places = || (0..).zip(&vectors).map(|(index, sum)| (pointer.at(offset(index)), sum));
+        m.when_positive(earlier, |m| {
+            places().for_each(|(at, sum)| m.update(VectorOp::Add, sum, at))
+        });
+        places().for_each(|(at, sum)| m.store(at, sum, lanes));
+    });
 }
 
 /// Combines the first `lanes` elements at every point of a loop nest from an address. `op` adds,
 /// joins bits, or takes the least or the greatest of values that are not negative.
 pub fn fold(
     m: &mut Machine,
-    op: Binary,
+    op: VectorOp,
     address: &Int,
     levels: impl IntoIterator<Item = Level<1>>,
     lanes: i64,
 ) -> Vector {
-    let result = m.load(if op == Binary::Min { f32::INFINITY } else { 0.0 });
+    let result = m.load(if op == VectorOp::Min { f32::INFINITY } else { 0.0 });
     let (from, nothing) = (m.pointer(address), Prefetcher::new(m, &[], 1));
-    unrolled(m, levels, FOLDED_AT_ONCE, ([&from], &nothing), &mut |m, [offset]| {
-        let load = Load::Lanes(from.at(offset), lanes);
-        match load.operand(m) {
-            Some(operand) => m.update(op, &result, operand),
-            None => {
-                let part = load.emit(m);
-                m.update(op, &result, &part);
-            }
+    unrolled(m, levels, FOLDED_AT_ONCE, [&from], &nothing, &mut |m, [offset]| {
+        if lanes == m.lanes() {
+            return m.update(op, &result, from.at(offset));
         }
+        let part = m.load_lanes(from.at(offset), lanes);
+        m.update(op, &result, &part);
     });
     result
-}
-
-/// Emits one step. Each distinct factor is loaded once, the streamed ones in the order given.
-pub fn multiply(m: &mut Machine, dot: Dot, sums: &[Vector], products: &[Product]) {
-    let mut held: Vec<(&Load, Vector)> = Vec::new();
-    let mut streamed: Vec<(&Load, Vec<(usize, usize)>)> = Vec::new();
-    for product in products {
-        let factor = held.iter().position(|known| *known.0 == product.held).unwrap_or_else(|| {
-            held.push((&product.held, product.held.emit(m)));
-            held.len() - 1
-        });
-        match streamed.iter_mut().rfind(|known| *known.0 == product.streamed) {
-            Some(known) => known.1.push((product.sum, factor)),
-            None => streamed.push((&product.streamed, vec![(product.sum, factor)])),
-        }
-    }
-    for (load, uses) in streamed {
-        let (&(last_sum, last_factor), earlier) = uses.split_last().expect("a use");
-        if let (true, [], Some(operand)) =
-            (m.fuses_dot(dot) && dot != Dot::ByteQuad, earlier, load.operand(m))
-        {
-            m.dot(dot, &sums[last_sum], &held[last_factor].1, operand);
-            continue;
-        }
-        let vector = load.emit(m);
-        for &(sum, factor) in earlier {
-            m.dot(dot, &sums[sum], &vector, &held[factor].1);
-        }
-        match dot {
-            Dot::Float => m.mul_add_last(&sums[last_sum], vector, &held[last_factor].1),
-            _ => m.dot(dot, &sums[last_sum], &vector, &held[last_factor].1),
-        }
-    }
 }
 
 /// Covers `0..total` with tiles of nearly equal size, and gives `body` the first row, the rows and the index of each.
@@ -167,10 +78,12 @@ pub fn for_tiles(
     m.scope(|m| {
         let total = m.bind(total);
         let Some(total) = total.known() else {
-            return open_tiles(m, &total, &open_pieces(most), Default::default(), &mut body);
+            return open_tiles(m, &total, &open_pieces(most), 0.into(), 0.into(), &mut body);
         };
         let (mut done, mut tiles) = (0, 0);
-        for (rows, count) in (total > 0).then(|| even_pieces(total, most)).into_iter().flatten() {
+        for Pieces { size: rows, count } in
+            (total > 0).then(|| even_pieces(total, most)).into_iter().flatten()
+        {
             m.for_range(0, count, |m, index| body(m, &index * rows + done, rows, index + tiles));
             (done, tiles) = (done + count * rows, tiles + count);
         }
@@ -182,7 +95,8 @@ fn open_tiles(
     m: &mut Machine,
     total: &Int,
     sizes: &[i64],
-    (done, tiles): (Int, Int),
+    done: Int,
+    tiles: Int,
     body: &mut dyn FnMut(&mut Machine, Int, i64, Int),
 ) {
     let Some((&rows, smaller)) = sizes.split_first() else { return };
@@ -195,7 +109,7 @@ fn open_tiles(
         });
         m.for_range(0, &count, |m, index| body(m, &done + &index * rows, rows, &tiles + index));
         let done = m.bind(&done + &count * rows);
-        open_tiles(m, total, smaller, (done, &tiles + count), body);
+        open_tiles(m, total, smaller, done, &tiles + count, body);
     });
 }
 
@@ -205,7 +119,8 @@ pub fn unrolled<const N: usize>(
     m: &mut Machine,
     levels: impl IntoIterator<Item = Level<N>>,
     unroll: i64,
-    (pointers, ahead): ([&Pointer; N], &Prefetcher),
+    pointers: [&Pointer; N],
+    ahead: &Prefetcher,
     step: &mut dyn FnMut(&mut Machine, [i64; N]),
 ) -> [Int; N] {
     let mut levels = Level::simplify(levels);

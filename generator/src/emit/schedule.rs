@@ -4,37 +4,37 @@ use std::ops::RangeInclusive;
 
 use kernelgen_runtime::internal::{self as runtime, ALIGNMENT, Counting, Schedule, Sizes};
 
-use super::machine::Machine;
+use super::machine::{EmittedStage, Machine, TaskMemory};
 use crate::int::{Int, round_up};
 use crate::program::Program;
 
 /// The stages that compute a call, and the scratch that they use.
-pub struct Body {
-    pub sequences: Vec<Sequence>,
+pub struct Stages {
+    pub sequences: Vec<EmittedSequence>,
     /// In elements.
     pub shared: i64,
     /// In elements.
     pub local: i64,
 }
 
-pub struct Sequence {
+pub struct EmittedSequence {
     threads: RangeInclusive<usize>,
     rounds: Int,
-    stages: Vec<Stage>,
+    stages: Vec<EmittedStage>,
 }
 
-pub struct Stage {
-    pub id: usize,
-    pub tasks: Int,
-    /// Of one round, at the planned sizes.
-    pub nanoseconds: f64,
+/// The stage that packs the parameters.
+pub struct Packing {
+    pub stage: EmittedStage,
+    /// Of the result.
+    pub words: i64,
 }
 
-impl Body {
+impl Stages {
     /// This, and afterwards `next` in the same scratch.
-    pub fn then(mut self, next: Body) -> Body {
+    pub fn then(mut self, next: Stages) -> Stages {
         self.sequences.extend(next.sequences);
-        Body {
+        Stages {
             sequences: self.sequences,
             shared: self.shared.max(next.shared),
             local: self.local.max(next.local),
@@ -42,22 +42,17 @@ impl Body {
     }
 
     /// This below a number of threads, and `other` from there on.
-    pub fn or_from(mut self, threads: usize, mut other: Body) -> Body {
+    pub fn or_from(mut self, threads: usize, mut other: Stages) -> Stages {
         self.sequences.iter_mut().for_each(|sequence| sequence.threads = 1..=threads - 1);
         other.sequences.iter_mut().for_each(|sequence| sequence.threads = threads..=usize::MAX);
         self.then(other)
     }
 
-    /// Ends the code. `packed` counts elements, and `open` holds the planned sizes if calls bring their own.
-    pub fn finish(
-        self,
-        mut m: Machine,
-        (pack, packed): (Option<Stage>, i64),
-        open: Option<Sizes>,
-    ) -> Program {
+    /// Ends the code. `open` holds the planned sizes if calls bring their own.
+    pub fn finish(self, mut m: Machine, packing: Option<Packing>, open: Option<Sizes>) -> Program {
         let counting = open.map(|planned| Counting::new(self.counting_stage(&mut m).id, &planned));
         let count = |count: &Int| count.at(&open.unwrap_or_default()) as usize;
-        let stage = |stage: &Stage| runtime::Stage {
+        let stage = |stage: &EmittedStage| runtime::Stage {
             id: stage.id,
             tasks: count(&stage.tasks),
             nanoseconds: stage.nanoseconds as u64,
@@ -69,30 +64,30 @@ impl Body {
         });
         let bytes = |elements: i64| aligned(elements) as usize * 4;
         m.finish(Schedule {
-            packed_bytes: bytes(packed),
+            packed_bytes: bytes(packing.as_ref().map_or(0, |packing| packing.words)),
             shared_bytes: bytes(self.shared),
             local_bytes: bytes(self.local),
-            pack: pack.iter().map(stage).collect(),
+            pack: packing.iter().map(|packing| stage(&packing.stage)).collect(),
             run: run.collect(),
             counting,
         })
     }
 
-    fn counting_stage(&self, m: &mut Machine) -> Stage {
+    fn counting_stage(&self, m: &mut Machine) -> EmittedStage {
         let counts = self.sequences.iter().flat_map(|sequence| {
             [&sequence.rounds].into_iter().chain(sequence.stages.iter().map(|stage| &stage.tasks))
         });
         assert!(counts.clone().count() <= Counting::MOST, "the runtime has room for every count");
         m.stage("count the rounds and tasks", 1, 0.0, |m, _| {
-            (0..)
-                .zip(counts)
-                .for_each(|(index, count)| m.store_word(&(m.shared() + index * 8), count));
+            (0..).zip(counts).for_each(|(index, count)| {
+                m.store_word(&(TaskMemory::new().shared + index * 8), count)
+            });
         })
     }
 }
 
-pub fn sequence(rounds: impl Into<Int>, stages: Vec<Stage>) -> Sequence {
-    Sequence { threads: runtime::Sequence::ALWAYS, rounds: rounds.into(), stages }
+pub fn sequence(rounds: impl Into<Int>, stages: Vec<EmittedStage>) -> EmittedSequence {
+    EmittedSequence { threads: runtime::Sequence::ALWAYS, rounds: rounds.into(), stages }
 }
 
 /// Room for this many f32, after which the next area is aligned.

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::machine::{Binary, Level, Machine, Vector};
-use super::transfer::Place;
+use super::machine::{Level, Machine};
+use super::place::Place;
+use super::ranges::Ranges;
+use super::transfer::clear;
+use crate::backend::{Format, Pointer, VectorOp};
 use crate::int::Int;
-use crate::plan::arithmetic::Element;
-use crate::plan::filter::AXES;
 use crate::plan::gradient::Pixels;
 use crate::plan::sweep::Sweep;
 
@@ -33,17 +34,13 @@ pub fn for_boxes(
     m: &mut Machine,
     pixels: &Pixels,
     batches: &Range<Int>,
-    body: impl FnOnce(&mut Machine, [Range<Int>; AXES], Int),
+    body: impl FnOnce(&mut Machine, Ranges, Int),
 ) {
     m.for_range(&batches.start, &batches.end, |m, batch| {
         let boxes = pixels.boxes();
         let at = m.unravel(&batch, boxes.clone());
         let ranges = std::array::from_fn(|axis| {
-            m.block(
-                (&at[axis], &boxes[axis]),
-                pixels.block[axis],
-                &pixels.walks[axis].output_count(),
-            )
+            m.block(&at[axis], &boxes[axis], pixels.block[axis], &pixels.walks[axis].output_count())
         });
         body(m, ranges, batch - &batches.start);
     });
@@ -55,11 +52,11 @@ pub fn add_up(m: &mut Machine, from: &Place, levels: &[Level<1>], to: &Place, co
     m.for_pieces(&count.into(), &[8 * lanes], |m, first, count| {
         let parts: Vec<_> =
             (0..count).step_by(lanes as usize).map(|at| (at, lanes.min(count - at))).collect();
-        let sums: Vec<Vector> = super::product::zeros(m, parts.len() as i64);
-        let add = |m: &mut Machine, pointer: &super::machine::Pointer, format: Element| {
+        let sums = m.zeros(parts.len() as i64);
+        let add = |m: &mut Machine, pointer: &Pointer, format: Format| {
             for (sum, &(at, lanes)) in sums.iter().zip(&parts) {
                 let term = m.load_elements(pointer.at(at * format.bytes()), lanes, format);
-                m.update(Binary::Add, sum, &term);
+                m.update(VectorOp::Add, sum, &term);
             }
         };
         let (from, format) = (m.pointer(&from.plus(&first).address()), from.format);
@@ -68,7 +65,7 @@ pub fn add_up(m: &mut Machine, from: &Place, levels: &[Level<1>], to: &Place, co
             [0.into()]
         });
         let to = m.pointer(&to.plus(first).address());
-        add(m, &to, Element::F32);
+        add(m, &to, Format::F32);
         sums.iter().zip(&parts).for_each(|(sum, &(at, lanes))| m.store(to.at(at * 4), sum, lanes));
     });
 }
@@ -86,7 +83,7 @@ impl Partials {
     pub fn total(&self, m: &mut Machine, offset: &Int, count: i64) -> Place {
         let total = self.first.plus(offset);
         if self.sweep.repeats() {
-            m.when_equal(&m.round(), 0, |m| super::transfer::clear(m, &total, count));
+            m.when_equal(&m.round(), 0, |m| clear(m, &total, count));
         }
         if self.sweep.copies() > 1 {
             add_up(

@@ -4,26 +4,14 @@
 //! dimension that is contiguous in the destination, and are read whole, transposed or gathered as
 //! the source allows.
 
+use std::ops::Range;
+
 use super::epilogue::{Epilogue, Site, Sum, by_channel};
-use super::machine::{Binary, Machine, Pointer, Vector};
+use super::machine::Machine;
+use super::place::{Place, View};
+use crate::backend::{Format, Pointer, Vector, VectorOp};
 use crate::int::{Int, ceil_div, gcd};
-use crate::plan::arithmetic::Element;
-use crate::plan::filter::{AXES, Strides, Tensor};
-
-/// An element of an array.
-#[derive(Clone, Debug)]
-pub struct Place {
-    pub array: Int,
-    pub element: Int,
-    pub format: Element,
-}
-
-/// Pixels with channels, whose first lies at `start`.
-#[derive(Clone, Debug)]
-pub struct View {
-    pub start: Place,
-    pub strides: Strides,
-}
+use crate::plan::filter::AXES;
 
 /// One dimension of the box, with its steps in elements.
 #[derive(Clone, Debug)]
@@ -54,67 +42,32 @@ pub enum Treatment<'a> {
     Subtract(&'a Place),
 }
 
-impl Place {
-    pub fn new(array: Int) -> Place {
-        Place { array, element: 0.into(), format: Element::F32 }
-    }
-
-    /// The same address, as the start of an array of other elements.
-    pub fn holding(&self, format: Element) -> Place {
-        Place { format, ..Place::new(self.address()) }
-    }
-
-    pub fn plus(&self, elements: impl Into<Int>) -> Place {
-        Place { element: &self.element + elements, ..self.clone() }
-    }
-
-    pub fn address(&self) -> Int {
-        &self.array + &self.element * self.format.bytes()
-    }
-
-    /// The same place, with its offset evaluated once.
-    pub fn bound(&self, m: &mut Machine) -> Place {
-        Place { element: m.bind(&self.element), ..self.clone() }
-    }
-}
-
-impl View {
-    pub fn of(m: &mut Machine, tensor: &Tensor) -> View {
-        View {
-            start: Place::new(m.tensor(tensor.field)).holding(tensor.element),
-            strides: tensor.strides,
-        }
-    }
-
-    /// The view that starts at this pixel.
-    pub fn at(&self, pixel: &[Int; AXES]) -> View {
-        let offset: Int = (0..AXES).map(|axis| &pixel[axis] * self.strides.axis_step(axis)).sum();
-        View { start: self.start.plus(offset), strides: self.strides }
-    }
-
-    /// The view of every so many pixels along each axis.
-    pub fn every(&self, steps: [i64; AXES]) -> View {
-        let axes = std::array::from_fn(|axis| self.strides.axes[axis].wrapping_mul(steps[axis]));
-        View { start: self.start.clone(), strides: Strides { axes, ..self.strides } }
-    }
-
-    pub fn channel(&self, channel: &Int) -> Place {
-        self.start.plus(self.strides.channel_offset(channel))
-    }
-}
-
 impl Dim {
     pub fn new(count: impl Into<Int>, from: impl Into<Int>, to: impl Into<Int>) -> Dim {
         Dim { count: count.into(), from: from.into(), to: to.into(), channels: 0 }
     }
 }
 
-/// Moves `channels` channels of a box of pixels, from and to a view and its first channel.
+/// A view, from one of its channels on.
+#[derive(Clone, Copy)]
+pub struct FromChannel<'a> {
+    pub view: &'a View,
+    pub first: &'a Int,
+}
+
+impl View {
+    pub fn starting_at<'a>(&'a self, channel: &'a Int) -> FromChannel<'a> {
+        FromChannel { view: self, first: channel }
+    }
+}
+
+/// Moves `channels` channels of a box of pixels.
 pub fn move_pixels(
     m: &mut Machine,
-    (from, from_channel): (&View, &Int),
-    (to, to_channel): (&View, &Int),
-    (pixels, channels): (&[Int; AXES], i64),
+    FromChannel { view: from, first: from_channel }: FromChannel,
+    FromChannel { view: to, first: to_channel }: FromChannel,
+    pixels: &[Int; AXES],
+    channels: i64,
     treatment: Option<Treatment>,
 ) {
     // A run of channels must not cross the end of a block.
@@ -241,23 +194,22 @@ impl Transfer<'_> {
             m.for_pieces(&inner.count, inner_sizes, |m, inner_start, inner_size| {
                 let (lines, elements) =
                     if lines_inner { (inner_size, outer_size) } else { (outer_size, inner_size) };
-                bound.along(outer, &outer_start).along(inner, &inner_start).block(
-                    m,
-                    (line, lines),
-                    (lane, elements),
-                );
+                bound
+                    .along(outer, &outer_start)
+                    .along(inner, &inner_start)
+                    .block(m, line, lines, lane, elements);
             });
         });
     }
 
-    fn block(&self, m: &mut Machine, (line, lines): (&Dim, i64), (lane, elements): (&Dim, i64)) {
+    fn block(&self, m: &mut Machine, line: &Dim, lines: i64, lane: &Dim, elements: i64) {
         let from = self.from.as_ref().map(|from| (m.pointer(&from.address()), from.format));
         let mut sums = Vec::new();
         for first in (0..elements).step_by(m.lanes() as usize) {
             let lanes = m.lanes().min(elements - first);
             let vectors = match &from {
                 Some((from, format)) => {
-                    read(m, (from, *format), (line, lines), lane, first..first + lanes)
+                    read(m, from, *format, line, lines, lane, first..first + lanes)
                 }
                 None => (0..lines).map(|_| m.load(0.0)).collect(),
             };
@@ -276,7 +228,7 @@ impl Transfer<'_> {
             };
             match treatment {
                 Treatment::Finish(epilogue) => return epilogue.store(m, &site, &sums),
-                Treatment::Subtract(table) => by_channel(m, &site, &sums, Binary::SubInt, table),
+                Treatment::Subtract(table) => by_channel(m, &site, &sums, VectorOp::SubInt, table),
             }
         }
         let to = m.pointer(&self.to.address());
@@ -294,10 +246,12 @@ impl Transfer<'_> {
 /// A vector for each of `lines`, with the given elements along `lane`.
 fn read(
     m: &mut Machine,
-    (from, format): (&Pointer, Element),
-    (line, lines): (&Dim, i64),
+    from: &Pointer,
+    format: Format,
+    line: &Dim,
+    lines: i64,
     lane: &Dim,
-    elements: std::ops::Range<i64>,
+    elements: Range<i64>,
 ) -> Vec<Vector> {
     let places = |index: i64| -> Vec<_> {
         let offset = |element: i64| &line.from * index + &lane.from * element;
@@ -316,5 +270,5 @@ fn read(
             .skip(4 - lines as usize)
             .collect();
     }
-    (0..lines).map(|index| m.gather_elements(&places(index), format)).collect()
+    (0..lines).map(|index| m.gather(&places(index), format)).collect()
 }

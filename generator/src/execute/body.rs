@@ -1,13 +1,13 @@
 //! A kernel's code for one instruction set, ready to be called.
 
+use kernelgen_runtime::internal::portable::execute_shared;
 use kernelgen_runtime::internal::{self, Schedule, Sizes, Task};
 use memmap2::MmapMut;
 
 use super::Error;
-use crate::plan::Plan;
+use crate::driver;
 use crate::problem::{Field, Isa, Problem, Tuning};
-use crate::program::Program;
-use crate::{emit, portable};
+use crate::program::{Implementation, Program};
 
 /// Carries out one task.
 pub(super) type Code = Box<dyn Fn(&Task) + Send + Sync>;
@@ -26,20 +26,17 @@ impl Body {
     /// Plans, emits and maps a problem that passed [`crate::plan::check`], or takes the portable
     /// body. Fails if the CPU lacks `isa`.
     pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> Result<Self, Error> {
-        let (schedule, code): (_, Code) = if isa == Isa::Portable {
-            let (convolution, schedule) = portable::describe(problem);
-            // SAFETY: a body gets its tasks from an instance with its schedule.
-            (
-                schedule,
-                Box::new(move |task| unsafe {
-                    internal::portable::execute_shared(&convolution, task)
-                }),
-            )
-        } else {
-            let program = emit::program(&Plan::new(problem, tuning, isa));
-            // SAFETY: as above.
-            let code = unsafe { map(&program) }?;
-            (program.schedule, code)
+        let (schedule, code): (_, Code) = match driver::implement(problem, tuning, isa) {
+            Implementation::Portable { convolution, schedule } => {
+                // SAFETY: a body gets its tasks from an instance with its schedule.
+                let code = move |task: &Task| unsafe { execute_shared(&convolution, task) };
+                (schedule, Box::new(code))
+            }
+            Implementation::Machine(program) => {
+                // SAFETY: as above.
+                let code = unsafe { map(&program) }?;
+                (program.schedule, code)
+            }
         };
         // SAFETY: schedule and code were made together, for this problem.
         Ok(unsafe { Self::with_code(problem, schedule, code) })
@@ -91,11 +88,6 @@ impl Body {
 ///
 /// The result is called only with tasks that the program expects.
 pub(super) unsafe fn map(program: &Program) -> Result<Code, Error> {
-    #[cfg(target_arch = "x86_64")]
-    type Entry = unsafe extern "sysv64" fn(*const Task);
-    #[cfg(not(target_arch = "x86_64"))]
-    type Entry = unsafe extern "C" fn(*const Task);
-
     if !program.isa.is_available() {
         return Err(Error::Unavailable(format!("this CPU lacks {}", program.isa)));
     }
@@ -105,11 +97,10 @@ pub(super) unsafe fn map(program: &Program) -> Result<Code, Error> {
         buffer.make_exec()
     });
     let mapped = mapped.map_err(|cause| Error::Memory { bytes, cause: cause.to_string() })?;
-    // SAFETY: a program starts with such a function, and runs at the start of a page on a CPU with
+    let call = program.architecture().call;
+    // SAFETY: the program lies at the start of a page on a CPU with
     // its instruction set. The closure owns the mapping, and the caller vouches for the task.
-    Ok(Box::new(move |task| unsafe {
-        std::mem::transmute::<*const u8, Entry>(mapped.as_ptr())(task)
-    }))
+    Ok(Box::new(move |task| unsafe { call(mapped.as_ptr(), task) }))
 }
 
 /// Why a kernel created here would not use its body for `isa`, if there is a reason.

@@ -4,7 +4,7 @@
 //! have no arithmetic to hide a miss behind. Work moves through a tensor in its own order, so the
 //! next box is taken to be the stretch of memory after this one. A wrong guess costs only time.
 
-use super::filter::{AXES, Filter, ROW, Tensor};
+use super::filter::{AXES, Filter, FilterSide, ROW};
 use super::target::Target;
 use crate::int::Int;
 
@@ -18,8 +18,8 @@ pub struct Region {
 
 /// A channels-last tensor that is too large to stay in cache.
 #[derive(Clone, Copy, Debug)]
-pub struct Stream {
-    pub tensor: Tensor,
+pub struct Lookahead {
+    pub tensor: FilterSide,
     pub is_output: bool,
     /// Its positions from one output of a phase to the next.
     pub steps: [i64; AXES],
@@ -33,64 +33,64 @@ impl Region {
     }
 }
 
-impl Stream {
+impl Lookahead {
     /// Those of a filter's input and output that are worth prefetching.
-    pub fn both(filter: &Filter, target: &Target) -> Vec<Stream> {
-        let sides = [(filter.input, false), (filter.output, true)];
-        let stream = |(tensor, is_output): (Tensor, bool)| {
+    pub fn both(filter: &Filter, target: &Target) -> Vec<Lookahead> {
+        let side = |tensor: FilterSide, is_output: bool| {
             let pixels = filter.volume(|walk| if is_output { walk.outputs } else { walk.inputs });
             // A filter that narrows to a few channels takes inputs faster than the last-level cache gives them unasked.
             let narrows = !is_output && filter.inputs >= 64 && filter.outputs <= 4 * target.lanes();
-            let cached = if narrows { target.l2_bytes } else { target.l3_bytes / 6 };
-            let large = pixels * (tensor.channels * tensor.element.bytes()) as f64 > cached as f64;
+            let cached = if narrows { target.core.l2_bytes } else { target.core.l3_bytes / 6 };
+            let large = pixels * (tensor.channels * tensor.format.bytes()) as f64 > cached as f64;
             let steps = filter
                 .walks
                 .map(|walk| if is_output { walk.output_step() } else { walk.input_step() });
             let leads = (0..ROW).filter(|_| !is_output).map(|axis| {
                 let walk = &filter.walks[axis];
-                let last =
-                    walk.phase(&0.into()).origin.offset + (walk.phase_taps() - 1) * walk.tap_step();
+                // A stream's history moves the start as well.
+                let (origin, _history) = walk.phase(&0.into()).origin.split();
+                let last = origin + (walk.phase_taps() - 1) * walk.tap_step();
                 (last + 1 - steps[axis])
                     .max(0)
-                    .wrapping_mul(tensor.strides.axes[axis] * tensor.element.bytes())
+                    .wrapping_mul(tensor.strides.axes[axis] * tensor.format.bytes())
             });
             let served =
                 large && tensor.strides.is_channels_last() && steps.iter().all(|&step| step <= 4);
 
-            served.then(|| Stream {
+            served.then(|| Lookahead {
                 tensor,
                 is_output,
                 steps,
                 lead: leads.fold(0, i64::wrapping_add),
             })
         };
-        sides.into_iter().filter_map(stream).collect()
+        [side(filter.input, false), side(filter.output, true)].into_iter().flatten().collect()
     }
 
     /// The bytes from the first output to one along an axis.
     pub fn offset(&self, axis: usize, output: &Int) -> Int {
         output
             * (self.tensor.strides.axis_step(axis)
-                * (self.steps[axis] * self.tensor.element.bytes()))
+                * (self.steps[axis] * self.tensor.format.bytes()))
     }
 
     /// The bytes from one output to the next along an axis, at the planned sizes.
     pub fn step_bytes(&self, axis: usize) -> i64 {
-        self.steps[axis] * self.tensor.strides.axes[axis] * self.tensor.element.bytes()
+        self.steps[axis] * self.tensor.strides.axes[axis] * self.tensor.format.bytes()
     }
 
     /// The memory of this many outputs, for `channels` channels of each pixel.
     pub fn region(&self, outputs: i64, channels: i64) -> Region {
         let (pixels, pitch) = (
             outputs * self.steps.iter().product::<i64>(),
-            self.tensor.channels * self.tensor.element.bytes(),
+            self.tensor.channels * self.tensor.format.bytes(),
         );
         match channels == self.tensor.channels {
             true => Region::flat(pixels.saturating_mul(pitch).min(1 << 40)),
             false => Region {
                 rows: pixels,
                 row_step: pitch,
-                bytes: channels * self.tensor.element.bytes(),
+                bytes: channels * self.tensor.format.bytes(),
             },
         }
     }

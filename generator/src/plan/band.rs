@@ -2,9 +2,9 @@
 //!
 //! It serves any padding and layout in bounded code, since all that reads it sees no border.
 
-use super::arithmetic::Element;
 use super::filter::{AXES, Strides};
 use super::walk::Walk;
+use crate::backend::Format;
 use crate::int::{ceil_div, gcd};
 
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +12,7 @@ pub struct Band {
     pub spans: [Span; AXES],
     /// Elements from one pixel to the next.
     pub pitch: i64,
-    pub element: Element,
+    pub format: Format,
 }
 
 /// One axis of a band: `copies` runs of `length` inputs that are `step` apart in the tensor. Taps
@@ -71,14 +71,14 @@ impl Band {
         channels: i64,
     ) -> Band {
         let spans = std::array::from_fn(|axis| Span::new(&walks[axis], outputs[axis], taps[axis]));
-        Band { spans, pitch: pitch(channels), element: Element::F32 }
+        Band { spans, pitch: pitch(channels), format: Format::F32 }
     }
 
     /// The same for other elements, with each pixel's `channels` in a whole number of words.
-    pub fn holding(self, channels: i64, element: Element) -> Band {
-        let per_word = 4 / element.bytes();
+    pub fn holding(self, channels: i64, format: Format) -> Band {
+        let per_word = 4 / format.bytes();
 
-        Band { pitch: pitch(ceil_div(channels, per_word)) * per_word, element, ..self }
+        Band { pitch: pitch(ceil_div(channels, per_word)) * per_word, format, ..self }
     }
 
     pub fn strides(&self) -> Strides {
@@ -89,7 +89,7 @@ impl Band {
     pub fn words(&self) -> i64 {
         let positions = self.spans.iter().map(Span::positions);
         ceil_div(
-            positions.fold(self.pitch * self.element.bytes(), i64::saturating_mul).min(1 << 62),
+            positions.fold(self.pitch * self.format.bytes(), i64::saturating_mul).min(1 << 62),
             4,
         )
     }

@@ -1,6 +1,6 @@
 //! A plan's choices in the terms of a spec's `blocking`, from which a search can start.
 
-use super::{Method, Plan};
+use super::method::{Method, Plan};
 use crate::problem::{Algorithm, Blocking, TileSource};
 
 impl Plan {
@@ -60,9 +60,9 @@ impl Plan {
 
     /// What the cost model expects one core to take.
     pub fn estimated_nanoseconds(&self) -> f64 {
-        super::Target::nanoseconds(match &self.method {
+        self.target.core.nanoseconds(match &self.method {
             Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => plan.cycles.total(),
-            _ => self.estimates.0,
+            _ => self.estimates.direct,
         })
     }
 }

@@ -1,15 +1,14 @@
 //! Puts a plan into words.
 
-use super::arithmetic::Dot;
 use super::direct::Direct;
 use super::filter::ROW;
 use super::gradient::Gradient;
 use super::lanes::Lanes;
+use super::method::{Method, Plan};
 use super::sweep::Sweep;
-use super::target::Target;
 use super::transform::Transform;
 use super::winograd::Winograd;
-use super::{Method, Plan};
+use crate::backend::Dot;
 use crate::problem::{Algorithm, LoopOrder, WinogradSchedule};
 
 type Lines = Vec<(&'static str, String)>;
@@ -28,18 +27,18 @@ impl Plan {
     }
 
     fn reason(&self) -> String {
-        let microseconds = |cycles: f64| Target::nanoseconds(cycles) / 1e3;
-        match (self.algorithm, self.estimates) {
-            (Algorithm::Direct, _) | (Algorithm::Winograd, (_, Some(_))) => {
+        let microseconds = |cycles: f64| self.target.core.nanoseconds(cycles) / 1e3;
+        match (self.algorithm, self.estimates.winograd) {
+            (Algorithm::Direct, _) | (Algorithm::Winograd, Some(_)) => {
                 "the spec asks for it".to_owned()
             }
-            (_, (_, None)) => {
+            (_, None) => {
                 "no Winograd tile serves this filter within the bounds on error and scratch"
                     .to_owned()
             }
-            (Algorithm::Auto, (direct, Some(winograd))) => format!(
+            (Algorithm::Auto, Some(winograd)) => format!(
                 "estimated {:.1} µs direct and {:.1} µs with the best Winograd tile",
-                microseconds(direct),
+                microseconds(self.estimates.direct),
                 microseconds(winograd)
             ),
         }
@@ -56,8 +55,8 @@ fn lanes(lanes: Lanes) -> (&'static str, String) {
     ("lanes", text)
 }
 
-fn tile(rows: i64, vectors: i64, unroll: i64, held: (i64, &str)) -> (&'static str, String) {
-    let held = if held.0 > 1 { format!(", {} {} held", held.0, held.1) } else { String::new() };
+fn tile(rows: i64, vectors: i64, unroll: i64, held: i64, unit: &str) -> (&'static str, String) {
+    let held = if held > 1 { format!(", {held} {unit} held") } else { String::new() };
     ("tile", format!("{rows} rows × {vectors} vectors, unroll {unroll}{held}"))
 }
 
@@ -92,7 +91,7 @@ fn direct(plan: &Direct) -> Lines {
     vec![
         lanes(plan.panels.channels.lanes),
         dot(plan.panels.channels.dot),
-        tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, (plan.tile.held_taps, "taps")),
+        tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, plan.tile.held_taps, "taps"),
         (
             "reduction",
             format!("{} chunk(s) of {} channels", plan.chunks(), plan.panels.chunk_inputs),
@@ -108,12 +107,7 @@ fn gradient(plan: &Gradient) -> Lines {
     vec![
         lanes(panels.channels.lanes),
         dot(plan.tile.dot),
-        tile(
-            plan.tile.rows,
-            plan.tile.vectors,
-            plan.tile.unroll,
-            (plan.tile.held_pixels, "pixels"),
-        ),
+        tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, plan.tile.held_pixels, "pixels"),
         ("reduction", format!("{} pixels at a time", pixels.volume())),
         ("task", format!("{} × {} channels", panels.chunk_inputs, panels.block_outputs())),
         source(plan.output_band.is_none()),
@@ -155,7 +149,7 @@ fn winograd(plan: &Winograd) -> Lines {
                 plan.panels.block_outputs()
             ),
         ),
-        tile(plan.rows, plan.panels.vectors, plan.unroll, (1, "")),
+        tile(plan.rows, plan.panels.vectors, plan.unroll, 1, ""),
     ];
     lines.push(match plan.gradient {
         true => partial_sums(&plan.sweep()),

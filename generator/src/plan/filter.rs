@@ -4,8 +4,8 @@
 //! and `deconv` is `conv` with those two passes exchanged. A weight gradient reads both tensors of
 //! the direction that is not transposed.
 
-use super::arithmetic::Element;
 use super::walk::{Open, Walk};
+use crate::backend::Format;
 use crate::int::{Int, Size, ceil_div};
 use crate::problem::{Layout, Op, Pass, Problem};
 
@@ -24,8 +24,8 @@ pub struct Filter {
     pub joined_taps: i64,
     /// Channels of a group in `output`.
     pub outputs: i64,
-    pub input: Tensor,
-    pub output: Tensor,
+    pub input: FilterSide,
+    pub output: FilterSide,
     pub weights: Weights,
     /// The terms of an average output of the shortest call, along the length, up to 1.
     pub shortest_fill: f64,
@@ -33,11 +33,12 @@ pub struct Filter {
     pub crops: bool,
 }
 
+/// How one of a filter's two tensors is stored.
 #[derive(Clone, Copy, Debug)]
-pub struct Tensor {
-    /// Its index in `Args`.
-    pub field: usize,
-    pub element: Element,
+pub struct FilterSide {
+    /// Whether it has the shape of `src`, or else that of `dst`.
+    pub is_src: bool,
+    pub format: Format,
     /// Only an input's counts; the epilogue applies an output's.
     pub has_zero_point: bool,
     pub channels: i64,
@@ -50,14 +51,14 @@ pub struct Strides {
     pub axes: [i64; AXES],
     /// Within a block, if there are blocks.
     pub channel: i64,
-    pub block: Option<Block>,
+    pub block: Option<ChannelBlock>,
     /// If the length is open: that of a call, and the one for which the steps above hold. Those
     /// outside the length grow with it, so a body takes them from the methods.
     pub length: Option<(Size, i64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Block {
+pub struct ChannelBlock {
     pub channels: i64,
     pub step: i64,
 }
@@ -65,7 +66,7 @@ pub struct Block {
 /// Steps in the plain weights, whose taps are innermost.
 #[derive(Clone, Copy, Debug)]
 pub struct Weights {
-    pub element: Element,
+    pub format: Format,
     pub has_zero_point: bool,
     pub group: i64,
     pub input: i64,
@@ -97,34 +98,31 @@ impl Filter {
             *walk = Walk { inputs, outputs, taps, stride, dilation, pad, transposed, ..*walk }
                 .simplified();
         }
-        let last = problem.args().len() - 1;
-        let (src_field, dst_field) = match problem.pass {
-            Pass::Forward => (0, last),
-            Pass::BackwardData => (last, 0),
-            Pass::BackwardWeights => (0, 1),
+        let side = |is_src: bool, extents, length| {
+            let (dtype, channels, layout) = match is_src {
+                true => (problem.types.src, problem.in_channels, problem.src_layout),
+                false => (problem.types.dst, problem.out_channels, problem.dst_layout),
+            };
+            FilterSide {
+                is_src,
+                format: dtype.into(),
+                has_zero_point: is_src && problem.zero_points.src.is_some(),
+                channels,
+                strides: match problem.has_open_length() {
+                    true => Strides::open(layout, channels, extents, length, length_axis),
+                    false => Strides::new(layout, channels, extents),
+                },
+            }
         };
-        let src = (src_field, problem.types.src, problem.in_channels, problem.src_layout);
-        let dst = (dst_field, problem.types.dst, problem.out_channels, problem.dst_layout);
-        let tensor = |(field, dtype, channels, layout), extents, length| Tensor {
-            field,
-            element: Element::from(dtype),
-            has_zero_point: field == 0 && problem.zero_points.src.is_some(),
-            channels,
-            strides: match problem.has_open_length() {
-                true => Strides::open(layout, channels, extents, (length, length_axis)),
-                false => Strides::new(layout, channels, extents),
-            },
-        };
-        let (input, output) = if from_src { (src, dst) } else { (dst, src) };
-        let input = tensor(input, walks.map(|walk| walk.inputs), Size::InputRoom);
-        let output = tensor(output, walks.map(|walk| walk.outputs), Size::OutputLength);
+        let input = side(from_src, walks.map(|walk| walk.inputs), Size::InputRoom);
+        let output = side(!from_src, walks.map(|walk| walk.outputs), Size::OutputLength);
         let (groups, taps) = (problem.groups, problem.taps());
         let (inputs, outputs) = (input.channels / groups, output.channels / groups);
         let (input_step, output_step) =
             if transposed { (outputs * taps, taps) } else { (taps, inputs * taps) };
 
         let weights = Weights {
-            element: problem.types.weights.into(),
+            format: problem.types.weights.into(),
             has_zero_point: problem.zero_points.weights.is_some(),
             group: inputs * outputs * taps,
             input: input_step,
@@ -155,7 +153,7 @@ impl Filter {
     fn with_long_rows(mut self, may_be_open: bool) -> Filter {
         for axis in (0..ROW).rev() {
             let (outer, row) = (self.walks[axis], self.walks[ROW]);
-            let continues = |tensor: &Tensor| {
+            let continues = |tensor: &FilterSide| {
                 tensor.strides.axes[axis] == tensor.strides.axes[ROW] * row.inputs
             };
             if row.is_pointwise()
@@ -220,15 +218,15 @@ pub fn dense_strides<const N: usize>(extents: [i64; N], unit: i64) -> [i64; N] {
     std::array::from_fn(|axis| extents[axis + 1..].iter().product::<i64>() * unit)
 }
 
-impl Tensor {
+impl FilterSide {
     /// Whether it is laid out as a band is.
     pub fn is_plain(&self) -> bool {
-        self.element == Element::F32 && self.strides.is_channels_last()
+        self.format == Format::F32 && self.strides.is_channels_last()
     }
 
     /// Whether its bytes, read as unsigned, differ from the numbers that they stand for.
     pub fn is_offset(&self) -> bool {
-        self.has_zero_point || self.element == Element::I8
+        self.has_zero_point || self.format == Format::I8
     }
 }
 
@@ -247,7 +245,7 @@ impl Strides {
             _ => Strides {
                 axes,
                 channel: 1,
-                block: Some(Block { channels: block, step: pixels * block }),
+                block: Some(ChannelBlock { channels: block, step: pixels * block }),
                 length: None,
             },
         }
@@ -258,7 +256,8 @@ impl Strides {
         layout: Layout,
         channels: i64,
         mut extents: [i64; AXES],
-        (size, axis): (Size, usize),
+        size: Size,
+        axis: usize,
     ) -> Strides {
         extents[axis] = extents[axis].max(2);
         Strides { length: Some((size, extents[axis])), ..Strides::new(layout, channels, extents) }
@@ -300,7 +299,7 @@ impl Strides {
     }
 
     pub fn known_channel_offset(&self, channel: i64) -> i64 {
-        self.channel_offset(&channel.into()).offset
+        self.channel_offset(&channel.into()).expect_known()
     }
 
     pub fn is_channels_last(&self) -> bool {
@@ -310,7 +309,7 @@ impl Strides {
     /// Whether each vector of `width` channels is contiguous, and lies at the same offset in every
     /// panel of `panel` channels, when panels start afresh every `period` channels.
     pub fn holds_vectors(&self, width: i64, panel: i64, period: Option<i64>) -> bool {
-        let Some(Block { channels: block, .. }) = self.block else {
+        let Some(ChannelBlock { channels: block, .. }) = self.block else {
             return self.channel == 1 || width == 1;
         };
         let nests = |size: i64| size % block == 0 || block % size == 0;

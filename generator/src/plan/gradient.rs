@@ -6,22 +6,40 @@
 
 use std::ops::Range;
 
-use super::ahead::Stream;
-use super::arithmetic::{Dot, Element};
+use super::ahead::Lookahead;
 use super::band::{Band, Span};
-use super::filter::{AXES, Filter, ROW, Tensor};
+use super::cuts::{cheapest, even_block, even_pieces, fill_box, whole_pieces};
+use super::filter::{AXES, Filter, FilterSide, ROW};
 use super::lanes::{Channels, Lanes};
 use super::panels::Panels;
 use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
-use super::target::{LONGEST_SUM, Step, Target};
-use super::tile::{even_pieces, grid_cycles, shapes, whole_pieces};
+use super::target::{LINE_BYTES, LONGEST_SUM, StepCounts, Target};
+use super::tile::{TileSize, grid_cycles, sizes};
 use super::walk::Walk;
-use super::{cheapest, even_block, fill_box};
+use crate::backend::{Dot, Format};
 use crate::int::{Int, ceil_div};
 use crate::problem::{Blocking, Op, Problem, TileSource};
 
 /// The taps from which a filter counts as long.
 const LONG_FILTER_TAPS: i64 = 65;
+
+/// The most channels of either side that a task takes, and the fewest.
+const MOST_CHANNELS: i64 = 256;
+const FEWEST_CHANNELS: i64 = 16;
+/// The fewest sums of a task, and the fewest times that it uses each input that it copies.
+const FEWEST_SUMS: i64 = 256;
+const FEWEST_USES: i64 = 256;
+/// The pixels of a box that stays in the first-level cache, and the fewest of any other.
+const CACHED_PIXELS: i64 = 32;
+const FEWEST_PIXELS: i64 = 64;
+/// The bytes of the first-level cache that each pixel of a box needs.
+const PIXEL_L1_BYTES: i64 = 160;
+/// The rows of weights from which a copy of the gradient is read often enough to pay.
+const REREAD_ROWS: i64 = 129;
+/// The channels up to which pixels share pages.
+const MOST_BROADCAST_CHANNELS: i64 = 512;
+/// The most multiply-adds in the innermost loop.
+const MOST_UNROLLED_PRODUCTS: i64 = 400;
 
 /// The most pixels at the ends of a row that get code of their own.
 const MAX_EDGE_PIXELS: i64 = 12;
@@ -38,7 +56,7 @@ pub struct Gradient {
     pub band: Option<Band>,
     /// Without one, the filter's output side is read in place.
     pub output_band: Option<Band>,
-    pub streams: Vec<Stream>,
+    pub lookaheads: Vec<Lookahead>,
     pub cycles: f64,
 }
 
@@ -68,7 +86,9 @@ pub struct Pixels {
 /// A bias gradient that takes its own pass over `diff_dst`.
 #[derive(Clone, Debug)]
 pub struct BiasPass {
-    pub tensor: Tensor,
+    pub tensor: FilterSide,
+    /// Whether that is the filter's output side.
+    pub is_output: bool,
     pub pixels: Pixels,
     pub block_channels: i64,
     pub cycles: f64,
@@ -76,13 +96,13 @@ pub struct BiasPass {
 
 impl Pixels {
     /// With boxes of about `volume` whose rows are a multiple of `unit`, and at most this many partitions.
-    fn new(walks: [Walk; AXES], (volume, unit): (i64, i64), partitions: i64) -> Pixels {
+    fn new(walks: [Walk; AXES], volume: i64, unit: i64, partitions: i64) -> Pixels {
         let extents = walks.map(|walk| walk.outputs);
         let block = fill_box(extents, volume.min(LONGEST_SUM), unit);
         let planned = (0..AXES).map(|axis| ceil_div(extents[axis], block[axis])).product();
         let boxes = (0..AXES).map(|axis| walks[axis].blocks(block[axis])).product();
         let partitions = partitions.min(extents.iter().product::<i64>() / PARTITION_TERMS);
-        Pixels { walks, block, sweep: Sweep::new((planned, boxes), partitions) }
+        Pixels { walks, block, sweep: Sweep::new(planned, boxes, partitions) }
     }
 
     pub fn volume(&self) -> i64 {
@@ -106,16 +126,23 @@ impl BiasPass {
             Op::Conv => (filter.output, filter.walks.map(|walk| walk.over_outputs())),
             Op::Deconv => (filter.input, filter.walks.map(over_inputs)),
         };
-        let block_channels = tensor.channels.min(256);
-        let volume = (target.l1_bytes / 8 / block_channels).max(16);
+        let block_channels = tensor.channels.min(MOST_CHANNELS);
+        let volume = (target.core.l1_bytes / 8 / block_channels).max(16);
         let pixels = Pixels::new(
             walks,
-            (volume, 1),
+            volume,
+            1,
             ceil_div(WANTED_TASKS, ceil_div(tensor.channels, block_channels)),
         );
         let vectors = walks.iter().map(|walk| walk.outputs).product::<i64>()
             * ceil_div(tensor.channels, target.lanes());
-        BiasPass { tensor, pixels, block_channels, cycles: 2.0 * vectors as f64 }
+        BiasPass {
+            tensor,
+            is_output: problem.op == Op::Conv,
+            pixels,
+            block_channels,
+            cycles: target.core.copies.bias * vectors as f64,
+        }
     }
 }
 
@@ -154,14 +181,13 @@ impl Gradient {
         blocking: &Blocking,
     ) -> Gradient {
         // Zeros in the padding of `diff_dst` would turn a NaN of `src` into one of a tap that it never meets.
-        let may_pad = !filter.crops;
-        let may_pair = may_pad
+        let may_pair = !filter.crops
             && filter.walks[ROW].outputs > 1
-            && target.has_bf16()
-            && [filter.input.element, filter.output.element] == [Element::Bf16; 2];
+            && target.isa.fuses(Dot::Bf16Pair)
+            && [filter.input.format, filter.output.format] == [Format::BF16; 2];
         let options =
             Channels::options(&filter, target, Dot::Float).into_iter().flat_map(|channels| {
-                tiles(&filter, &channels, target, blocking, (may_pad, may_pair))
+                tiles(&filter, &channels, target, blocking, may_pair)
                     .into_iter()
                     .map(move |tile| (channels, tile))
             });
@@ -169,29 +195,34 @@ impl Gradient {
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
 
         // The sums of a task take about half of the second-level cache.
-        let area = target.l2_bytes / 8 / filter.taps();
+        let area = target.core.l2_bytes / 8 / filter.taps();
         // Where partitions give too few tasks, smaller blocks do, as long as each copied input is used often enough.
         let partitions =
             (filter.volume(|walk| walk.outputs) as i64 / PARTITION_TERMS).clamp(1, WANTED_TASKS);
         let share =
             filter.inputs * filter.outputs * filter.groups / ceil_div(WANTED_TASKS, partitions);
-        let area = area.min(share.max((256 / filter.taps()).pow(2))).max(256);
-        let side = area.isqrt().max(16);
+        let area = area.min(share.max((FEWEST_USES / filter.taps()).pow(2))).max(FEWEST_SUMS);
+        let side = area.isqrt().max(FEWEST_CHANNELS);
         let chunk_inputs = match channels.lanes {
             Lanes::Groups(_) => filter.inputs,
             _ if tile.spanned_axes > 0 => filter.inputs,
             _ => {
-                let most = blocking.row_block.unwrap_or(side.max(area / filter.outputs).min(256));
+                let most = blocking
+                    .row_block
+                    .unwrap_or(side.max(area / filter.outputs).min(MOST_CHANNELS));
                 (even_block(ceil_div(filter.inputs, 16), ceil_div(most.min(filter.inputs), 16))
                     * 16)
                     .min(filter.inputs)
             }
         };
-        let block_outputs = blocking.channel_block.unwrap_or((area / chunk_inputs).clamp(16, 256));
+        let block_outputs = blocking
+            .channel_block
+            .unwrap_or((area / chunk_inputs).clamp(FEWEST_CHANNELS, MOST_CHANNELS));
         let panels = Panels::new(
             &filter,
             channels,
-            (tile.vectors, target.lanes()),
+            tile.vectors,
+            target.lanes(),
             block_outputs,
             chunk_inputs,
         );
@@ -201,10 +232,10 @@ impl Gradient {
         // Each row of taps reads the box again, so with few taps it had better stay in the first-level cache.
         let crowded = filter.walks[ROW].stride > 1 || crowds_cache(&filter);
         let volume = match in_place && tile.spanned_axes < 2 && filter.taps() <= 9 && crowded {
-            true => 32,
-            false => (target.l2_bytes / 20 / (panels.block_inputs() + panels.block_outputs()))
-                .min(target.l1_bytes / 160)
-                .max(64),
+            true => CACHED_PIXELS,
+            false => (target.core.l2_bytes / 20 / (panels.block_inputs() + panels.block_outputs()))
+                .min(target.core.l1_bytes / PIXEL_L1_BYTES)
+                .max(FEWEST_PIXELS),
         };
         let volume = blocking.reduction_block.unwrap_or(volume);
         // A copied row is cut so that the unrolled loop leaves no rest.
@@ -220,7 +251,8 @@ impl Gradient {
         };
         let pixels = Pixels::new(
             filter.walks.map(|walk| walk.over_outputs()),
-            (volume, unit * tile.dot.channels()),
+            volume,
+            unit * tile.dot.channels(),
             ceil_div(WANTED_TASKS, tasks).min(affordable),
         );
         let taps = filter.walks.map(|walk| walk.taps);
@@ -234,12 +266,12 @@ impl Gradient {
         let broadcasts_in_place = blocking.source != Some(TileSource::Band)
             && channels.lanes == Lanes::Outputs
             && filter.input.is_plain()
-            && filter.input.channels <= 512
+            && filter.input.channels <= MOST_BROADCAST_CHANNELS
             && filter.walks.iter().all(Walk::is_pointwise);
         let band = (!in_place && !broadcasts_in_place).then_some(band);
         // A copy pays only if many tiles read it.
-        let reread = chunk_inputs * filter.taps() > 128;
-        let most_uncopied = if target.lanes() == 16 { 256 } else { 96 };
+        let reread = chunk_inputs * filter.taps() >= REREAD_ROWS;
+        let most_uncopied = target.core.copies.most_uncopied;
         let wanted =
             blocking.source.map_or(!reread || filter.output.channels <= most_uncopied, |source| {
                 source == TileSource::InPlace
@@ -247,12 +279,12 @@ impl Gradient {
         let output_band = (!wanted || !is_readable(&filter.output, &filter, &channels))
             .then(|| pixels.band(panels.block_outputs()));
         let cycles = cycles(&filter, &channels, &tile, target);
-        let mut streams = Stream::both(&filter, target);
+        let mut lookaheads = Lookahead::both(&filter, target);
         if problem.bias && problem.op == Op::Conv && in_place && tile.spanned_axes == 2 {
             // Adding up the bias gradient fetches the box in the order of memory, as fast as it can come.
-            streams.retain(|stream| !stream.is_output);
+            lookaheads.retain(|ahead| !ahead.is_output);
         }
-        Gradient { filter, panels, tile, pixels, band, output_band, streams, cycles }
+        Gradient { filter, panels, tile, pixels, band, output_band, lookaheads, cycles }
     }
 
     pub fn tasks(&self) -> [i64; 4] {
@@ -266,9 +298,9 @@ impl Gradient {
 }
 
 /// Whether tiles can take a tensor's elements as they are.
-fn is_readable(tensor: &Tensor, filter: &Filter, channels: &Channels) -> bool {
+fn is_readable(tensor: &FilterSide, filter: &Filter, channels: &Channels) -> bool {
     tensor.strides.is_channels_last()
-        && (tensor.element == Element::F32 || channels.is_depthwise(filter))
+        && (tensor.format == Format::F32 || channels.is_depthwise(filter))
 }
 
 /// Whether the input's pixels lie so that they share an eighth of the cache's sets or fewer.
@@ -288,14 +320,14 @@ fn tiles(
     channels: &Channels,
     target: &Target,
     blocking: &Blocking,
-    (may_pad, may_pair): (bool, bool),
+    may_pair: bool,
 ) -> Vec<GradientTile> {
-    let (walk, registers) = (&filter.walks[ROW], target.registers);
+    let (walk, registers) = (&filter.walks[ROW], target.isa.registers);
     let thin = channels.lanes == Lanes::Outputs
         && filter.inputs <= 32
         && walk.dilation == 1
         && walk.stride <= walk.taps;
-    let most_axes = match may_pad && walk.taps > 1 {
+    let most_axes = match !filter.crops && walk.taps > 1 {
         true if filter.inputs == 1 && !channels.spreads(filter) => 2,
         true if thin => 1,
         _ => 0,
@@ -307,8 +339,11 @@ fn tiles(
     let mut options = Vec::new();
     for spanned_axes in 0..=most_axes {
         let depth = GradientTile { spanned_axes, ..single }.depth(filter, channels, filter.inputs);
-        let shapes = shapes(target, blocking, depth, channels.vectors()).into_iter();
-        for (rows, vectors) in shapes.filter(|shape| spanned_axes < 2 || shape.0 == depth) {
+        let sizes =
+            sizes(registers, blocking, TileSize { rows: depth, vectors: channels.vectors() });
+        for TileSize { rows, vectors } in
+            sizes.into_iter().filter(|size| spanned_axes < 2 || size.rows == depth)
+        {
             let room = (registers.count - spare) / vectors - rows;
             for held_pixels in [1, 2, 4]
                 .into_iter()
@@ -317,7 +352,7 @@ fn tiles(
                 let most = if channels.spreads(filter) {
                     4
                 } else {
-                    Blocking::MAX_UNROLL.min(400 / (rows * vectors))
+                    Blocking::MAX_UNROLL.min(MOST_UNROLLED_PRODUCTS / (rows * vectors))
                 };
                 let tile = GradientTile { rows, vectors, spanned_axes, held_pixels, ..single };
                 let unroll =
@@ -350,14 +385,15 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
         let sums = rows * vectors;
         // Neighbouring panels both fetch the line that they share, unless crowding evicts it anyway.
         let bytes = vectors * target.lanes() * 4;
-        let splits_line = channels.input_width == target.lanes() && bytes > 64 && bytes % 64 != 0;
+        let splits_line =
+            channels.input_width == target.lanes() && bytes > LINE_BYTES && bytes % LINE_BYTES != 0;
         let fetches = if splits_line && !crowds_cache(filter) { 2.0 } else { 1.0 };
-        target.step_cycles(Step {
+        target.step_cycles(StepCounts {
             sums,
             products: sums * held,
             weights: vectors * held,
             inputs,
-            miss_cycles: channels.miss_share(filter, vectors)
+            miss_cycles: channels.miss_share(filter, target, vectors)
                 * fetches
                 * target.miss_cycles(channels.input_width > 0, 0, 0),
             shuffles,
@@ -369,7 +405,7 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
     let copy = if tile.reads_in_place(filter, channels) {
         0.0
     } else {
-        4.0 * filter.input.channels as f64 / target.lanes() as f64
+        target.core.copies.gradient * filter.input.channels as f64 / target.lanes() as f64
     };
     filter.volume(|walk| walk.outputs)
         * ((taps * channels.sets) as f64 * per_pixel / tile.dot.channels() as f64 + copy)

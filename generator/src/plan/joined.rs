@@ -3,11 +3,11 @@
 //! In a channels-last row, the channels of all taps of an output follow one another. A joined filter
 //! takes them as the channels of a single tap, from a band that is a plain copy of each row.
 
-use super::arithmetic::{Dot, Element};
 use super::band::{Band, Span};
 use super::filter::{AXES, Filter, ROW, Strides};
 use super::target::Target;
 use super::walk::Walk;
+use crate::backend::Format;
 use crate::int::round_up;
 use crate::problem::{Per, Problem};
 
@@ -17,7 +17,7 @@ const MAX_JOINED_INPUTS: i64 = 128;
 impl Filter {
     /// The same filter with its taps along the row joined, if that saves products or a slow copy.
     pub fn joined(&self, problem: &Problem, target: &Target) -> Option<Filter> {
-        let (walk, per_word) = (self.walks[ROW], Dot::widest(self, target).channels());
+        let (walk, per_word) = (self.walks[ROW], self.widest_dot(target).channels());
         let inputs = self.inputs * walk.taps;
         let is_dense = !walk.transposed && walk.dilation == 1 && walk.stride <= walk.taps;
         let serves = self.inputs % per_word != 0
@@ -39,10 +39,10 @@ impl Filter {
     }
 
     /// The input of a joined filter as pixels of one element, with the taps that fill whole words.
-    pub fn by_elements(&self, element: Element) -> ([Walk; AXES], Strides) {
+    pub fn by_elements(&self, format: Format) -> ([Walk; AXES], Strides) {
         let (mut walks, mut strides, size) = (self.walks, self.input.strides, self.pixel_inputs());
         let Walk { inputs, stride, pad, .. } = walks[ROW];
-        let taps = round_up(self.inputs, 4 / element.bytes());
+        let taps = round_up(self.inputs, 4 / format.bytes());
         walks[ROW] = Walk {
             inputs: inputs * size,
             taps,
@@ -55,9 +55,9 @@ impl Filter {
     }
 
     /// The band of a joined filter, for a box of outputs and these taps along the outer axes.
-    pub fn joined_band(&self, outputs: [i64; AXES], taps: [i64; AXES], element: Element) -> Band {
-        let (walks, _) = self.by_elements(element);
-        let mut band = Band { element, ..Band::new(&walks, outputs, taps, 1) };
+    pub fn joined_band(&self, outputs: [i64; AXES], taps: [i64; AXES], format: Format) -> Band {
+        let (walks, _) = self.by_elements(format);
+        let mut band = Band { format, ..Band::new(&walks, outputs, taps, 1) };
         band.spans[ROW] = Span::unbroken(&walks[ROW], outputs[ROW], walks[ROW].taps);
         band
     }

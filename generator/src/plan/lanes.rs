@@ -1,10 +1,12 @@
 //! What the lanes of a tile's vectors hold.
 
-use super::arithmetic::Dot;
 use super::filter::{Filter, ROW};
-use super::target::Target;
+use super::target::{LINE_BYTES, Target};
+use crate::backend::Dot;
 use crate::int::ceil_div;
 
+/// The input channels whose reduction hides a tile's requests for its outputs.
+pub const FEWEST_PREFETCHING_INPUTS: i64 = 16;
 /// The outputs of a row whose inputs stay in the first-level cache until the next row.
 const LONGEST_REUSED_ROW: i64 = 64;
 
@@ -70,21 +72,22 @@ impl Channels {
     }
 
     /// If the last vector of a few outputs would be half empty, and the inputs fill pairs of words.
-    pub fn by_output_pairs(filter: &Filter, lanes: i64, dot: Dot) -> Option<Channels> {
+    pub fn by_output_pairs(filter: &Filter, target: &Target, dot: Dot) -> Option<Channels> {
+        let lanes = target.lanes();
         let (width, step_inputs) = (lanes / 2, 2 * dot.channels());
-        let serves = lanes >= 8
+        let serves = target.isa.broadcasts_pairs
             && (filter.groups == 1 || filter.outputs > lanes)
             && filter.outputs < 4 * lanes
             && (1..=width).contains(&(filter.outputs % lanes))
             && filter.inputs % step_inputs == 0
-            && !dot.is_compensated(filter);
+            && !filter.is_compensated(dot);
         let whole = Channels::by_outputs(filter, lanes, dot);
         serves.then_some(Channels { lanes: Lanes::OutputPairs, width, step_inputs, ..whole })
     }
 
     /// The mappings that can serve a filter in any pass. Lanes of inputs cannot use the `widest` dot product.
     pub fn options(filter: &Filter, target: &Target, widest: Dot) -> Vec<Channels> {
-        let (lanes, dot) = (target.lanes(), Dot::single(filter));
+        let (lanes, dot) = (target.lanes(), filter.single_dot());
         let Filter { inputs, outputs, .. } = *filter;
         let by_outputs = Channels::by_outputs(filter, lanes, widest);
         let mut options = Vec::from_iter(Channels::by_groups(filter, lanes, dot));
@@ -93,7 +96,7 @@ impl Channels {
         }
         if widest != dot {
             // Only lanes of outputs have a compensation.
-            let wide = if widest.is_compensated(filter) { Dot::IntegerPair } else { widest };
+            let wide = if filter.is_compensated(widest) { Dot::IntegerPair } else { widest };
             options.extend(Channels::by_groups(filter, lanes, wide));
         }
         if outputs < lanes && inputs > outputs {
@@ -128,22 +131,38 @@ impl Channels {
     pub fn reuses_lines(&self, filter: &Filter) -> bool {
         matches!(self.lanes, Lanes::Groups(2..))
             && !self.spreads(filter)
-            && self.input_width * filter.input.element.bytes() >= 64
+            && self.input_width * filter.input.format.bytes() >= LINE_BYTES
             && filter.taps() > filter.walks[ROW].taps
             && filter.walks[ROW].phase_outputs() <= LONGEST_REUSED_ROW
     }
 
-    /// A factor on the misses of a tile this wide. Neighbouring lines are fetched together, and
-    /// spread over the cache's sets.
-    pub fn miss_share(&self, filter: &Filter, vectors: i64) -> f64 {
-        if self.reuses_lines(filter) { 1.5 / (vectors as f64).powf(0.75) } else { 1.0 }
+    /// Whether tiles do so little for each output that they are best run in the order of memory: those
+    /// whose lanes are groups, and those of a thin filter that is wide but fits the first-level cache.
+    pub fn writes_whole_pixels(&self, filter: &Filter, target: &Target) -> bool {
+        let terms = filter.inputs * filter.taps();
+        matches!(self.lanes, Lanes::Groups(_))
+            || filter.inputs < FEWEST_PREFETCHING_INPUTS
+                && filter.outputs >= 128
+                && filter.output.strides.is_channels_last()
+                && terms.saturating_mul(filter.outputs) <= target.core.l1_bytes * 3 / 16
     }
 
-    /// The shuffles that loading this many inputs takes. SSE needs one for a broadcast.
+    /// A factor on the misses of a tile this wide. Neighbouring lines are fetched together, and
+    /// spread over the cache's sets.
+    pub fn miss_share(&self, filter: &Filter, target: &Target, vectors: i64) -> f64 {
+        let costs = &target.core.misses;
+        if self.reuses_lines(filter) {
+            costs.reused_lines / (vectors as f64).powf(costs.reused_lines_power)
+        } else {
+            1.0
+        }
+    }
+
+    /// The shuffles that loading this many inputs takes.
     pub fn shuffles(&self, filter: &Filter, target: &Target, inputs: i64) -> i64 {
         match self.lanes {
             _ if self.spreads(filter) => inputs,
-            Lanes::Outputs | Lanes::Groups(1) => inputs * i64::from(target.lanes() == 4),
+            Lanes::Outputs | Lanes::Groups(1) => inputs * target.isa.broadcast_shuffles,
             _ => 0,
         }
     }

@@ -1,6 +1,6 @@
 //! Weights cut into the panels that tiles read, or that a gradient's tiles add to.
 
-use super::even_block;
+use super::cuts::even_block;
 use super::filter::{Filter, dense_strides};
 use super::lanes::{Channels, Lanes};
 use crate::int::ceil_div;
@@ -37,7 +37,8 @@ impl Panels {
     pub fn new(
         filter: &Filter,
         channels: Channels,
-        (vectors, lanes): (i64, i64),
+        vectors: i64,
+        lanes: i64,
         block_outputs: i64,
         chunk_inputs: i64,
     ) -> Panels {

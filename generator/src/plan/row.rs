@@ -50,14 +50,14 @@ impl Row {
     pub fn new(walk: &Walk, phase: i64, rows: i64, held_taps: i64, padded: bool) -> Option<Row> {
         let phase = walk.phase(&phase.into());
         let (outputs, taps, origin) =
-            (phase.outputs.offset, phase.taps.offset, phase.origin.offset);
+            (phase.outputs.expect_known(), phase.taps.expect_known(), phase.origin.expect_known());
         let mut row = Row { outputs, tiles: ceil_div(outputs, rows), segments: Vec::new() };
-        let known = |range: Range<Int>| range.start.offset..range.end.offset;
+        let known = |range: Range<Int>| range.start.expect_known()..range.end.expect_known();
         let interior = if padded || taps == 0 { 0..outputs } else { walk.interior(&phase) };
         let (mut tile, mut inspected) = (0, 0);
         while tile < row.tiles {
-            let start = row.start(&tile.into()).offset;
-            let rows = row.start(&(tile + 1).into()).offset - start;
+            let start = row.start(&tile.into()).expect_known();
+            let rows = row.start(&(tile + 1).into()).expect_known() - start;
             let (count, runs) = if interior.start <= start && start + rows <= interior.end {
                 let same_size =
                     if tile < outputs % row.tiles { outputs % row.tiles } else { row.tiles };
@@ -111,7 +111,7 @@ impl Run {
         let mut runs: Vec<Run> = Vec::new();
         for (batch, valid_rows) in (0..).zip(valid_rows.chunks(held_taps as usize)) {
             match runs.last_mut() {
-                Some(last) if last.valid_rows == valid_rows => last.batches.offset += 1,
+                Some(last) if last.valid_rows == valid_rows => last.batches = &last.batches + 1,
                 _ => runs.push(Run {
                     first_tap: batch * held_taps,
                     batches: 1.into(),

@@ -26,7 +26,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// For the batches at the planned sizes and in a call.
-    pub fn new((planned, batches): (i64, Int), partitions: i64) -> Sweep {
+    pub fn new(planned: i64, batches: Int, partitions: i64) -> Sweep {
         let per_partition = ceil_div(planned, partitions.clamp(1, planned));
         let partitions = ceil_div(planned, per_partition);
         Sweep { batches, partitions, planned_rounds: ceil_div(per_partition, LONGEST_CHAIN) }

@@ -1,10 +1,11 @@
 //! The register tile of a direct kernel: its shape, and what it costs.
 
-use super::arithmetic::Dot;
 use super::band::Span;
+use super::cuts::{Pieces, even_pieces, whole_pieces};
 use super::filter::{Filter, ROW};
 use super::lanes::{Channels, Lanes};
-use super::target::{Step, Target};
+use super::target::{LINE_BYTES, StepCounts, Target};
+use crate::backend::{Dot, Registers};
 use crate::int::ceil_div;
 use crate::problem::Blocking;
 
@@ -17,47 +18,37 @@ pub struct Tile {
     pub unroll: i64,
 }
 
-/// `total` cut into the fewest pieces of at most `most`, as even as can be: each size with its count.
-pub fn even_pieces(total: i64, most: i64) -> [(i64, i64); 2] {
-    let pieces = ceil_div(total, most);
-    [(total / pieces + 1, total % pieces), (total / pieces, pieces - total % pieces)]
-}
-
-/// The sizes of the pieces that cover a total which is not known. The first two
-/// suffice for a long one, and the others spare a short one many passes.
-pub fn open_pieces(most: i64) -> Vec<i64> {
-    (1..=most).rev().filter(|&size| size >= most - 1 || size <= 4).collect()
-}
-
-/// `total` cut into pieces of `size` and a rest: each size with its count.
-pub fn whole_pieces(total: i64, size: i64) -> [(i64, i64); 2] {
-    [(size, total / size), (total % size, (total % size).min(1))]
-}
-
 /// The cycles for a grid of tiles, given those for one of each shape.
-pub fn grid_cycles(
-    rows: [(i64, i64); 2],
-    vectors: [(i64, i64); 2],
-    tile: impl Fn(i64, i64) -> f64,
-) -> f64 {
+pub fn grid_cycles(rows: [Pieces; 2], vectors: [Pieces; 2], tile: impl Fn(i64, i64) -> f64) -> f64 {
     let shapes = rows.into_iter().flat_map(|rows| vectors.map(|vectors| (rows, vectors)));
-    let used = shapes.filter(|(rows, vectors)| rows.1 > 0 && vectors.1 > 0);
-    used.map(|(rows, vectors)| rows.1 as f64 * vectors.1 as f64 * tile(rows.0, vectors.0)).sum()
+    let used = shapes.filter(|(rows, vectors)| rows.count > 0 && vectors.count > 0);
+    used.map(|(rows, vectors)| {
+        rows.count as f64 * vectors.count as f64 * tile(rows.size, vectors.size)
+    })
+    .sum()
 }
 
-/// Every (rows, vectors) within the registers, the work and the spec's blocking.
-pub fn shapes(target: &Target, blocking: &Blocking, rows: i64, vectors: i64) -> Vec<(i64, i64)> {
-    let registers = target.registers;
-    let fitting =
-        (1..registers.count).flat_map(|v| (1..=registers.max_rows(v)).map(move |r| (r, v)));
-    let fitting: Vec<_> = fitting.filter(|&(r, v)| r <= rows && v <= vectors).collect();
-    let nearest = |shapes: Vec<(i64, i64)>, wanted: Option<i64>, side: fn(&(i64, i64)) -> i64| {
-        let best = wanted.and_then(|wanted| shapes.iter().map(side).filter(|&n| n <= wanted).max());
-        shapes.into_iter().filter(|shape| best.is_none_or(|best| side(shape) == best)).collect()
+/// The rows of a tile, and the vectors in each.
+#[derive(Clone, Copy)]
+pub struct TileSize {
+    pub rows: i64,
+    pub vectors: i64,
+}
+
+/// Every size within the registers, the work and the spec's blocking.
+pub fn sizes(registers: Registers, blocking: &Blocking, work: TileSize) -> Vec<TileSize> {
+    let fitting = (1..registers.count).flat_map(|vectors| {
+        (1..=registers.max_rows(vectors)).map(move |rows| TileSize { rows, vectors })
+    });
+    let mut sizes: Vec<_> =
+        fitting.filter(|size| size.rows <= work.rows && size.vectors <= work.vectors).collect();
+    let mut keep_nearest = |wanted: Option<i64>, side: fn(&TileSize) -> i64| {
+        let best = wanted.and_then(|wanted| sizes.iter().map(side).filter(|&n| n <= wanted).max());
+        sizes.retain(|size| best.is_none_or(|best| side(size) == best));
     };
-    nearest(nearest(fitting, blocking.tile_vectors, |shape| shape.1), blocking.tile_rows, |shape| {
-        shape.0
-    })
+    keep_nearest(blocking.tile_vectors, |size| size.vectors);
+    keep_nearest(blocking.tile_rows, |size| size.rows);
+    sizes
 }
 
 impl Tile {
@@ -68,22 +59,23 @@ impl Tile {
         target: &Target,
         blocking: &Blocking,
     ) -> Vec<Tile> {
-        let target = &target.computing(channels.dot);
-        let (walk, registers) = (&filter.walks[ROW], target.registers);
+        let (walk, registers) = (&filter.walks[ROW], target.registers(channels.dot));
         let vectors = match channels.lanes {
             Lanes::Inputs => channels.vectors().min(4),
             _ => channels.vectors(),
         };
         let spare = 1 + registers.temporaries + i64::from(channels.spreads(filter));
         let mut options = Vec::new();
-        for (rows, vectors) in shapes(target, blocking, walk.phase_outputs(), vectors) {
+        let work = TileSize { rows: walk.phase_outputs(), vectors };
+        for TileSize { rows, vectors } in sizes(registers, blocking, work) {
             let room = |rows: i64| (registers.count - spare) / vectors - rows;
             let rows = if room(rows) > 0 { rows } else { rows - 1 };
             let most = room(rows).clamp(1, walk.phase_taps());
             let shared = ceil_div(walk.phase_taps(), ceil_div(walk.phase_taps(), most));
             for held_taps in [1, shared] {
-                let unroll =
-                    (target.unrolled_products / (rows * vectors * held_taps).max(1)).clamp(1, 16);
+                let unroll = (target.core.step.unrolled_products
+                    / (rows * vectors * held_taps).max(1))
+                .clamp(1, 16);
                 let unroll = blocking.unroll.unwrap_or(unroll);
                 options.extend((rows > 0).then_some(Tile { rows, vectors, held_taps, unroll }));
             }
@@ -100,40 +92,43 @@ impl Tile {
         let taps = filter.volume(|walk| walk.taps) / filter.volume(|walk| walk.phases());
         let terms = taps * channels.steps(filter.inputs) as f64;
         let (own_inputs, bytes) =
-            (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.element.bytes());
+            (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.format.bytes());
         let input_bytes =
             filter.volume(|walk| walk.inputs) * (filter.input.channels * bytes) as f64;
         let step = |rows: i64, vectors: i64, held_taps: i64| {
             let columns = Span::new(walk, rows, held_taps).positions();
             let inputs = columns * if channels.input_width > 0 { vectors } else { 1 };
             // A tile that takes part of a line needs all its lines again for the next panel.
-            let partial = own_inputs && vectors * channels.input_width * bytes < 64;
+            let partial = own_inputs && vectors * channels.input_width * bytes < LINE_BYTES;
             let keeps_rows = partial || channels.reuses_lines(filter);
             let lines = columns * if keeps_rows { filter.taps() / walk.taps } else { 1 };
             let stride = (filter.input.strides.axes[ROW] * bytes).wrapping_mul(walk.input_step());
             // The first panel then has all the misses, and a strided filter too little work to hide them.
-            let waits = partial && walk.input_step() > 1 && input_bytes > target.l2_bytes as f64;
+            let waits =
+                partial && walk.input_step() > 1 && input_bytes > target.core.l2_bytes as f64;
             // A short tile runs alongside the start of the next, which eases its dependences.
-            let overlaps = terms * ((rows * vectors) as f64) < 80.0;
-            target.step_cycles(Step {
+            let overlaps =
+                terms * ((rows * vectors) as f64) < target.core.tile.overlapping_products;
+            target.step_cycles(StepCounts {
                 sums: rows * vectors + i64::from(overlaps),
                 products: rows * vectors * held_taps,
                 weights: vectors * held_taps,
                 inputs,
                 miss_cycles: target.miss_cycles(own_inputs, lines, stride)
-                    * channels.miss_share(filter, vectors)
-                    + if waits { 0.25 } else { 0.0 },
+                    * channels.miss_share(filter, target, vectors)
+                    + if waits { target.core.misses.partial_line } else { 0.0 },
                 shuffles: channels.shuffles(filter, target, inputs),
             })
         };
         let writes_lines = channels.lanes == Lanes::Outputs
-            && filter.output.element.bytes() * filter.outputs >= 128;
-        let is_short = writes_lines && channels.dot == Dot::Float && terms <= 48.0;
+            && filter.output.format.bytes() * filter.outputs >= 2 * LINE_BYTES;
+        let is_short =
+            writes_lines && channels.dot == Dot::Float && terms <= target.core.tile.short_terms;
         let cycles = |rows: i64, vectors: i64| {
             let batches = whole_pieces(walk.phase_taps(), self.held_taps).into_iter();
             let pass: f64 = batches
-                .filter(|&(_, count)| count > 0)
-                .map(|(held_taps, count)| count as f64 * step(rows, vectors, held_taps))
+                .filter(|batches| batches.count > 0)
+                .map(|batches| batches.count as f64 * step(rows, vectors, batches.size))
                 .sum();
             let folds = match channels.lanes {
                 Lanes::Inputs => 2 * rows * vectors + 3 * rows,

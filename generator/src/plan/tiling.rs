@@ -1,6 +1,6 @@
 //! The Winograd tiles that can cover a filter, and which of them keep the contract's bound.
 
-use super::even_block;
+use super::cuts::even_block;
 use super::filter::{AXES, Filter, ROW};
 use super::transform::{MAX_POINTS, Transform};
 use super::walk::Walk;
@@ -13,7 +13,7 @@ const MAX_PHASES: f64 = 64.0;
 const MAX_PIECES: i64 = 128;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Axis {
+pub struct AxisTiling {
     pub transform: Transform,
     pub pieces: i64,
     /// The taps from one of a piece to its next. A tile moves one input at a time only through those
@@ -25,13 +25,13 @@ pub struct Axis {
     pub cells: i64,
 }
 
-impl Axis {
-    fn new(walk: &Walk, transform: Transform) -> Axis {
+impl AxisTiling {
+    fn new(walk: &Walk, transform: Transform) -> AxisTiling {
         let tiles = if transform == Transform::NONE { 1 } else { walk.tap_step() };
         let cells = ceil_div(walk.phase_outputs(), transform.outputs * tiles);
         let spacing = if transform == Transform::NONE { 1 } else { walk.input_step() };
         let pieces = spacing * ceil_div(walk.phase_taps(), spacing * transform.taps);
-        Axis { transform, pieces, spacing, tiles, cells }
+        AxisTiling { transform, pieces, spacing, tiles, cells }
     }
 
     /// The first tap of a piece.
@@ -52,7 +52,9 @@ impl Axis {
     pub fn busy_share(&self, walk: &Walk) -> f64 {
         let whole = |phase: i64| {
             let taps = walk.phase(&phase.into()).taps;
-            (0..self.pieces).filter(|&piece| self.is_whole(&piece.into(), &taps).offset > 0).count()
+            (0..self.pieces)
+                .filter(|&piece| self.is_whole(&piece.into(), &taps).expect_known() > 0)
+                .count()
         };
         let whole = (0..walk.phases()).map(whole).sum::<usize>() as f64
             / (walk.phases() * self.pieces) as f64;
@@ -60,7 +62,7 @@ impl Axis {
     }
 
     /// The transforms worth comparing: for each number of points, the most outputs with the taps cut evenly.
-    fn options(walk: &Walk, outputs: Option<i64>) -> Vec<Axis> {
+    fn options(walk: &Walk, outputs: Option<i64>) -> Vec<AxisTiling> {
         let taps = overlapping_taps(walk);
         let mut options = Vec::new();
         if walk.tap_step() <= MAX_CELL_TILES {
@@ -70,11 +72,11 @@ impl Axis {
                 let sizes = (2..=MAX_POINTS + 1 - piece)
                     .filter(|size| outputs.is_none_or(|wanted| *size <= wanted));
                 options.extend(
-                    sizes.map(|outputs| Axis::new(walk, Transform { outputs, taps: piece })),
+                    sizes.map(|outputs| AxisTiling::new(walk, Transform { outputs, taps: piece })),
                 );
             }
         }
-        options.push(Axis::new(walk, Transform::NONE));
+        options.push(AxisTiling::new(walk, Transform::NONE));
         options
     }
 }
@@ -90,7 +92,7 @@ pub fn unmet_need(filter: &Filter) -> Option<String> {
         return None;
     }
     let overlapping = || filter.walks[ROW - 1..].iter().filter(|walk| overlapping_taps(walk) > 1);
-    Some(if filter.input.element.is_integer() {
+    Some(if filter.input.format.is_integer() {
         "floats, and `dtype` has integers".to_owned()
     } else if overlapping().next().is_none() {
         "a `kernel_size` above the `stride` along one of the last two axes".to_owned()
@@ -104,16 +106,17 @@ pub fn unmet_need(filter: &Filter) -> Option<String> {
 }
 
 /// Every way to transform the last two axes, with at most `most_outputs` along each.
-pub fn tilings(filter: &Filter, most_outputs: Option<i64>) -> Vec<[Axis; AXES]> {
-    if filter.input.element.is_integer() || filter.volume(|walk| walk.phases()) > MAX_PHASES {
+pub fn tilings(filter: &Filter, most_outputs: Option<i64>) -> Vec<[AxisTiling; AXES]> {
+    if filter.input.format.is_integer() || filter.volume(|walk| walk.phases()) > MAX_PHASES {
         return Vec::new();
     }
-    let plain = filter.walks.each_ref().map(|walk| Axis::new(walk, Transform::NONE));
-    let along = |axis: usize| Axis::options(&filter.walks[axis], most_outputs).into_iter();
+    let plain = filter.walks.each_ref().map(|walk| AxisTiling::new(walk, Transform::NONE));
+    let along = |axis: usize| AxisTiling::options(&filter.walks[axis], most_outputs).into_iter();
     let tilings = along(ROW - 1)
         .flat_map(|outer| along(ROW).map(move |inner| [plain[0], plain[1], outer, inner]));
-    let product =
-        |axes: &[Axis; AXES], figure: fn(&Axis) -> i64| axes.iter().map(figure).product::<i64>();
+    let product = |axes: &[AxisTiling; AXES], figure: fn(&AxisTiling) -> i64| {
+        axes.iter().map(figure).product::<i64>()
+    };
     tilings
         .filter(|axes| product(axes, |axis| axis.transform.points()) > 1)
         .filter(|axes| {
@@ -123,14 +126,14 @@ pub fn tilings(filter: &Filter, most_outputs: Option<i64>) -> Vec<[Axis; AXES]> 
         .collect()
 }
 
-pub fn amplification(axes: &[Axis; AXES], gradient: bool) -> f64 {
+pub fn amplification(axes: &[AxisTiling; AXES], gradient: bool) -> f64 {
     axes[ROW - 1..].iter().map(|axis| axis.transform.amplification(gradient)).product()
 }
 
 /// The bound is relative to the results, which padding makes smaller and errors not. The same goes
 /// for the empty part of a gradient's tiles.
-pub fn is_accurate(filter: &Filter, axes: &[Axis; AXES], gradient: bool) -> bool {
-    let used = |(walk, axis): (&Walk, &Axis)| {
+pub fn is_accurate(filter: &Filter, axes: &[AxisTiling; AXES], gradient: bool) -> bool {
+    let used = |(walk, axis): (&Walk, &AxisTiling)| {
         walk.outputs as f64 / (axis.cells * axis.cell_outputs()) as f64
     };
     let tiles_used: f64 =

@@ -212,10 +212,10 @@ impl Walk {
 
     /// The outputs of a known phase for which every tap is valid.
     pub fn interior(&self, phase: &Phase) -> Range<i64> {
-        let reach = (phase.taps.offset - 1).max(0) * self.tap_step();
+        let reach = (phase.taps.expect_known() - 1).max(0) * self.tap_step();
         let range =
             inside(&phase.origin, self.input_step(), &phase.outputs, (self.inputs - reach).max(0));
-        range.start.offset..range.end.offset
+        range.start.expect_known()..range.end.expect_known()
     }
 
     /// Estimates the pairs of an output and a tap that meet an input, from a sample of the taps.
@@ -229,7 +229,7 @@ impl Walk {
         let valid = sampled.clone().map(|tap| {
             let range =
                 inside(&(tap * self.dilation - self.pad).into(), self.stride, &narrow.into(), wide);
-            (range.end - range.start).offset as f64
+            (range.end - range.start).expect_known() as f64
         });
         valid.sum::<f64>() * self.taps as f64 / sampled.count() as f64
     }

@@ -5,21 +5,21 @@
 //! outputs that whole tiles fill: with dilation, several tiles interleave in it. Cells are taken
 //! in row-major order, a batch at a time. A sheet is one group and stride phase, with weights of its own.
 
-use super::ahead::Stream;
-use super::arithmetic::Dot;
+use super::ahead::Lookahead;
 use super::band::{Band, pitch};
+use super::cuts::{cheapest, even_block, even_pieces, whole_pieces};
 use super::filter::{AXES, Filter, ROW};
 use super::gradient::GradientTile;
 use super::lanes::Channels;
 use super::leak;
 use super::panels::Panels;
 use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
-use super::target::{Step, Target};
-use super::tile::{even_pieces, grid_cycles, shapes, whole_pieces};
-use super::tiling::{Axis, amplification, is_accurate, tilings};
+use super::target::{StepCounts, Target};
+use super::tile::{TileSize, grid_cycles, sizes};
+use super::tiling::{AxisTiling, amplification, is_accurate, tilings};
 use super::transform::Transform;
 use super::walk::Walk;
-use super::{cheapest, even_block};
+use crate::backend::Dot;
 use crate::int::{Int, ceil_div, round_up};
 use crate::problem::{Blocking, WinogradSchedule};
 
@@ -31,20 +31,31 @@ const FEW_PIECES: i64 = 4;
 const SEGMENT_INPUTS: i64 = 64;
 /// The most that a spec's blocking can make the spectra of a batch take.
 const MAX_BATCH_BYTES: i64 = 32 << 20;
+/// The fewest tiles of a batch, of a staged one, and the most that the planner or a spec can ask for.
+const FEWEST_TILES: i64 = 12;
+const FEWEST_STAGED_TILES: i64 = 64;
+const MOST_CACHED_TILES: i64 = 192;
+const MOST_BATCH_TILES: i64 = 4096;
+/// The output channels of a block, unless the spec says otherwise.
+const BLOCK_OUTPUTS: i64 = 256;
+/// The most channels that go through a band together.
+const STRIP_CHANNELS: i64 = 32;
+const GRADIENT_STRIP_CHANNELS: i64 = 128;
+/// A vector of fewer lanes has less traffic in proportion.
+const TRAFFIC_LANES: i64 = 8;
 /// The threads that a plan tries to balance on.
 const MOST_THREADS: i64 = 64;
 
 #[derive(Clone, Debug)]
 pub struct Winograd {
     pub filter: Filter,
-    pub axes: [Axis; AXES],
+    pub axes: [AxisTiling; AXES],
     /// Whether this is a weight gradient.
     pub gradient: bool,
     pub schedule: WinogradSchedule,
     /// The cells of a batch.
     pub batch_cells: i64,
-    /// The cells along the row, and the channels, that go through a band together.
-    pub strip: (i64, i64),
+    pub strip: StripSize,
     /// The rows of a product's register tile.
     pub rows: i64,
     pub unroll: i64,
@@ -53,8 +64,16 @@ pub struct Winograd {
     /// The depth that is multiplied, or left out for its zero weights, as a whole: all, or a piece's.
     pub segment: i64,
     pub chunk_depth: i64,
-    pub streams: Vec<Stream>,
+    pub lookaheads: Vec<Lookahead>,
     pub cycles: Cycles,
+}
+
+/// What goes through a band together.
+#[derive(Clone, Copy, Debug)]
+pub struct StripSize {
+    /// Along the row.
+    pub cells: i64,
+    pub channels: i64,
 }
 
 /// Estimates for a whole call.
@@ -97,8 +116,9 @@ impl Winograd {
         }
         options.retain(|axes| is_accurate(filter, axes, gradient));
         if blocking.winograd_tile.is_some() {
-            let area =
-                |axes: &[Axis; AXES]| axes[ROW - 1].transform.outputs * axes[ROW].transform.outputs;
+            let area = |axes: &[AxisTiling; AXES]| {
+                axes[ROW - 1].transform.outputs * axes[ROW].transform.outputs
+            };
             let largest = options.iter().map(area).max()?;
             options.retain(|axes| area(axes) == largest);
         }
@@ -114,14 +134,14 @@ impl Winograd {
 
     fn new(
         filter: &Filter,
-        axes: [Axis; AXES],
+        axes: [AxisTiling; AXES],
         target: &Target,
         blocking: &Blocking,
         gradient: bool,
     ) -> Winograd {
         let channels = Channels::by_outputs(filter, target.lanes(), Dot::Float);
         let panels = |vectors, outputs| {
-            Panels::new(filter, channels, (vectors, target.lanes()), outputs, filter.inputs)
+            Panels::new(filter, channels, vectors, target.lanes(), outputs, filter.inputs)
         };
         let mut plan = Winograd {
             filter: filter.clone(),
@@ -129,13 +149,13 @@ impl Winograd {
             gradient,
             schedule: WinogradSchedule::Fused,
             batch_cells: 1,
-            strip: (1, 1),
+            strip: StripSize { cells: 1, channels: 1 },
             rows: 1,
             unroll: 1,
             panels: panels(1, 1),
             segment: 1,
             chunk_depth: 1,
-            streams: Stream::both(filter, target),
+            lookaheads: Lookahead::both(filter, target),
             cycles: Cycles::default(),
         };
         let (depth, points, cell_tiles) = (plan.depth(), plan.points(), plan.cell_tiles());
@@ -147,55 +167,58 @@ impl Winograd {
 
         // A fused gradient needs a copy of its sums for each task, so it has few.
         let one_copy =
-            gradient && (plan.sheets() <= 4 || weight_bytes > 2.0 * target.l2_bytes as f64);
+            gradient && (plan.sheets() <= 4 || weight_bytes > 2.0 * target.core.l2_bytes as f64);
         plan.schedule = blocking.schedule.unwrap_or(match one_copy {
             true => WinogradSchedule::Staged,
             false => WinogradSchedule::Fused,
         });
         let staged = plan.schedule == WinogradSchedule::Staged;
-        let wanted = match (staged, gradient, target.lanes()) {
-            // A panel of this many tiles' gradients leaves the first-level cache to the inputs.
-            (true, true, 16) => 36,
-            (true, ..) => wanted.max(64),
-            (false, ..) => wanted,
+        let wanted = match target.core.winograd.staged_gradient_tiles {
+            Some(tiles) if staged && gradient => tiles,
+            _ if staged => wanted.max(FEWEST_STAGED_TILES),
+            _ => wanted,
         };
         let wanted =
             if gradient { blocking.reduction_block } else { blocking.row_block }.unwrap_or(wanted);
         let longest_sum = longest_sum(&axes, gradient);
         let tile_bytes = points * (depth + filter.outputs) * 4;
-        let wanted =
-            wanted.min(if gradient { longest_sum } else { 4096 }).min(MAX_BATCH_BYTES / tile_bytes);
+        let wanted = wanted
+            .min(if gradient { longest_sum } else { MOST_BATCH_TILES })
+            .min(MAX_BATCH_BYTES / tile_bytes);
         let batch_tiles = even_block(plan.cells(), wanted / cell_tiles) * cell_tiles;
 
         let product_rows = if gradient { depth } else { batch_tiles };
         let tile_cycles = |rows: i64, vectors: i64| {
-            let (sums, shuffles) = (rows * vectors, rows * target.registers.temporaries);
-            let step = target.step_cycles(Step {
+            let (sums, shuffles) = (rows * vectors, rows * target.isa.broadcast_shuffles);
+            let step = target.step_cycles(StepCounts {
                 sums,
                 products: sums,
                 weights: vectors,
                 inputs: rows,
-                // A gradient's steps each start a new line of inputs.
-                miss_cycles: if gradient { 0.05 } else { 0.0 },
+                miss_cycles: if gradient { target.core.misses.new_line } else { 0.0 },
                 shuffles,
             });
             step * if gradient { batch_tiles } else { depth } as f64
                 + target.tile_cycles(sums, false)
         };
-        let point_cycles = |&(rows, vectors): &(i64, i64)| {
+        let point_cycles = |&TileSize { rows, vectors }: &TileSize| {
             grid_cycles(
                 even_pieces(product_rows, rows),
                 whole_pieces(channels.vectors(), vectors),
                 tile_cycles,
             )
         };
-        let (rows, vectors) =
-            cheapest(shapes(target, blocking, product_rows, channels.vectors()), point_cycles);
+        let work = TileSize { rows: product_rows, vectors: channels.vectors() };
+        let size = cheapest(sizes(target.isa.registers, blocking, work), point_cycles);
+        let TileSize { rows, vectors } = size;
         plan.rows = rows;
         plan.batch_cells = batch_tiles / cell_tiles;
-        plan.unroll =
-            blocking.unroll.unwrap_or(target.unrolled_products / (rows * vectors)).clamp(1, 16);
-        plan.panels = panels(vectors, blocking.channel_block.unwrap_or(256)).of_matrix(depth);
+        plan.unroll = blocking
+            .unroll
+            .unwrap_or(target.core.step.unrolled_products / (rows * vectors))
+            .clamp(1, 16);
+        plan.panels =
+            panels(vectors, blocking.channel_block.unwrap_or(BLOCK_OUTPUTS)).of_matrix(depth);
         let chunk_depth =
             blocking.reduction_block.filter(|_| !gradient).unwrap_or(longest_sum).min(longest_sum);
         plan.chunk_depth = even_block(plan.segment, chunk_depth.max(depth.isqrt()));
@@ -203,11 +226,7 @@ impl Winograd {
         if gradient && plan.batch_count().known().is_none_or(|count| count > MAX_STAGED_BATCHES) {
             plan.schedule = WinogradSchedule::Fused;
         }
-        plan.cycles = plan.estimate(
-            target,
-            point_cycles(&(rows, vectors)) / batch_tiles as f64,
-            weight_bytes,
-        );
+        plan.cycles = plan.estimate(target, point_cycles(&size) / batch_tiles as f64, weight_bytes);
         plan
     }
 
@@ -225,7 +244,7 @@ impl Winograd {
         }
         let tile_bytes = self.points() * (self.depth() + self.filter.outputs) * 4;
         let is_long = self.product(|axis| axis.pieces) > FEW_PIECES;
-        let bytes = if is_long { LONG_FILTER_SCRATCH / 2 } else { target.l3_bytes / 4 };
+        let bytes = if is_long { LONG_FILTER_SCRATCH / 2 } else { target.core.l3_bytes / 4 };
         let cells = (bytes / tile_bytes).min(2 * MOST_THREADS) / self.cell_tiles();
         let batch_cells = even_block(self.cells(), cells.max(self.batch_cells));
         let wide = Winograd { schedule: WinogradSchedule::Staged, batch_cells, ..self.clone() };
@@ -241,33 +260,36 @@ impl Winograd {
     /// A batch should stay in the second-level cache, but must be large enough to pay for
     /// streaming the transformed weights past it.
     fn wanted_tiles(&self, target: &Target, weight_bytes: f64) -> i64 {
-        let tile_bytes = self.points() * (self.depth() + self.filter.outputs.min(128)) * 4;
+        let tile_bytes =
+            self.points() * (self.depth() + self.filter.outputs.min(BLOCK_OUTPUTS / 2)) * 4;
         let least = match weight_bytes * self.sheets() as f64 {
-            bytes if bytes > target.l3_bytes as f64 => 6 * target.lanes(),
-            bytes if bytes > target.l2_bytes as f64 / 3.0 => 9 * target.lanes() / 4,
-            _ => 12,
+            bytes if bytes > target.core.l3_bytes as f64 => 6 * target.lanes(),
+            bytes if bytes > target.core.l2_bytes as f64 / 3.0 => 9 * target.lanes() / 4,
+            _ => FEWEST_TILES,
         };
         let share = self.cells() * self.cell_tiles() * self.sheets() / (2 * MOST_THREADS);
-        (target.l2_bytes / 2 / tile_bytes)
-            .min(192)
+        (target.core.l2_bytes / 2 / tile_bytes)
+            .min(MOST_CACHED_TILES)
             .min(share)
             .max(least * if self.gradient { 2 } else { 1 })
     }
 
-    fn strip(&self, target: &Target) -> (i64, i64) {
+    fn strip(&self, target: &Target) -> StripSize {
         let channel_bytes = self.input_band(1).words() / self.input_band(1).pitch * 4;
         // A gradient's tasks have few cells, and make up for it with channels.
-        let (most, room) = match self.gradient && channel_bytes * 32 <= target.l1_bytes {
-            true => (128, 2 * target.l1_bytes),
-            false => (32, target.l1_bytes),
-        };
+        let (most, room) =
+            match self.gradient && channel_bytes * STRIP_CHANNELS <= target.core.l1_bytes {
+                true => (GRADIENT_STRIP_CHANNELS, 2 * target.core.l1_bytes),
+                false => (STRIP_CHANNELS, target.core.l1_bytes),
+            };
         let channels =
             round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(most);
         let cells = self.axes[ROW].cells.min(self.batch_cells);
-        (even_block(cells, room / (channel_bytes * channels)), channels)
+        StripSize { cells: even_block(cells, room / (channel_bytes * channels)), channels }
     }
 
     fn estimate(&self, target: &Target, product_cycles: f64, weight_bytes: f64) -> Cycles {
+        let costs = &target.core.winograd;
         let (points, sheets) = (self.points() as f64, self.sheets() as f64);
         let tiles = self.cells() as f64 * self.cell_tiles() as f64 * sheets;
         let passes =
@@ -277,16 +299,18 @@ impl Winograd {
         let bytes = 4.0
             * self.filter.volume(|walk| walk.outputs)
             * (self.filter.input.channels + self.filter.output.channels) as f64;
-        let cached = passes == 1.0 && sheets == 1.0 && bytes <= target.l2_bytes as f64;
+        let cached = passes == 1.0 && sheets == 1.0 && bytes <= target.core.l2_bytes as f64;
         let per_vector = points
             * (passes
-                + (4.0 + 3.0 * target.lanes().min(8) as f64 / 8.0)
-                    * if cached { 0.4 } else { 1.0 });
+                + (costs.value
+                    + costs.traffic * target.lanes().min(TRAFFIC_LANES) as f64
+                        / TRAFFIC_LANES as f64)
+                    * if cached { costs.cached } else { 1.0 });
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
         let pieces = (self.depth() / self.filter.inputs) as f64;
-        // The band and the spectra of a strided filter outgrow their caches, and wide vectors sooner.
-        let large = if target.lanes() == 16 { (points / 25.0).max(1.0) } else { 1.0 };
-        let strided = if self.product(|axis| axis.spacing) > 1 { 2.0 * large } else { 1.0 };
+        let large = (points / costs.strided_points).max(1.0);
+        let strided =
+            if self.product(|axis| axis.spacing) > 1 { costs.strided * large } else { 1.0 };
         let busy = if self.skips() { self.busy_share() } else { 1.0 };
         let products = tiles * points * product_cycles * busy;
         // A shorter call than planned still reads all the weights.
@@ -296,16 +320,17 @@ impl Winograd {
             * (self.batches() as f64 + spare)
             * if self.gradient { 2.0 } else { 1.0 };
         let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
-            * (4 + self.sweep().copies()) as f64;
+            * (costs.inverse + self.sweep().copies()) as f64;
         let cycles = [
-            tiles * (per_vector * vectors(self.filter.inputs) * pieces * strided + 60.0),
-            products.max(traffic) + 0.25 * products.min(traffic),
-            tiles * (per_vector * vectors(self.filter.outputs) + 40.0),
+            tiles
+                * (per_vector * vectors(self.filter.inputs) * pieces * strided + costs.input_tile),
+            products.max(traffic) + costs.overlap * products.min(traffic),
+            tiles * (per_vector * vectors(self.filter.outputs) + costs.output_tile),
             inverse + 2.0 * target.stream_cycles(weight_bytes * sheets),
         ];
-        let [inputs, products, outputs, weights] = cycles.map(|part| part * target.winograd_cost());
+        let [inputs, products, outputs, weights] = cycles.map(|part| part * costs.share);
         let forward = Cycles { inputs, products, outputs, ..Cycles::default() };
-        let audit = self.filter.border_pixels() * vectors(self.filter.input.channels) * 4.0;
+        let audit = self.filter.border_pixels() * vectors(self.filter.input.channels) * costs.audit;
         if self.gradient { Cycles { weights, audit, ..forward } } else { forward }
     }
 
@@ -327,7 +352,7 @@ impl Winograd {
             || (spectra[0] + spectra[1] + sums) * 4 <= LONG_FILTER_SCRATCH
     }
 
-    fn product(&self, figure: impl Fn(&Axis) -> i64) -> i64 {
+    fn product(&self, figure: impl Fn(&AxisTiling) -> i64) -> i64 {
         self.axes.iter().map(figure).product()
     }
 
@@ -390,12 +415,12 @@ impl Winograd {
 
     pub fn input_band(&self, cells: i64) -> Band {
         let taps = self.axes.map(|axis| axis.pieces * axis.transform.taps);
-        Band::new(&self.filter.walks, self.strip_outputs(cells), taps, self.strip.1)
+        Band::new(&self.filter.walks, self.strip_outputs(cells), taps, self.strip.channels)
     }
 
     pub fn output_band(&self) -> Band {
-        let outputs = self.strip_outputs(self.strip.0);
-        Band::new(&outputs.map(Walk::pointwise), outputs, [1; AXES], self.strip.1)
+        let outputs = self.strip_outputs(self.strip.cells);
+        Band::new(&outputs.map(Walk::pointwise), outputs, [1; AXES], self.strip.channels)
     }
 
     /// The layout of a batch with this many channels. Points lie an odd number of cache lines apart.
@@ -419,7 +444,8 @@ impl Winograd {
         let most = self.cells() * self.cell_tiles() / (PARTITION_TERMS / 4);
         let fused = self.schedule == WinogradSchedule::Fused;
         Sweep::new(
-            (self.batches(), self.batch_count()),
+            self.batches(),
+            self.batch_count(),
             if fused { ceil_div(WANTED_TASKS / 2, self.sheets()).min(most) } else { 1 },
         )
     }
@@ -431,7 +457,7 @@ impl Winograd {
 }
 
 /// The longest chain of additions, whose error the inverse transform amplifies.
-fn longest_sum(axes: &[Axis; AXES], gradient: bool) -> i64 {
+fn longest_sum(axes: &[AxisTiling; AXES], gradient: bool) -> i64 {
     if amplification(axes, gradient) > 12.0 { 128 } else { 256 }
 }
 

@@ -1,7 +1,5 @@
 //! A spec's overrides of the planner, for one instruction set.
 
-use kernelgen_runtime::Isa;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Algorithm {
     #[default]
@@ -92,34 +90,5 @@ impl Blocking {
             winograd_tile: self.winograd_tile.filter(|_| self.winograd_tile != other.winograd_tile),
             schedule: self.schedule.filter(|_| self.schedule != other.schedule),
         }
-    }
-}
-
-/// The vector registers of an instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Registers {
-    /// 32-bit lanes in each.
-    pub lanes: i64,
-    pub count: i64,
-    /// Those that a multiply-add needs beside its operands.
-    pub temporaries: i64,
-}
-
-impl Registers {
-    /// `None` for `portable`, which takes no blocking.
-    pub fn of(isa: Isa) -> Option<Self> {
-        let (lanes, count, temporaries) = match isa {
-            Isa::Sse41 => (4, 16, 1),
-            Isa::Avx2 | Isa::Avx2Vnni => (8, 16, 0),
-            Isa::Avx512 | Isa::Avx512Vnni | Isa::Avx512Bf16 => (16, 32, 0),
-            _ => return None,
-        };
-        Some(Self { lanes, count, temporaries })
-    }
-
-    /// The most rows of a tile that is `vectors` wide, which also holds one row of weights and one
-    /// input. A blocking with more, or with a width that leaves none, cannot work.
-    pub fn max_rows(self, vectors: i64) -> i64 {
-        ((self.count - self.temporaries - 1).saturating_sub(vectors) / vectors).max(0)
     }
 }

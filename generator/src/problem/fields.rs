@@ -2,7 +2,7 @@
 
 use super::axis::{Axis, Op};
 use super::description::{Description, Layout, Pass};
-use super::post_op::PostOp;
+use super::post_op::{Operand, PostOp};
 use super::types::{DType, Per};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,22 +97,29 @@ impl Description {
         }
     }
 
-    /// One field for each name, which several post-ops may share.
-    fn operand_fields(&self) -> Vec<Field> {
-        let mut fields: Vec<Field> = Vec::new();
+    /// One for each name, which several post-ops may share.
+    pub fn operands(&self) -> Vec<&Operand> {
+        let mut operands = Vec::new();
         for op in &self.post_ops {
             if let PostOp::Binary(_, operand) = op
-                && fields.iter().all(|field| field.name != operand.name)
+                && !operands.contains(&operand)
             {
-                let shape = match operand.per {
-                    Per::Scalar => vec![1],
-                    Per::Channel => vec![self.out_channels],
-                    Per::Element => self.dst_shape(),
-                };
-                fields.push(Field::input(&operand.name, operand.dtype, shape));
+                operands.push(operand);
             }
         }
-        fields
+        operands
+    }
+
+    fn operand_fields(&self) -> Vec<Field> {
+        let field = |operand: &Operand| {
+            let shape = match operand.per {
+                Per::Scalar => vec![1],
+                Per::Channel => vec![self.out_channels],
+                Per::Element => self.dst_shape(),
+            };
+            Field::input(&operand.name, operand.dtype, shape)
+        };
+        self.operands().into_iter().map(field).collect()
     }
 
     pub fn weights_shape(&self) -> Vec<i64> {

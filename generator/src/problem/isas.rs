@@ -6,18 +6,20 @@ use super::fault::Fault;
 use super::keyword::Keyword;
 use super::post_op::PostOp;
 use super::types::{DType, Types};
+use crate::backend::{self, Purpose};
 
 /// The instruction sets that help these types.
 pub fn default_isas(types: Types) -> Vec<Isa> {
-    let helps = |isa: &Isa| match isa {
-        Isa::Avx512Bf16 => [types.src, types.weights, types.dst].contains(&DType::Bf16),
-        Isa::Avx512Vnni | Isa::Avx2Vnni => types.src.is_quantised(),
-        isa => *isa != Isa::Sse41,
+    let helps = |isa: &Isa| match backend::facts(*isa).map(|facts| facts.purpose) {
+        Some(Purpose::Bf16) => [types.src, types.weights, types.dst].contains(&DType::Bf16),
+        Some(Purpose::Integers) => types.src.is_quantised(),
+        Some(Purpose::OldCpus) => false,
+        Some(Purpose::Common | Purpose::Wide) | None => true,
     };
     Isa::ALL.iter().copied().filter(helps).collect()
 }
 
-/// `sse41` serves `f32` alone.
+/// Some instruction sets serve `f32` alone.
 pub fn check_isas(isas: &[Isa], types: Types, post_ops: &[PostOp]) -> Result<(), Fault> {
     let read_by_post_ops = post_ops.iter().filter_map(|op| match op {
         PostOp::Unary(_) => None,
@@ -25,10 +27,12 @@ pub fn check_isas(isas: &[Isa], types: Types, post_ops: &[PostOp]) -> Result<(),
         PostOp::Binary(_, operand) => Some(operand.dtype),
     });
     let mut used = [types.src, types.weights, types.dst].into_iter().chain(read_by_post_ops);
-    match used.find(|&dtype| dtype != DType::F32).map(Keyword::word) {
-        Some(other) if isas.contains(&Isa::Sse41) => Err(Fault::of(
+    let limited =
+        isas.iter().find(|&&isa| backend::facts(isa).is_some_and(|it| !it.has_narrow_types));
+    match (limited, used.find(|&dtype| dtype != DType::F32).map(Keyword::word)) {
+        (Some(isa), Some(other)) => Err(Fault::of(
             "isa",
-            format_args!("has `sse41`, which serves `f32` but not `dtype` `{other}`"),
+            format_args!("has `{isa}`, which serves `f32` but not `dtype` `{other}`"),
         )),
         _ => Ok(()),
     }

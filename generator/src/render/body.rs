@@ -1,25 +1,25 @@
 //! The files of one body: its schedule, and its code in one of three forms.
 
+use kernelgen_runtime::internal::portable::Convolution;
 use kernelgen_runtime::internal::{Counting, Schedule, Sequence, Stage};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use super::rust::{self, number};
-use super::{dynasm_source, linked};
-use crate::plan::Plan;
-use crate::problem::{Isa, Problem};
-use crate::spec::{Bodies, KernelSpec};
-use crate::{emit, portable};
+use super::{constants, linked};
+use crate::problem::Isa;
+use crate::program::Program;
+use crate::spec::Bodies;
 
 /// A private module of a kernel, named like its ISA, whose `CODE` the runtime takes.
-pub struct Body {
+pub struct BodyFiles {
     pub isa: Isa,
     pub schedule: Schedule,
-    /// One for each of [`Body::paths`].
+    /// One for each of [`BodyFiles::paths`].
     pub texts: Vec<String>,
 }
 
-impl Body {
+impl BodyFiles {
     /// Its files, relative to the kernel's folder.
     pub fn paths(isa: Isa, form: Bodies) -> Vec<String> {
         let mut paths = vec![format!("{isa}.rs")];
@@ -27,8 +27,8 @@ impl Body {
         paths
     }
 
-    pub fn machine_code(kernel: &KernelSpec, isa: Isa, form: Bodies) -> Self {
-        let program = emit::program(&Plan::new(&kernel.problem, &kernel.tuning, isa));
+    pub fn machine_code(program: Program, kernel: &str, form: Bodies) -> Self {
+        let (isa, convention) = (program.isa, program.architecture().convention);
         let texts = match form {
             Bodies::Linked => {
                 let name = assembler_file(isa);
@@ -39,18 +39,18 @@ impl Body {
                     quote!(Entry::Linked(body)),
                     quote! {
                         #[unsafe(naked)]
-                        unsafe extern "sysv64" fn body(_task: *const Task) {
+                        unsafe extern #convention fn body(_task: *const Task) {
                             ::core::arch::naked_asm!(include_str!(#name), body = sym body, seh = const USES_SEH as u8)
                         }
                     },
                 );
-                vec![module, linked::source(&program, &kernel.name)]
+                vec![module, linked::source(&program, kernel)]
             }
             Bodies::Dynasm => {
                 let module = module(
                     &format!(
                         "The `{isa}` body, which is assembled when a kernel first picks it.\n\n\
-                         It is an `extern \"sysv64\" fn(*const Task)`. Instructions that dynasm lacks \
+                         It is an `extern {convention:?} fn(*const Task)`. Instructions that dynasm lacks \
                          appear as bytes. Nothing checks an edit: it must stay within the tensors."
                     ),
                     quote!(Assembler, Assembly, dynasm),
@@ -60,7 +60,7 @@ impl Body {
                         static ASSEMBLY: Assembly = Assembly::new(assemble);
                     ),
                 );
-                vec![module + "\n" + &dynasm_source(&program)]
+                vec![module + "\n" + &program.dynasm_source()]
             }
         };
         Self { isa, schedule: program.schedule, texts }
@@ -68,9 +68,12 @@ impl Body {
 
     /// On the targets of the `cfg` predicate `last_resort`, it is not specialised: that would take
     /// most of an optimised build's time, for a body that hardly any CPU picks.
-    pub fn portable(problem: &Problem, last_resort: Option<TokenStream>) -> Self {
-        let (convolution, schedule) = portable::describe(problem);
-        let convolution = portable::tokens(&convolution, &quote!(runtime));
+    pub fn portable(
+        convolution: &Convolution,
+        schedule: Schedule,
+        last_resort: Option<TokenStream>,
+    ) -> Self {
+        let convolution = constants::tokens(convolution, &quote!(runtime));
         let safety = rust::comment("SAFETY: the runtime makes the tasks from the schedule above.");
         let mut call = quote!(execute(&CONVOLUTION, task));
         let mut imports = quote!(execute);

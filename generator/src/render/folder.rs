@@ -10,8 +10,8 @@ use std::hash::Hasher;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::Error;
 use crate::atomic::{self, Staged};
+use crate::error::Error;
 
 /// Files that are made together, and only when they are needed, so that one batch at a time is in
 /// memory.

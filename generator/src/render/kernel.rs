@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::body::Body;
+use super::body::BodyFiles;
 use super::rust::{self, identifier, number};
 use super::{names, prose, sizes, stream};
+use crate::backend::{self, Architecture};
 use crate::problem::{DType, Field, Isa, Problem, Role};
 use crate::zero_points;
 
@@ -23,7 +24,7 @@ struct Tensor<'a> {
 }
 
 /// The text of the kernel's `mod.rs`. `names_isa` says that the spec chose the instruction sets.
-pub fn module(problem: &Problem, bodies: &[Body], names_isa: bool) -> String {
+pub fn module(problem: &Problem, bodies: &[BodyFiles], names_isa: bool) -> String {
     let (params, args) = (problem.params(), problem.args());
     let fields: Vec<&Field> = params.iter().chain(&args).collect();
     let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
@@ -74,24 +75,24 @@ pub fn module(problem: &Problem, bodies: &[Body], names_isa: bool) -> String {
     })
 }
 
-/// The `cfg` predicate of the targets that get machine code, which is for x86-64 and reads pointers
-/// of 64 bits. A target without SSE2, such as an operating system's kernel, may not save vector
+/// The `cfg` predicate of the targets that get a body, unless all do. Machine code reads pointers of
+/// 64 bits. A soft-float target, such as an operating system's kernel, may not save vector
 /// registers, so it gets none unless asked.
-pub fn machine_code_targets(names_isa: bool) -> TokenStream {
-    let vectors = (!names_isa).then(|| quote!(, target_feature = "sse2"));
-    quote!(all(target_arch = "x86_64", target_pointer_width = "64" #vectors))
+pub fn targets(isa: Isa, names_isa: bool) -> Option<TokenStream> {
+    let Architecture { name, vector_feature, .. } = backend::architecture(isa)?;
+    let vectors = (!names_isa).then(|| quote!(, target_feature = #vector_feature));
+    Some(quote!(all(target_arch = #name, target_pointer_width = "64" #vectors)))
 }
 
 fn condition(isa: Isa, names_isa: bool) -> Option<TokenStream> {
-    let targets = machine_code_targets(names_isa);
-    (isa != Isa::Portable).then(|| quote!(#[cfg(#targets)]))
+    targets(isa, names_isa).map(|targets| quote!(#[cfg(#targets)]))
 }
 
-fn body_constants(bodies: &[Body], names_isa: bool) -> TokenStream {
+fn body_constants(bodies: &[BodyFiles], names_isa: bool) -> TokenStream {
     let conditions: Vec<_> = bodies.iter().map(|body| condition(body.isa, names_isa)).collect();
     let variants = bodies.iter().map(|body| identifier(&format!("{:?}", body.isa)));
     let modules = bodies.iter().map(|body| identifier(body.isa.name()));
-    let most = |bytes: fn(&Body) -> usize| number(bodies.iter().map(bytes).max().unwrap_or(0));
+    let most = |bytes: fn(&BodyFiles) -> usize| number(bodies.iter().map(bytes).max().unwrap_or(0));
     let shared = most(|body| body.schedule.shared_bytes);
     let local = most(|body| body.schedule.local_bytes);
     quote! {

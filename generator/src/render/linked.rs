@@ -6,8 +6,6 @@ use crate::program::{Program, Unwind};
 
 const WORD_BYTES: usize = 16;
 const LINE_BYTES: usize = 4 * WORD_BYTES;
-/// From the frame pointer to the caller's stack pointer: the saved one and the return address.
-const LINKAGE_BYTES: i32 = 16;
 
 /// A program as the template of a `naked_asm!`, whose operands are the function's symbol `body`
 /// and `seh`, which is not zero where frames are described as on Windows.
@@ -15,7 +13,7 @@ const LINKAGE_BYTES: i32 = 16;
 /// It defines no symbol and names no section, so it suits every object format, and it holds only
 /// bytes, so no assembler can change an encoding.
 pub fn source(program: &Program, kernel: &str) -> String {
-    super::text(|text| {
+    crate::text::text(|text| {
         let isa = program.isa;
         writeln!(text, "// Machine code, then its constants. For a listing, run")?;
         writeln!(
@@ -24,36 +22,11 @@ pub fn source(program: &Program, kernel: &str) -> String {
         )?;
         directives(text, ".seh_proc {body}", ".cfi_startproc")?;
         writeln!(text, ".p2align 6")?;
-        // `depth` is the distance from the stack pointer to the caller's.
-        let (mut written, mut depth) = (0, 8);
-        for &(offset, step) in &program.unwind {
-            data(text, &program.bytes[written..offset])?;
-            written = offset;
-            let (seh, cfi) = match step {
-                Unwind::Pushed(register) => {
-                    let register = format!("{register:?}").to_lowercase();
-                    depth += 8;
-                    (
-                        format!(".seh_pushreg {register}"),
-                        format!(".cfi_def_cfa_offset {depth}\n.cfi_offset {register}, -{depth}"),
-                    )
-                }
-                Unwind::Reserved(bytes) => {
-                    depth += bytes;
-                    (format!(".seh_stackalloc {bytes}"), format!(".cfi_def_cfa_offset {depth}"))
-                }
-                Unwind::Anchored(above) => {
-                    assert_eq!(depth - above, LINKAGE_BYTES, "frame pointers form a chain");
-                    (
-                        format!(".seh_setframe rbp, {above}\n.seh_endprologue"),
-                        format!(".cfi_def_cfa rbp, {LINKAGE_BYTES}"),
-                    )
-                }
-                // Windows recognises an epilogue by its instructions.
-                Unwind::Left => (String::new(), ".cfi_def_cfa rsp, 8".to_owned()),
-                Unwind::Resumed => (String::new(), format!(".cfi_def_cfa rbp, {LINKAGE_BYTES}")),
-            };
-            directives(text, &seh, &cfi)?;
+        let mut written = 0;
+        for Unwind { offset, seh, cfi } in &program.unwind {
+            data(text, &program.bytes[written..*offset])?;
+            written = *offset;
+            directives(text, seh, cfi)?;
         }
         data(text, &program.bytes[written..])?;
         directives(text, ".seh_endproc", ".cfi_endproc")

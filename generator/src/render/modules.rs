@@ -4,29 +4,44 @@ use kernelgen_runtime::internal::VERSION;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::body::Body;
+use super::body::BodyFiles;
 use super::folder::Batch;
 use super::rust::{self, identifier};
 use super::{c, kernel, names};
-use crate::problem::Isa;
+use crate::backend;
+use crate::problem::{Isa, Problem, Tuning};
+use crate::program::Implementation;
 use crate::spec::{Bodies, Spec};
+
+/// Gives a kernel's body. It is called when that kernel's turn comes, so that few are held at once.
+pub type Implement = fn(&Problem, &Tuning, Isa) -> Implementation;
 
 /// What the root file is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Root {
+pub enum Root<'a> {
     /// The `lib.rs` of a crate for any target.
     Library,
-    /// The `kernels.rs` that a user's module includes, for one target.
-    Included { x86_64: bool },
+    /// The `kernels.rs` that a user's module includes, for one architecture if that is known.
+    Included { architecture: Option<&'a str> },
+}
+
+impl Root<'_> {
+    /// Whether a body for this instruction set could run there.
+    fn takes(self, isa: Isa) -> bool {
+        match (self, backend::architecture(isa)) {
+            (Root::Included { architecture: Some(name) }, Some(own)) => own.name == name,
+            _ => true,
+        }
+    }
 }
 
 /// The files, relative to the root's folder.
-pub fn files(spec: &Spec, root: Root) -> Vec<Batch<'_>> {
+pub fn files<'a>(spec: &'a Spec, implement: Implement, root: Root<'a>) -> Vec<Batch<'a>> {
     let names: Vec<&str> = spec.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
     let folders = names::folders(&names);
-    let has_machine_code = root != Root::Included { x86_64: false };
+    let has_machine_code = Isa::ALL.iter().any(|&isa| isa != Isa::Portable && root.takes(isa));
     let mut files: Vec<Batch> = (folders.iter().enumerate())
-        .map(|(index, folder)| kernel_files(spec, index, has_machine_code).within(folder))
+        .map(|(index, folder)| kernel_files(spec, index, implement, root).within(folder))
         .collect();
 
     let modules = names.iter().zip(&folders).map(|(name, folder)| module(name, folder, root));
@@ -55,23 +70,31 @@ pub fn files(spec: &Spec, root: Root) -> Vec<Batch<'_>> {
 }
 
 /// A kernel's `mod.rs`, then the files of its bodies.
-fn kernel_files(spec: &Spec, index: usize, has_machine_code: bool) -> Batch<'_> {
+fn kernel_files<'a>(
+    spec: &'a Spec,
+    index: usize,
+    implement: Implement,
+    root: Root<'a>,
+) -> Batch<'a> {
     let kernel = &spec.kernels[index];
     let problem = &kernel.problem;
-    let isas = move || {
-        kernel.isas.iter().copied().filter(move |&isa| has_machine_code || isa == Isa::Portable)
-    };
+    let isas = move || kernel.isas.iter().copied().filter(move |&isa| root.takes(isa));
     let mut paths = vec!["mod.rs".to_owned()];
-    paths.extend(isas().flat_map(|isa| Body::paths(isa, spec.bodies)));
+    paths.extend(isas().flat_map(|isa| BodyFiles::paths(isa, spec.bodies)));
     Batch::new(&kernel.name, paths, move || {
         let names_isa = spec.names_isa(index);
-        let serves_most_cpus = isas().any(|isa| matches!(isa, Isa::Avx2 | Isa::Sse41));
-        let last_resort = || serves_most_cpus.then(|| kernel::machine_code_targets(names_isa));
-        let bodies = isas().map(|isa| match isa {
-            Isa::Portable => Body::portable(problem, last_resort()),
-            _ => Body::machine_code(kernel, isa, spec.bodies),
+        let common =
+            isas().find(|&isa| backend::facts(isa).is_some_and(|it| it.serves_most_cpus()));
+        let bodies = isas().map(|isa| match implement(problem, &kernel.tuning, isa) {
+            Implementation::Machine(program) => {
+                BodyFiles::machine_code(program, &kernel.name, spec.bodies)
+            }
+            Implementation::Portable { convolution, schedule } => {
+                let last_resort = common.and_then(|isa| kernel::targets(isa, names_isa));
+                BodyFiles::portable(&convolution, schedule, last_resort)
+            }
         });
-        let bodies: Vec<Body> = bodies.collect();
+        let bodies: Vec<BodyFiles> = bodies.collect();
         let mut texts = vec![kernel::module(problem, &bodies, names_isa)];
         texts.extend(bodies.into_iter().flat_map(|body| body.texts));
         texts

@@ -10,13 +10,19 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use toml::de::DeTable;
 
 use super::folder::Batch;
-use super::{Options, Runtime, prose, sizes};
-use crate::Error;
+use super::runtime_source::{RUNTIME_FOLDER, Runtime};
+use super::{prose, sizes};
+use crate::error::Error;
 use crate::problem::{Field, Role};
 use crate::spec::{Bodies, Spec};
 
-/// The subfolder with the copy of the runtime.
-pub const RUNTIME_FOLDER: &str = "runtime";
+/// How a crate fits into its user's project.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub runtime: Runtime,
+    /// Leaves out the `[workspace]` table, so that a workspace around the folder can hold the crate.
+    pub workspace_member: bool,
+}
 
 /// Every file but those under `src`.
 pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'static>>, Error> {

@@ -7,8 +7,10 @@ use std::str::FromStr;
 use toml::de::DeTable;
 use toml_writer::ToTomlValue;
 
-use super::package::RUNTIME_FOLDER;
-use crate::Error;
+use crate::error::Error;
+
+/// The subfolder with the copy of the runtime.
+pub const RUNTIME_FOLDER: &str = "runtime";
 
 /// The source of a generated crate's runtime.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -7,10 +7,10 @@ use super::error::SHOWN;
 use super::faults::{self, Checked};
 use super::form::{self, Form, Key};
 use super::node::{Node, Table};
+use crate::backend::{self, Registers};
 use crate::problem::Keyword;
 use crate::problem::{
-    Algorithm, AlgorithmChoice, Blocking, Caches, Isa, LoopOrder, Registers, TileSource,
-    WinogradSchedule,
+    Algorithm, AlgorithmChoice, Blocking, Caches, Isa, LoopOrder, TileSource, WinogradSchedule,
 };
 
 const ALGORITHMS: &[Algorithm] = &[Algorithm::Direct, Algorithm::Winograd];
@@ -116,7 +116,7 @@ fn method_words() -> Vec<&'static str> {
 }
 
 fn vector_isas() -> Vec<&'static str> {
-    Isa::ALL.iter().filter(|&&isa| Registers::of(isa).is_some()).map(|isa| isa.name()).collect()
+    Isa::ALL.iter().filter(|&&isa| backend::facts(isa).is_some()).map(|isa| isa.name()).collect()
 }
 
 pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
@@ -126,11 +126,11 @@ pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
         let (Some(isa), Some(node)) = (Isa::from_word(word), by_isa.get(word)) else {
             return Err(by_isa.unknown(word, &place, &vector_isas()));
         };
-        let Some(registers) = Registers::of(isa) else {
+        let Some(facts) = backend::facts(isa) else {
             return Err(node.fault("cannot work: the portable body has no blocking"));
         };
         let table = node.table(&form::names(&keys()))?;
-        let blocking = read_table(&table, registers)?;
+        let blocking = read_table(&table, facts.registers)?;
         let implied = WINOGRAD_KEYS.iter().find_map(|key| table.get(key));
         if let (Some(Algorithm::Direct), Some(node)) = (blocking.algorithm, &implied) {
             return Err(node.fault("asks for `winograd`, but its table's `algorithm` is `direct`"));

@@ -1,6 +1,7 @@
 //! Arbitrary valid `blocking` tables.
 
-use kernelgen::problem::{Blocking, Registers};
+use kernelgen::backend::{self, Registers};
+use kernelgen::problem::Blocking;
 
 use super::{Kernel, Rng, one_in, pick};
 
@@ -18,7 +19,7 @@ impl Kernel {
 
     fn with_tables(self, rng: &mut Rng, keys: fn(&mut Rng, Registers) -> Vec<String>) -> Self {
         let tables = self.isas.iter().filter_map(|&isa| {
-            Some(format!("{isa} = {{ {} }}", keys(rng, Registers::of(isa)?).join(", ")))
+            Some(format!("{isa} = {{ {} }}", keys(rng, backend::facts(isa)?.registers).join(", ")))
         });
         let tables = tables.collect::<Vec<_>>().join(", ");
         self.with("blocking", format!("{{ {tables} }}"))

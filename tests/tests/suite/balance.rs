@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use kernelgen::emit;
+use kernelgen::driver;
 use kernelgen::execute::timing::geometric_mean;
-use kernelgen::plan::Plan;
 use kernelgen::problem::Isa;
 use kernelgen::spec::Spec;
 use kernelgen_runtime::internal::Schedule;
@@ -37,7 +36,7 @@ fn task_grids_balance_on_8_16_and_64_threads() {
     for isa in [Isa::Avx2, Isa::Avx512] {
         let schedules: Vec<_> = kernels
             .iter()
-            .map(|kernel| emit::program(&Plan::new(&kernel.problem, &kernel.tuning, isa)).schedule)
+            .map(|kernel| driver::program(&kernel.problem, &kernel.tuning, isa).schedule)
             .collect();
         for (threads, mean_bound, floor) in [(8, 0.85, 0.5), (16, 0.8, 0.5), (64, 0.75, 0.1)] {
             let balances: Vec<_> =

@@ -2,6 +2,7 @@
 
 mod adjoint;
 mod balance;
+mod block_products;
 mod conversions;
 mod dynamic;
 mod families;

@@ -95,10 +95,10 @@ fn of_random_kernels_with_fixed_and_open_sizes() {
     let mut text = String::new();
     for (family, case) in Family::ALL.into_iter().flat_map(|f| (0..CASES).map(move |n| (f, n))) {
         let kernel = family.case(0, case);
-        let fixed = kernel.spec();
-        writeln!(text, "{}", fixed.name).unwrap();
-        describe(&mut text, "fixed", &fixed);
-        if let Some((label, open)) = opened(kernel, &fixed.problem, case) {
+        let spec = kernel.spec();
+        writeln!(text, "{}", spec.name).unwrap();
+        describe(&mut text, "fixed", &spec);
+        if let Some((label, open)) = opened(kernel, &spec.problem, case) {
             describe(&mut text, label, &open.spec());
         }
     }
@@ -115,5 +115,5 @@ fn opened(kernel: Kernel, problem: &Problem, case: u64) -> Option<(&'static str,
     let padding: Vec<_> = problem.axes.iter().map(|axis| [axis.pad_begin, axis.pad_end]).collect();
     let sizes = if is_forward { "['batch', 'length']" } else { "['batch']" };
     let kernel = kernel.with("padding", format!("{padding:?}")).with("dynamic", sizes);
-    (case % 2 == 0).then_some(("dynamic", kernel))
+    case.is_multiple_of(2).then_some(("dynamic", kernel))
 }

@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
+use kernelgen::backend::{self, Registers};
 use kernelgen::execute::timing::Emitted;
 use kernelgen::plan::Plan;
 use kernelgen::problem::{
-    Algorithm, AlgorithmChoice, Blocking, Isa, LoopOrder, Registers, TileSource, Tuning,
-    WinogradSchedule,
+    Algorithm, AlgorithmChoice, Blocking, Isa, LoopOrder, TileSource, Tuning, WinogradSchedule,
 };
 use kernelgen::spec::KernelSpec;
 
@@ -59,7 +59,7 @@ impl Candidate {
 
 impl<'a> Space<'a> {
     pub fn new(kernel: &'a KernelSpec, isa: Isa) -> Self {
-        let registers = Registers::of(isa).expect("a vector instruction set");
+        let registers = backend::facts(isa).expect("a vector instruction set").registers;
         let present = kernel.tuning.blocking.get(&isa).copied().unwrap_or_default();
         Self { kernel, isa, registers, fixed: present.choice_apart_from(present.tuned) }
     }

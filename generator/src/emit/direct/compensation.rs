@@ -3,13 +3,12 @@
 //! Padding holds the same bytes as real zeros and no tap is skipped, so one value serves every
 //! output of a channel and stride phase, at the borders too.
 
-use crate::emit::bind_phase;
-use crate::emit::machine::{Binary, Machine, Vector};
+use crate::backend::{BlockProduct, Dot, SumGrid, SumRows, Sums, VectorOp};
+use crate::emit::machine::Machine;
 use crate::emit::panels::Part;
-use crate::emit::product::{Load, Product, multiply, zeros};
-use crate::emit::transfer::Place;
+use crate::emit::place::Place;
+use crate::emit::ranges::bind_phase;
 use crate::int::{Int, ceil_div};
-use crate::plan::arithmetic::Dot;
 use crate::plan::direct::Direct;
 use crate::plan::filter::AXES;
 use crate::plan::walk::Phase;
@@ -24,7 +23,10 @@ pub fn pack(m: &mut Machine, plan: &Direct, weights: &Place, input_zeros: &Place
         let at = m.unravel(&phase, phase_counts);
         let phases = std::array::from_fn(|axis| bind_phase(m, &filter.walks[axis], &at[axis]));
         m.for_pieces(&filter.outputs.into(), &[panels.outputs()], |m, first, outputs| {
-            let sums = zeros(m, ceil_div(outputs, lanes));
+            let sums = m.start_sums(
+                SumGrid { dot: Dot::ByteQuad, rows: 1, vectors: ceil_div(outputs, lanes) },
+                None,
+            );
             m.for_pieces(&filter.inputs.into(), &[panels.chunk_inputs], |m, input, inputs| {
                 let (panel, chunk) =
                     (first.floor_div(panels.outputs()), input.floor_div(panels.chunk_inputs));
@@ -37,17 +39,24 @@ pub fn pack(m: &mut Machine, plan: &Direct, weights: &Place, input_zeros: &Place
                         plan,
                         &phases,
                         0,
-                        (&input, weights.plus(offset + word * panels.steps().input)),
+                        &input,
+                        weights.plus(offset + word * panels.steps().input),
                         &sums,
                     );
                 });
             });
             let to = m.pointer(&table.plus(&index * filter.outputs + first).address());
-            for (vector, sum) in (0..).zip(&sums) {
-                let negated = m.load(0.0);
-                m.update(Binary::SubInt, &negated, sum);
-                m.store(to.at(vector * lanes * 4), &negated, lanes.min(outputs - vector * lanes));
-            }
+            m.for_rows(sums, |m, SumRows { vectors, .. }| {
+                for (vector, sum) in (0..).zip(&vectors) {
+                    let negated = m.load(0.0);
+                    m.update(VectorOp::SubInt, &negated, sum);
+                    m.store(
+                        to.at(vector * lanes * 4),
+                        &negated,
+                        lanes.min(outputs - vector * lanes),
+                    );
+                }
+            });
         });
     });
 }
@@ -58,23 +67,29 @@ fn add_taps(
     plan: &Direct,
     phases: &[Phase; AXES],
     axis: usize,
-    (input, weights): (&Place, Place),
-    sums: &[Vector],
+    input: &Place,
+    weights: Place,
+    sums: &Sums,
 ) {
     if let Some(phase) = phases.get(axis) {
         return m.for_range(0, &phase.taps, |m, tap| {
             let tap: Int = &phase.first_tap + tap * plan.filter.walks[axis].filter_step();
             let weights =
                 weights.plus(tap * (plan.filter.tap_strides()[axis] * plan.panels.steps().tap));
-            add_taps(m, plan, phases, axis + 1, (input, weights), sums);
+            add_taps(m, plan, phases, axis + 1, input, weights, sums);
         });
     }
-    let (input, weights, lanes) =
-        (m.pointer(&input.address()), m.pointer(&weights.address()), m.lanes());
-    let product = |sum: usize| Product {
-        sum,
-        streamed: Load::Broadcast(input.at(0)),
-        held: Load::Lanes(weights.at(sum as i64 * lanes * 4), lanes),
+    let [input, weights] = [input, &weights].map(|place| m.pointer(&place.address()));
+    let word = BlockProduct {
+        rows: 0..1,
+        outputs: sums.grid.vectors * m.lanes(),
+        depth: 1,
+        inputs: input.at(0),
+        row_stride: 0,
+        input_stride: 0,
+        weights: weights.at(0),
+        weight_stride: 0,
+        ends_in_half: false,
     };
-    multiply(m, Dot::ByteQuad, sums, &(0..sums.len()).map(product).collect::<Vec<_>>());
+    m.multiply_block(sums, &word);
 }

@@ -2,42 +2,20 @@
 
 use std::ops::Range;
 
-use super::tile::Shape;
-use super::{Chunk, Task};
+use super::task::{Chunk, Cursor, DirectTask, TileShape};
 use crate::emit::machine::Machine;
 use crate::emit::panels::for_panels;
 use crate::emit::product::for_tiles;
 use crate::int::Int;
-use crate::plan::ahead::Stream;
+use crate::plan::ahead::Lookahead;
 use crate::plan::filter::{AXES, ROW, dense_strides};
 use crate::plan::row::Run;
 use crate::problem::LoopOrder;
 
-/// What the loops around a tile have chosen.
-#[derive(Clone)]
-pub struct Cursor {
-    pub input: Int,
-    pub weights: Int,
-    /// An element of the output.
-    pub output: Int,
-    pub sums: Int,
-    pub channel: Int,
-    /// The taps along each outer axis.
-    pub taps: [Int; ROW],
-    /// The tile's place in the next box, in each of the plan's streams.
-    pub ahead: Vec<Int>,
-    /// The index of that pixel in the box.
-    pub pixel: Int,
-    /// The panel's weights, from their first tap.
-    pub panel: Int,
-    /// The index of the panel and chunk among those that share the tile's pixels.
-    pub part: Int,
-}
-
 /// Emits a tile with this many rows and these taps.
 type TileBody<'a> = dyn FnMut(&mut Machine, &Cursor, i64, &[Run]) + 'a;
 
-impl Task<'_> {
+impl DirectTask<'_> {
     pub(super) fn chunk(&self, m: &mut Machine, chunk: &Chunk) {
         let mut cursor = Cursor {
             input: chunk.window.start.address(),
@@ -46,7 +24,7 @@ impl Task<'_> {
             sums: self.sums.as_ref().map_or(0.into(), |sums| sums.start.address()),
             channel: 0.into(),
             taps: Default::default(),
-            ahead: self.plan.streams.iter().map(|stream| self.stream_start(stream)).collect(),
+            ahead: self.plan.lookaheads.iter().map(|ahead| self.next_box(ahead)).collect(),
             pixel: 0.into(),
             panel: chunk.weights.clone(),
             part: &chunk.earlier * self.plan.panels.per_block,
@@ -55,14 +33,14 @@ impl Task<'_> {
         match self.plan.order {
             LoopOrder::RowsInner => self.panels(m, chunk, &cursor, &mut |m, cursor, outputs| {
                 self.pixels(m, chunk, cursor, 0, &mut |m, cursor, rows, runs| {
-                    self.tile(m, chunk, cursor, &Shape { rows, runs, outputs });
+                    self.tile(m, chunk, cursor, &TileShape { rows, runs, outputs });
                 });
             }),
             LoopOrder::ChannelsInner => {
                 self.pixels(m, chunk, &cursor, 0, &mut |m, cursor, rows, runs| {
                     let cursor = cursor.bound(m);
                     self.panels(m, chunk, &cursor, &mut |m, cursor, outputs| {
-                        self.tile(m, chunk, cursor, &Shape { rows, runs, outputs });
+                        self.tile(m, chunk, cursor, &TileShape { rows, runs, outputs });
                     });
                 })
             }
@@ -70,11 +48,11 @@ impl Task<'_> {
     }
 
     /// Where the next box starts in a tensor, as seen from the first output.
-    fn stream_start(&self, stream: &Stream) -> Int {
+    fn next_box(&self, ahead: &Lookahead) -> Int {
         let (boxes, view) =
-            (self.plan.boxes(), if stream.is_output { &self.output } else { self.input });
+            (self.plan.boxes(), if ahead.is_output { &self.output } else { &self.bindings.input });
         let axis = (0..AXES).rfind(|&axis| boxes[axis] > 1).unwrap_or(ROW);
-        view.start.address() + stream.lead + self.plan.block[axis] * stream.step_bytes(axis)
+        view.start.address() + ahead.lead + self.plan.block[axis] * ahead.step_bytes(axis)
     }
 
     /// Moves the cursor to a tap of the phase along one axis.
@@ -211,8 +189,8 @@ impl Task<'_> {
             ahead: cursor
                 .ahead
                 .iter()
-                .zip(&self.plan.streams)
-                .map(|(at, stream)| at + stream.offset(axis, q))
+                .zip(&self.plan.lookaheads)
+                .map(|(at, ahead)| at + ahead.offset(axis, q))
                 .collect(),
             pixel: &cursor.pixel
                 + (q - &self.outputs[axis].start) * dense_strides(self.plan.block, 1)[axis],

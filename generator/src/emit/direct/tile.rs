@@ -1,28 +1,20 @@
 //! One tile of a direct kernel: its reduction over a chunk, and where its sums go.
 
-use super::loops::Cursor;
-use super::{Chunk, Task};
-use crate::emit::band::Window;
+use super::step::TapStep;
+use super::task::{Chunk, Cursor, DirectTask, TileShape};
+use crate::backend::{Cache, SumGrid, SumRows, VectorOp};
 use crate::emit::epilogue::{Site, Sum, by_channel};
-use crate::emit::machine::{Binary, Level, Machine, Memory, Vector};
-use crate::emit::prefetch::{LINE, Prefetcher, Share};
-use crate::emit::product::{Load, Product, multiply, unrolled};
-use crate::emit::transfer::Place;
+use crate::emit::machine::{Level, Machine};
+use crate::emit::place::Place;
+use crate::emit::prefetch::{Prefetcher, Share};
+use crate::emit::product::unrolled;
 use crate::int::{Int, ceil_div};
 use crate::plan::ahead::Region;
-use crate::plan::arithmetic::{Dot, Element};
 use crate::plan::direct::Direct;
-use crate::plan::filter::{Block, ROW};
+use crate::plan::filter::{ChannelBlock, ROW};
 use crate::plan::lanes::Lanes;
 use crate::plan::panels::Panels;
-use crate::plan::row::Run;
-
-pub struct Shape<'a> {
-    pub rows: i64,
-    pub runs: &'a [Run],
-    /// Output channels.
-    pub outputs: i64,
-}
+use crate::plan::target::LINE_BYTES;
 
 /// Steps of the reduction over input channels that run the same code.
 struct Depth {
@@ -33,8 +25,8 @@ struct Depth {
     inputs: i64,
 }
 
-impl Task<'_> {
-    pub(super) fn tile(&self, m: &mut Machine, chunk: &Chunk, cursor: &Cursor, shape: &Shape) {
+impl DirectTask<'_> {
+    pub(super) fn tile(&self, m: &mut Machine, chunk: &Chunk, cursor: &Cursor, shape: &TileShape) {
         let Direct { filter, tile, panels: Panels { channels, .. }, .. } = self.plan;
         let vectors = ceil_div(shape.outputs, channels.width);
         m.remark(format!("tile of {} rows by {vectors} vectors", shape.rows));
@@ -43,22 +35,18 @@ impl Task<'_> {
                 self.prefetch_outputs(m, cursor, shape)
             });
         }
-        let offsets: Vec<_> = (0..vectors).map(|vector| vector * channels.width).collect();
-        let sums = self.epilogue.start(m, &cursor.channel, shape.rows, &offsets);
-        let tap_bytes = self.plan.panels.steps().tap * 4;
-        let tap_steps = |axis: usize| {
-            let filter_taps =
-                filter.walks[axis].filter_step().wrapping_mul(filter.tap_strides()[axis]);
-            [chunk.window.tap_steps[axis], filter_taps.wrapping_mul(tap_bytes)]
-        };
-
+        let grid = SumGrid { dot: channels.dot, rows: shape.rows, vectors };
+        let sums = self.bindings.epilogue.start(m, grid, &cursor.channel, channels.width);
+        let tap_steps = |axis: usize| self.tap_steps(&chunk.window, axis);
+        let block_depth = if self.is_dense() { m.facts().block_depth } else { 1 };
         let outer: Vec<_> =
             (0..ROW).map(|axis| Level::new(&cursor.taps[axis], tap_steps(axis))).collect();
         let pointers = [m.pointer(&cursor.input), m.pointer(&cursor.weights)];
         let steps = if channels.spreads(filter) { 1 } else { channels.steps(chunk.inputs) };
-        let steps = steps * ceil_div(self.plan.chunk_taps.iter().product(), tile.held_taps);
+        let steps = ceil_div(steps, block_depth)
+            * ceil_div(self.plan.chunk_taps.iter().product(), tile.held_taps);
         let ahead = Prefetcher::new(m, &self.shares(cursor, shape.rows), steps);
-        let depths = self.depths(chunk);
+        let depths = self.depths(chunk, block_depth);
         m.nest(&outer, pointers.each_ref(), &mut |m| {
             let mut moved = [0_i64; 2];
             for (run, depth) in
@@ -78,39 +66,36 @@ impl Task<'_> {
                     m,
                     levels,
                     tile.unroll,
-                    (pointers.each_ref(), &ahead),
+                    pointers.each_ref(),
+                    &ahead,
                     &mut |m, offsets| {
-                        let at = [0, 1].map(|i| start[i].plus(offsets[i]));
-                        self.step(
-                            m,
-                            &chunk.window,
-                            (shape, run, depth.inputs),
-                            (at, tap_steps(ROW)),
-                            &sums,
-                        );
+                        let [input, weights] = [0, 1].map(|i| start[i].plus(offsets[i]));
+                        let step = TapStep { run, inputs: depth.inputs, input, weights };
+                        self.multiply(m, &chunk.window, shape, &step, &sums);
                     },
                 );
                 for (i, further) in further.into_iter().enumerate() {
-                    moved[i] = moved[i].wrapping_add(further.offset);
-                    m.advance(&pointers[i], &(Int::from(further.offset) - further));
+                    let (known, rest) = further.split();
+                    moved[i] = moved[i].wrapping_add(known);
+                    m.advance(&pointers[i], &(rest * -1));
                 }
             }
             moved.map(Int::from)
         });
         drop(ahead);
         drop(pointers);
-        self.deliver(m, chunk, cursor, shape, sums);
+        m.for_rows(sums, |m, finished| self.deliver(m, chunk, cursor, shape, finished));
     }
 
     /// Asks for the lines that the tile will write, so that its stores do not wait one after another.
-    fn prefetch_outputs(&self, m: &mut Machine, cursor: &Cursor, shape: &Shape) {
+    fn prefetch_outputs(&self, m: &mut Machine, cursor: &Cursor, shape: &TileShape) {
         let start = Place { element: cursor.output.clone(), ..self.output.start.clone() };
         let (first, bytes) = (m.pointer(&start.address()), start.format.bytes());
         for row in 0..shape.rows {
             let pixel = first.at(self.output.strides.axes[ROW].wrapping_mul(row * bytes));
             (0..shape.outputs * bytes)
-                .step_by(LINE as usize)
-                .for_each(|at| m.prefetch_near(pixel.plus(at)));
+                .step_by(LINE_BYTES as usize)
+                .for_each(|at| m.prefetch(pixel.plus(at), Cache::First));
         }
     }
 
@@ -131,18 +116,18 @@ impl Task<'_> {
             true => (cursor.part.clone(), parts),
             false => (&cursor.part + self.channel_block * parts, parts * panels.blocks()),
         };
-        for (stream, at) in self.plan.streams.iter().zip(&cursor.ahead) {
+        for (ahead, at) in self.plan.lookaheads.iter().zip(&cursor.ahead) {
             let region = Region {
-                rows: stream.steps[ROW - 1].min(filter.walks[ROW - 1].taps),
-                row_step: stream.tensor.strides.axes[ROW - 1] * stream.tensor.element.bytes(),
-                bytes: ceil_div(rows * stream.step_bytes(ROW), parts),
+                rows: ahead.steps[ROW - 1].min(filter.walks[ROW - 1].taps),
+                row_step: ahead.tensor.strides.axes[ROW - 1] * ahead.tensor.format.bytes(),
+                bytes: ceil_div(rows * ahead.step_bytes(ROW), parts),
             };
             shares.push(Share { address: at + &part * region.bytes, region });
         }
         shares
     }
 
-    fn depths(&self, chunk: &Chunk) -> Vec<Depth> {
+    fn depths(&self, chunk: &Chunk, block_depth: i64) -> Vec<Depth> {
         let Direct { filter, panels: Panels { channels, .. }, .. } = self.plan;
         let (strides, weight_step) = (&chunk.window.strides, self.plan.panels.steps().input * 4);
         let (bytes, per_step) = (chunk.window.start.format.bytes(), channels.step_inputs);
@@ -155,10 +140,13 @@ impl Task<'_> {
         // Whole units of channels come first, then the rest.
         let (unit, whole, rest) = match (channels.lanes, strides.block) {
             _ if channels.spreads(filter) => (chunk.inputs, (vec![], chunk.inputs), (vec![], 0)),
-            (Lanes::Outputs, Some(Block { channels: block, .. })) => {
+            (Lanes::Outputs, Some(ChannelBlock { channels: block, .. })) => {
                 (block, (words(block), per_step), (words(chunk.inputs % block), per_step))
             }
-            _ => (per_step, (vec![], per_step), (vec![], chunk.inputs % per_step)),
+            _ => {
+                let unit = per_step * block_depth;
+                (unit, (vec![], unit), (vec![], chunk.inputs % unit))
+            }
         };
         let steps = [strides.known_channel_offset(unit) * bytes, weight_step * unit / per_step];
         let units = chunk.inputs / unit;
@@ -169,91 +157,26 @@ impl Task<'_> {
         whole.into_iter().chain((chunk.inputs % unit > 0).then_some(rest)).collect()
     }
 
-    /// The products of one batch of taps with `inputs` channels, at an input and its weights.
-    fn step(
-        &self,
-        m: &mut Machine,
-        window: &Window,
-        (shape, run, inputs): (&Shape, &Run, i64),
-        ([input, weights], [input_tap, weights_tap]): ([Memory; 2], [i64; 2]),
-        sums: &[Vector],
-    ) {
-        let Direct { filter, panels: Panels { channels, .. }, .. } = self.plan;
-        let (lanes, vectors) = (m.lanes(), ceil_div(shape.outputs, channels.width));
-        let weight_step = self.plan.panels.steps().input * 4;
-        let format = window.start.format;
-        // A word of several channels is loaded as it is.
-        let word = if channels.dot.channels() > 1 { Element::I32 } else { format };
-        for member in 0..if channels.spreads(filter) { channels.steps(inputs) } else { 1 } {
-            let mut products = Vec::new();
-            for row in 0..shape.rows {
-                for (tap, _) in
-                    (0_i64..).zip(&run.valid_rows).filter(|(_, rows)| rows.contains(&row))
-                {
-                    let pixel = input
-                        .plus(window.output_steps[ROW].wrapping_mul(row))
-                        .plus(input_tap.wrapping_mul(tap));
-                    for vector in 0..vectors {
-                        let streamed = match channels.lanes {
-                            Lanes::Outputs if channels.dot == Dot::Bf16Pair && inputs == 1 => {
-                                Load::LowerHalf(pixel)
-                            }
-                            Lanes::Outputs => Load::Broadcast(pixel),
-                            Lanes::OutputPairs => Load::Pair(pixel),
-                            Lanes::Inputs => Load::elements(pixel, inputs, format),
-                            Lanes::Groups(groups) => {
-                                let at = pixel.plus(
-                                    window
-                                        .strides
-                                        .known_channel_offset(vector * channels.input_width)
-                                        * format.bytes(),
-                                );
-                                let groups =
-                                    groups.min(shape.outputs / filter.outputs - vector * groups);
-                                Load::for_groups(
-                                    m,
-                                    (at, word),
-                                    groups,
-                                    (channels.steps(filter.inputs), filter.outputs),
-                                    member,
-                                )
-                            }
-                        };
-                        let at = weights
-                            .plus(weights_tap.wrapping_mul(tap))
-                            .plus(member * weight_step + vector * lanes * 4);
-                        products.push(Product {
-                            sum: (row * vectors + vector) as usize,
-                            streamed,
-                            held: Load::Lanes(at, lanes),
-                        });
-                    }
-                }
-            }
-            multiply(m, channels.dot, sums, &products);
-        }
-    }
-
     /// Adds the sums of earlier chunks, and stores the result in scratch or in the output.
     fn deliver(
         &self,
         m: &mut Machine,
         chunk: &Chunk,
         cursor: &Cursor,
-        shape: &Shape,
-        vectors: Vec<Vector>,
+        shape: &TileShape,
+        SumRows { rows, vectors }: SumRows,
     ) {
         let channels = &self.plan.panels.channels;
         let (vectors, width) = match channels.lanes {
             Lanes::Inputs => {
                 let mut rest = vectors.into_iter();
-                let rows = (0..shape.rows).map(|_| {
-                    m.sum_lanes(
+                let folded = rows.clone().map(|_| {
+                    m.fold_lanes(
                         channels.dot.addition(),
                         rest.by_ref().take(shape.outputs as usize).collect(),
                     )
                 });
-                (rows.collect(), shape.outputs)
+                (folded.collect(), shape.outputs)
             }
             Lanes::OutputPairs => {
                 vectors.iter().for_each(|sums| m.sum_pairs(channels.dot.addition(), sums));
@@ -262,22 +185,14 @@ impl Task<'_> {
             _ => (vectors, channels.width),
         };
         let strides = &self.output.strides;
-        let places = (0..shape.rows).flat_map(|row| {
+        let places = rows.flat_map(|row| {
             (0..shape.outputs).step_by(width as usize).map(move |channel| (row, channel))
         });
         let (rows, sums): (Vec<i64>, Vec<Sum>) = places
             .zip(vectors)
             .map(|((row, channel), vector)| {
-                let element = row * strides.axes[ROW] + strides.known_channel_offset(channel);
-                (
-                    row,
-                    Sum {
-                        vector,
-                        element: element.into(),
-                        channel,
-                        lanes: width.min(shape.outputs - channel),
-                    },
-                )
+                let element = strides.channel_offset(&channel.into()) + row * strides.axes[ROW];
+                (row, Sum { vector, element, channel, lanes: width.min(shape.outputs - channel) })
             })
             .unzip();
         let pitch = self.sums.as_ref().map_or(0, |sums| sums.strides.axes[ROW]);
@@ -289,7 +204,9 @@ impl Task<'_> {
             across_channels: true,
         };
         if let Some(table) = &self.compensation {
-            m.when_equal(&chunk.earlier, 0, |m| by_channel(m, &site, &sums, Binary::AddInt, table));
+            m.when_equal(&chunk.earlier, 0, |m| {
+                by_channel(m, &site, &sums, VectorOp::AddInt, table)
+            });
         }
         m.when_positive(&chunk.earlier, |m| {
             let scratch = m.pointer(&cursor.sums);
@@ -305,7 +222,7 @@ impl Task<'_> {
                 kept()
                     .for_each(|(offset, sum)| m.store(scratch.at(offset), &sum.vector, sum.lanes));
             } else {
-                self.epilogue.store(m, &site, &sums);
+                self.bindings.epilogue.store(m, &site, &sums);
             }
         });
     }

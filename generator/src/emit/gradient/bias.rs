@@ -1,19 +1,16 @@
 //! The bias gradient: the sum of `diff_dst` over its pixels.
 
-use crate::emit::machine::{Level, Machine};
-use crate::emit::schedule::Stage;
+use crate::emit::bindings::Bindings;
+use crate::emit::machine::{EmittedStage, Level, Machine};
+use crate::emit::place::{Place, View};
+use crate::emit::ranges::{extents, starts};
+use crate::emit::schedule::{Stages, aligned, sequence};
 use crate::emit::sweep::{Partials, add_up, batches, for_boxes};
-use crate::emit::transfer::{Dim, Place, Transfer, View, clear, move_pixels};
-use crate::emit::{Body, aligned, extents, sequence, starts};
+use crate::emit::transfer::{Dim, Transfer, clear, move_pixels};
 use crate::int::{Int, ceil_div};
 use crate::plan::filter::AXES;
 use crate::plan::gradient::BiasPass;
 use crate::plan::sweep::Sweep;
-use crate::plan::target::Target;
-use crate::problem::Problem;
-
-/// The index of `diff_bias` in `Args`.
-const FIELD: usize = 3;
 
 pub fn partials(sweep: &Sweep, first: Place, channels: i64) -> Partials {
     Partials { sweep: sweep.clone(), first, step: aligned(channels) }
@@ -32,26 +29,26 @@ pub fn add_pixels(m: &mut Machine, view: &View, pixels: &[Int; AXES], sums: &Pla
 
 pub fn total_stage(
     m: &mut Machine,
-    problem: &Problem,
     partials: &Partials,
+    result: &Place,
     channels: i64,
-) -> Stage {
+) -> EmittedStage {
     m.stage("add the bias gradient's partitions", 1, 0.0, |m, _| {
         let total = partials.total(m, &0.into(), channels);
-        Transfer::copy(total, Place::new(m.tensor(FIELD)).holding(problem.types.bias.into()))
-            .run(m, [Dim::new(channels, 1, 1)]);
+        Transfer::copy(total, result.fetched(m)).run(m, [Dim::new(channels, 1, 1)]);
     })
 }
 
 /// Stages of its own, which may use any scratch.
-pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
+pub fn stages(m: &mut Machine, plan: &BiasPass, bindings: &Bindings, result: &Place) -> Stages {
     let (sweep, channels, block) = (&plan.pixels.sweep, plan.tensor.channels, plan.block_channels);
-    let partials = partials(sweep, Place::new(m.shared()), channels);
-    let (grid, local) = ([sweep.partitions, ceil_div(channels, block)], Place::new(m.local()));
+    let partials = partials(sweep, bindings.shared.clone(), channels);
+    let (grid, local) = ([sweep.partitions, ceil_div(channels, block)], &bindings.local);
     let band = (!plan.tensor.is_plain()).then(|| plan.pixels.band(block));
-    let nanoseconds = Target::nanoseconds(plan.cycles) / sweep.planned_rounds as f64;
+    let nanoseconds = m.nanoseconds(plan.cycles) / sweep.planned_rounds as f64;
     let add = m.stage("bias gradient", grid[0] * grid[1], nanoseconds, |m, index| {
-        let ([partition, index], tensor) = (m.unravel(&index, grid), View::of(m, &plan.tensor));
+        let ([partition, index], tensor) =
+            (m.unravel(&index, grid), bindings.side(plan.is_output).fetched(m));
         m.with_block_size(&index, block, channels, |m, count| {
             let first = &index * block;
             let sums = partials.of(&partition).plus(&first);
@@ -62,13 +59,20 @@ pub fn pass(m: &mut Machine, problem: &Problem, plan: &BiasPass) -> Body {
                 let mut view = View { start: from.channel(&first), strides: from.strides };
                 if let Some(band) = band {
                     view = View { start: local.clone(), strides: band.strides() };
-                    move_pixels(m, (&from, &first), (&view, &0.into()), (&pixels, count), None);
+                    move_pixels(
+                        m,
+                        from.starting_at(&first),
+                        view.starting_at(&0.into()),
+                        &pixels,
+                        count,
+                        None,
+                    );
                 }
                 add_pixels(m, &view, &pixels, &sums, count);
             });
         });
     });
-    let stages = vec![add, total_stage(m, problem, &partials, channels)];
+    let stages = vec![add, total_stage(m, &partials, result, channels)];
     let local = band.map_or(0, |band| band.words());
-    Body { sequences: vec![sequence(sweep.rounds(), stages)], shared: partials.elements(), local }
+    Stages { sequences: vec![sequence(sweep.rounds(), stages)], shared: partials.elements(), local }
 }

@@ -2,38 +2,47 @@
 
 use std::ops::Range;
 
+use super::bias;
 use super::tile::{Contraction, RowSteps};
-use super::{bias, joined_channels};
+use crate::backend::{Dot, Shift, VectorOp};
 use crate::emit::band::{Fill, Window};
-use crate::emit::machine::{Binary, Level, Machine, Shift};
+use crate::emit::bindings::Bindings;
+use crate::emit::machine::{Level, Machine};
 use crate::emit::panels::{first_block_input, first_block_output, for_panels, with_block_inputs};
+use crate::emit::place::{Place, View};
 use crate::emit::prefetch::{Share, bind, divide};
+use crate::emit::ranges::{Ranges, extents, starts};
 use crate::emit::sweep::{Partials, batches, for_boxes};
 use crate::emit::tables::Tables;
-use crate::emit::transfer::{Place, View, clear};
-use crate::emit::{extents, starts};
+use crate::emit::transfer::clear;
 use crate::int::Int;
-use crate::plan::ahead::Stream;
-use crate::plan::arithmetic::Dot;
+use crate::plan::ahead::Lookahead;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW};
 use crate::plan::gradient::Gradient;
 use crate::plan::lanes::Lanes;
+use crate::plan::panels::Panels;
 use crate::plan::walk::inside;
 
-type Ranges = [Range<Int>; AXES];
+/// A box of pixels, with both of its sides ready to be read.
+#[derive(Clone, Copy)]
+struct PixelBox<'a> {
+    window: &'a Window,
+    gradient: &'a View,
+    ranges: &'a Ranges,
+}
 
-pub struct Scratch {
+pub struct GradientScratch {
     pub weights: Partials,
     pub biases: Option<Partials>,
     pub input_band: Place,
     pub output_band: Place,
 }
 
-pub struct Task<'a> {
+pub struct GradientTask<'a> {
     plan: &'a Gradient,
-    tables: &'a Tables<'a>,
-    scratch: &'a Scratch,
+    tables: &'a Tables,
+    scratch: &'a GradientScratch,
     input: View,
     output: View,
     partition: Int,
@@ -42,17 +51,34 @@ pub struct Task<'a> {
     chunk: Int,
 }
 
-impl<'a> Task<'a> {
+/// The input and output channels of one block and chunk. The last may reach past its group.
+pub fn joined_channels(panels: &Panels, set: &Int, block: &Int, chunk: &Int) -> [Range<Int>; 2] {
+    let input = first_block_input(panels, set, block) + chunk * panels.chunk_inputs;
+    let output = first_block_output(panels, set, block);
+    [input.clone()..input + panels.block_inputs(), output.clone()..output + panels.block_outputs()]
+}
+
+impl<'a> GradientTask<'a> {
     pub fn new(
         m: &mut Machine,
         plan: &'a Gradient,
-        tables: &'a Tables,
-        scratch: &'a Scratch,
+        bindings: &Bindings<'a>,
+        scratch: &'a GradientScratch,
         index: &Int,
-    ) -> Task<'a> {
-        let (input, output) = (View::of(m, &plan.filter.input), View::of(m, &plan.filter.output));
+    ) -> GradientTask<'a> {
+        let (input, output) = (bindings.input.fetched(m), bindings.output.fetched(m));
         let [partition, set, block, chunk] = m.unravel(index, plan.tasks());
-        Task { plan, tables, scratch, input, output, partition, set, block, chunk }
+        GradientTask {
+            plan,
+            tables: bindings.tables,
+            scratch,
+            input,
+            output,
+            partition,
+            set,
+            block,
+            chunk,
+        }
     }
 
     /// The channels of the filter's two sides that its sums join.
@@ -100,7 +126,7 @@ impl<'a> Task<'a> {
         for_boxes(m, pixels, &batches, |m, ranges, earlier| {
             let gradient = self.gradient(m, &ranges);
             let ahead: Vec<_> =
-                self.plan.streams.iter().map(|stream| self.next_box(stream, &ranges)).collect();
+                self.plan.lookaheads.iter().map(|ahead| self.next_box(ahead, &ranges)).collect();
             let ahead = bind(m, &ahead);
             m.with_block_size(&self.chunk, panels.chunk_inputs, filter.inputs, |m, inputs| {
                 let window = self.window(m, &ranges, inputs);
@@ -125,7 +151,12 @@ impl<'a> Task<'a> {
                         ahead: divide(&ahead, &panel, panels.per_block),
                         prefetches_sums: false,
                     };
-                    self.taps(m, (&window, &gradient, &ranges), 0, work);
+                    self.taps(
+                        m,
+                        PixelBox { window: &window, gradient: &gradient, ranges: &ranges },
+                        0,
+                        work,
+                    );
                 });
             });
         });
@@ -176,12 +207,13 @@ impl<'a> Task<'a> {
                 walks,
             );
         };
-        let chunk = (&(&self.chunk * panels.chunk_inputs), inputs);
         with_block_inputs(
             m,
             panels,
-            (&self.set, &self.block),
-            chunk,
+            &self.set,
+            &self.block,
+            &(&self.chunk * panels.chunk_inputs),
+            inputs,
             |m, first_channel, channels| {
                 let (origin, outputs) = (origin(), self.whole_words(ranges));
                 Fill {
@@ -223,22 +255,22 @@ impl<'a> Task<'a> {
                 let [own, partner] =
                     [at, at + next].map(|at| m.load_lanes(words.at(at * 4), lanes));
                 m.shift(Shift::Right, &own, &own, 16);
-                m.update(Binary::Or, &own, &partner);
+                m.update(VectorOp::Or, &own, &partner);
                 m.store(words.at(at * 4), &own, lanes);
             }
         });
     }
 
-    fn next_box(&self, stream: &Stream, ranges: &Ranges) -> Share {
+    fn next_box(&self, ahead: &Lookahead, ranges: &Ranges) -> Share {
         let panels = &self.plan.panels;
-        let (view, channel, channels) = match stream.is_output {
+        let (view, channel, channels) = match ahead.is_output {
             true => (&self.output, self.first_output(), panels.block_outputs()),
             false => (&self.input, self.first_input(), panels.block_inputs()),
         };
-        let start = view.every(stream.steps).at(&starts(ranges)).channel(&channel);
-        let region = stream.region(self.plan.pixels.volume(), channels);
+        let start = view.every(ahead.steps).at(&starts(ranges)).channel(&channel);
+        let region = ahead.region(self.plan.pixels.volume(), channels);
         let size = if region.rows > 1 { region.rows * region.row_step } else { region.bytes };
-        Share { address: start.address() + stream.lead + size, region }
+        Share { address: start.address() + ahead.lead + size, region }
     }
 
     fn row_steps(&self, window: &Window) -> RowSteps {
@@ -254,7 +286,7 @@ impl<'a> Task<'a> {
     fn taps(
         &self,
         m: &mut Machine,
-        (window, gradient, ranges): (&Window, &View, &Ranges),
+        pixels @ PixelBox { window, gradient, ranges }: PixelBox,
         axis: usize,
         mut work: Contraction,
     ) {
@@ -274,7 +306,7 @@ impl<'a> Task<'a> {
         .map(|step| step.wrapping_mul(per_word));
         let spanned = axis + plan.tile.spanned_axes >= AXES;
         if spanned && axis < ROW && plan.band.is_none() && walk.is_padded() {
-            return self.lines(m, (window, gradient, ranges), steps, &work);
+            return self.lines(m, pixels, steps, &work);
         }
         let turns = if spanned { 1 } else { walk.taps };
         m.for_range(0, turns, |m, tap| {
@@ -288,7 +320,7 @@ impl<'a> Task<'a> {
                 let Range { start, end } = walk.interior(&phase);
                 let edge = |pixel: i64| {
                     let taps = walk.valid_taps(&phase, &pixel.into());
-                    (pixel - start, taps.start.offset..taps.end.offset)
+                    (pixel - start, taps.start.expect_known()..taps.end.expect_known())
                 };
                 work.edges = (0..start).chain(end..walk.outputs).map(edge).collect();
                 start.into()..end.into()
@@ -302,7 +334,7 @@ impl<'a> Task<'a> {
             work.sums = work.sums + &tap * (plan.filter.tap_strides()[axis] * tap_bytes);
             work.ahead = divide(&work.ahead, &tap, turns);
             work.pixels.push(Level::new(m.bind(valid.end - first), steps));
-            self.taps(m, (window, gradient, ranges), axis + 1, work);
+            self.taps(m, pixels, axis + 1, work);
         });
     }
 
@@ -311,7 +343,7 @@ impl<'a> Task<'a> {
     fn lines(
         &self,
         m: &mut Machine,
-        (window, gradient, ranges): (&Window, &View, &Ranges),
+        pixels @ PixelBox { window, ranges, .. }: PixelBox,
         steps: [i64; 2],
         work: &Contraction,
     ) {
@@ -324,16 +356,14 @@ impl<'a> Task<'a> {
             let first = m.bind(within.start.max(outputs.start) - &within.start);
             let count = m.bind(within.end.min(outputs.end) - &within.start - &first);
             let mut work = work.clone();
-            work.rows = (end - &tap).offset * row.taps;
+            work.rows = (end - &tap).expect_known() * row.taps;
             work.input = work.input + &tap * window.tap_steps[ROW - 1] + &first * steps[0];
             work.gradient = work.gradient + &first * steps[1];
             work.sums = work.sums + tap * (row.taps * self.plan.panels.steps().tap * 4);
             let own = divide(&work.ahead, &first, self.plan.pixels.block[ROW - 1]);
             work.ahead.iter_mut().zip(own).for_each(|(share, own)| share.address = own.address);
             work.pixels.push(Level::new(&count, steps));
-            m.when_positive(&(count * work.rows), |m| {
-                self.taps(m, (window, gradient, ranges), ROW, work)
-            });
+            m.when_positive(&(count * work.rows), |m| self.taps(m, pixels, ROW, work));
         }
     }
 }

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use crate::emit::machine::{Level, Machine, Memory, Vector};
+use crate::backend::{BlockProduct, Format, LaneProduct, Load, Memory, SumGrid, Sums};
+use crate::emit::machine::{Level, Machine};
 use crate::emit::prefetch::{Prefetcher, Share, divide};
-use crate::emit::product::{Load, Product, accumulate, multiply, zeros};
+use crate::emit::product::{GroupLanes, accumulate};
 use crate::int::{Int, ceil_div};
-use crate::plan::arithmetic::Element;
+use crate::plan::cuts::{Pieces, even_pieces};
 use crate::plan::gradient::GradientTile;
 use crate::plan::lanes::Lanes;
 use crate::plan::panels::Panels;
-use crate::plan::tile::even_pieces;
 
 /// Sums of the form `sums[row][output] += Σ input[pixel][row] × gradient[pixel][output]` for one panel.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub struct Contraction<'a> {
     pub input: Int,
     pub gradient: Int,
     /// Of the input and the gradient. Only whole vectors may be narrow.
-    pub formats: [Element; 2],
+    pub formats: [Format; 2],
     pub sums: Int,
     pub rows: i64,
     pub row_steps: RowSteps,
@@ -51,6 +51,27 @@ pub struct RowSteps {
     pub wrap: Option<(i64, i64)>,
 }
 
+/// A few pixels of a tile's reduction.
+#[derive(Clone)]
+struct PixelStep<'a> {
+    /// The input and the gradient of the first, and the bytes to those of the next.
+    start: [Memory; 2],
+    strides: [i64; 2],
+    pixels: i64,
+    /// Of the tile.
+    first_row: &'a Int,
+    /// The rows of each line that they count for.
+    valid_rows: Range<i64>,
+    /// Whether only the first pixel of each word counts.
+    is_half: bool,
+}
+
+impl PixelStep<'_> {
+    fn at(&self, pixel: i64) -> [Memory; 2] {
+        [0, 1].map(|i| self.start[i].plus(self.strides[i].wrapping_mul(pixel)))
+    }
+}
+
 impl RowSteps {
     fn in_line(&self, row: i64) -> i64 {
         self.wrap.map_or(row, |(rows, _)| row % rows)
@@ -70,7 +91,7 @@ impl Contraction<'_> {
 
     pub fn run(&self, m: &mut Machine) {
         let (mut first, mut tiles) = (0, 0);
-        for (rows, count) in even_pieces(self.rows, self.tile.rows) {
+        for Pieces { size: rows, count } in even_pieces(self.rows, self.tile.rows) {
             let tile = |m: &mut Machine, index: Int| {
                 self.tile(m, &(&index * rows + first), rows, &(index + tiles))
             };
@@ -87,14 +108,15 @@ impl Contraction<'_> {
     fn tile(&self, m: &mut Machine, first: &Int, rows: i64, index: &Int) {
         let vectors = ceil_div(self.outputs, self.panels.channels.width);
         m.remark(format!("gradient tile of {rows} rows by {vectors} vectors"));
-        let sums = zeros(m, rows * vectors);
-        let (row_bytes, lanes) = (self.panels.steps().input * 4, m.lanes());
+        let sums = m.start_sums(SumGrid { dot: self.tile.dot, rows, vectors }, None);
+        let row_bytes = self.panels.steps().input * 4;
+        let at_once = if self.is_dense() { m.facts().block_depth } else { self.tile.held_pixels };
         let totals = &self.sums + first * row_bytes;
         let mut shares = divide(&self.ahead, index, ceil_div(self.rows, self.tile.rows));
         if self.prefetches_sums {
             shares.push(Share::new(&totals + rows * row_bytes, rows * row_bytes));
         }
-        let ahead = Prefetcher::new(m, &shares, self.usual_pixels / self.tile.held_pixels);
+        let ahead = Prefetcher::new(m, &shares, self.usual_pixels / at_once);
         let mut outer = if self.edges.is_empty() && self.half_words.known() == Some(0) {
             Level::simplify(self.pixels.clone())
         } else {
@@ -104,9 +126,9 @@ impl Contraction<'_> {
         let unroll = self.tile.unroll;
         let turns = m.bind(row.count.floor_div(unroll));
         let loops = [
-            (turns.clone(), unroll, Load::Broadcast as fn(Memory) -> Load),
-            (&row.count - turns * unroll, 1, Load::Broadcast),
-            (self.half_words.clone(), 1, Load::LowerHalf),
+            (turns.clone(), unroll, false),
+            (&row.count - turns * unroll, 1, false),
+            (self.half_words.clone(), 1, true),
         ];
         let start = if self.spreads() {
             self.input.clone()
@@ -115,18 +137,34 @@ impl Contraction<'_> {
         };
         let pointers = [m.pointer(&start), m.pointer(&self.gradient)];
         m.nest(&outer, pointers.each_ref(), &mut |m| {
-            let place =
-                |pixel: i64| [0, 1].map(|i| pointers[i].at(row.steps[i].wrapping_mul(pixel)));
+            let whole = PixelStep {
+                start: pointers.each_ref().map(|pointer| pointer.at(0)),
+                strides: row.steps,
+                pixels: 1,
+                first_row: first,
+                valid_rows: 0..rows,
+                is_half: false,
+            };
             for (pixel, valid) in &self.edges {
-                self.step(m, &[place(*pixel)], (0, valid), &sums, Load::Broadcast);
+                let edge = PixelStep {
+                    start: whole.at(*pixel),
+                    valid_rows: valid.clone(),
+                    first_row: &0.into(),
+                    ..whole
+                };
+                self.multiply(m, &edge, &sums);
             }
-            for (count, pixels, broadcast) in &loops {
-                let level = Level::new(count, row.steps.map(|step| step.wrapping_mul(*pixels)));
+            for &(ref count, pixels, is_half) in &loops {
+                let level = Level::new(count, row.steps.map(|step| step.wrapping_mul(pixels)));
                 m.nest(std::slice::from_ref(&level), pointers.each_ref(), &mut |m| {
-                    let places: Vec<_> = (0..*pixels).map(place).collect();
-                    let held: Vec<_> = places.chunks(self.tile.held_pixels as usize).collect();
-                    ahead.during(m, held.len(), |m, index| {
-                        self.step(m, held[index], (first.offset, &(0..rows)), &sums, *broadcast)
+                    ahead.during(m, ceil_div(pixels, at_once) as usize, |m, index| {
+                        let done = index as i64 * at_once;
+                        let (start, pixels) = (whole.at(done), at_once.min(pixels - done));
+                        self.multiply(
+                            m,
+                            &PixelStep { start, pixels, is_half, ..whole.clone() },
+                            &sums,
+                        )
                     });
                     [0.into(), 0.into()]
                 });
@@ -140,59 +178,76 @@ impl Contraction<'_> {
             row.steps.map(|step| (&row.count + &self.half_words) * step)
         });
         drop((pointers, ahead));
-        let place = |sum: i64| sum / vectors * row_bytes + sum % vectors * lanes * 4;
-        accumulate(m, &sums, (&totals, place), &self.earlier);
+        accumulate(m, sums, &totals, row_bytes, &self.earlier);
     }
 
-    /// The products at a few pixels, each given by its input and its gradient.
-    fn step(
-        &self,
-        m: &mut Machine,
-        pixels: &[[Memory; 2]],
-        (first_row, valid): (i64, &Range<i64>),
-        sums: &[Vector],
-        broadcast: fn(Memory) -> Load,
-    ) {
-        let channels = &self.panels.channels;
-        let vectors = ceil_div(self.outputs, channels.width);
-        let ([input_format, format], mut products) = (self.formats, Vec::new());
-        for &[input, gradient] in pixels {
-            for sum in (0..sums.len())
-                .filter(|&sum| valid.contains(&self.row_steps.in_line(sum as i64 / vectors)))
+    /// Whether each row takes one input for all its lanes, at even distances.
+    fn is_dense(&self) -> bool {
+        self.panels.channels.lanes == Lanes::Outputs
+            && self.row_steps.wrap.is_none()
+            && self.tile.held_pixels == 1
+    }
+
+    fn multiply(&self, m: &mut Machine, step: &PixelStep, sums: &Sums) {
+        if !self.is_dense() {
+            return m.multiply_lanes(sums, &self.lane_products(m, step, sums.grid));
+        }
+        let ([inputs, weights], [input_stride, weight_stride]) = (step.start, step.strides);
+        let block = BlockProduct {
+            rows: step.valid_rows.clone(),
+            outputs: self.outputs,
+            depth: step.pixels,
+            inputs,
+            row_stride: self.row_steps.bytes,
+            input_stride,
+            weights,
+            weight_stride,
+            ends_in_half: step.is_half,
+        };
+        m.multiply_block(sums, &block);
+    }
+
+    fn lane_products(&self, m: &Machine, step: &PixelStep, grid: SumGrid) -> Vec<LaneProduct> {
+        let (channels, [input_format, format]) = (&self.panels.channels, self.formats);
+        let product = |pixel: i64, row: i64, vector: i64| {
+            let [input, gradient] = step.at(pixel);
+            let own = input.plus(self.row_steps.offset(row));
+            let outputs = channels.width.min(self.outputs - vector * channels.width);
+            let gradient = gradient.plus(vector * channels.width * format.bytes());
+            let (streamed, held) = match channels.lanes {
+                Lanes::Outputs => {
+                    (Load::broadcast(own, step.is_half), Load::Lanes(gradient, outputs))
+                }
+                Lanes::OutputPairs => unreachable!("only a filter that is applied pairs lanes"),
+                // Lanes past the last channel go to sums that nothing reads.
+                Lanes::Inputs => (Load::Lanes(own, m.lanes()), Load::Broadcast(gradient)),
+                Lanes::Groups(_) => {
+                    let (at, member) = match self.spreads() {
+                        true => (input, step.first_row.expect_known() + row),
+                        false => (own, 0),
+                    };
+                    let at = at.plus(vector * channels.input_width * input_format.bytes());
+                    let groups = GroupLanes {
+                        groups: outputs / self.group_outputs,
+                        inputs: self.panels.inputs,
+                        outputs: self.group_outputs,
+                    };
+                    (
+                        groups.load(m, at, input_format, member),
+                        Load::elements(gradient, outputs, format),
+                    )
+                }
+            };
+            LaneProduct { row, vector, streamed, held }
+        };
+        let mut products = Vec::new();
+        for pixel in 0..step.pixels {
+            for row in
+                (0..grid.rows).filter(|&row| step.valid_rows.contains(&self.row_steps.in_line(row)))
             {
-                let (row, vector) = (sum as i64 / vectors, sum as i64 % vectors);
-                let (at, outputs) = (
-                    input.plus(self.row_steps.offset(row)),
-                    channels.width.min(self.outputs - vector * channels.width),
-                );
-                let gradient = gradient.plus(vector * channels.width * format.bytes());
-                let (streamed, held) = match channels.lanes {
-                    Lanes::Outputs => (broadcast(at), Load::Lanes(gradient, outputs)),
-                    Lanes::OutputPairs => unreachable!("only a filter that is applied pairs lanes"),
-                    // Lanes past the last channel go to sums that nothing reads.
-                    Lanes::Inputs => (Load::Lanes(at, m.lanes()), Load::Broadcast(gradient)),
-                    Lanes::Groups(_) => {
-                        let (at, member) =
-                            if self.spreads() { (input, first_row + row) } else { (at, 0) };
-                        let (at, sizes) = (
-                            at.plus(vector * channels.input_width * input_format.bytes()),
-                            (self.panels.inputs, self.group_outputs),
-                        );
-                        (
-                            Load::for_groups(
-                                m,
-                                (at, input_format),
-                                outputs / self.group_outputs,
-                                sizes,
-                                member,
-                            ),
-                            Load::elements(gradient, outputs, format),
-                        )
-                    }
-                };
-                products.push(Product { sum, streamed, held });
+                products.extend((0..grid.vectors).map(|vector| product(pixel, row, vector)));
             }
         }
-        multiply(m, self.tile.dot, sums, &products);
+        products
     }
 }

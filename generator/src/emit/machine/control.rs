@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::x86::{self, Condition};
-use super::{Machine, Pointer};
+use super::variables::Machine;
+use crate::backend::{Condition, Pointer, Scalar};
 use crate::int::Int;
 
 /// One loop of a nest that moves `N` pointers.
@@ -42,13 +42,13 @@ impl Machine {
         if let Some(value) = value.known() {
             return self.scope(|m| body(m, value > 0));
         }
-        let end = self.code.label();
+        let end = self.backend.label();
         self.when_positive(value, |m| {
             body(m, true);
-            m.code.jump(end);
+            m.backend.jump(end);
         });
         self.scope(|m| body(m, false));
-        self.code.place(end);
+        self.backend.place(end);
     }
 
     pub fn when_positive(&mut self, value: &Int, body: impl FnOnce(&mut Machine)) {
@@ -64,11 +64,11 @@ impl Machine {
             (Some(1..), Condition::NotPositive) | (Some(0), Condition::NotZero) => self.scope(body),
             (Some(_), _) => {}
             (None, _) => {
-                let end = self.code.label();
-                self.evaluate(x86::RESULT, value);
-                self.code.jump_if(x86::RESULT, skip, end);
+                let end = self.backend.label();
+                self.evaluate(Scalar::Result, value);
+                self.backend.jump_if(Scalar::Result, skip, end);
                 self.scope(body);
-                self.code.place(end);
+                self.backend.place(end);
             }
         }
     }
@@ -89,12 +89,12 @@ impl Machine {
                 _ => {}
             }
             let (index, end) = (m.variable(&start), m.variable(&end));
-            let turns = turns.map_or(Int::slot(end) - Int::slot(index), Int::from);
+            let turns = turns.map_or(Int::variable(end) - Int::variable(index), Int::from);
             m.when_positive(&turns, |m| {
-                let top = m.code.label();
-                m.code.place(top);
-                m.scope(|m| body(m, Int::slot(index)));
-                m.code.count_up(index, end, top);
+                let top = m.backend.label();
+                m.backend.place(top);
+                m.scope(|m| body(m, Int::variable(index)));
+                m.backend.count_up(index, end, top);
             });
         });
     }
@@ -106,14 +106,14 @@ impl Machine {
         body: impl FnOnce(&mut Machine, Int) -> Int,
     ) {
         self.when_positive(&(end - start), |m| {
-            let (index, end, top) = (m.variable(start), m.variable(end), m.code.label());
-            m.code.place(top);
+            let (index, end, top) = (m.variable(start), m.variable(end), m.backend.label());
+            m.backend.place(top);
             m.scope(|m| {
-                let next = body(m, Int::slot(index));
-                m.evaluate(x86::RESULT, &(next - 1));
+                let next = body(m, Int::variable(index));
+                m.evaluate(Scalar::Result, &(next - 1));
             });
-            m.code.keep(index);
-            m.code.count_up(index, end, top);
+            m.backend.keep(index);
+            m.backend.count_up(index, end, top);
         });
     }
 
@@ -125,16 +125,16 @@ impl Machine {
     ) -> Int {
         let index = self.variable(start);
         self.when_positive(&(end - start), |m| {
-            let (end, top, found) = (m.variable(end), m.code.label(), m.code.label());
-            m.code.place(top);
+            let (end, top, found) = (m.variable(end), m.backend.label(), m.backend.label());
+            m.backend.place(top);
             m.scope(|m| {
-                let holds = test(m, Int::slot(index));
-                m.when_positive(&holds, |m| m.code.jump(found));
+                let holds = test(m, Int::variable(index));
+                m.when_positive(&holds, |m| m.backend.jump(found));
             });
-            m.code.count_up(index, end, top);
-            m.code.place(found);
+            m.backend.count_up(index, end, top);
+            m.backend.place(found);
         });
-        Int::slot(index)
+        Int::variable(index)
     }
 
     /// Positive if `test` gives a positive number for some index of a range, and else zero.
@@ -172,7 +172,8 @@ impl Machine {
     /// Block `index`, of `blocks` that cover at least `0..total`. It may be empty.
     pub fn block(
         &mut self,
-        (index, blocks): (&Int, impl Into<Int>),
+        index: &Int,
+        blocks: impl Into<Int>,
         size: i64,
         total: &Int,
     ) -> Range<Int> {
@@ -236,17 +237,17 @@ impl Machine {
             _ => {}
         }
         let counter = self.pointer(&level.count);
-        let (top, end) = (self.code.label(), self.code.label());
+        let (top, end) = (self.backend.label(), self.backend.label());
         if level.count.known().is_none() {
-            self.code.jump_if(counter.0.number, Condition::NotPositive, end);
+            self.backend.jump_if(Scalar::Pointer(&counter), Condition::NotPositive, end);
         }
-        self.code.place(top);
+        self.backend.place(top);
         let moved = self.nest(inner, pointers, body);
         for ((pointer, step), moved) in pointers.into_iter().zip(level.steps).zip(moved) {
             self.advance(pointer, &(Int::from(step) - moved));
         }
-        self.code.count_down(counter.0.number, top);
-        self.code.place(end);
+        self.backend.count_down(&counter, top);
+        self.backend.place(end);
         level.steps.map(|step| &level.count * step)
     }
 }

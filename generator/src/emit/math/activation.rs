@@ -4,8 +4,9 @@ use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use super::exponential::{FINE, ROUGH, fraction_power, reduce};
 use super::{MAGNITUDE, bounded, clamp, polynomial};
-use crate::emit::machine::Binary::{Add, And, Div, Max, Min, Mul, Sub};
-use crate::emit::machine::{Machine, Vector};
+use crate::backend::Vector;
+use crate::backend::VectorOp::{Add, And, Div, Max, Min, Mul, Sub};
+use crate::emit::machine::Machine;
 
 /// 2^t is infinite here, as [`reduce`] computes it.
 const OVERFLOW: f32 = 128.0;

@@ -4,8 +4,9 @@ use std::f32::consts::LOG2_E;
 use std::f64::consts::LN_2;
 
 use super::{FRACTION_BITS, clamp, polynomial};
-use crate::emit::machine::Binary::{Add, Mul, Sub};
-use crate::emit::machine::{Machine, Shift, Unary, Vector};
+use crate::backend::VectorOp::{Add, Mul, Sub};
+use crate::backend::{Shift, Vector, VectorFn};
+use crate::emit::machine::Machine;
 
 /// (2^f − 1) / f for |f| ≤ 1/2, which gives 2^f a relative error of 2.9e-6.
 pub const ROUGH: &[f32] = &[0.009582853, 0.055906426, 0.24024099, 0.6931242];
@@ -17,7 +18,7 @@ pub const FINE: &[f32] = &[0.0013333538, 0.009666245, 0.055505004, 0.24022351, 0
 /// and beyond them arbitrary.
 pub fn reduce(m: &mut Machine, t: &Vector) -> Vector {
     let whole = m.vector();
-    m.unary(Unary::Round, &whole, t);
+    m.unary(VectorFn::Round, &whole, t);
     m.update(Sub, t, &whole);
     whole_power(m, &whole);
     whole
@@ -39,7 +40,7 @@ pub fn fraction_power(m: &mut Machine, f: &Vector, table: &[f32]) -> Vector {
 pub fn full_power(m: &mut Machine, n: Vector, f: &Vector) {
     let power = fraction_power(m, f, FINE);
     m.binary(Mul, f, &n, 0.5);
-    m.unary(Unary::Round, f, f);
+    m.unary(VectorFn::Round, f, f);
     m.update(Sub, &n, f);
     whole_power(m, &n);
     whole_power(m, f);
@@ -60,7 +61,7 @@ pub fn exp(m: &mut Machine, x: &Vector) {
     // Past these bounds the result is zero or infinite.
     clamp(m, x, -104.0, 89.0);
     let n = m.combine(Mul, x, LOG2_E);
-    m.unary(Unary::Round, &n, &n);
+    m.unary(VectorFn::Round, &n, &n);
     // The product above is too coarse to give f: take n ln 2 from x without rounding instead.
     let (high, low) = split(LN_2);
     m.mul_sub(x, &n, high);

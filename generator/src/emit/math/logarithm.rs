@@ -5,8 +5,9 @@ use std::f64::consts::LOG2_E;
 
 use super::exponential::{LEADING_BITS, full_power, split};
 use super::{FRACTION_BITS, MAGNITUDE, SIGN, polynomial};
-use crate::emit::machine::Binary::{Add, AddInt, And, Div, Max, Min, Mul, Or, Sub, SubInt};
-use crate::emit::machine::{Compare, Machine, Operand, Shift, Unary, Vector};
+use crate::backend::VectorOp::{Add, AddInt, And, Div, Max, Min, Mul, Or, Sub, SubInt};
+use crate::backend::{Argument, Compare, Shift, Vector, VectorFn};
+use crate::emit::machine::Machine;
 
 /// With s = u / (2 + u), this is (ln(1 + u) − 2s) / s³ in s², for a relative error of 1e-9 in the
 /// logarithm.
@@ -28,20 +29,20 @@ fn logarithm(m: &mut Machine, x: &Vector) -> Logarithm {
     // Scale subnormals up, by 2^23.
     let u = m.combine(And, x, MAGNITUDE);
     let scale = m.load(0.0);
-    let subnormal = (&u, Compare::Less, f32::MIN_POSITIVE);
-    m.select(&scale, subnormal, Operand::Bits(u32::from(FRACTION_BITS) << FRACTION_BITS));
+    let subnormal = Compare::Less.of(&u, f32::MIN_POSITIVE);
+    m.select(&scale, subnormal, Argument::Bits(u32::from(FRACTION_BITS) << FRACTION_BITS));
     let factor = m.combine(AddInt, &scale, 1.0);
     m.update(Mul, &u, &factor);
     drop(factor);
 
     let exponent = m.combine(SubInt, &u, FRAC_1_SQRT_2);
-    m.update(And, &exponent, Operand::Bits(!0 << FRACTION_BITS));
+    m.update(And, &exponent, Argument::Bits(!0 << FRACTION_BITS));
     m.update(SubInt, &u, &exponent);
     m.update(Sub, &u, 1.0);
     m.shift(Shift::RightSigned, &exponent, &exponent, FRACTION_BITS);
     m.shift(Shift::Right, &scale, &scale, FRACTION_BITS);
     m.update(SubInt, &exponent, &scale);
-    m.unary(Unary::FromInt, &exponent, &exponent);
+    m.unary(VectorFn::FromInt, &exponent, &exponent);
     drop(scale);
 
     // Since 2s = u − us, the correction is s × (s² × series − u).
@@ -60,9 +61,9 @@ pub fn log(m: &mut Machine, x: &Vector) {
     let Logarithm { exponent, u: result, correction } = logarithm(m, x);
     m.update(Add, &result, &correction);
     m.mul_add(&result, &exponent, LN_2);
-    m.select(&result, (x, Compare::Less, 0.0), f32::NAN);
-    m.select(&result, (x, Compare::Equal, 0.0), f32::NEG_INFINITY);
-    m.select(&result, (x, Compare::NotLess, f32::INFINITY), x);
+    m.select(&result, Compare::Less.of(x, 0.0), f32::NAN);
+    m.select(&result, Compare::Equal.of(x, 0.0), f32::NEG_INFINITY);
+    m.select(&result, Compare::NotLess.of(x, f32::INFINITY), x);
     m.set(x, &result);
 }
 
@@ -74,14 +75,14 @@ pub fn pow(m: &mut Machine, x: &Vector, exponent: f32) {
     }
     let result = magnitude_power(m, x, exponent);
     if !whole {
-        m.select(&result, (x, Compare::Less, 0.0), f32::NAN);
+        m.select(&result, Compare::Less.of(x, 0.0), f32::NAN);
     }
     let (at_zero, at_infinity) =
         if exponent > 0.0 { (0.0, f32::INFINITY) } else { (f32::INFINITY, 0.0) };
     let magnitude = m.combine(And, x, MAGNITUDE);
-    m.select(&result, (&magnitude, Compare::Equal, 0.0), at_zero);
-    m.select(&result, (&magnitude, Compare::Equal, f32::INFINITY), at_infinity);
-    m.select(&result, (x, Compare::Unordered, x), x);
+    m.select(&result, Compare::Equal.of(&magnitude, 0.0), at_zero);
+    m.select(&result, Compare::Equal.of(&magnitude, f32::INFINITY), at_infinity);
+    m.select(&result, Compare::Unordered.of(x, x), x);
     if (exponent % 2.0).abs() == 1.0 {
         m.update(And, x, SIGN);
         m.update(Or, x, &result);
@@ -92,7 +93,7 @@ pub fn pow(m: &mut Machine, x: &Vector, exponent: f32) {
 
 fn multiply_out(m: &mut Machine, x: &Vector, exponent: i32) {
     if exponent == 0 {
-        return m.select(x, (x, Compare::Equal, x), 1.0);
+        return m.select(x, Compare::Equal.of(x, x), 1.0);
     }
     let base = m.load(x);
     if exponent < 0 {
@@ -115,7 +116,7 @@ fn magnitude_power(m: &mut Machine, x: &Vector, y: f32) -> Vector {
     let y = f64::from(y.clamp(-4e9, 4e9));
     let ((y_high, y_low), (scaled_high, scaled_low)) = (split(y), split(y * LOG2_E));
     let Logarithm { exponent, u, correction: rest } = logarithm(m, x);
-    let leading = m.combine(And, &u, Operand::Bits(LEADING_BITS));
+    let leading = m.combine(And, &u, Argument::Bits(LEADING_BITS));
     m.update(Sub, &u, &leading);
     m.update(Add, &rest, &u);
     m.update(Mul, &rest, (y * LOG2_E) as f32);
@@ -127,7 +128,7 @@ fn magnitude_power(m: &mut Machine, x: &Vector, y: f32) -> Vector {
     let (n, f) = (u, exponent);
     m.binary(Add, &n, &f, &leading);
     m.update(Add, &n, &rest);
-    m.unary(Unary::Round, &n, &n);
+    m.unary(VectorFn::Round, &n, &n);
     m.update(Sub, &f, &n);
     m.update(Add, &f, &leading);
     m.update(Add, &f, &rest);

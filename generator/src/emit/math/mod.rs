@@ -9,10 +9,11 @@ pub mod activation;
 pub mod exponential;
 pub mod logarithm;
 
-use super::machine::{Binary, Machine, Operand, Vector};
+use super::machine::Machine;
+use crate::backend::{Argument, Vector, VectorOp};
 
-const SIGN: Operand = Operand::Bits(1 << 31);
-const MAGNITUDE: Operand = Operand::Bits(!(1 << 31));
+const SIGN: Argument = Argument::Bits(1 << 31);
+const MAGNITUDE: Argument = Argument::Bits(!(1 << 31));
 /// The bits of an `f32` below its exponent.
 const FRACTION_BITS: u8 = 23;
 
@@ -30,7 +31,7 @@ fn polynomial<'a>(
 
 /// A new vector, the `Min` or `Max` of `x` and `bound`. In this order they pass a NaN in `x` on;
 /// [`Machine::update`] with a bound replaces it.
-fn bounded(m: &mut Machine, op: Binary, x: &Vector, bound: f32) -> Vector {
+fn bounded(m: &mut Machine, op: VectorOp, x: &Vector, bound: f32) -> Vector {
     let result = m.load(bound);
     m.update(op, &result, x);
     result
@@ -38,7 +39,7 @@ fn bounded(m: &mut Machine, op: Binary, x: &Vector, bound: f32) -> Vector {
 
 /// Confines `x` to `low..=high`, and keeps a NaN.
 fn clamp(m: &mut Machine, x: &Vector, low: f32, high: f32) {
-    let raised = bounded(m, Binary::Max, x, low);
+    let raised = bounded(m, VectorOp::Max, x, low);
     m.set(x, high);
-    m.update(Binary::Min, x, &raised);
+    m.update(VectorOp::Min, x, &raised);
 }

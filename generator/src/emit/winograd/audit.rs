@@ -6,15 +6,15 @@
 
 use std::ops::Range;
 
-use crate::emit::aligned;
-use crate::emit::machine::{Binary, Compare, Level, Machine, Operand, Vector};
-use crate::emit::product::zeros;
-use crate::emit::schedule::Stage;
-use crate::emit::transfer::View;
+use crate::backend::{Argument, Compare, Vector, VectorOp};
+use crate::emit::bindings::Bindings;
+use crate::emit::machine::{EmittedStage, Level, Machine};
+use crate::emit::place::View;
+use crate::emit::ranges::{Ranges, starts};
+use crate::emit::schedule::aligned;
 use crate::int::{Int, ceil_div};
-use crate::plan::filter::{AXES, ROW, Tensor};
+use crate::plan::filter::{AXES, FilterSide, ROW};
 use crate::plan::leak::{Factor, Lattice, MAX_ENERGY};
-use crate::plan::target::Target;
 use crate::plan::winograd::Winograd;
 
 /// The channels that share a verdict. It is a multiple of every layout's block.
@@ -22,21 +22,19 @@ const BLOCK: i64 = 16;
 /// The pixels of the core that are added between two comparisons.
 const STRETCH: i64 = 256;
 
-/// Words in shared scratch, each positive if something is spoilt.
+/// Words in shared room, each positive if something is spoilt.
 pub struct Audit<'a> {
     plan: &'a Winograd,
     /// For each task that writes results: whether one is not finite.
     results: Range<i64>,
     /// For each block of channels of each audited tensor. The word after the last sums up `results`.
     blocks: Vec<(Factor, Range<i64>)>,
-    start: Int,
+    bindings: &'a Bindings<'a>,
 }
 
-type Pixels = [Range<Int>; AXES];
-
 impl<'a> Audit<'a> {
-    /// At an address, for a body that writes its results in this many tasks.
-    pub fn new(plan: &'a Winograd, start: Int, result_tasks: i64) -> Audit<'a> {
+    /// At the start of the shared scratch, for a body that writes its results in this many tasks.
+    pub fn new(plan: &'a Winograd, bindings: &'a Bindings<'a>, result_tasks: i64) -> Audit<'a> {
         let mut words = 0;
         let blocks = plan.filter.leaking_factors().iter().map(|&factor| {
             let first = words;
@@ -44,7 +42,7 @@ impl<'a> Audit<'a> {
             (factor, first..words)
         });
         let blocks = blocks.collect();
-        Audit { plan, results: words + 1..words + 1 + result_tasks, blocks, start }
+        Audit { plan, results: words + 1..words + 1 + result_tasks, blocks, bindings }
     }
 
     /// The scratch that it takes.
@@ -69,8 +67,8 @@ impl<'a> Audit<'a> {
     }
 
     /// It must follow the results.
-    pub fn stage(&self, m: &mut Machine) -> Stage {
-        let nanoseconds = Target::nanoseconds(self.plan.cycles.audit);
+    pub fn stage(&self, m: &mut Machine) -> EmittedStage {
+        let nanoseconds = m.nanoseconds(self.plan.cycles.audit);
         m.stage("audit the gradient", self.results.start, nanoseconds, |m, index| {
             m.when_equal(&index, self.results.start - 1, |m| {
                 let spoilt = self.any(m, &(self.results.start.into()..self.results.end.into()));
@@ -79,7 +77,7 @@ impl<'a> Audit<'a> {
             for (factor, words) in &self.blocks {
                 let (block, tensor) = (&index - words.start, tensor(self.plan, *factor));
                 m.when_positive(&(&block + 1).min(Int::from(words.end) - &index), |m| {
-                    let mut view = View::of(m, tensor);
+                    let mut view = self.bindings.side(*factor == Factor::Output).fetched(m);
                     view.start = view.channel(&(&block * BLOCK)).bound(m);
                     m.with_block_size(&block, BLOCK, tensor.channels, |m, channels| {
                         let spoilt = self.judge(m, *factor, &view, channels);
@@ -105,14 +103,14 @@ impl<'a> Audit<'a> {
             let view = view
                 .at(&lattices.each_ref().map(|lattice| lattice.first.clone()))
                 .every(lattices.each_ref().map(|lattice| lattice.step));
-            let [border, core] = [(); 2].map(|()| zeros(m, ceil_div(channels, m.lanes())));
+            let [border, core] = [(); 2].map(|()| m.zeros(ceil_div(channels, m.lanes())));
             for slab in slabs(&lattices) {
                 for_values(m, &view, &slab, channels, |m, vector, x| {
                     // A square may underflow, and must still not count as zero.
-                    let least = m.combine(Binary::And, &x, Operand::Bits(i32::MAX as u32));
-                    m.update(Binary::Min, &least, f32::MIN_POSITIVE);
+                    let least = m.combine(VectorOp::And, &x, Argument::Bits(i32::MAX as u32));
+                    m.update(VectorOp::Min, &least, f32::MIN_POSITIVE);
                     m.mul_add(&least, &x, &x);
-                    m.update(Binary::Add, &border[vector], &least);
+                    m.update(VectorOp::Add, &border[vector], &least);
                 });
             }
             // A small part of the core is usually enough.
@@ -140,15 +138,15 @@ impl<'a> Audit<'a> {
     fn outweighs(&self, m: &mut Machine, border: &[Vector], core: &[Vector]) -> Int {
         let fails = m.load(0.0);
         for (border, core) in border.iter().zip(core) {
-            let bound = m.combine(Binary::Mul, core, self.plan.trusted_ratio());
-            m.update(Binary::Min, &bound, MAX_ENERGY);
-            m.select(&fails, (&bound, Compare::Less, border), Operand::Bits(1));
+            let bound = m.combine(VectorOp::Mul, core, self.plan.trusted_ratio());
+            m.update(VectorOp::Min, &bound, MAX_ENERGY);
+            m.select(&fails, Compare::Less.of(&bound, border), Argument::Bits(1));
         }
         m.any_bit(fails)
     }
 
     fn word(&self, index: Int) -> Int {
-        &self.start + index * 8
+        self.bindings.shared.address() + index * 8
     }
 
     fn any(&self, m: &mut Machine, words: &Range<Int>) -> Int {
@@ -156,12 +154,12 @@ impl<'a> Audit<'a> {
     }
 }
 
-fn tensor(plan: &Winograd, factor: Factor) -> &Tensor {
+fn tensor(plan: &Winograd, factor: Factor) -> &FilterSide {
     if factor == Factor::Input { &plan.filter.input } else { &plan.filter.output }
 }
 
 /// Boxes that cover the border: each lies beside the core along one axis, and within it along the outer ones.
-fn slabs(lattices: &[Lattice; AXES]) -> impl Iterator<Item = Pixels> {
+fn slabs(lattices: &[Lattice; AXES]) -> impl Iterator<Item = Ranges> {
     let sides = (0..AXES).flat_map(|axis| {
         let Lattice { count, core, .. } = &lattices[axis];
         [0.into()..core.start.clone(), core.end.clone()..count.clone()].map(|side| (axis, side))
@@ -179,7 +177,7 @@ fn slabs(lattices: &[Lattice; AXES]) -> impl Iterator<Item = Pixels> {
 fn for_values(
     m: &mut Machine,
     view: &View,
-    pixels: &Pixels,
+    pixels: &Ranges,
     channels: i64,
     mut visit: impl FnMut(&mut Machine, usize, Vector),
 ) {
@@ -191,7 +189,7 @@ fn for_values(
                 Level::new(count, [strides.axes[axis].wrapping_mul(format.bytes())])
             })
             .collect();
-        let pixel = m.pointer(&view.at(&crate::emit::starts(pixels)).start.address());
+        let pixel = m.pointer(&view.at(&starts(pixels)).start.address());
         m.nest(&levels, [&pixel], &mut |m| {
             for (vector, first) in (0..channels).step_by(lanes as usize).enumerate() {
                 let offsets = (first..channels.min(first + lanes))
@@ -200,7 +198,7 @@ fn for_values(
                     offsets.map(|offset| pixel.at(offset * format.bytes())).collect();
                 let x = match strides.holds_vectors(lanes, BLOCK, None) {
                     true => m.load_elements(elements[0], elements.len() as i64, format),
-                    false => m.gather_elements(&elements, format),
+                    false => m.gather(&elements, format),
                 };
                 visit(m, vector, x);
             }

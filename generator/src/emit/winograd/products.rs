@@ -1,13 +1,14 @@
 //! The matrix product at one interpolation point, for one block of output channels.
 
-use crate::emit::gradient::tile::{Contraction, RowSteps};
-use crate::emit::machine::{Level, Machine, Vector};
+use crate::backend::{BlockProduct, Dot, Format, SumGrid, Sums};
+use crate::emit::gradient::{Contraction, RowSteps};
+use crate::emit::machine::{Level, Machine};
 use crate::emit::panels::for_panels;
+use crate::emit::place::Place;
 use crate::emit::prefetch::{Prefetcher, Share, bind, divide};
-use crate::emit::product::{Load, Product, accumulate, for_tiles, multiply, unrolled, zeros};
-use crate::emit::transfer::{Dim, Place, Transfer};
+use crate::emit::product::{accumulate, for_tiles, unrolled};
+use crate::emit::transfer::{Dim, Transfer};
 use crate::int::{Int, ceil_div};
-use crate::plan::arithmetic::{Dot, Element};
 use crate::plan::winograd::Winograd;
 
 /// The three matrices at one point.
@@ -17,10 +18,12 @@ pub struct Point<'a> {
     /// Which of the block's parts to multiply, if not all.
     pub part: Option<&'a Int>,
     pub tiles: Int,
-    /// With the elements from one tile to the next.
-    pub inputs: (Place, i64),
-    /// From the block's first channel, with the elements from one tile to the next.
-    pub outputs: (Place, i64),
+    pub inputs: Place,
+    /// From the block's first channel.
+    pub outputs: Place,
+    /// The elements from one tile to the next, in each of those.
+    pub input_pitch: i64,
+    pub output_pitch: i64,
     /// The block's weights, or the sums of their gradients.
     pub weights: Place,
     /// Positive if those sums hold earlier terms.
@@ -35,7 +38,7 @@ impl Point<'_> {
     pub fn multiply(&self, m: &mut Machine) {
         let (plan, panels) = (self.plan, &self.plan.panels);
         let [inputs, outputs, weights] =
-            [&self.inputs.0, &self.outputs.0, &self.weights].map(|place| m.bind(place.address()));
+            [&self.inputs, &self.outputs, &self.weights].map(|place| m.bind(place.address()));
         let segments = plan.depth() / plan.segment;
         let multiply = |m: &mut Machine, panel: Int, channels: i64| {
             let outputs = &outputs + &panel * (panels.outputs() * 4);
@@ -53,12 +56,12 @@ impl Point<'_> {
                 let (ahead, busy) = (divide(&ahead, &segment, segments), (self.busy)(m, &segment));
                 m.branch(&busy, |m, busy| match (busy, plan.gradient) {
                     (true, true) => self.contract(m, starts.clone(), vectors, &ahead),
-                    (true, false) => self.panel(m, &starts, (&first, vectors), &ahead),
+                    (true, false) => self.panel(m, &starts, &first, vectors, &ahead),
                     // Only the gradients of taps that the filter lacks depend on these sums.
                     (false, true) => {}
                     (false, false) => m.when_equal(&segment, 0, |m| {
                         let dims = [
-                            Dim::new(&self.tiles, 0, self.outputs.1),
+                            Dim::new(&self.tiles, 0, self.output_pitch),
                             Dim::new(vectors * m.lanes(), 0, 1),
                         ];
                         Transfer::zeros(Place::new(outputs.clone())).run(m, dims);
@@ -88,7 +91,7 @@ impl Point<'_> {
             group_outputs: plan.filter.outputs,
             input,
             gradient,
-            formats: [Element::F32; 2],
+            formats: [Format::F32; 2],
             sums,
             rows: plan.segment,
             row_steps: RowSteps { bytes: 4, wrap: None },
@@ -99,7 +102,7 @@ impl Point<'_> {
             ahead: bind(m, ahead),
             prefetches_sums: true,
             outputs: vectors * m.lanes(),
-            pixels: vec![Level::new(&self.tiles, [self.inputs.1 * 4, self.outputs.1 * 4])],
+            pixels: vec![Level::new(&self.tiles, [self.input_pitch * 4, self.output_pitch * 4])],
         };
         contraction.run(m);
     }
@@ -113,7 +116,8 @@ impl Point<'_> {
         &self,
         m: &mut Machine,
         [inputs, weights, outputs]: &[Int; 3],
-        (earlier, vectors): (&Int, i64),
+        earlier: &Int,
+        vectors: i64,
         ahead: &[Share],
     ) {
         let (plan, weight_step) = (self.plan, self.plan.panels.steps().input * 4);
@@ -130,23 +134,13 @@ impl Point<'_> {
                 // A short tile comes of a short call, which has few others to share with.
                 let is_short = self.tiles.known().is_none() && rows < plan.rows - 1;
                 let parts = if is_short { 1 } else { ceil_div(self.usual_tiles(), plan.rows) };
-                let ahead = Prefetcher::new(m, &divide(&ahead, &index, parts), depth);
-                let starts = [inputs + (&row * self.inputs.1 + &first) * 4, weights.clone()];
-                let sums = self.tile(
-                    m,
-                    (rows, vectors),
-                    starts,
-                    Level::new(depth, [4, weight_step]),
-                    &ahead,
-                );
-                let lanes = m.lanes();
-                let place = |sum: i64| (sum / vectors * self.outputs.1 + sum % vectors * lanes) * 4;
-                accumulate(
-                    m,
-                    &sums,
-                    (&(outputs + row * (self.outputs.1 * 4)), place),
-                    &(earlier + &first),
-                );
+                let blocks = ceil_div(depth, m.facts().block_depth);
+                let ahead = Prefetcher::new(m, &divide(&ahead, &index, parts), blocks);
+                let starts = [inputs + (&row * self.input_pitch + &first) * 4, weights.clone()];
+                let grid = SumGrid { dot: Dot::Float, rows, vectors };
+                let (sums, row_bytes) =
+                    (self.tile(m, grid, starts, depth, &ahead), self.output_pitch * 4);
+                accumulate(m, sums, &(outputs + row * row_bytes), row_bytes, &(earlier + &first));
             });
         });
     }
@@ -154,27 +148,36 @@ impl Point<'_> {
     fn tile(
         &self,
         m: &mut Machine,
-        (rows, vectors): (i64, i64),
+        grid: SumGrid,
         starts: [Int; 2],
-        depth: Level<2>,
+        depth: i64,
         ahead: &Prefetcher,
-    ) -> Vec<Vector> {
-        m.remark(format!("tile of {rows} rows by {vectors} vectors"));
-        let (lanes, sums) = (m.lanes(), zeros(m, rows * vectors));
+    ) -> Sums {
+        m.remark(format!("tile of {} rows by {} vectors", grid.rows, grid.vectors));
+        let (sums, at_once) = (m.start_sums(grid, None), m.facts().block_depth);
         let pointers = starts.map(|start| m.pointer(&start));
-        unrolled(m, [depth], self.plan.unroll, (pointers.each_ref(), ahead), &mut |m,
-                                                                                   [
-            input,
-            weights,
-        ]| {
-            let product = |sum: i64| Product {
-                sum: sum as usize,
-                streamed: Load::Broadcast(
-                    pointers[0].at(input + sum / vectors * self.inputs.1 * 4),
-                ),
-                held: Load::Lanes(pointers[1].at(weights + sum % vectors * lanes * 4), lanes),
+        let strides @ [input_stride, weight_stride] = [4, self.plan.panels.steps().input * 4];
+        let multiply = |m: &mut Machine, offsets: [i64; 2], depth: i64| {
+            let block = BlockProduct {
+                rows: 0..grid.rows,
+                outputs: grid.vectors * m.lanes(),
+                depth,
+                inputs: pointers[0].at(offsets[0]),
+                row_stride: self.input_pitch * 4,
+                input_stride,
+                weights: pointers[1].at(offsets[1]),
+                weight_stride,
+                ends_in_half: false,
             };
-            multiply(m, Dot::Float, &sums, &(0..rows * vectors).map(product).collect::<Vec<_>>());
+            m.multiply_block(&sums, &block);
+        };
+        let rest = depth % at_once;
+        if rest > 0 {
+            multiply(m, [0; 2], rest);
+        }
+        let blocks = Level::new(depth / at_once, strides.map(|stride| stride * at_once));
+        unrolled(m, [blocks], self.plan.unroll, pointers.each_ref(), ahead, &mut |m, offsets| {
+            multiply(m, [0, 1].map(|i| offsets[i] + rest * strides[i]), at_once)
         });
         sums
     }

@@ -4,12 +4,16 @@
 //! of its weakest window, the inputs of one output. A NaN or an infinity fails the comparison. Each
 //! verdict depends on its cell's inputs and the weights alone, so strips and threads cannot change it.
 
-use super::strips::{Cells, Strip};
-use super::{Sheet, Spectra};
-use crate::emit::aligned;
-use crate::emit::machine::{Binary, Compare, Level, Machine, Operand, Vector};
+use super::room::Spectra;
+use super::sheet::Sheet;
+use super::strips::Strip;
+use super::verdicts::Verdicts;
+use crate::backend::{Argument, Compare, Vector, VectorOp};
+use crate::emit::machine::{Level, Machine};
+use crate::emit::place::Place;
 use crate::emit::product::fold;
-use crate::emit::transfer::{Place, clear};
+use crate::emit::schedule::aligned;
+use crate::emit::transfer::clear;
 use crate::int::{Int, round_up};
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, dense_strides};
@@ -18,15 +22,6 @@ use crate::plan::winograd::Winograd;
 
 /// The pixels whose energies are summed across lanes together.
 const QUAD: i64 = 4;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Trusted,
-    Spoilt,
-}
-
-/// The address of a word for each cell of a batch: 1 if it is spoilt, and else 0.
-pub struct Verdicts(pub Int);
 
 /// What the screen reads and writes.
 pub struct Screen {
@@ -47,33 +42,6 @@ pub struct Screen {
     pub elements: i64,
 }
 
-impl Verdict {
-    pub fn opposite(self) -> Verdict {
-        match self {
-            Verdict::Trusted => Verdict::Spoilt,
-            Verdict::Spoilt => Verdict::Trusted,
-        }
-    }
-}
-
-impl Verdicts {
-    /// The elements of scratch for a batch.
-    pub fn elements(plan: &Winograd) -> i64 {
-        aligned(2 * plan.batch_cells)
-    }
-
-    /// Positive if a cell of the batch has this verdict.
-    pub fn is(&self, cell: &Int, verdict: Verdict) -> Int {
-        let spoilt = (&self.0 + cell * 8).load();
-        if verdict == Verdict::Spoilt { spoilt } else { Int::from(1) - spoilt }
-    }
-
-    /// Positive if one of the cells has this verdict.
-    pub fn any(&self, m: &mut Machine, cells: &Cells, verdict: Verdict) -> Int {
-        m.any(&cells.range, |_, cell| self.is(&(cell - &cells.first), verdict))
-    }
-}
-
 impl Screen {
     /// With its scratch at `place`, which follows the band.
     pub fn new(
@@ -83,7 +51,7 @@ impl Screen {
         verdicts: Verdicts,
         ratio: Place,
     ) -> Screen {
-        let band = plan.input_band(plan.strip.0);
+        let band = plan.input_band(plan.strip.cells);
         let mut positions = band.spans.map(|span| span.positions());
         positions[ROW] = round_up(positions[ROW], QUAD);
         let steps = dense_strides(positions, 1);
@@ -116,7 +84,7 @@ impl Screen {
                 m.load_lanes(pixels.at(pixel * pitch + first * 4), lanes.min(channels - first))
             };
             let sums: Vec<_> = (0..QUAD).map(|pixel| load(m, pixel, 0)).collect();
-            sums.iter().for_each(|x| m.update(Binary::Mul, x, x));
+            sums.iter().for_each(|x| m.update(VectorOp::Mul, x, x));
             for first in (lanes..channels).step_by(lanes as usize) {
                 for (pixel, sum) in (0..).zip(&sums) {
                     let x = load(m, pixel, first);
@@ -124,8 +92,8 @@ impl Screen {
                 }
             }
             let (sums, earlier) =
-                (m.sum_lanes(Binary::Add, sums), m.load_lanes(energies.at(0), QUAD));
-            m.update(Binary::Add, &sums, &earlier);
+                (m.fold_lanes(VectorOp::Add, sums), m.load_lanes(energies.at(0), QUAD));
+            m.update(VectorOp::Add, &sums, &earlier);
             m.store(energies.at(0), &sums, QUAD);
             [0.into(), 0.into()]
         });
@@ -176,8 +144,8 @@ impl Screen {
             let weakest = m.load(f32::INFINITY);
             m.for_range(0, rows, |m, row| {
                 let first = energies.plus(row * row_step + &position);
-                let window = fold(m, Binary::Add, &first.address(), taps.clone(), lanes);
-                m.update(Binary::Min, &weakest, &window);
+                let window = fold(m, VectorOp::Add, &first.address(), taps.clone(), lanes);
+                m.update(VectorOp::Min, &weakest, &window);
             });
             store(m, &self.windows.plus(position), &weakest);
         });
@@ -212,7 +180,7 @@ impl Screen {
             false => {
                 self.for_vectors(m, &self.filled(outputs), |m, position| {
                     let first = energies.plus(&position).address();
-                    let column = fold(m, Binary::Add, &first, (1..ROW).flat_map(reads), lanes);
+                    let column = fold(m, VectorOp::Add, &first, (1..ROW).flat_map(reads), lanes);
                     store(m, &self.columns.plus(position), &column);
                 });
                 &self.columns
@@ -221,15 +189,16 @@ impl Screen {
         let (ratio, inner) = (broadcast(m, &self.ratio), axes[ROW]);
         let tiles = outputs - (inner.cell_outputs() - inner.tiles);
         self.for_vectors(m, &self.starts(&tiles), |m, position| {
-            let total = fold(m, Binary::Add, &columns.plus(&position).address(), reads(ROW), lanes);
+            let total =
+                fold(m, VectorOp::Add, &columns.plus(&position).address(), reads(ROW), lanes);
             let windows = [within_tile(ROW, inner.transform.outputs)];
             let allowed =
-                fold(m, Binary::Min, &self.windows.plus(&position).address(), windows, lanes);
-            m.update(Binary::Sub, &allowed, MIN_ENERGY);
-            m.update(Binary::Mul, &allowed, &ratio);
+                fold(m, VectorOp::Min, &self.windows.plus(&position).address(), windows, lanes);
+            m.update(VectorOp::Sub, &allowed, MIN_ENERGY);
+            m.update(VectorOp::Mul, &allowed, &ratio);
             let (bound, fails) = (m.load(MAX_ENERGY), m.load(0.0));
-            m.update(Binary::Min, &bound, &allowed);
-            m.select(&fails, (&total, Compare::NotLess, &bound), Operand::Bits(1));
+            m.update(VectorOp::Min, &bound, &allowed);
+            m.select(&fails, Compare::NotLess.of(&total, &bound), Argument::Bits(1));
             store(m, &self.failures.plus(position), &fails);
         });
     }
@@ -238,7 +207,7 @@ impl Screen {
     fn has_values(&self, m: &mut Machine, plan: &Winograd, spectra: &Spectra, cell: &Int) -> Int {
         let (lanes, layout) = (m.lanes(), spectra.layout);
         let bits = broadcast(m, &self.ratio);
-        m.update(Binary::Sub, &bits, &bits);
+        m.update(VectorOp::Sub, &bits, &bits);
         let first = spectra.place.plus(cell * (plan.cell_tiles() * layout.tile));
         let (whole, rest) = (plan.depth() / lanes, plan.depth() % lanes);
         for (start, vectors, count) in [(0, whole, lanes), (whole * lanes, 1, rest)] {
@@ -249,11 +218,11 @@ impl Screen {
                     (vectors, lanes),
                 ];
                 let levels = levels.map(|(count, step)| Level::new(count, [step * 4]));
-                let values = fold(m, Binary::Or, &first.plus(start).address(), levels, count);
-                m.update(Binary::Or, &bits, &values);
+                let values = fold(m, VectorOp::Or, &first.plus(start).address(), levels, count);
+                m.update(VectorOp::Or, &bits, &values);
             }
         }
-        m.update(Binary::And, &bits, Operand::Bits(i32::MAX as u32));
+        m.update(VectorOp::And, &bits, Argument::Bits(i32::MAX as u32));
         m.any_bit(bits)
     }
 
@@ -284,7 +253,7 @@ impl Screen {
 
 fn broadcast(m: &mut Machine, place: &Place) -> Vector {
     let pointer = m.pointer(&place.address());
-    m.load(Operand::Broadcast(pointer.at(0)))
+    m.load(Argument::Broadcast(pointer.at(0)))
 }
 
 fn store(m: &mut Machine, place: &Place, vector: &Vector) {

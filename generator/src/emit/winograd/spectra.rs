@@ -1,17 +1,27 @@
 //! Takes cells between a tensor and their values at the interpolation points, a strip at a time.
 
-use super::screen::{Screen, Verdict, Verdicts};
-use super::strips::{Cells, Strip};
-use super::{Scratch, Sheet, Spectra};
+use super::room::{Room, Spectra};
+use super::screen::Screen;
+use super::sheet::{Cells, Sheet};
+use super::strips::Strip;
+use super::verdicts::{Verdict, Verdicts};
 use crate::emit::band::Fill;
 use crate::emit::epilogue::Epilogue;
 use crate::emit::linear::LinearMap;
 use crate::emit::machine::Machine;
-use crate::emit::transfer::{Place, Treatment, View, clear_spare_lanes, move_pixels};
+use crate::emit::place::{Place, View};
+use crate::emit::transfer::{Treatment, clear_spare_lanes, move_pixels};
 use crate::int::{Int, ceil_div};
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, dense_strides};
 use crate::plan::transform::{Matrix, Transform, transposed};
+
+/// Cells whose outputs are to be finished.
+pub struct Finish<'a> {
+    pub cells: &'a Cells,
+    pub verdicts: &'a Verdicts,
+    pub epilogue: &'a Epilogue<'a>,
+}
 
 /// The channels of a strip that go through the band together.
 struct Slice<'a> {
@@ -23,7 +33,7 @@ struct Slice<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Side {
+enum Transformed {
     /// From inputs to points.
     Inputs,
     /// From the gradients of outputs to points.
@@ -34,20 +44,20 @@ enum Side {
 
 impl Sheet<'_> {
     /// A `screen` judges the cells on the way.
-    pub(super) fn transform_inputs(
+    pub fn transform_inputs(
         &self,
         m: &mut Machine,
         cells: &Cells,
-        scratch: &Scratch,
+        room: &Room,
         screen: Option<&Screen>,
     ) {
-        let (band_place, tables) = (&scratch.band, scratch.tables);
+        let (band_place, tables) = (&room.band, room.bindings.tables);
         m.remark("transform the inputs");
-        let (filter, band) = (&self.plan.filter, self.plan.input_band(self.plan.strip.0));
-        let (walks, tensor) = (&filter.walks, &View::of(m, &filter.input));
-        self.for_strips(m, cells, None, self.plan.strip.0, |m, strip| {
+        let (filter, band) = (&self.plan.filter, self.plan.input_band(self.plan.strip.cells));
+        let (walks, tensor) = (&filter.walks, &room.bindings.input.fetched(m));
+        self.for_strips(m, cells, None, self.plan.strip.cells, |m, strip| {
             screen.inspect(|screen| screen.reset(m));
-            self.for_slices(m, strip, &scratch.inputs, filter.inputs, |m, slice| {
+            self.for_slices(m, strip, &room.inputs, filter.inputs, |m, slice| {
                 let origin = std::array::from_fn(|axis| {
                     &self.phases[axis].origin + &strip.outputs[axis] * walks[axis].input_step()
                 });
@@ -67,20 +77,20 @@ impl Sheet<'_> {
                 }
                 .run(m, band_place);
                 screen.inspect(|screen| screen.measure(m, band_place, &row, channels));
-                self.map_slice(m, slice, (&band, band_place), Side::Inputs);
+                self.map_slice(m, slice, &band, band_place, Transformed::Inputs);
             });
-            screen.inspect(|screen| screen.judge(m, self, strip, &scratch.inputs));
+            screen.inspect(|screen| screen.judge(m, self, strip, &room.inputs));
         });
     }
 
-    pub(super) fn transform_gradients(&self, m: &mut Machine, cells: &Cells, scratch: &Scratch) {
-        let (band_place, tables) = (&scratch.band, scratch.tables);
+    pub fn transform_gradients(&self, m: &mut Machine, cells: &Cells, room: &Room) {
+        let (band_place, tables) = (&room.band, room.bindings.tables);
         m.remark("transform the gradients");
         let (filter, band) = (&self.plan.filter, self.plan.output_band());
         let (walks, tensor) =
-            (&filter.walks.map(|walk| walk.over_outputs()), &View::of(m, &filter.output));
-        self.for_strips(m, cells, None, self.plan.strip.0, |m, strip| {
-            self.for_slices(m, strip, &scratch.outputs, filter.outputs, |m, slice| {
+            (&filter.walks.map(|walk| walk.over_outputs()), &room.bindings.output.fetched(m));
+        self.for_strips(m, cells, None, self.plan.strip.cells, |m, strip| {
+            self.for_slices(m, strip, &room.outputs, filter.outputs, |m, slice| {
                 let (first_channel, channels) =
                     (&self.group * filter.outputs + &slice.channel, slice.channels);
                 let (origin, outputs) = (strip.outputs.clone(), self.whole_outputs(strip));
@@ -95,36 +105,39 @@ impl Sheet<'_> {
                     channels,
                 }
                 .run(m, band_place);
-                self.map_slice(m, slice, (&band, band_place), Side::Gradients);
+                self.map_slice(m, slice, &band, band_place, Transformed::Gradients);
             });
         });
     }
 
     /// Finishes `channels` output channels of the group, from `first`, which the spectra start
     /// with. It leaves the spoilt cells untouched.
-    pub(super) fn transform_outputs(
+    pub fn transform_outputs(
         &self,
         m: &mut Machine,
-        (cells, verdicts): (&Cells, &Verdicts),
-        scratch: &Scratch,
-        (first, channels): (&Int, i64),
-        epilogue: &Epilogue,
+        &Finish { cells, verdicts, epilogue }: &Finish,
+        room: &Room,
+        first: &Int,
+        channels: i64,
     ) {
-        let band_place = &scratch.band;
+        let band_place = &room.band;
         m.remark("transform the outputs");
         let (filter, band) = (&self.plan.filter, self.plan.output_band());
-        let output = View::of(m, &filter.output)
+        let output = room
+            .bindings
+            .output
+            .fetched(m)
             .at(&self.phases.each_ref().map(|phase| phase.first_output.clone()));
         let output = output.every(filter.walks.map(|walk| walk.output_step()));
         self.for_strips(
             m,
             cells,
             Some((verdicts, Verdict::Trusted)),
-            self.plan.strip.0,
+            self.plan.strip.cells,
             |m, strip| {
                 let pixels = self.present_outputs(m, strip);
-                self.for_slices(m, strip, &scratch.outputs, channels, |m, slice| {
-                    self.map_slice(m, slice, (&band, band_place), Side::Outputs);
+                self.for_slices(m, strip, &room.outputs, channels, |m, slice| {
+                    self.map_slice(m, slice, &band, band_place, Transformed::Outputs);
                     let from = View { start: band_place.clone(), strides: band.strides() };
                     let (to, channel) = (
                         output.at(&strip.outputs),
@@ -132,9 +145,10 @@ impl Sheet<'_> {
                     );
                     move_pixels(
                         m,
-                        (&from, &0.into()),
-                        (&to, &channel),
-                        (&pixels, slice.channels),
+                        from.starting_at(&0.into()),
+                        to.starting_at(&channel),
+                        &pixels,
+                        slice.channels,
                         Some(Treatment::Finish(epilogue)),
                     );
                     if to.strides.block.is_some() {
@@ -157,7 +171,7 @@ impl Sheet<'_> {
         mut body: impl FnMut(&mut Machine, &Slice),
     ) {
         let place = place.plus(&strip.index * (self.plan.cell_tiles() * layout.tile)).bound(m);
-        m.for_pieces(&channels.into(), &[self.plan.strip.1], |m, channel, channels| {
+        m.for_pieces(&channels.into(), &[self.plan.strip.channels], |m, channel, channels| {
             let spectra = Spectra { place: place.plus(&channel), layout };
             body(m, &Slice { strip, spectra, channel, channels });
         });
@@ -168,16 +182,17 @@ impl Sheet<'_> {
         &self,
         m: &mut Machine,
         slice: &Slice,
-        (band, band_place): (&Band, &Place),
-        side: Side,
+        band: &Band,
+        band_place: &Place,
+        side: Transformed,
     ) {
         let layout = slice.spectra.layout;
         let (plan, lanes) = (self.plan, m.lanes());
         let matrix = |transform: Transform| -> Matrix {
             match side {
-                Side::Inputs => transform.input_matrix(),
-                Side::Gradients => transposed(&transform.output_matrix()),
-                Side::Outputs => transform.output_matrix(),
+                Transformed::Inputs => transform.input_matrix(),
+                Transformed::Gradients => transposed(&transform.output_matrix()),
+                Transformed::Outputs => transform.output_matrix(),
             }
         };
         m.remark("transform a strip");
@@ -187,7 +202,7 @@ impl Sheet<'_> {
         let per_output: [i64; AXES] =
             std::array::from_fn(|axis| band.spans[axis].per_output * positions[axis]);
         let pieces =
-            if side == Side::Inputs { plan.axes.map(|axis| axis.pieces) } else { [1; AXES] };
+            if side == Transformed::Inputs { plan.axes.map(|axis| axis.pieces) } else { [1; AXES] };
         let in_band = |i: i64, j: i64| {
             (i * outer.tiles * per_output[ROW - 1] + j * inner.tiles * per_output[ROW]) * 4
         };
@@ -233,7 +248,7 @@ impl Sheet<'_> {
                     let (pixel, point) =
                         (|i, j| pixels.at(in_band(i, j)), |i, j| points.at(in_spectrum(i, j)));
                     match side {
-                        Side::Outputs => map.apply(
+                        Transformed::Outputs => map.apply(
                             m,
                             |m, i, j| m.load(point(i, j)),
                             |m, i, j, x| m.store(pixel(i, j), &x, count),

@@ -1,19 +1,10 @@
-//! The cells of a batch, and the loop that takes them a strip at a time.
+//! The loop that takes a batch's cells a strip at a time.
 
-use std::ops::Range;
-
-use super::Sheet;
-use super::screen::{Verdict, Verdicts};
+use super::sheet::{Cells, Sheet};
+use super::verdicts::{Verdict, Verdicts};
 use crate::emit::machine::Machine;
 use crate::int::Int;
 use crate::plan::filter::{AXES, ROW};
-
-/// Some cells of a batch, numbered through the sheet.
-pub struct Cells {
-    pub range: Range<Int>,
-    /// The batch's first cell.
-    pub first: Int,
-}
 
 /// Neighbouring cells of one row.
 pub struct Strip {
@@ -25,14 +16,8 @@ pub struct Strip {
 }
 
 impl Sheet<'_> {
-    /// The cells of a batch.
-    pub(super) fn batch(&self, m: &mut Machine, batch: &Int) -> Cells {
-        let range = m.block((batch, self.plan.batch_count()), self.plan.batch_cells, &self.cells);
-        Cells { first: range.start.clone(), range }
-    }
-
     /// Covers `cells`, or only those with one verdict, with strips of at most `most`.
-    pub(super) fn for_strips(
+    pub fn for_strips(
         &self,
         m: &mut Machine,
         cells: &Cells,
@@ -69,7 +54,7 @@ impl Sheet<'_> {
     }
 
     /// The outputs that a strip's cells span, whether or not the tensor has them.
-    pub(super) fn whole_outputs(&self, strip: &Strip) -> [Int; AXES] {
+    pub fn whole_outputs(&self, strip: &Strip) -> [Int; AXES] {
         let cell = self.plan.strip_outputs(1);
         std::array::from_fn(
             |axis| if axis == ROW { &strip.cells * cell[axis] } else { cell[axis].into() },
@@ -77,7 +62,7 @@ impl Sheet<'_> {
     }
 
     /// Those of them that the tensor has.
-    pub(super) fn present_outputs(&self, m: &mut Machine, strip: &Strip) -> [Int; AXES] {
+    pub fn present_outputs(&self, m: &mut Machine, strip: &Strip) -> [Int; AXES] {
         let whole = self.whole_outputs(strip);
         std::array::from_fn(|axis| {
             let (outputs, tiling) = (&self.phases[axis].outputs, self.plan.axes[axis]);
@@ -86,16 +71,5 @@ impl Sheet<'_> {
                 false => m.bind((outputs - &strip.outputs[axis]).min(&whole[axis]).max(0)),
             }
         })
-    }
-}
-
-impl Cells {
-    /// Share `index` of them, where each has `size`.
-    pub fn share(&self, m: &mut Machine, index: &Int, size: i64) -> Cells {
-        let bound = |index: Int| (&self.range.start + index * size).min(&self.range.end);
-        Cells {
-            range: m.bind(bound(index.clone()))..m.bind(bound(index + 1)),
-            first: self.first.clone(),
-        }
     }
 }

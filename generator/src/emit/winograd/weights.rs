@@ -1,18 +1,20 @@
 //! Takes weights to the interpolation points when they are packed, and their gradients back.
 
-use super::Sheet;
 use super::audit::Audit;
+use super::sheet::Sheet;
+use crate::backend::{Cache, Vector, VectorOp};
+use crate::emit::bindings::Bindings;
 use crate::emit::linear::LinearMap;
-use crate::emit::machine::{Binary, Level, Machine, Vector};
+use crate::emit::machine::{EmittedStage, Level, Machine};
+use crate::emit::panels;
+use crate::emit::place::Place;
 use crate::emit::product::fold;
-use crate::emit::schedule::Stage;
+use crate::emit::schedule::aligned;
 use crate::emit::sweep::Partials;
-use crate::emit::transfer::{Dim, Place, Transfer, clear};
-use crate::emit::{aligned, gradient, panels};
+use crate::emit::transfer::{Dim, Transfer, clear};
 use crate::int::{Int, ceil_div};
 use crate::plan::direct::Direct;
 use crate::plan::filter::{AXES, Filter, ROW, dense_strides};
-use crate::plan::target::Target;
 use crate::plan::transform::{Matrix, transposed};
 use crate::plan::winograd::Winograd;
 
@@ -47,22 +49,22 @@ fn for_filter_pieces(
 }
 
 /// The packed weights of a pass that applies the filter.
-pub struct Packed<'a> {
+pub struct PackedWeights<'a> {
     plan: &'a Winograd,
     fallback: &'a Direct,
-    pub(super) transformed: Place,
+    pub transformed: Place,
     /// The fallback's panels.
-    pub(super) plain: Place,
+    pub plain: Place,
     /// The ratio of energies up to which a tile is trusted.
-    pub(super) ratio: Place,
+    pub ratio: Place,
     /// The energy of the weights of each output channel of each sheet, in whole vectors.
     energies: Place,
     /// The size of it all.
     pub words: i64,
 }
 
-impl<'a> Packed<'a> {
-    pub fn new(plan: &'a Winograd, fallback: &'a Direct, start: &Place) -> Packed<'a> {
+impl<'a> PackedWeights<'a> {
+    pub fn new(plan: &'a Winograd, fallback: &'a Direct, start: &Place) -> PackedWeights<'a> {
         let sizes = [
             plan.sheets() * plan.sheet_weights(),
             fallback.panels.elements(),
@@ -74,15 +76,15 @@ impl<'a> Packed<'a> {
             words += aligned(size);
             start.plus(words - aligned(size))
         });
-        Packed { plan, fallback, transformed, plain, ratio, energies, words }
+        PackedWeights { plan, fallback, transformed, plain, ratio, energies, words }
     }
 
     pub fn fill(&self, m: &mut Machine, weights: &Place) {
-        let Packed { plan, fallback, .. } = *self;
+        let PackedWeights { plan, fallback, .. } = *self;
         clear(m, &self.energies, plan.sheets() * sheet_energies(plan));
         transform(m, plan, weights, &self.transformed, &self.energies);
         self.store_ratio(m);
-        panels::pack(m, &fallback.filter, &fallback.panels, (weights, &self.plain), None);
+        panels::pack(m, &fallback.filter, &fallback.panels, weights, &self.plain, None);
     }
 
     /// A channel's leak follows its own weights, and the promise follows the mean of all. So the
@@ -90,16 +92,16 @@ impl<'a> Packed<'a> {
     fn store_ratio(&self, m: &mut Machine) {
         let (plan, lanes) = (self.plan, m.lanes());
         let vectors = [Level::new(plan.sheets() * sheet_energies(plan) / lanes, [lanes * 4])];
-        let [mean, most] = [Binary::Add, Binary::Max].map(|op| {
+        let [mean, most] = [VectorOp::Add, VectorOp::Max].map(|op| {
             let all = fold(m, op, &self.energies.address(), vectors.clone(), lanes);
-            m.sum_lanes(op, vec![all])
+            m.fold_lanes(op, vec![all])
         });
-        m.update(Binary::Div, &mean, (plan.sheets() * plan.filter.outputs) as f32);
-        let poison = m.combine(Binary::Sub, &mean, &mean);
+        m.update(VectorOp::Div, &mean, (plan.sheets() * plan.filter.outputs) as f32);
+        let poison = m.combine(VectorOp::Sub, &mean, &mean);
         for energy in [&mean, &most] {
-            m.update(Binary::Add, energy, f32::MIN_POSITIVE);
+            m.update(VectorOp::Add, energy, f32::MIN_POSITIVE);
         }
-        m.update(Binary::Div, &mean, &most);
+        m.update(VectorOp::Div, &mean, &most);
         m.mul_add(&poison, &mean, plan.trusted_ratio());
         let ratio = m.pointer(&self.ratio.address());
         m.store(ratio.at(0), &poison, 1);
@@ -117,45 +119,43 @@ fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, en
     let tap_steps: [i64; AXES] =
         std::array::from_fn(|axis| filter.walks[axis].filter_step() * filter.tap_strides()[axis]);
     let map = LinearMap::new(m, matrices(plan), 2);
-    let vector = |m: &mut Machine,
-                  sheet: &Sheet,
-                  taps: &[Int; AXES],
-                  places: [Place; 3],
-                  outputs: i64| {
-        let [from, to, total] = places.map(|place| m.pointer(&place.address()));
-        let energy = m.load(0.0);
-        let gather = |m: &mut Machine, i: i64, j: i64| {
-            let within = [0, 0, i * plan.axes[ROW - 1].spacing, j * plan.axes[ROW].spacing];
-            let tap = within[ROW - 1] * tap_steps[ROW - 1] + within[ROW] * tap_steps[ROW];
-            let elements: Vec<_> = (0..outputs)
-                .map(|output| from.at((output * weights.output + tap) * weights.element.bytes()))
-                .collect();
+    let vector =
+        |m: &mut Machine, sheet: &Sheet, taps: &[Int; AXES], places: [Place; 3], outputs: i64| {
+            let [from, to, total] = places.map(|place| m.pointer(&place.address()));
+            let energy = m.load(0.0);
+            let gather = |m: &mut Machine, i: i64, j: i64| {
+                let within = [0, 0, i * plan.axes[ROW - 1].spacing, j * plan.axes[ROW].spacing];
+                let tap = within[ROW - 1] * tap_steps[ROW - 1] + within[ROW] * tap_steps[ROW];
+                let elements: Vec<_> = (0..outputs)
+                    .map(|output| from.at((output * weights.output + tap) * weights.format.bytes()))
+                    .collect();
 
-            let left = (0..AXES).map(|axis| &sheet.phases[axis].taps - &taps[axis] - within[axis]);
-            let present = left
-                .filter(|left| left.known().is_none_or(|left| left <= 0))
-                .reduce(|a, b| a.min(b));
-            let Some(present) = present else {
-                return m.gather_elements(&elements, weights.element);
+                let left =
+                    (0..AXES).map(|axis| &sheet.phases[axis].taps - &taps[axis] - within[axis]);
+                let present = left
+                    .filter(|left| left.known().is_none_or(|left| left <= 0))
+                    .reduce(|a, b| a.min(b));
+                let Some(present) = present else {
+                    return m.gather(&elements, weights.format);
+                };
+                let value = m.load(0.0);
+                m.when_positive(&present, |m| {
+                    let gathered = m.gather(&elements, weights.format);
+                    m.set(&value, &gathered);
+                });
+                value
             };
-            let value = m.load(0.0);
-            m.when_positive(&present, |m| {
-                let gathered = m.gather_elements(&elements, weights.element);
-                m.set(&value, &gathered);
+            let load = |m: &mut Machine, i: i64, j: i64| {
+                let x = gather(m, i, j);
+                m.mul_add(&energy, &x, &x);
+                x
+            };
+            map.apply(m, load, |m, i, j, x| {
+                m.store(to.at((i * points + j) * plan.weight_point_step() * 4), &x, lanes)
             });
-            value
+            m.update(VectorOp::Add, &energy, total.at(0));
+            m.store(total.at(0), &energy, lanes);
         };
-        let load = |m: &mut Machine, i: i64, j: i64| {
-            let x = gather(m, i, j);
-            m.mul_add(&energy, &x, &x);
-            x
-        };
-        map.apply(m, load, |m, i, j, x| {
-            m.store(to.at((i * points + j) * plan.weight_point_step() * 4), &x, lanes)
-        });
-        m.update(Binary::Add, &energy, total.at(0));
-        m.store(total.at(0), &energy, lanes);
-    };
     m.for_range(0, plan.sheets(), |m, index| {
         let sheet = Sheet::new(m, plan, &index);
         for_filter_pieces(m, plan, |m, taps, depth| {
@@ -205,8 +205,8 @@ fn differences(
             for at in (0..count).step_by(lanes as usize) {
                 let x =
                     m.load_elements(from.at(at * format.bytes()), lanes.min(count - at), format);
-                m.update(Binary::Sub, &x, &x);
-                m.update(Binary::Or, &bits, &x);
+                m.update(VectorOp::Sub, &x, &x);
+                m.update(VectorOp::Or, &bits, &x);
             }
         });
     });
@@ -217,9 +217,10 @@ fn differences(
 pub fn unpack(
     m: &mut Machine,
     plan: &Winograd,
+    bindings: &Bindings,
     partials: &Partials,
     audit: &Audit,
-) -> (Stage, i64) {
+) -> (EmittedStage, i64) {
     let Winograd { filter, panels, .. } = plan;
     let (lanes, weights, steps) = (m.lanes(), filter.weights, panels.steps());
     let (points, point_step) = (plan.axes[ROW].transform.points(), plan.weight_point_step());
@@ -235,7 +236,7 @@ pub fn unpack(
                 let to = m.pointer(&to.plus(&input * input_step + vector * lanes).address());
                 let load = |m: &mut Machine, i: i64, j: i64| {
                     let at = from.at((i * points + j) * point_step * 4);
-                    m.prefetch(at.plus(4 * steps.input * 4));
+                    m.prefetch(at.plus(4 * steps.input * 4), Cache::Second);
                     m.load(at)
                 };
                 map.apply(m, load, |m, i, j, x| m.store(to.at(i * outer + j * inner), &x, lanes));
@@ -245,9 +246,9 @@ pub fn unpack(
     let grid = unpack_grid(plan);
     let task = |m: &mut Machine, index: Int| {
         let [group, panel, block] = m.unravel(&index, grid);
-        let (first, taps_place) = (&block * UNPACKED_INPUTS, Place::new(m.local()));
+        let (first, taps_place) = (&block * UNPACKED_INPUTS, &bindings.local);
         let offset = panel_offset(m, plan, &panel) + &group * plan.sheet_weights();
-        let plain = Place::new(m.tensor(gradient::FIELD)).holding(weights.element).plus(
+        let plain = bindings.weights.fetched(m).plus(
             &group * weights.group
                 + &panel * (panels.outputs() * weights.output)
                 + &first * weights.input,
@@ -276,8 +277,7 @@ pub fn unpack(
             });
         });
     };
-    let (tasks, nanoseconds) =
-        (grid.iter().product::<i64>(), Target::nanoseconds(plan.cycles.weights));
+    let (tasks, nanoseconds) = (grid.iter().product::<i64>(), m.nanoseconds(plan.cycles.weights));
     let stage = m.stage("transform the weight gradient back", tasks, nanoseconds, task);
     (stage, UNPACKED_INPUTS * input_step)
 }

@@ -1,11 +1,11 @@
 //! How large a direct kernel's tasks are, and what each fetches for the next.
 
-use super::Direct;
+use super::plan::Direct;
 use crate::int::ceil_div;
-use crate::plan::ahead::Stream;
-use crate::plan::fill_box;
+use crate::plan::ahead::Lookahead;
+use crate::plan::cuts::fill_box;
 use crate::plan::filter::{AXES, Filter};
-use crate::plan::lanes::{Channels, Lanes};
+use crate::plan::lanes::{FEWEST_PREFETCHING_INPUTS, Lanes};
 use crate::plan::panels::Panels;
 use crate::plan::target::Target;
 use crate::problem::{Blocking, LoopOrder};
@@ -15,8 +15,6 @@ const TASK_NANOSECONDS: f64 = 6000.0;
 const MOST_TASKS: f64 = 128.0;
 /// The pixels that pay for a task's reading its weights.
 const FEWEST_PIXELS: i64 = 48;
-/// The input channels whose reduction hides a tile's requests for its outputs.
-const FEWEST_PREFETCHING_INPUTS: i64 = 16;
 
 impl Direct {
     /// Sizes a task so that its inputs and sums stay in the second-level cache.
@@ -26,7 +24,7 @@ impl Direct {
         let strides = filter.volume(|walk| walk.input_step().min(walk.phase_taps()));
         let input_bytes = self.panels.block_inputs() * self.panels.channels.dot.input().bytes();
         let pixel_bytes = input_bytes as f64 * strides + 4.0 * self.panels.block_outputs() as f64;
-        let fitting = (target.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
+        let fitting = (target.core.l2_bytes as f64 / 4.0 / pixel_bytes) as i64;
         let pixels = blocking.row_block.unwrap_or(fitting.min(1024)).min(32 * (fitting + 1));
         let fewest = match self.panels.channels.lanes {
             _ if self.panels.channels.reuses_lines(filter) => self.reused_pixels(),
@@ -49,9 +47,10 @@ impl Direct {
 
     /// Halves tasks, along the side that costs less to read again, until many threads can share them evenly.
     pub(super) fn split_tasks(&mut self, target: &Target, blocking: &Blocking, banded: bool) {
-        let wanted = (Target::nanoseconds(self.cycles) / TASK_NANOSECONDS).min(MOST_TASKS) as i64;
+        let wanted =
+            (target.core.nanoseconds(self.cycles) / TASK_NANOSECONDS).min(MOST_TASKS) as i64;
         let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
-        let by_pixels = writes_whole_pixels(&self.filter, &self.panels.channels, target);
+        let by_pixels = self.panels.channels.writes_whole_pixels(&self.filter, target);
         let reuses = self.panels.channels.reuses_lines(&self.filter);
         // Each task fills its own band.
         let channel_cost = if banded || by_pixels && !reuses { 8 } else { 1 };
@@ -71,7 +70,8 @@ impl Direct {
             let narrower = Panels::new(
                 &self.filter,
                 self.panels.channels,
-                (self.tile.vectors, target.lanes()),
+                self.tile.vectors,
+                target.lanes(),
                 ceil_div(channels, 2),
                 self.panels.chunk_inputs,
             );
@@ -95,7 +95,7 @@ impl Direct {
     pub(super) fn has_cold_panels(&self, target: &Target) -> bool {
         self.filter.volume(|walk| walk.phases()) == 1.0
             && self.order == LoopOrder::RowsInner
-            && self.panels.elements() * 8 > target.l2_bytes
+            && self.panels.elements() * 8 > target.core.l2_bytes
     }
 
     pub(super) fn choose_prefetches(&mut self, target: &Target) {
@@ -104,17 +104,17 @@ impl Direct {
         self.prefetches_weights = self.has_cold_panels(target);
         let Filter { output, inputs, .. } = self.filter;
         let output_bytes = self.filter.volume(|walk| walk.outputs)
-            * (output.channels * output.element.bytes()) as f64;
+            * (output.channels * output.format.bytes()) as f64;
         self.prefetches_outputs =
             matches!(self.panels.channels.lanes, Lanes::Outputs | Lanes::OutputPairs)
                 && !self.staged_output
                 && output.strides.is_channels_last()
                 && inputs >= FEWEST_PREFETCHING_INPUTS
-                && output_bytes > target.l2_bytes as f64 / 2.0;
+                && output_bytes > target.core.l2_bytes as f64 / 2.0;
         if self.panels.channels.sets == 1 && self.boxes() != [1; AXES] {
             let whole_pixels = whole && (!self.channels_outer || self.panels.blocks() == 1);
-            self.streams = Stream::both(&self.filter, target);
-            self.streams.retain(|stream| whole_pixels || !stream.is_output);
+            self.lookaheads = Lookahead::both(&self.filter, target);
+            self.lookaheads.retain(|ahead| whole_pixels || !ahead.is_output);
         }
     }
 
@@ -125,15 +125,4 @@ impl Direct {
             * self.boxes().iter().product::<i64>()
             * phases
     }
-}
-
-/// Whether tiles do so little for each output that they are best run in the order of memory: those
-/// whose lanes are groups, and those of a thin filter that is wide but fits the first-level cache.
-pub fn writes_whole_pixels(filter: &Filter, channels: &Channels, target: &Target) -> bool {
-    let terms = filter.inputs * filter.taps();
-    matches!(channels.lanes, Lanes::Groups(_))
-        || filter.inputs < FEWEST_PREFETCHING_INPUTS
-            && filter.outputs >= 128
-            && filter.output.strides.is_channels_last()
-            && terms.saturating_mul(filter.outputs) <= target.l1_bytes * 3 / 16
 }

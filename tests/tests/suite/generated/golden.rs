@@ -5,7 +5,8 @@
 use std::collections::BTreeSet;
 use std::{env, fs};
 
-use kernelgen::render::{self, Options, Runtime};
+use kernelgen::driver;
+use kernelgen::render::{Options, Runtime};
 use kernelgen::spec::Spec;
 
 use super::project::{Project, repository, tree};
@@ -21,7 +22,7 @@ fn specs_generate_their_golden_crates() {
     for path in specs {
         let (spec, golden) = (Spec::read(&path).unwrap(), path.with_extension(""));
         if env::var_os("KERNELGEN_BLESS").is_some() {
-            render::generate(&spec, &golden, &options, &mut |_| {}).unwrap();
+            driver::generate(&spec, &golden, &options, &mut |_| {}).unwrap();
         }
         let project = Project::new(&format!("golden-{}", spec.crate_name));
         project.generate(&spec, &options).unwrap();

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use kernelgen::render::{self, Options, Report, Runtime};
+use kernelgen::driver;
+use kernelgen::render::{Options, Report, Runtime};
 use kernelgen::spec::Spec;
 
 /// The keys of a small kernel, after its name.
@@ -73,7 +74,7 @@ impl Project {
 
     /// Generates a crate into `kernels/`.
     pub fn generate(&self, spec: &Spec, options: &Options) -> Result<Report, kernelgen::Error> {
-        render::generate(spec, &self.path("kernels"), options, &mut |_| {})
+        driver::generate(spec, &self.path("kernels"), options, &mut |_| {})
     }
 
     /// Writes a program into `app/`, with `tables` at the end of its manifest.

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use kernelgen::render::{self, Options, Report, Runtime};
+use kernelgen::driver;
+use kernelgen::render::{Options, Report, Runtime};
 
 use super::project::{Project, assert_mentions, shared_runtime, small, spec, tree};
 
@@ -89,7 +90,7 @@ fn a_file_that_appears_during_the_run_is_not_lost() {
     let spec = spec(&(small("first", "") + &small("second", "")));
     let mine = "kernels/src/second/mod.rs";
     let mut meddle = |_: &str| project.write(mine, "mine");
-    let error = render::generate(&spec, &project.path("kernels"), &shared_runtime(), &mut meddle);
+    let error = driver::generate(&spec, &project.path("kernels"), &shared_runtime(), &mut meddle);
     assert_mentions(&error.unwrap_err().to_string(), &["changed during the run", "mod.rs"]);
     assert_eq!(project.read(mine), "mine");
 }

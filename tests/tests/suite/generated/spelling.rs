@@ -9,10 +9,9 @@ use iced_x86::{
     Code, Decoder, DecoderOptions, EncodingKind, Formatter, Instruction, IntelFormatter,
     MemorySizeOptions, Mnemonic, OpKind,
 };
-use kernelgen::plan::Plan;
+use kernelgen::driver;
 use kernelgen::problem::Isa;
 use kernelgen::program::Program;
-use kernelgen::{emit, render};
 use kernelgen_tests::{features, random};
 
 use super::project::{Project, repository, small, spec, stdout};
@@ -22,7 +21,7 @@ fn bodies_assemble_to_the_same_instructions() {
     let spec = spec(&random::sample(3, random::Family::ALL.len()));
     let programs = spec.kernels.iter().flat_map(|kernel| {
         let isas = kernel.isas.iter().filter(|&&isa| isa != Isa::Portable);
-        isas.map(|&isa| emit::program(&Plan::new(&kernel.problem, &kernel.tuning, isa)))
+        isas.map(|&isa| driver::program(&kernel.problem, &kernel.tuning, isa))
     });
     assert_round_trip("spelling-bodies", &programs.collect::<Vec<_>>());
 }
@@ -92,7 +91,7 @@ fn assert_round_trip(name: &str, programs: &[Program]) {
     let project = Project::new(name);
     let mut main = "use kernelgen_runtime::internal::*;\nfn main() {\n".to_owned();
     for (number, program) in programs.iter().enumerate() {
-        let source = render::dynasm_source(program);
+        let source = program.dynasm_source();
         let write =
             format!("std::fs::write(\"{number}\", Assembly::new(assemble).code().unwrap())");
         writeln!(main, "{{\n{source}{write}.unwrap();\n}}").unwrap();

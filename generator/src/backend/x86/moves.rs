@@ -2,10 +2,10 @@
 
 use iced_x86::Code::*;
 
-use super::encode::Argument::{Byte, Mask, Xmm, Ymm, Zmm};
-use super::encode::Masking;
-use super::{CONSTANTS, Code, Encoding, STACK, Source};
-use crate::emit::machine::Memory;
+use super::code::{CONSTANTS, Code, Encoding, STACK};
+use super::encode::Encoded::{Byte, Mask, Xmm, Ymm, Zmm};
+use super::encode::{Last, Masking};
+use crate::backend::registers::Memory;
 
 /// The mask register of partial loads and stores.
 pub const LANES: u8 = 1;
@@ -62,8 +62,8 @@ impl Code {
         match (self.encoding, mask) {
             (Encoding::Evex, Some(mask)) => {
                 self.set_mask(mask);
-                let arguments = [Zmm(to), self.source(from).into()];
-                self.encode_masked(EVEX_Vmovups_zmm_k1z_zmmm512, Masking::Zero(LANES), &arguments);
+                let operands = [Zmm(to), self.source(from).into()];
+                self.encode_masked(EVEX_Vmovups_zmm_k1z_zmmm512, Masking::Zero(LANES), &operands);
             }
             (_, Some(mask)) => {
                 let mask = self.address(mask);
@@ -116,10 +116,10 @@ impl Code {
         self.encode_masked(opcode, masking, &[start, value]);
         match (self.encoding, lanes) {
             (Encoding::Sse | Encoding::Vex, 3) => {
-                let arguments = [self.address(to.plus(8)), Xmm(x), Byte(2)];
+                let operands = [self.address(to.plus(8)), Xmm(x), Byte(2)];
                 match self.encoding {
-                    Encoding::Sse => self.encode(Extractps_rm32_xmm_imm8, &arguments),
-                    _ => self.encode(VEX_Vextractps_rm32_xmm_imm8, &arguments),
+                    Encoding::Sse => self.encode(Extractps_rm32_xmm_imm8, &operands),
+                    _ => self.encode(VEX_Vextractps_rm32_xmm_imm8, &operands),
                 }
             }
             (Encoding::Vex, 5..8) => {
@@ -140,21 +140,21 @@ impl Code {
 
     fn insert_element(&mut self, to: u8, lane: u8, element: Memory) {
         let (to, element, control) = (Xmm(to), self.address(element), Byte(lane << 4));
-        let arguments = [to, to, element, control];
+        let operands = [to, to, element, control];
         match self.encoding {
-            Encoding::Sse => self.encode(Insertps_xmm_xmmm32_imm8, &arguments[1..]),
-            Encoding::Vex => self.encode(VEX_Vinsertps_xmm_xmm_xmmm32_imm8, &arguments),
-            Encoding::Evex => self.encode(EVEX_Vinsertps_xmm_xmm_xmmm32_imm8, &arguments),
+            Encoding::Sse => self.encode(Insertps_xmm_xmmm32_imm8, &operands[1..]),
+            Encoding::Vex => self.encode(VEX_Vinsertps_xmm_xmm_xmmm32_imm8, &operands),
+            Encoding::Evex => self.encode(EVEX_Vinsertps_xmm_xmm_xmmm32_imm8, &operands),
         }
     }
 
     /// Replaces a quad, other than the first, by the first of `from`.
-    pub fn insert_quad(&mut self, to: u8, quad: usize, from: Source) {
+    pub fn insert_quad(&mut self, to: u8, quad: usize, from: Last) {
         let opcode = match self.encoding {
             Encoding::Evex => EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
             _ => VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
         };
-        let from = if let Source::Register(number) = from { Xmm(number) } else { from.into() };
+        let from = if let Last::Register(number) = from { Xmm(number) } else { from.into() };
         self.encode(opcode, &[self.whole(to), self.whole(to), from, Byte(quad as u8)]);
     }
 

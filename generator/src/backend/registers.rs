@@ -3,13 +3,14 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::frame::size_variable;
 use crate::int::{Atom, Int};
 
 /// The free registers of one kind, as a bit set.
 pub struct Pool(Rc<Cell<u32>>);
 
 pub struct Register {
-    pub number: u8,
+    number: u8,
     pool: Rc<Cell<u32>>,
 }
 
@@ -17,13 +18,21 @@ pub struct Vector(pub(super) Register);
 
 pub struct Pointer(pub(super) Register);
 
+/// A multiple of a variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub factor: i64,
+    pub variable: usize,
+}
+
 /// An address, valid while its pointer keeps its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
+    /// A general register, by the backend's own number.
     pub(super) base: u8,
     pub(super) offset: i64,
-    /// A factor and a variable, whose product adds to the offset.
-    pub(super) stretch: Option<(i64, usize)>,
+    /// Adds to the offset.
+    pub(super) stretch: Option<Term>,
 }
 
 impl Pool {
@@ -49,13 +58,23 @@ impl Drop for Register {
     }
 }
 
+impl Vector {
+    pub(super) fn number(&self) -> u8 {
+        self.0.number
+    }
+}
+
 impl Pointer {
+    pub(super) fn number(&self) -> u8 {
+        self.0.number
+    }
+
     /// The offset is known, or else has a multiple of one size, which costs two instructions a use.
     pub fn at(&self, bytes: impl Into<Int>) -> Memory {
-        let Int { offset, terms } = bytes.into();
-        let stretch = match terms[..] {
+        let (offset, rest) = bytes.into().split();
+        let stretch = match *rest.terms() {
             [] => None,
-            [(factor, Atom::Size(size))] => Some((factor, super::size_slot(size))),
+            [(factor, Atom::Size(size))] => Some(Term { factor, variable: size_variable(size) }),
             _ => unreachable!("an offset depends on one size at most"),
         };
         Memory { base: self.0.number, offset, stretch }

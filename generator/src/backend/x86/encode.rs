@@ -2,11 +2,11 @@
 
 use iced_x86::{Code as Opcode, Encoder, Instruction, OpKind, Register};
 
-use super::{Place, Source};
+use crate::backend::interface::Label;
 
 /// An operand of an instruction.
 #[derive(Clone, Copy)]
-pub enum Argument {
+pub enum Encoded {
     /// A general register.
     R64(u8),
     /// Its lower half.
@@ -15,8 +15,8 @@ pub enum Argument {
     Ymm(u8),
     Zmm(u8),
     Mask(u8),
-    Memory(Place),
-    Broadcast(Place),
+    Memory(Address),
+    Broadcast(Address),
     Byte(u8),
     /// The immediate of a 32-bit operation.
     Bits(u32),
@@ -40,8 +40,20 @@ pub enum Masking {
     Zero(u8),
 }
 
-#[derive(Clone, Copy)]
-pub struct Label(usize);
+/// A memory operand that an instruction can encode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub base: u8,
+    pub offset: i32,
+}
+
+/// The last operand of a vector instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Last {
+    Register(u8),
+    Memory(Address),
+    Broadcast(Address),
+}
 
 pub struct Assembler {
     encoder: Encoder,
@@ -52,12 +64,21 @@ pub struct Assembler {
     references: Vec<(usize, Label)>,
 }
 
-impl From<Source> for Argument {
-    fn from(source: Source) -> Argument {
+impl Last {
+    pub fn broadcast(self) -> Last {
+        match self {
+            Last::Memory(place) => Last::Broadcast(place),
+            other => other,
+        }
+    }
+}
+
+impl From<Last> for Encoded {
+    fn from(source: Last) -> Encoded {
         match source {
-            Source::Register(number) => Argument::Zmm(number),
-            Source::Memory(place) => Argument::Memory(place),
-            Source::Broadcast(place) => Argument::Broadcast(place),
+            Last::Register(number) => Encoded::Zmm(number),
+            Last::Memory(place) => Encoded::Memory(place),
+            Last::Broadcast(place) => Encoded::Broadcast(place),
         }
     }
 }
@@ -80,11 +101,11 @@ impl Assembler {
         assert!(self.labels[label.0].replace(self.offset).is_none(), "a label has one place");
     }
 
-    pub fn encode(&mut self, opcode: Opcode, masking: Masking, arguments: &[Argument]) {
+    pub fn encode(&mut self, opcode: Opcode, masking: Masking, operands: &[Encoded]) {
         let mut instruction = Instruction::default();
         instruction.set_code(opcode);
-        for (index, &argument) in (0..).zip(arguments) {
-            set_operand(&mut instruction, index, argument);
+        for (index, &operand) in (0..).zip(operands) {
+            set_operand(&mut instruction, index, operand);
         }
         if let Masking::Merge(mask) | Masking::Zero(mask) = masking {
             instruction.set_op_mask(Register::K0 + u32::from(mask));
@@ -92,7 +113,7 @@ impl Assembler {
         }
         let length = self.encoder.encode(&instruction, 0);
         self.offset += length.expect("the operands suit the instruction");
-        if let Some(&(Argument::Target(label) | Argument::At(label))) = arguments.last() {
+        if let Some(&(Encoded::Target(label) | Encoded::At(label))) = operands.last() {
             self.references.push((self.offset, label));
         }
     }
@@ -108,48 +129,48 @@ impl Assembler {
     }
 }
 
-fn set_operand(instruction: &mut Instruction, index: u32, argument: Argument) {
+fn set_operand(instruction: &mut Instruction, index: u32, operand: Encoded) {
     let mut register = |first: Register, number: u8| {
         instruction.set_op_register(index, first + u32::from(number));
         OpKind::Register
     };
-    let kind = match argument {
-        Argument::R64(number) => register(Register::RAX, number),
-        Argument::R32(number) => register(Register::EAX, number),
-        Argument::Xmm(number) => register(Register::XMM0, number),
-        Argument::Ymm(number) => register(Register::YMM0, number),
-        Argument::Zmm(number) => register(Register::ZMM0, number),
-        Argument::Mask(number) => register(Register::K0, number),
-        Argument::Memory(place) | Argument::Broadcast(place) => {
+    let kind = match operand {
+        Encoded::R64(number) => register(Register::RAX, number),
+        Encoded::R32(number) => register(Register::EAX, number),
+        Encoded::Xmm(number) => register(Register::XMM0, number),
+        Encoded::Ymm(number) => register(Register::YMM0, number),
+        Encoded::Zmm(number) => register(Register::ZMM0, number),
+        Encoded::Mask(number) => register(Register::K0, number),
+        Encoded::Memory(place) | Encoded::Broadcast(place) => {
             instruction.set_memory_base(Register::RAX + u32::from(place.base));
             instruction.set_memory_displacement64(i64::from(place.offset) as u64);
             // The encoder widens a displacement that is too short for its value or its base.
             instruction.set_memory_displ_size((place.offset != 0).into());
-            instruction.set_is_broadcast(matches!(argument, Argument::Broadcast(_)));
+            instruction.set_is_broadcast(matches!(operand, Encoded::Broadcast(_)));
             OpKind::Memory
         }
-        Argument::Byte(value) => {
+        Encoded::Byte(value) => {
             instruction.set_immediate8(value);
             OpKind::Immediate8
         }
-        Argument::Bits(value) => {
+        Encoded::Bits(value) => {
             instruction.set_immediate32(value);
             OpKind::Immediate32
         }
-        Argument::I8(value) => {
+        Encoded::I8(value) => {
             instruction.set_immediate8to64(value.into());
             OpKind::Immediate8to64
         }
-        Argument::I32(value) => {
+        Encoded::I32(value) => {
             instruction.set_immediate32to64(value.into());
             OpKind::Immediate32to64
         }
-        Argument::I64(value) => {
+        Encoded::I64(value) => {
             instruction.set_immediate64(value as u64);
             OpKind::Immediate64
         }
-        Argument::Target(_) => OpKind::NearBranch64,
-        Argument::At(_) => {
+        Encoded::Target(_) => OpKind::NearBranch64,
+        Encoded::At(_) => {
             instruction.set_memory_base(Register::RIP);
             instruction.set_memory_displ_size(8);
             OpKind::Memory

@@ -3,12 +3,13 @@
 use iced_x86::Code as Opcode;
 use iced_x86::Code::*;
 
-use super::encode::Argument::{self, Byte, Xmm, Ymm};
-use super::encode::Masking;
+use super::code::{Code, Encoding};
+use super::encode::Encoded::{self, Byte, Xmm, Ymm};
+use super::encode::{Last, Masking};
 use super::moves::LANES;
-use super::{Code, Encoding, Source};
-use crate::emit::machine::Memory;
-use crate::plan::arithmetic::{Dot, Element};
+use crate::backend::format::{Dot, Format};
+use crate::backend::operations::VectorOp;
+use crate::backend::registers::Memory;
 
 /// From a lane to an element at the start of the register. 16-bit integers are already in range.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +38,7 @@ impl Code {
     }
 
     /// The part of a register that holds a vector's worth of elements of this size.
-    fn packed(&self, number: u8, bytes: i64) -> Argument {
+    fn packed(&self, number: u8, bytes: i64) -> Encoded {
         if self.encoding == Encoding::Evex && bytes == 2 { Ymm(number) } else { Xmm(number) }
     }
 
@@ -51,7 +52,8 @@ impl Code {
         &mut self,
         to: u8,
         from: Memory,
-        (count, bytes): (i64, i64),
+        count: i64,
+        bytes: i64,
         mask: Option<Memory>,
     ) {
         if let Some(mask) = mask {
@@ -61,8 +63,8 @@ impl Code {
             } else {
                 EVEX_Vmovdqu16_ymm_k1z_ymmm256
             };
-            let arguments = [self.packed(to, bytes), self.source(from).into()];
-            return self.encode_masked(opcode, Masking::Zero(LANES), &arguments);
+            let operands = [self.packed(to, bytes), self.source(from).into()];
+            return self.encode_masked(opcode, Masking::Zero(LANES), &operands);
         }
         for (offset, size) in pieces(count * bytes, 8) {
             if offset == 0 && size >= 4 {
@@ -70,7 +72,7 @@ impl Code {
                 continue;
             }
             if offset == 0 {
-                self.binary(super::Binary::Xor, to, to, Source::Register(to));
+                self.binary(VectorOp::Xor, to, to, Last::Register(to));
             }
             self.insert_bytes(to, (offset / size) as u8, size, from.plus(offset));
         }
@@ -90,18 +92,18 @@ impl Code {
     }
 
     /// Gives each element a lane. A bf16 lands in the lower half of it.
-    pub fn widen(&mut self, to: u8, from: Source, element: Element) {
-        let opcode = match element {
-            Element::U8 => self.either(VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128),
-            Element::I8 => self.either(VEX_Vpmovsxbd_ymm_xmmm64, EVEX_Vpmovsxbd_zmm_k1z_xmmm128),
-            Element::Bf16 => self.either(VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256),
-            Element::F16 => {
+    pub fn widen(&mut self, to: u8, from: Last, format: Format) {
+        let opcode = match format {
+            Format::U8 => self.either(VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128),
+            Format::I8 => self.either(VEX_Vpmovsxbd_ymm_xmmm64, EVEX_Vpmovsxbd_zmm_k1z_xmmm128),
+            Format::BF16 => self.either(VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256),
+            Format::F16 => {
                 self.either(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae)
             }
-            _ => unreachable!("no narrow tensor holds {element:?}"),
+            _ => unreachable!("no narrow tensor holds {format:?}"),
         };
-        let from = if let Source::Register(number) = from {
-            self.packed(number, element.bytes())
+        let from = if let Last::Register(number) = from {
+            self.packed(number, format.bytes())
         } else {
             from.into()
         };
@@ -155,7 +157,8 @@ impl Code {
         &mut self,
         to: Memory,
         x: u8,
-        (count, bytes): (i64, i64),
+        count: i64,
+        bytes: i64,
         mask: Option<Memory>,
     ) {
         if let Some(mask) = mask {
@@ -165,8 +168,8 @@ impl Code {
             } else {
                 EVEX_Vmovdqu16_ymmm256_k1z_ymm
             };
-            let arguments = [self.source(to).into(), self.packed(x, bytes)];
-            return self.encode_masked(opcode, Masking::Merge(LANES), &arguments);
+            let operands = [self.source(to).into(), self.packed(x, bytes)];
+            return self.encode_masked(opcode, Masking::Merge(LANES), &operands);
         }
         for (offset, size) in pieces(count * bytes, 32) {
             let opcode = match size {
@@ -183,7 +186,7 @@ impl Code {
         }
     }
 
-    pub fn dot(&mut self, dot: Dot, sum: u8, a: u8, b: Source) {
+    pub fn dot(&mut self, dot: Dot, sum: u8, a: u8, b: Last) {
         let opcode = match dot {
             Dot::Bf16Pair => EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32,
             Dot::ByteQuad => {
@@ -195,7 +198,7 @@ impl Code {
     }
 
     /// Each lane becomes the sum of the two products of its i16, which is exact. `b` is no broadcast.
-    pub fn multiply_pairs(&mut self, to: u8, a: u8, b: Source) {
+    pub fn multiply_pairs(&mut self, to: u8, a: u8, b: Last) {
         let opcode = self.either(VEX_Vpmaddwd_ymm_ymm_ymmm256, EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512);
         self.encode(opcode, &[self.whole(to), self.whole(a), self.last(b)]);
     }

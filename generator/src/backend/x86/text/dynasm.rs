@@ -9,6 +9,7 @@ use super::decode::{CONSTANTS, Decoded, Line};
 use super::listing::Disassembler;
 use super::spelling::{can_spell, spell};
 use crate::program::Program;
+use crate::text::text;
 
 /// A part ends at the first remark after this many lines, or after twice as many. The compiler's
 /// time grows faster than the length of a function.
@@ -17,7 +18,7 @@ const PART_LINES: usize = 200;
 /// The function `fn assemble(ops: &mut Assembler)` that emits `program`, and its parts.
 pub fn dynasm_source(program: &Program) -> String {
     let parts = parts(&Decoded::new(program));
-    super::text(|text| {
+    text(|text| {
         writeln!(text, "fn assemble(ops: &mut Assembler) {{")?;
         (1..=parts.len()).try_for_each(|number| writeln!(text, "    part_{number}(ops);"))?;
         writeln!(text, "}}")?;
@@ -55,15 +56,15 @@ fn parts(decoded: &Decoded) -> Vec<Vec<String>> {
                 alignment.min((end - line.instruction.ip() + 1).next_power_of_two().max(16));
             part.push(format!("; .align {alignment}"));
         } else if can_spell(&line.instruction) {
-            part.push(super::text(|text| spell(&line.instruction, decoded, text)));
+            part.push(text(|text| spell(&line.instruction, decoded, text)));
         } else {
-            let mut text = super::text(|text| {
+            let mut bytes = text(|text| {
                 text.push_str("; .bytes b\"");
                 line.bytes.iter().try_for_each(|byte| write!(text, "\\x{byte:02x}"))?;
                 write!(text, "\" // ")
             });
-            disassembler.append(&line.instruction, &mut text);
-            part.push(text);
+            disassembler.append(&line.instruction, &mut bytes);
+            part.push(bytes);
         }
     }
     let part = part_with_room(&mut parts, PART_LINES);

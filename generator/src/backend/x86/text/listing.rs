@@ -9,6 +9,7 @@ use iced_x86::{
 
 use super::decode::{CONSTANTS, Decoded};
 use crate::program::Program;
+use crate::text::text;
 
 /// Formats the instructions of one program in Intel syntax, with its labels.
 pub struct Disassembler(IntelFormatter);
@@ -54,7 +55,7 @@ impl Disassembler {
 
 /// The disassembly of a program, with offsets, labels, remarks and constants.
 pub fn listing(program: &Program) -> String {
-    super::text(|text| {
+    text(|text| {
         let decoded = Decoded::new(program);
         let mut disassembler = Disassembler::new(&decoded);
         for line in &decoded.lines {

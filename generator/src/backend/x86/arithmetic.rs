@@ -3,17 +3,49 @@
 use iced_x86::Code as Opcode;
 use iced_x86::Code::*;
 
-use super::encode::Argument::{Byte, Mask, Xmm, Ymm, Zmm};
-use super::encode::Masking;
-use super::{Code, Encoding, Source};
-use crate::emit::machine::Compare;
+use super::code::{Code, Encoding};
+use super::encode::Encoded::{Byte, Mask, Xmm, Ymm, Zmm};
+use super::encode::{Last, Masking};
+use crate::backend::operations::{Compare, Shift, VectorFn, VectorOp};
+
+/// An operation with its SSE, AVX2 and AVX-512 opcode.
+pub trait Forms: Copy {
+    fn forms(self) -> [Opcode; 3];
+}
+
+/// Interleaves two vectors within each quad.
+#[derive(Clone, Copy)]
+pub enum Zip {
+    /// `a0 b0 a1 b1`.
+    Low,
+    /// `a2 b2 a3 b3`.
+    High,
+    /// `a0 a1 b0 b1`.
+    LowPairs,
+    /// `a2 a3 b2 b3`.
+    HighPairs,
+}
+
+#[derive(Clone, Copy)]
+pub enum Move {
+    Copy,
+    /// To the nearest, half to even. What does not fit becomes `i32::MIN`.
+    ToInt,
+}
+
+#[derive(Clone, Copy)]
+pub enum Fused {
+    /// `to + a × b`.
+    Add,
+    /// `to − a × b`.
+    Subtract,
+    /// `to × a + b`.
+    Horner,
+}
 
 macro_rules! table {
-    ($kind:ident; $($(#[$doc:meta])* $name:ident: $sse:ident $vex:ident $evex:ident;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $kind { $($(#[$doc])* $name,)* }
-
-        impl $kind {
+    ($kind:ident; $($name:ident: $sse:ident $vex:ident $evex:ident;)*) => {
+        impl Forms for $kind {
             fn forms(self) -> [Opcode; 3] {
                 match self { $(Self::$name => [$sse, $vex, $evex],)* }
             }
@@ -22,14 +54,12 @@ macro_rules! table {
 }
 
 table! {
-    Binary;
+    VectorOp;
     Add: Addps_xmm_xmmm128 VEX_Vaddps_ymm_ymm_ymmm256 EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er;
     Sub: Subps_xmm_xmmm128 VEX_Vsubps_ymm_ymm_ymmm256 EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er;
     Mul: Mulps_xmm_xmmm128 VEX_Vmulps_ymm_ymm_ymmm256 EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er;
     Div: Divps_xmm_xmmm128 VEX_Vdivps_ymm_ymm_ymmm256 EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er;
-    /// Gives `b` if either is NaN.
     Min: Minps_xmm_xmmm128 VEX_Vminps_ymm_ymm_ymmm256 EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae;
-    /// Gives `b` if either is NaN.
     Max: Maxps_xmm_xmmm128 VEX_Vmaxps_ymm_ymm_ymmm256 EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae;
     And: Andps_xmm_xmmm128 VEX_Vandps_ymm_ymm_ymmm256 EVEX_Vandps_zmm_k1z_zmm_zmmm512b32;
     Or: Orps_xmm_xmmm128 VEX_Vorps_ymm_ymm_ymmm256 EVEX_Vorps_zmm_k1z_zmm_zmmm512b32;
@@ -38,30 +68,32 @@ table! {
     SubInt: Psubd_xmm_xmmm128 VEX_Vpsubd_ymm_ymm_ymmm256 EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32;
     MinInt: Pminsd_xmm_xmmm128 VEX_Vpminsd_ymm_ymm_ymmm256 EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32;
     MaxInt: Pmaxsd_xmm_xmmm128 VEX_Vpmaxsd_ymm_ymm_ymmm256 EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32;
-    /// In each quad, `a0 b0 a1 b1`.
-    ZipLow: Unpcklps_xmm_xmmm128 VEX_Vunpcklps_ymm_ymm_ymmm256
+}
+
+table! {
+    Zip;
+    Low: Unpcklps_xmm_xmmm128 VEX_Vunpcklps_ymm_ymm_ymmm256
         EVEX_Vunpcklps_zmm_k1z_zmm_zmmm512b32;
-    /// In each quad, `a2 b2 a3 b3`.
-    ZipHigh: Unpckhps_xmm_xmmm128 VEX_Vunpckhps_ymm_ymm_ymmm256
+    High: Unpckhps_xmm_xmmm128 VEX_Vunpckhps_ymm_ymm_ymmm256
         EVEX_Vunpckhps_zmm_k1z_zmm_zmmm512b32;
-    /// In each quad, `a0 a1 b0 b1`.
-    ZipLowPairs: Unpcklpd_xmm_xmmm128 VEX_Vunpcklpd_ymm_ymm_ymmm256
+    LowPairs: Unpcklpd_xmm_xmmm128 VEX_Vunpcklpd_ymm_ymm_ymmm256
         EVEX_Vunpcklpd_zmm_k1z_zmm_zmmm512b64;
-    /// In each quad, `a2 a3 b2 b3`.
-    ZipHighPairs: Unpckhpd_xmm_xmmm128 VEX_Vunpckhpd_ymm_ymm_ymmm256
+    HighPairs: Unpckhpd_xmm_xmmm128 VEX_Vunpckhpd_ymm_ymm_ymmm256
         EVEX_Vunpckhpd_zmm_k1z_zmm_zmmm512b64;
 }
 
 table! {
-    Unary;
-    Copy: Movups_xmm_xmmm128 VEX_Vmovups_ymm_ymmm256 EVEX_Vmovups_zmm_k1z_zmmm512;
+    VectorFn;
     Sqrt: Sqrtps_xmm_xmmm128 VEX_Vsqrtps_ymm_ymmm256 EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er;
-    /// To the nearest whole number, half to even.
     Round: Roundps_xmm_xmmm128_imm8 VEX_Vroundps_ymm_ymmm256_imm8
         EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae;
-    /// To the nearest, half to even. What does not fit becomes `i32::MIN`.
-    ToInt: Cvtps2dq_xmm_xmmm128 VEX_Vcvtps2dq_ymm_ymmm256 EVEX_Vcvtps2dq_zmm_k1z_zmmm512b32_er;
     FromInt: Cvtdq2ps_xmm_xmmm128 VEX_Vcvtdq2ps_ymm_ymmm256 EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er;
+}
+
+table! {
+    Move;
+    Copy: Movups_xmm_xmmm128 VEX_Vmovups_ymm_ymmm256 EVEX_Vmovups_zmm_k1z_zmmm512;
+    ToInt: Cvtps2dq_xmm_xmmm128 VEX_Vcvtps2dq_ymm_ymmm256 EVEX_Vcvtps2dq_zmm_k1z_zmmm512b32_er;
 }
 
 table! {
@@ -74,11 +106,8 @@ table! {
 // SSE has no fused multiply-add.
 table! {
     Fused;
-    /// `to + a × b`.
     Add: INVALID VEX_Vfmadd231ps_ymm_ymm_ymmm256 EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
-    /// `to − a × b`.
     Subtract: INVALID VEX_Vfnmadd231ps_ymm_ymm_ymmm256 EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er;
-    /// `to × a + b`.
     Horner: INVALID VEX_Vfmadd213ps_ymm_ymm_ymmm256 EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er;
 }
 
@@ -87,17 +116,10 @@ const TO_NEAREST: u8 = 8;
 /// The mask register of comparisons.
 const OUTCOME: u8 = 2;
 
-impl Binary {
-    pub fn commutes(self) -> bool {
-        use Binary::*;
-        matches!(self, Add | Mul | And | Or | Xor | AddInt)
-    }
-}
-
-impl Source {
-    fn renumbered(self, by: u8) -> Source {
+impl Last {
+    fn renumbered(self, by: u8) -> Last {
         match self {
-            Source::Register(number) => Source::Register(number + by),
+            Last::Register(number) => Last::Register(number + by),
             other => other,
         }
     }
@@ -123,12 +145,12 @@ impl Code {
 
     fn prepare(&mut self, to: u8, first: u8) {
         if self.overwrites_first() && to != first {
-            self.encode_unary(Unary::Copy, to, Source::Register(first));
+            self.encode_unary(Move::Copy, to, Last::Register(first));
         }
     }
 
     /// `to = a op b`, where in SSE `to` already holds `a`.
-    fn combine(&mut self, forms: [Opcode; 3], to: u8, a: u8, b: Source) {
+    fn combine(&mut self, forms: [Opcode; 3], to: u8, a: u8, b: Last) {
         let (opcode, to, a, b) = (self.form(forms), self.whole(to), self.whole(a), self.last(b));
         match self.encoding {
             Encoding::Sse => self.encode(opcode, &[to, b]),
@@ -136,22 +158,22 @@ impl Code {
         }
     }
 
-    fn encode_unary(&mut self, op: Unary, to: u8, x: Source) {
+    fn encode_unary(&mut self, op: impl Forms, to: u8, x: Last) {
         let (opcode, to, x) = (self.form(op.forms()), self.whole(to), self.last(x));
-        match op {
-            Unary::Round => self.encode(opcode, &[to, x, Byte(TO_NEAREST)]),
-            _ => self.encode(opcode, &[to, x]),
+        match op.forms() == VectorFn::Round.forms() {
+            true => self.encode(opcode, &[to, x, Byte(TO_NEAREST)]),
+            false => self.encode(opcode, &[to, x]),
         }
     }
 
-    pub fn binary(&mut self, op: Binary, to: u8, a: u8, b: Source) {
+    pub fn binary(&mut self, op: impl Forms, to: u8, a: u8, b: Last) {
         self.each_copy(|code, by| {
             code.prepare(to + by, a + by);
             code.combine(op.forms(), to + by, a + by, b.renumbered(by));
         });
     }
 
-    pub fn unary(&mut self, op: Unary, to: u8, x: Source) {
+    pub fn unary(&mut self, op: impl Forms, to: u8, x: Last) {
         self.each_copy(|code, by| code.encode_unary(op, to + by, x.renumbered(by)));
     }
 
@@ -167,7 +189,7 @@ impl Code {
         });
     }
 
-    pub fn fused(&mut self, op: Fused, to: u8, a: u8, b: Source) {
+    pub fn fused(&mut self, op: Fused, to: u8, a: u8, b: Last) {
         self.each_copy(|code, by| code.combine(op.forms(), to + by, a + by, b.renumbered(by)));
     }
 
@@ -179,13 +201,7 @@ impl Code {
         }
     }
 
-    pub fn select(
-        &mut self,
-        to: u8,
-        (a, compare, b): (u8, Compare, Source),
-        value: Source,
-        spare: &[u8],
-    ) {
+    pub fn select(&mut self, to: u8, a: u8, compare: Compare, b: Last, value: Last, spare: &[u8]) {
         let predicate = Byte(match compare {
             Compare::Equal => 0,
             Compare::Less => 1,
@@ -201,9 +217,9 @@ impl Code {
                     code.prepare(mask, a);
                     code.encode(Cmpps_xmm_xmmm128_imm8, &[Xmm(mask), code.last(b), predicate]);
                     code.prepare(change, to);
-                    code.combine(Binary::Xor.forms(), change, change, value);
-                    code.combine(Binary::And.forms(), change, change, Source::Register(mask));
-                    code.combine(Binary::Xor.forms(), to, to, Source::Register(change));
+                    code.combine(VectorOp::Xor.forms(), change, change, value);
+                    code.combine(VectorOp::And.forms(), change, change, Last::Register(mask));
+                    code.combine(VectorOp::Xor.forms(), to, to, Last::Register(change));
                 }
                 Encoding::Vex => {
                     let mask = Ymm(spare[0] + by);

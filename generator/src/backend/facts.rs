@@ -1,0 +1,68 @@
+//! What planners, emitters and specs may know of an instruction set.
+
+use kernelgen_runtime::Isa;
+
+use super::format::Dot;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    pub id: Isa,
+    pub purpose: Purpose,
+    pub registers: Registers,
+    /// Whether it serves other types than `f32`.
+    pub has_narrow_types: bool,
+    /// The dot products that are a single instruction. The others take a temporary.
+    pub fused_dots: &'static [Dot],
+    /// The shuffles that it takes to load one element into every lane.
+    pub broadcast_shuffles: i64,
+    /// Whether one load can repeat two elements through a vector.
+    pub broadcasts_pairs: bool,
+    /// The steps of a reduction that a block product should take at once.
+    pub block_depth: i64,
+    /// The most vectors of a tile's sums that are handed on at once, if that is more than a row.
+    pub sums_at_once: i64,
+}
+
+/// Which kernels get a body for an instruction set when their spec names none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// All. Nearly every CPU of the architecture has it.
+    Common,
+    /// All. It is faster on the CPUs that have it.
+    Wide,
+    /// Those with a tensor of `bf16`.
+    Bf16,
+    /// Those that multiply integers.
+    Integers,
+    /// None. It is for CPUs that lack the common one.
+    OldCpus,
+}
+
+/// The vector registers of an instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registers {
+    /// 32-bit lanes in each.
+    pub lanes: i64,
+    pub count: i64,
+    /// Those that a multiply-add needs beside its operands.
+    pub temporaries: i64,
+}
+
+impl Facts {
+    pub fn fuses(&self, dot: Dot) -> bool {
+        self.fused_dots.contains(&dot)
+    }
+
+    /// Whether it leaves `portable` to hardly any CPU of its architecture.
+    pub fn serves_most_cpus(&self) -> bool {
+        matches!(self.purpose, Purpose::Common | Purpose::OldCpus)
+    }
+}
+
+impl Registers {
+    /// The most rows of a tile that is `vectors` wide, which also holds one row of weights and one
+    /// input. A blocking with more, or with a width that leaves none, cannot work.
+    pub fn max_rows(self, vectors: i64) -> i64 {
+        ((self.count - self.temporaries - 1).saturating_sub(vectors) / vectors).max(0)
+    }
+}

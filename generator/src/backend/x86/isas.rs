@@ -1,0 +1,51 @@
+//! The facts of each instruction set.
+
+use kernelgen_runtime::Isa;
+
+use crate::backend::facts::{Facts, Purpose, Registers};
+use crate::backend::format::Dot::{self, Bf16Pair, ByteQuad, Float, Integer, IntegerPair};
+
+const VNNI: &[Dot] = &[Float, Integer, IntegerPair, ByteQuad];
+
+const AVX2: Facts = Facts {
+    id: Isa::Avx2,
+    purpose: Purpose::Common,
+    registers: Registers { lanes: 8, count: 16, temporaries: 0 },
+    has_narrow_types: true,
+    fused_dots: &[Float],
+    broadcast_shuffles: 0,
+    broadcasts_pairs: true,
+    block_depth: 1,
+    sums_at_once: 16,
+};
+
+const AVX512: Facts = Facts {
+    id: Isa::Avx512,
+    purpose: Purpose::Wide,
+    registers: Registers { lanes: 16, count: 32, temporaries: 0 },
+    sums_at_once: 32,
+    ..AVX2
+};
+
+pub const ISAS: [Facts; 6] = [
+    Facts {
+        id: Isa::Sse41,
+        purpose: Purpose::OldCpus,
+        registers: Registers { lanes: 4, count: 16, temporaries: 1 },
+        has_narrow_types: false,
+        fused_dots: &[],
+        broadcast_shuffles: 1,
+        broadcasts_pairs: false,
+        ..AVX2
+    },
+    AVX2,
+    Facts { id: Isa::Avx2Vnni, purpose: Purpose::Integers, fused_dots: VNNI, ..AVX2 },
+    AVX512,
+    Facts { id: Isa::Avx512Vnni, purpose: Purpose::Integers, fused_dots: VNNI, ..AVX512 },
+    Facts {
+        id: Isa::Avx512Bf16,
+        purpose: Purpose::Bf16,
+        fused_dots: &[Float, Integer, IntegerPair, ByteQuad, Bf16Pair],
+        ..AVX512
+    },
+];

@@ -1,0 +1,91 @@
+//! The machine's side of a task: its stage, its sizes and its memory, and the end of the body.
+
+use std::mem::offset_of;
+
+use kernelgen_runtime::internal::{Schedule, Task};
+
+use super::variables::{Machine, Routine};
+use crate::backend::frame;
+use crate::int::{Int, Size};
+use crate::program::{MachineCode, Program};
+
+/// A stage whose code has been written.
+pub struct EmittedStage {
+    pub id: usize,
+    pub tasks: Int,
+    /// Of one round, at the planned sizes.
+    pub nanoseconds: f64,
+}
+
+/// The addresses that the runtime gives a task.
+pub struct TaskMemory {
+    /// Of the list that holds the address of each field of `Params`, or else of `Args`.
+    pub fields: Int,
+    pub packed: Int,
+    pub shared: Int,
+    pub local: Int,
+}
+
+impl TaskMemory {
+    pub fn new() -> TaskMemory {
+        TaskMemory {
+            fields: task_word(offset_of!(Task, tensors)),
+            packed: task_word(offset_of!(Task, packed)),
+            shared: task_word(offset_of!(Task, shared)),
+            local: task_word(offset_of!(Task, local)),
+        }
+    }
+}
+
+impl Machine {
+    /// Makes each [`Size`] available. It must come first.
+    pub fn load_sizes(&mut self) {
+        for size in Size::ALL {
+            let value = (task_word(offset_of!(Task, sizes)) + size as i64 * 8).load();
+            assert_eq!(self.variable(&value), frame::size_variable(size), "the sizes come first");
+        }
+    }
+
+    /// The time that the target's core takes for this many cycles.
+    pub fn nanoseconds(&self, cycles: f64) -> f64 {
+        self.target.core.nanoseconds(cycles)
+    }
+
+    /// Adds a stage, whose `body` gets the index of its task.
+    pub fn stage(
+        &mut self,
+        name: &str,
+        tasks: impl Into<Int>,
+        nanoseconds: f64,
+        body: impl FnOnce(&mut Machine, Int),
+    ) -> EmittedStage {
+        let id = self.stages;
+        self.stages += 1;
+        self.remark(format!("stage {id}: {name}"));
+        self.when_equal(&task_word(offset_of!(Task, stage)), id as i64, |m| {
+            body(m, task_word(offset_of!(Task, index)));
+        });
+        EmittedStage { id, tasks: tasks.into(), nanoseconds }
+    }
+
+    pub fn round(&self) -> Int {
+        task_word(offset_of!(Task, round))
+    }
+
+    pub fn finish(mut self, schedule: Schedule) -> Program {
+        self.backend.leave();
+        for Routine { name, label, body } in std::mem::take(&mut self.routines) {
+            self.remark(name);
+            let x = self.backend.start_routine(label);
+            body(&mut self, &x);
+            self.backend.end_routine(label, x);
+        }
+        let MachineCode { bytes, constants_at, unwind } = self.backend.finish();
+        let (isa, remarks) = (self.target.isa.id, self.remarks);
+        Program { isa, schedule, bytes, constants_at, unwind, remarks }
+    }
+}
+
+fn task_word(offset: usize) -> Int {
+    Int::variable(offset / size_of::<usize>())
+}

@@ -1,0 +1,28 @@
+//! A body that measures how fast a core can multiply.
+
+use super::machine::{EmittedStage, Level, Machine};
+use super::schedule::{Stages, sequence};
+use crate::backend::SumGrid;
+use crate::plan::filter::Filter;
+use crate::plan::target::Target;
+use crate::problem::{Isa, Problem};
+use crate::program::Program;
+
+const TURNS: i64 = 20_000;
+const SUMS: i64 = 12;
+
+/// A body that ignores its tensors and issues nothing but independent multiply-adds, the widest
+/// that the ISA has for the problem's types, with the operations that one call performs.
+pub fn peak(problem: &Problem, isa: Isa) -> (Program, f64) {
+    let target = Target::new(isa);
+    let (mut m, dot) = (Machine::new(&target), Filter::new(problem).widest_dot(&target));
+    let sums = m.start_sums(SumGrid { dot, rows: SUMS, vectors: 1 }, None);
+    m.nest(&[Level::new(TURNS, [])], [], &mut |m| {
+        m.multiply_idly(&sums);
+        []
+    });
+    let operations = (2 * TURNS * SUMS * m.lanes() * dot.channels()) as f64;
+    let stage = EmittedStage { id: 0, tasks: 1.into(), nanoseconds: 0.0 };
+    let stages = Stages { sequences: vec![sequence(1, vec![stage])], shared: 0, local: 0 };
+    (stages.finish(m, None, None), operations)
+}

@@ -1,0 +1,163 @@
+//! Chooses between the direct method and Winograd's, and holds every decision about a body.
+
+use std::fmt;
+
+use super::direct::Direct;
+use super::filter::{Filter, ROW};
+use super::gradient::{BiasPass, Gradient};
+use super::target::Target;
+use super::tiling;
+use super::winograd::Winograd;
+use crate::backend::Dot;
+use crate::problem::{Algorithm, Blocking, Isa, Op, Pass, Problem, Tuning};
+
+/// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
+const WINOGRAD_MARGIN: f64 = 0.9;
+/// The input channels of a weight gradient that are computed again when one of them is spoilt.
+const FALLBACK_INPUTS: i64 = 32;
+
+/// Every decision about one body.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) problem: Problem,
+    pub target: Target,
+    /// What the tuning asks for on this instruction set.
+    pub(super) algorithm: Algorithm,
+    pub(crate) method: Method,
+    /// What replaces the method from this many threads on.
+    pub(crate) wide: Option<(usize, Winograd)>,
+    /// The bias gradient, unless the method adds it up on the way.
+    pub(crate) bias_pass: Option<BiasPass>,
+    pub(super) estimates: Estimates,
+}
+
+/// In cycles.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Estimates {
+    pub direct: f64,
+    /// If it was considered.
+    pub winograd: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a body has one plan")]
+pub(crate) enum Method {
+    Direct(Direct),
+    Gradient(Gradient),
+    /// With the direct plan for the cells that it cannot be trusted with.
+    Winograd(Winograd, Direct),
+    /// Likewise, for such channels.
+    WinogradGradient(Winograd, Gradient),
+}
+
+/// Something valid that this release cannot generate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unsupported {
+    /// The spec key that asks for it.
+    pub key: &'static str,
+    /// A sentence that names it.
+    pub message: String,
+}
+
+/// Refuses a tuning that no body can follow.
+pub fn check(problem: &Problem, tuning: &Tuning) -> Result<(), Unsupported> {
+    if tuning.algorithm == Algorithm::Winograd
+        && let Some(need) = tiling::unmet_need(&Filter::new(problem))
+    {
+        let message = format!("the `algorithm` `winograd` needs {need}; use `auto` or `direct`");
+        return Err(Unsupported { key: "algorithm", message });
+    }
+    Ok(())
+}
+
+impl Plan {
+    /// Plans a problem that passed [`check`], for any ISA but `portable`.
+    pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> Plan {
+        let (target, filter) = (Target::new(isa).with_caches(tuning.caches), Filter::new(problem));
+        let blocking = tuning.blocking.get(&isa).copied().unwrap_or_default();
+        let gradient = problem.pass == Pass::BackwardWeights;
+        let (direct_cycles, direct) = if gradient {
+            let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
+            (plan.cycles, Method::Gradient(plan))
+        } else {
+            let filter = filter.joined(problem, &target).unwrap_or_else(|| filter.clone());
+            let plan = Direct::new(filter, &target, &blocking, epilogue_bytes(problem));
+            (plan.cycles, Method::Direct(plan))
+        };
+        let direct_cycles = direct_cycles * filter.valid_share();
+        let algorithm = blocking.algorithm.unwrap_or(tuning.algorithm);
+        let asked = algorithm == Algorithm::Winograd
+            || blocking.winograd_tile.is_some()
+            || blocking.schedule.is_some();
+        let winograd = match algorithm {
+            Algorithm::Direct => None,
+            _ => Winograd::best(&filter, &target, &blocking, gradient)
+                .filter(|plan| asked || plan.is_frugal(&target)),
+        };
+        let estimates = Estimates {
+            direct: direct_cycles,
+            winograd: winograd.as_ref().map(|plan| plan.cycles.total()),
+        };
+
+        let method = match winograd {
+            Some(plan) if asked || plan.cycles.total() < WINOGRAD_MARGIN * direct_cycles => {
+                Method::guarded(plan, problem, &target)
+            }
+            _ => direct,
+        };
+        // A twin doubles the code, which a long epilogue cannot afford.
+        let wide = match &method {
+            Method::Winograd(plan, _)
+                if blocking.schedule.is_none() && problem.post_ops.len() <= 4 =>
+            {
+                plan.widened(&target)
+            }
+            _ => None,
+        };
+        let on_the_way = matches!(method, Method::Gradient(_)) && problem.op == Op::Conv;
+        let bias_pass = (gradient && problem.bias && !on_the_way)
+            .then(|| BiasPass::new(problem, &filter, &target));
+        Plan { problem: problem.clone(), target, algorithm, method, wide, bias_pass, estimates }
+    }
+
+    pub(crate) fn filter(&self) -> &Filter {
+        match &self.method {
+            Method::Direct(plan) => &plan.filter,
+            Method::Gradient(plan) => &plan.filter,
+            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => &plan.filter,
+        }
+    }
+
+    pub(crate) fn dot(&self) -> Dot {
+        match &self.method {
+            Method::Direct(plan) => plan.panels.channels.dot,
+            _ => Dot::Float,
+        }
+    }
+}
+
+impl Method {
+    /// Winograd's algorithm with its fallback.
+    fn guarded(plan: Winograd, problem: &Problem, target: &Target) -> Method {
+        if plan.gradient {
+            let blocking = Blocking { row_block: Some(FALLBACK_INPUTS), ..Blocking::default() };
+            let fallback = Gradient::new(problem, plan.filter.clone(), target, &blocking);
+            return Method::WinogradGradient(plan, fallback);
+        }
+        let rows = plan.axes[ROW - 1].cell_outputs();
+        let fallback = Direct::for_stray_boxes(&plan.filter, target, rows);
+        Method::Winograd(plan, fallback)
+    }
+}
+
+impl fmt::Display for Unsupported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// An upper estimate of the code that finishes and stores one vector of sums.
+fn epilogue_bytes(problem: &Problem) -> i64 {
+    let narrow = problem.args().iter().any(|field| field.dtype.bytes() < 4);
+    (problem.post_ops.len() as i64 + 1) * if narrow { 140 } else { 60 }
+}
