@@ -7,7 +7,7 @@ use super::frame::size_variable;
 use crate::int::{Atom, Int};
 
 /// The free registers of one kind, as a bit set.
-pub struct Pool(Rc<Cell<u32>>);
+pub struct FreeRegisters(Rc<Cell<u32>>);
 
 pub struct Register {
     number: u8,
@@ -35,9 +35,9 @@ pub struct Memory {
     pub(super) stretch: Option<Term>,
 }
 
-impl Pool {
-    pub fn new(numbers: impl IntoIterator<Item = u8>) -> Pool {
-        Pool(Rc::new(Cell::new(numbers.into_iter().map(|number| 1 << number).sum())))
+impl FreeRegisters {
+    pub fn new(numbers: impl IntoIterator<Item = u8>) -> FreeRegisters {
+        FreeRegisters(Rc::new(Cell::new(numbers.into_iter().map(|number| 1 << number).sum())))
     }
 
     pub fn take(&self) -> Register {

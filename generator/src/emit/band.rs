@@ -2,7 +2,7 @@
 
 use super::machine::Machine;
 use super::place::{Place, View};
-use super::tables::{Table, Tables};
+use super::tables::{ChannelTable, Tables};
 use super::transfer::{Dim, Transfer, Treatment, move_pixels};
 use crate::int::Int;
 use crate::plan::band::Band;
@@ -126,14 +126,16 @@ impl Fill<'_> {
         let end = &start + &count;
         for (first, pixels) in [(0.into(), start.clone()), (end.clone(), length - &end)] {
             let dims = [Dim::new(&pixels, 0, self.band.pitch), Dim::new(self.channels, 1, 1)];
-            let zeros =
-                self.tables.get(Table::InputZero).map(|zeros| zeros.plus(&self.first_channel));
+            let zeros = self
+                .tables
+                .get(ChannelTable::InputZero)
+                .map(|zeros| zeros.plus(&self.first_channel));
             m.when_positive(&pixels, |m| {
                 Transfer { from: zeros, ..Transfer::zeros(to.plus(first * self.band.pitch)) }
                     .run(m, dims)
             });
         }
-        let offsets = self.tables.get(Table::InputOffset);
+        let offsets = self.tables.get(ChannelTable::InputOffset);
         let on_row = |value: Int, elsewhere: i64| {
             std::array::from_fn(|axis| if axis == ROW { value.clone() } else { elsewhere.into() })
         };

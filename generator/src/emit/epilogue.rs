@@ -3,7 +3,7 @@
 use super::machine::Machine;
 use super::place::Place;
 use super::post_ops::{Second, UNBOUNDED, binary, bounds, clamp, unary};
-use super::tables::{Owner, Table, Tables, keeps_integers};
+use super::tables::{ChannelTable, Owner, Tables, keeps_integers};
 use crate::backend::{Argument, Format, Memory, SumGrid, Sums, Vector, VectorFn, VectorOp};
 use crate::int::Int;
 use crate::problem::{Per, PostOp, Problem};
@@ -85,7 +85,7 @@ impl<'a> Epilogue<'a> {
 
     /// Starts a tile whose first vector is at `channel`, and whose vectors are `width` channels apart.
     pub fn start(&self, m: &mut Machine, grid: SumGrid, channel: &Int, width: i64) -> Sums {
-        let Some(bias) = self.tables.get(Table::Bias).filter(|_| self.bias_first) else {
+        let Some(bias) = self.tables.get(ChannelTable::Bias).filter(|_| self.bias_first) else {
             return m.start_sums(grid, None);
         };
         let bias = m.pointer(&bias.plus(channel).address());
@@ -96,12 +96,12 @@ impl<'a> Epilogue<'a> {
     /// Finishes and stores `sums`, which must be all the live vectors.
     pub fn store(&self, m: &mut Machine, site: &Site, sums: &[Sum]) {
         let vectors: Vec<_> = sums.iter().map(|sum| &sum.vector).collect();
-        let table = |table: Table| self.tables.get(table);
+        let table = |table: ChannelTable| self.tables.get(table);
         if self.converts {
             vectors.iter().for_each(|x| m.unary(VectorFn::FromInt, x, x));
         }
-        let bias = table(Table::Bias).filter(|_| !self.bias_first);
-        scale_and_shift(m, site, sums, table(Table::SumScale), bias);
+        let bias = table(ChannelTable::Bias).filter(|_| !self.bias_first);
+        scale_and_shift(m, site, sums, table(ChannelTable::SumScale), bias);
         for (op, operand) in &self.post_ops {
             match op {
                 PostOp::Unary(op) => unary(m, *op, &vectors),
@@ -135,16 +135,16 @@ impl<'a> Epilogue<'a> {
             }
         }
         let (scale, zero_point) =
-            (table(Table::OutputScale), table(Table::ZeroPoint(Owner::Output)));
+            (table(ChannelTable::OutputScale), table(ChannelTable::ZeroPoint(Owner::Output)));
         let range = match (self.post_ops.last(), &scale, &zero_point) {
             (Some((PostOp::Unary(op), _)), None, None) => bounds(*op),
             _ => None,
         };
         scale_and_shift(m, site, sums, scale, zero_point);
         for (op, table) in [
-            (VectorOp::MaxInt, table(Table::LeastSum)),
-            (VectorOp::MinInt, table(Table::GreatestSum)),
-            (VectorOp::AddInt, table(Table::OutputOffset)),
+            (VectorOp::MaxInt, table(ChannelTable::LeastSum)),
+            (VectorOp::MinInt, table(ChannelTable::GreatestSum)),
+            (VectorOp::AddInt, table(ChannelTable::OutputOffset)),
         ] {
             table.inspect(|table| by_channel(m, site, sums, op, table));
         }
@@ -181,8 +181,8 @@ impl<'a> Epilogue<'a> {
         });
         // The tables of an operand are one vector long; those of the output follow its channels.
         let tables = [
-            (VectorOp::Sub, owner.map(Table::ZeroPoint)),
-            (VectorOp::Mul, owner.map(Table::Scale)),
+            (VectorOp::Sub, owner.map(ChannelTable::ZeroPoint)),
+            (VectorOp::Mul, owner.map(ChannelTable::Scale)),
         ];
         let tables = tables.map(|(op, table)| {
             let table = self.tables.get(table?)?;

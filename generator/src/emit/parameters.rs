@@ -2,7 +2,7 @@
 
 use super::machine::Machine;
 use super::place::Place;
-use super::tables::{Owner, Table, Tables};
+use super::tables::{ChannelTable, Owner, Tables};
 use crate::backend::{Argument, Vector, VectorFn, VectorOp};
 use crate::int::Int;
 
@@ -31,7 +31,8 @@ pub struct Given {
 impl Parameters {
     /// Fills all tables but the compensation, which needs the packed weights.
     pub fn fill(&self, m: &mut Machine, tables: &Tables) {
-        for entry in tables.entries.iter().filter(|entry| entry.table != Table::Compensation) {
+        for entry in tables.entries.iter().filter(|entry| entry.table != ChannelTable::Compensation)
+        {
             m.for_pieces(&entry.length.into(), &[m.lanes()], |m, channel, lanes| {
                 let value = self.value(m, tables, entry.table, &channel, lanes);
                 let to = m.pointer(&entry.place.plus(channel).address());
@@ -51,7 +52,7 @@ impl Parameters {
         &self,
         m: &mut Machine,
         tables: &Tables,
-        table: Table,
+        table: ChannelTable,
         channel: &Int,
         lanes: i64,
     ) -> Vector {
@@ -66,25 +67,25 @@ impl Parameters {
             a
         };
         match table {
-            Table::Bias => read(m, &self.bias, 0.0),
-            Table::SumScale => {
+            ChannelTable::Bias => read(m, &self.bias, 0.0),
+            ChannelTable::SumScale => {
                 let (input, weights) = (scale(m, &self.of_input), scale(m, &self.of_weights));
                 combined(m, VectorOp::Mul, input, (&weights).into())
             }
-            Table::OutputScale => {
+            ChannelTable::OutputScale => {
                 let (one, scale) = (m.load(1.0), scale(m, &self.of_output));
                 combined(m, VectorOp::Div, one, (&scale).into())
             }
-            Table::Scale(owner) => scale(m, self.of(owner)),
-            Table::ZeroPoint(owner) => {
+            ChannelTable::Scale(owner) => scale(m, self.of(owner)),
+            ChannelTable::ZeroPoint(owner) => {
                 let zero_point = zero_point(m, self.of(owner));
                 m.unary(VectorFn::FromInt, &zero_point, &zero_point);
                 zero_point
             }
-            Table::OutputOffset => zero_point(m, &self.of_output),
-            Table::LeastSum | Table::GreatestSum => {
+            ChannelTable::OutputOffset => zero_point(m, &self.of_output),
+            ChannelTable::LeastSum | ChannelTable::GreatestSum => {
                 let (limit, toward) = match table {
-                    Table::LeastSum => (i32::MIN, VectorOp::MinInt),
+                    ChannelTable::LeastSum => (i32::MIN, VectorOp::MinInt),
                     _ => (i32::MAX, VectorOp::MaxInt),
                 };
                 let zero_point = zero_point(m, &self.of_output);
@@ -92,16 +93,16 @@ impl Parameters {
                 let limit = m.load(Argument::Bits(limit as u32));
                 combined(m, VectorOp::SubInt, limit, (&step).into())
             }
-            Table::InputOffset if tables.get(Table::InputZero).is_some() => {
+            ChannelTable::InputOffset if tables.get(ChannelTable::InputZero).is_some() => {
                 m.load(Argument::Bits(-tables.raise as u32))
             }
-            Table::InputOffset => zero_point(m, &self.of_input),
-            Table::InputZero => {
+            ChannelTable::InputOffset => zero_point(m, &self.of_input),
+            ChannelTable::InputZero => {
                 let zero_point = zero_point(m, &self.of_input);
                 combined(m, VectorOp::AddInt, zero_point, Argument::Bits(tables.raise as u32))
             }
-            Table::WeightOffset => zero_point(m, &self.of_weights),
-            Table::Compensation => unreachable!("it is computed from the weights"),
+            ChannelTable::WeightOffset => zero_point(m, &self.of_weights),
+            ChannelTable::Compensation => unreachable!("it is computed from the weights"),
         }
     }
 }

@@ -4,7 +4,7 @@ use super::bindings::Bindings;
 use super::machine::Machine;
 use super::parameters::Parameters;
 use super::schedule::{Packing, Stages};
-use super::tables::Table;
+use super::tables::ChannelTable;
 use super::winograd::PackedWeights;
 use super::{call, direct, gradient, panels, winograd};
 use crate::plan::{Method, Plan};
@@ -62,10 +62,10 @@ fn pack(m: &mut Machine, plan: &Plan, given: &Parameters, bindings: &Bindings) -
     let plain = given.weights.fetched(m);
     match &plan.method {
         Method::Direct(direct) => {
-            let offsets = tables.get(Table::WeightOffset);
+            let offsets = tables.get(ChannelTable::WeightOffset);
             panels::pack(m, &direct.filter, &direct.panels, &plain, packed, offsets.as_ref());
             if let (Some(zeros), Some(table)) =
-                (tables.get(Table::InputZero), tables.get(Table::Compensation))
+                (tables.get(ChannelTable::InputZero), tables.get(ChannelTable::Compensation))
             {
                 direct::pack_compensation(m, direct, packed, &zeros, &table);
             }

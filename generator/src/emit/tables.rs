@@ -8,7 +8,7 @@ use crate::plan::filter::Filter;
 use crate::problem::{DType, Pass, PostOp, Problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
+pub enum ChannelTable {
     Bias,
     /// The product of the scales of `src` and `weights`.
     SumScale,
@@ -58,7 +58,7 @@ pub struct Tables {
 }
 
 pub struct TableEntry {
-    pub table: Table,
+    pub table: ChannelTable,
     pub place: Place,
     pub length: i64,
 }
@@ -75,33 +75,38 @@ impl Tables {
         let offset = zero_points.dst.is_some() && keeps_integers(problem);
         let phases = filter.volume(|walk| walk.phases()) as i64;
         let mut wanted = vec![
-            (Table::Bias, outputs, problem.bias && problem.pass == Pass::Forward),
-            (Table::SumScale, outputs, scales.src.or(scales.weights).is_some()),
-            (Table::OutputScale, outputs, scales.dst.is_some()),
-            (Table::Scale(Owner::Output), outputs, scales.dst.is_some() && sums),
-            (Table::ZeroPoint(Owner::Output), outputs, zero_points.dst.is_some() && !offset),
-            (Table::OutputOffset, outputs, offset),
-            (Table::LeastSum, outputs, offset),
-            (Table::GreatestSum, outputs, offset),
-            (Table::InputOffset, inputs, raised || zero_points.src.is_some() && !compensated),
-            (Table::InputZero, inputs * filter.joined_taps, compensated),
-            (Table::WeightOffset, outputs, zero_points.weights.is_some()),
-            (Table::Compensation, outputs.saturating_mul(phases), compensated),
+            (ChannelTable::Bias, outputs, problem.bias && problem.pass == Pass::Forward),
+            (ChannelTable::SumScale, outputs, scales.src.or(scales.weights).is_some()),
+            (ChannelTable::OutputScale, outputs, scales.dst.is_some()),
+            (ChannelTable::Scale(Owner::Output), outputs, scales.dst.is_some() && sums),
+            (ChannelTable::ZeroPoint(Owner::Output), outputs, zero_points.dst.is_some() && !offset),
+            (ChannelTable::OutputOffset, outputs, offset),
+            (ChannelTable::LeastSum, outputs, offset),
+            (ChannelTable::GreatestSum, outputs, offset),
+            (
+                ChannelTable::InputOffset,
+                inputs,
+                raised || zero_points.src.is_some() && !compensated,
+            ),
+            (ChannelTable::InputZero, inputs * filter.joined_taps, compensated),
+            (ChannelTable::WeightOffset, outputs, zero_points.weights.is_some()),
+            (ChannelTable::Compensation, outputs.saturating_mul(phases), compensated),
         ];
         for (index, operand) in problem.operands().iter().enumerate() {
-            let tables = [Table::Scale, Table::ZeroPoint].map(|table| table(Owner::Operand(index)));
+            let tables = [ChannelTable::Scale, ChannelTable::ZeroPoint]
+                .map(|table| table(Owner::Operand(index)));
             wanted.extend(tables.map(|table| (table, lanes, operand.dtype.is_quantised())));
         }
         let (mut entries, mut words) = (Vec::new(), 0);
         for (table, length, _) in wanted.into_iter().filter(|table| table.2) {
-            let format = if table == Table::InputZero { Format::U8 } else { Format::F32 };
+            let format = if table == ChannelTable::InputZero { Format::U8 } else { Format::F32 };
             entries.push(TableEntry { table, place: start.plus(words).holding(format), length });
             words += aligned(length + lanes);
         }
         Tables { entries, raise: if raised { 128 } else { 0 }, words }
     }
 
-    pub fn get(&self, table: Table) -> Option<Place> {
+    pub fn get(&self, table: ChannelTable) -> Option<Place> {
         self.entries.iter().find(|entry| entry.table == table).map(|entry| entry.place.clone())
     }
 }

@@ -13,7 +13,7 @@ use crate::problem::{DType, Field, Isa, Problem, Role};
 use crate::zero_points;
 
 /// A field of `Params` or `Args`, with the names of its constants.
-struct Tensor<'a> {
+struct RustField<'a> {
     field: &'a Field,
     shape: Ident,
     length: Ident,
@@ -28,8 +28,8 @@ pub fn module(problem: &Problem, bodies: &[BodyFiles], names_isa: bool) -> Strin
     let (params, args) = (problem.params(), problem.args());
     let fields: Vec<&Field> = params.iter().chain(&args).collect();
     let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-    let tensors: Vec<Tensor> = (fields.iter().zip(names::constant_prefixes(&names)))
-        .map(|(field, prefix)| Tensor {
+    let tensors: Vec<RustField> = (fields.iter().zip(names::constant_prefixes(&names)))
+        .map(|(field, prefix)| RustField {
             field,
             shape: format_ident!("{prefix}_SHAPE"),
             length: format_ident!("{prefix}_LEN"),
@@ -106,7 +106,7 @@ fn body_constants(bodies: &[BodyFiles], names_isa: bool) -> TokenStream {
     }
 }
 
-impl Tensor<'_> {
+impl RustField<'_> {
     fn constants(&self, problem: &Problem) -> TokenStream {
         let Self { field, shape, length, .. } = self;
         let name = &field.name;
@@ -170,7 +170,7 @@ impl Tensor<'_> {
 }
 
 /// `Params` or `Args`, after its docs. `sizes` are the fields before the tensors, with their docs.
-fn structure(name: &str, tensors: &[Tensor], sizes: &[(&str, &str)]) -> TokenStream {
+fn structure(name: &str, tensors: &[RustField], sizes: &[(&str, &str)]) -> TokenStream {
     let name = identifier(name);
     let (declared, elided) = (!tensors.is_empty()).then(|| (quote!(<'a>), quote!(<'_>))).unzip();
     let allowance = tensors.iter().find_map(|tensor| rust::allow_name(&tensor.field.name));
@@ -181,7 +181,7 @@ fn structure(name: &str, tensors: &[Tensor], sizes: &[(&str, &str)]) -> TokenStr
     let fields = fields.chain(tensors.iter().map(|tensor| tensor.declaration(!sizes.is_empty())));
     let sizes =
         tensors.iter().any(|tensor| tensor.side.is_some()).then(|| quote!(sizes: &internal::Sizes));
-    let (count, addresses) = (number(tensors.len()), tensors.iter().map(Tensor::address));
+    let (count, addresses) = (number(tensors.len()), tensors.iter().map(RustField::address));
     quote! {
         #allowance
         pub struct #name #declared { #(#fields),* }
@@ -194,7 +194,7 @@ fn structure(name: &str, tensors: &[Tensor], sizes: &[(&str, &str)]) -> TokenStr
     }
 }
 
-fn kernel(problem: &Problem, params: &[Tensor]) -> TokenStream {
+fn kernel(problem: &Problem, params: &[RustField]) -> TokenStream {
     let range = params
         .iter()
         .any(|tensor| tensor.valid.is_some())

@@ -3,7 +3,7 @@
 use iced_x86::Code as Opcode;
 use iced_x86::Code::*;
 
-use super::code::{Code, Encoding};
+use super::code::{Encoding, Instructions};
 use super::encode::Encoded::{Byte, Mask, Xmm, Ymm, Zmm};
 use super::encode::{Last, Masking};
 use crate::backend::operations::{Compare, Shift, VectorFn, VectorOp};
@@ -125,7 +125,7 @@ impl Last {
     }
 }
 
-impl Code {
+impl Instructions {
     /// Whether the destination is set to the first operand before the second is read.
     pub fn overwrites_first(&self) -> bool {
         self.encoding == Encoding::Sse
@@ -136,7 +136,7 @@ impl Code {
         self.copies = (0..times).map(|copy| copy * apart).collect();
     }
 
-    fn each_copy(&mut self, mut emit: impl FnMut(&mut Code, u8)) {
+    fn each_copy(&mut self, mut emit: impl FnMut(&mut Instructions, u8)) {
         for copy in 0..self.copies.len() {
             let by = self.copies[copy];
             emit(self, by);

@@ -1,31 +1,31 @@
 //! A body that is being written: its code, its free registers and its constants.
 
-use super::code::{self, Code};
+use super::code::{self, Instructions};
 use super::encode::Last;
 use crate::backend::facts::Facts;
 use crate::backend::interface::{Backend, Vectors};
 use crate::backend::operations::Argument;
-use crate::backend::registers::{Memory, Pool, Vector};
+use crate::backend::registers::{FreeRegisters, Memory, Vector};
 use crate::program::MachineCode;
 
 pub struct X86 {
     pub facts: Facts,
-    pub code: Code,
-    pub vectors: Pool,
-    pub pointers: Pool,
+    pub code: Instructions,
+    pub vectors: FreeRegisters,
+    pub pointers: FreeRegisters,
     /// Whole vectors.
     constants: Vec<Vec<u32>>,
 }
 
 impl X86 {
     pub fn new(facts: Facts) -> X86 {
-        let mut code = Code::new(facts.registers.lanes);
+        let mut code = Instructions::new(facts.registers.lanes);
         code.enter();
         X86 {
             facts,
             code,
-            vectors: Pool::new(0..facts.registers.count as u8),
-            pointers: Pool::new(code::POINTERS),
+            vectors: FreeRegisters::new(0..facts.registers.count as u8),
+            pointers: FreeRegisters::new(code::POINTERS),
             constants: Vec::new(),
         }
     }

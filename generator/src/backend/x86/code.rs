@@ -7,7 +7,7 @@ use iced_x86::Code as Opcode;
 use iced_x86::Code::*;
 
 use super::encode::Encoded::{self, I8, I32, I64, R64, Xmm, Ymm, Zmm};
-use super::encode::{Address, Assembler, Last, Masking};
+use super::encode::{Address, ByteWriter, Last, Masking};
 use crate::backend::interface::Label;
 use crate::backend::registers::{Memory, Term};
 use crate::program::{MachineCode, Unwind};
@@ -33,8 +33,8 @@ pub enum Encoding {
     Evex,
 }
 
-pub struct Code {
-    assembler: Assembler,
+pub struct Instructions {
+    writer: ByteWriter,
     pub encoding: Encoding,
     pub constants: Label,
     /// What is added to the register numbers of each copy of an arithmetic instruction.
@@ -71,17 +71,17 @@ pub fn constants(offset: i64) -> Memory {
     Memory { base: CONSTANTS, offset: offset - BIAS, stretch: None }
 }
 
-impl Code {
-    pub fn new(lanes: i64) -> Code {
-        let mut assembler = Assembler::new();
+impl Instructions {
+    pub fn new(lanes: i64) -> Instructions {
+        let mut writer = ByteWriter::new();
         let encoding = match lanes {
             4 => Encoding::Sse,
             8 => Encoding::Vex,
             _ => Encoding::Evex,
         };
-        Code {
-            constants: assembler.label(),
-            assembler,
+        Instructions {
+            constants: writer.label(),
+            writer,
             encoding,
             copies: vec![0],
             mask: None,
@@ -96,7 +96,7 @@ impl Code {
         }
         let constants_at = self.offset();
         self.place(self.constants);
-        let mut bytes = self.assembler.finish();
+        let mut bytes = self.writer.finish();
         bytes.extend(constants.into_iter().flat_map(u32::to_le_bytes));
         MachineCode { bytes, constants_at, unwind: self.unwind }
     }
@@ -114,7 +114,7 @@ impl Code {
                 place.offset += self.pushed;
             }
         }
-        self.assembler.encode(opcode, masking, &operands);
+        self.writer.encode(opcode, masking, &operands);
     }
 
     /// The form of an instruction, given for SSE, AVX2 and AVX-512.
@@ -132,16 +132,16 @@ impl Code {
     }
 
     pub fn offset(&self) -> usize {
-        self.assembler.offset()
+        self.writer.offset()
     }
 
     pub fn label(&mut self) -> Label {
-        self.assembler.label()
+        self.writer.label()
     }
 
     pub fn place(&mut self, label: Label) {
         self.mask = None;
-        self.assembler.place(label);
+        self.writer.place(label);
     }
 
     /// `register += offset`.

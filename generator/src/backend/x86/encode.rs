@@ -1,6 +1,6 @@
 //! Instructions and labels into bytes, through iced-x86.
 
-use iced_x86::{Code as Opcode, Encoder, Instruction, OpKind, Register};
+use iced_x86::{Encoder, Instruction, Instructions as Opcode, OpKind, Register};
 
 use crate::backend::interface::Label;
 
@@ -55,7 +55,7 @@ pub enum Last {
     Broadcast(Address),
 }
 
-pub struct Assembler {
+pub struct ByteWriter {
     encoder: Encoder,
     offset: usize,
     /// The offset of each label, once it is placed.
@@ -83,7 +83,7 @@ impl From<Last> for Encoded {
     }
 }
 
-impl Assembler {
+impl ByteWriter {
     pub fn new() -> Self {
         Self { encoder: Encoder::new(64), offset: 0, labels: Vec::new(), references: Vec::new() }
     }

@@ -17,7 +17,9 @@ use iced_x86::Code::*;
 use iced_x86::Register;
 use kernelgen_runtime::internal::Task;
 
-use super::code::{BASE, BIAS, CONSTANTS, Code, Encoding, RAX, RCX, SAVED_BYTES, STACK, slot};
+use super::code::{
+    BASE, BIAS, CONSTANTS, Encoding, Instructions, RAX, RCX, SAVED_BYTES, STACK, slot,
+};
 use super::encode::Address;
 use super::encode::Encoded::{self, At, Bits, I8, I32, R32, R64, Target};
 use crate::backend::frame;
@@ -43,7 +45,7 @@ fn task(offset: usize) -> Encoded {
     Encoded::Memory(Address { base: ARGUMENT, offset: offset as i32 })
 }
 
-impl Code {
+impl Instructions {
     /// Saves registers, makes the frame, sets the mode, and copies the task's words to the
     /// first variables.
     pub fn enter(&mut self) {

@@ -1,6 +1,6 @@
 //! x86-64, from SSE4.1 to AVX-512.
 //!
-//! `Code` picks and encodes single instructions, given register numbers. `X86` owns the registers
+//! `Instructions` picks and encodes single instructions, given register numbers. `X86` owns the registers
 //! and constants, and makes the operations of a backend out of those instructions.
 
 mod arithmetic;

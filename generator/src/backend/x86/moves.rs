@@ -2,7 +2,7 @@
 
 use iced_x86::Code::*;
 
-use super::code::{CONSTANTS, Code, Encoding, STACK};
+use super::code::{CONSTANTS, Encoding, Instructions, STACK};
 use super::encode::Encoded::{Byte, Mask, Xmm, Ymm, Zmm};
 use super::encode::{Last, Masking};
 use crate::backend::registers::Memory;
@@ -10,7 +10,7 @@ use crate::backend::registers::Memory;
 /// The mask register of partial loads and stores.
 pub const LANES: u8 = 1;
 
-impl Code {
+impl Instructions {
     /// Whether arithmetic may read this vector from memory. SSE faults on unaligned ones.
     pub fn computes_from(&self, memory: Memory) -> bool {
         self.encoding != Encoding::Sse || [STACK, CONSTANTS].contains(&memory.base)
@@ -187,7 +187,7 @@ impl Code {
         }
     }
 
-    /// The indices with which [`Code::permute`] gives this pattern. SSE picks bytes.
+    /// The indices with which [`Instructions::permute`] gives this pattern. SSE picks bytes.
     pub fn permutation(&self, pattern: &[u32]) -> Vec<u32> {
         match self.encoding {
             Encoding::Sse => pattern.iter().map(|lane| lane * 0x0404_0404 + 0x0302_0100).collect(),

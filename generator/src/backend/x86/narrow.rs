@@ -3,7 +3,7 @@
 use iced_x86::Code as Opcode;
 use iced_x86::Code::*;
 
-use super::code::{Code, Encoding};
+use super::code::{Encoding, Instructions};
 use super::encode::Encoded::{self, Byte, Xmm, Ymm};
 use super::encode::{Last, Masking};
 use super::moves::LANES;
@@ -32,7 +32,7 @@ fn pieces(bytes: i64, most: i64) -> impl Iterator<Item = (i64, i64)> {
     })
 }
 
-impl Code {
+impl Instructions {
     fn either(&self, vex: Opcode, evex: Opcode) -> Opcode {
         if self.encoding == Encoding::Evex { evex } else { vex }
     }

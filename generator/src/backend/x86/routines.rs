@@ -8,7 +8,7 @@ use super::code::{RAX, RDX, frame};
 use super::encode::Encoded::{R64, Target};
 use crate::backend::frame::{SPILLS_AT, STASH_AT};
 use crate::backend::interface::{Label, Vectors};
-use crate::backend::registers::{Memory, Pool, Vector};
+use crate::backend::registers::{FreeRegisters, Memory, Vector};
 use crate::int::round_up;
 
 /// The registers of each copy of a routine's instructions.
@@ -36,7 +36,7 @@ impl X86 {
 
     pub fn start_loop_over_spills(&mut self, routine: Label) -> Vector {
         self.code.place(routine);
-        self.vectors = Pool::new(0..ROUTINE_VECTORS);
+        self.vectors = FreeRegisters::new(0..ROUTINE_VECTORS);
         for way in 0..self.ways() {
             let spill = self.code.source(self.spill(way));
             self.code.unary(Move::Copy, way * ROUTINE_VECTORS, spill);

@@ -10,7 +10,7 @@ use crate::emit::panels::{first_block_input, with_block_inputs};
 use crate::emit::place::{Place, View};
 use crate::emit::ranges::Ranges;
 use crate::emit::schedule::aligned;
-use crate::emit::tables::Table;
+use crate::emit::tables::ChannelTable;
 use crate::emit::transfer::{Treatment, clear_spare_lanes, move_pixels};
 use crate::int::Int;
 use crate::plan::direct::Direct;
@@ -52,7 +52,7 @@ pub fn outputs(m: &mut Machine, plan: &Direct, bindings: &Bindings, outputs: Out
     let task = DirectTask {
         plan,
         bindings,
-        compensation: (bindings.tables.get(Table::Compensation))
+        compensation: (bindings.tables.get(ChannelTable::Compensation))
             .map(|table| table.plus(phase * plan.filter.output.channels)),
         output: (bindings.output.at(&first_outputs))
             .every(plan.filter.walks.map(|walk| walk.output_step())),

@@ -10,27 +10,27 @@ use crate::render::{names, prose, sizes};
 use crate::spec::KernelSpec;
 
 /// A field of `Params` or `Args`, with what its constants start with.
-struct Tensor {
+struct CField {
     field: Field,
     constant: String,
     /// `src` or `dst`, if it has that one's shape and a call can decide it.
     side: Option<&'static str>,
 }
 
-struct Kernel<'a> {
+struct CKernel<'a> {
     problem: &'a Problem,
     scope: Scope<'a>,
     /// The path of its Rust module.
     module: TokenStream,
-    params: Vec<Tensor>,
-    args: Vec<Tensor>,
+    params: Vec<CField>,
+    args: Vec<CField>,
 }
 
 /// The expression for `src_len` or `dst_len`, in a call that decides them.
 type Lengths = fn(Ident) -> TokenStream;
 
 /// Where a kernel's call and a stream's differ.
-struct Steps {
+struct CallSteps {
     /// Statements that come before any tensor is looked at.
     prepare: TokenStream,
     lengths: Option<Lengths>,
@@ -39,7 +39,7 @@ struct Steps {
 }
 
 pub fn items(library: &str, KernelSpec { name, problem, .. }: &KernelSpec) -> Vec<Item> {
-    let kernel = Kernel::new(library, name, problem);
+    let kernel = CKernel::new(library, name, problem);
     let title = format!("---- {name} ----\n{}", prose::summary(problem));
     // A compiler may read the header in the code page of its system.
     let title = title.replace('×', "x").replace('→', "->");
@@ -52,18 +52,18 @@ pub fn items(library: &str, KernelSpec { name, problem, .. }: &KernelSpec) -> Ve
     items
 }
 
-impl<'a> Kernel<'a> {
+impl<'a> CKernel<'a> {
     fn new(library: &'a str, name: &str, problem: &'a Problem) -> Self {
         let (params, args) = (problem.params(), problem.args());
         let count = params.len();
         let fields = [params, args].concat();
         let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
         let constants = names::constant_prefixes(&names);
-        let mut params: Vec<Tensor> = (fields.into_iter().zip(constants))
+        let mut params: Vec<CField> = (fields.into_iter().zip(constants))
             .enumerate()
             .map(|(index, (field, constant))| {
                 let side = sizes::side(problem, &field).filter(|_| index >= count);
-                Tensor { field, constant, side }
+                CField { field, constant, side }
             })
             .collect();
         let (args, name) = (params.split_off(count), identifier(name));
@@ -71,7 +71,7 @@ impl<'a> Kernel<'a> {
         Self { problem, scope, module: quote!(super::#name), params, args }
     }
 
-    fn constants(&self, Tensor { field, constant, side }: &Tensor) -> Item {
+    fn constants(&self, CField { field, constant, side }: &CField) -> Item {
         let extents: Vec<String> = field.shape.iter().map(i64::to_string).collect();
         let name = |suffix| self.scope.name(&format!("{constant}_{suffix}"));
         let (role, axes) = (prose::role(field), prose::axes(self.problem, field));
@@ -149,8 +149,9 @@ impl<'a> Kernel<'a> {
     }
 
     /// A function that takes `receiver`, a kernel, a context and args.
-    fn run(&self, suffix: &str, docs: &str, receiver: Option<Variable>, steps: Steps) -> Item {
-        let (Self { scope, module, args, .. }, Steps { prepare, lengths, call }) = (self, steps);
+    fn run(&self, suffix: &str, docs: &str, receiver: Option<Variable>, steps: CallSteps) -> Item {
+        let (Self { scope, module, args, .. }, CallSteps { prepare, lengths, call }) =
+            (self, steps);
         let (count, fields) = (number(args.len() + 1), borrowed(args, lengths));
         let dynamic = self.dynamic_names();
         let parameters = receiver.into_iter().chain([
@@ -177,7 +178,7 @@ impl<'a> Kernel<'a> {
         let kernel = || scope.own("kernel").constant().called("kernel");
         let dynamic = self.dynamic_names();
         let mut steps =
-            Steps { prepare: quote!(), lengths: None, call: quote!(kernel.run(context, args)) };
+            CallSteps { prepare: quote!(), lengths: None, call: quote!(kernel.run(context, args)) };
         if !dynamic.is_empty() {
             steps.prepare = quote!(let sizes = sizes(#(given.#dynamic),*)?;);
             steps.lengths = Some(|method| quote!(sizes.#method));
@@ -255,7 +256,7 @@ impl<'a> Kernel<'a> {
         if !problem.dynamic_length {
             length = quote!(stream.0.length(c::elements("src", given.src_len)?)?);
         }
-        let steps = Steps {
+        let steps = CallSteps {
             prepare: quote! {
                 let stream = c::exclusive("stream", stream)?;
                 let length = #length;
@@ -301,8 +302,8 @@ impl<'a> Kernel<'a> {
     }
 }
 
-fn members(tensors: &[Tensor]) -> Vec<Variable> {
-    let members = tensors.iter().flat_map(|Tensor { field, .. }| {
+fn members(tensors: &[CField]) -> Vec<Variable> {
+    let members = tensors.iter().flat_map(|CField { field, .. }| {
         let element = Type::element(field.dtype);
         let data = if field.role == Role::Input { element.constant() } else { element.mutable() };
         [(format!("{}_data", field.name), data), (format!("{}_len", field.name), Type::size())]
@@ -311,8 +312,8 @@ fn members(tensors: &[Tensor]) -> Vec<Variable> {
 }
 
 /// The fields of a Rust struct expression, taken from the C struct `given` through `borrows`.
-fn borrowed(tensors: &[Tensor], lengths: Option<Lengths>) -> TokenStream {
-    let fields = tensors.iter().map(|Tensor { field, constant, side }| {
+fn borrowed(tensors: &[CField], lengths: Option<Lengths>) -> TokenStream {
+    let fields = tensors.iter().map(|CField { field, constant, side }| {
         let (text, name) = (&field.name, identifier(&field.name));
         let (data, length) = (format_ident!("{text}_data"), format_ident!("{text}_len"));
         let access = if field.role == Role::Input { quote!(input) } else { quote!(output) };
