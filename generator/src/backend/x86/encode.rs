@@ -1,6 +1,6 @@
 //! Instructions and labels into bytes, through iced-x86.
 
-use iced_x86::{Encoder, Instruction, Instructions as Opcode, OpKind, Register};
+use iced_x86::{Code as Opcode, Encoder, Instruction, OpKind, Register};
 
 use crate::backend::interface::Label;
 
