@@ -59,6 +59,12 @@ pub mod emit;
 #[cfg(feature = "execute")]
 #[doc(hidden)]
 pub mod execute;
+#[cfg(feature = "onnx")]
+#[doc(hidden)]
+pub mod import;
+#[cfg(feature = "onnx")]
+#[doc(hidden)]
+pub mod onnx;
 #[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]

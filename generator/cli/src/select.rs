@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use kernelgen::plan;
-use kernelgen::problem::{Isa, check_isas};
+use kernelgen::problem::{Isa, Keyword, check_isas};
 use kernelgen::spec::{KernelSpec, Spec, SpecError};
 use wildmatch::WildMatch;
 
@@ -101,4 +101,12 @@ fn isa() -> impl TypedValueParser<Value = Isa> {
         let found = Isa::ALL.iter().find(|isa| isa.name().eq_ignore_ascii_case(&name));
         *found.expect("clap passes only the possible values")
     })
+}
+
+/// Parses an option whose values are words of a spec.
+pub fn keyword<T: Keyword + Send + Sync>(
+    values: &[T],
+) -> impl TypedValueParser<Value = T> + use<T> {
+    PossibleValuesParser::new(values.iter().map(|value| value.word()))
+        .map(|word| T::from_word(&word).expect("clap passes only the possible values"))
 }

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use kernelgen::problem::Keyword;
-use kernelgen::spec::{self, Spec, limits};
+use anyhow::{Result, bail};
+use kernelgen::import::check_count;
+use kernelgen::problem::{Keyword, Problem};
+use kernelgen::spec::{self, Spec};
 
 use super::params::Parameters;
-use kernelgen::problem::Description;
 
 /// The most warnings that are shown. The spec's comments have them all.
 const WARNINGS: usize = 20;
@@ -37,12 +37,12 @@ impl Document {
         self.names.len()
     }
 
-    /// Adds a kernel that passed `draft::check`, and returns the name that `label` gives it.
-    pub fn add(&mut self, label: &str, comments: &[String], draft: &Description) -> Result<String> {
+    /// Adds a kernel, and returns the name that `label` gives it.
+    pub fn add(&mut self, label: &str, comments: &[String], problem: &Problem) -> Result<String> {
         check_count(self.kernels() + 1)?;
-        let name = self.new_name(label, draft.op.word());
+        let name = self.new_name(label, problem.op.word());
         self.comment(comments);
-        self.body += &spec::table(&name, draft);
+        self.body += &spec::table(&name, problem);
         Ok(name)
     }
 
@@ -94,11 +94,6 @@ impl Document {
         }
         name
     }
-}
-
-pub fn check_count(kernels: usize) -> Result<()> {
-    ensure!(kernels <= limits::KERNELS, "it exceeds the limit of {} kernels", limits::KERNELS);
-    Ok(())
 }
 
 fn comment(lines: &[String]) -> String {

@@ -4,9 +4,10 @@
 //! so what is written passes `kernelgen check`.
 
 mod document;
-mod draft;
+mod input;
 mod onednn;
 mod onnx;
+mod outline;
 mod params;
 mod seal;
 
@@ -15,18 +16,17 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kernelgen::atomic;
+use kernelgen::import::folder_of;
 use kernelgen::problem::Keyword;
 use kernelgen::problem::Layout;
 use kernelgen::spec::read_text;
 
 use crate::output::{count, print, remark};
 use crate::save::{self, Output};
+use crate::select::keyword;
 use document::Document;
-
-/// The most that a protocol buffer, and so an ONNX file, can hold.
-const FILE_BYTES: u64 = 2 << 30;
+use input::{FILE_BYTES, check_size, read_model};
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -43,7 +43,7 @@ pub struct Import {
     #[arg(long, ignore_case = true, value_parser = keyword(Layout::VALUES))]
     layout: Option<Layout>,
     #[command(flatten, next_help_heading = "ONNX models")]
-    onnx: onnx::Options,
+    onnx: onnx::ModelArgs,
     #[command(flatten, next_help_heading = "benchdnn descriptors")]
     onednn: onednn::Options,
 }
@@ -81,7 +81,7 @@ impl Import {
             || self.file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx"));
         if !is_onnx {
             ensure!(
-                self.onnx == onnx::Options::default() && self.params.is_none(),
+                self.onnx == onnx::ModelArgs::default() && self.params.is_none(),
                 "it is not an ONNX model, which some of the options are for"
             );
             let document = onednn::import(&mut source, &self.file, self.layout, &self.onednn)?;
@@ -149,42 +149,4 @@ impl Import {
         atomic::sweep(folder_of(spec));
         Ok(parameters.map(|_| params))
     }
-}
-
-/// Reserves no more than the limit, which `read_to_end` would double.
-fn read_model(source: &mut impl BufRead) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while let chunk @ [_, ..] = source.fill_buf()? {
-        let (length, total) = (chunk.len(), bytes.len() + chunk.len());
-        check_size(total as u64)?;
-        bytes.try_reserve_exact(total.next_power_of_two() - bytes.len())?;
-        bytes.extend_from_slice(chunk);
-        // No field of a protocol buffer has the number 0, so a device full of zeros ends here.
-        ensure!(bytes[0] != 0, "it is damaged or not an ONNX model");
-        source.consume(length);
-    }
-    Ok(bytes)
-}
-
-fn check_size(bytes: u64) -> Result<()> {
-    ensure!(bytes <= FILE_BYTES, "it exceeds the limit of {} GiB", FILE_BYTES >> 30);
-    Ok(())
-}
-
-/// The folder that holds a file.
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Parses an option whose values are words of a spec.
-fn keyword<T: Keyword + Send + Sync>(values: &[T]) -> impl TypedValueParser<Value = T> + use<T> {
-    PossibleValuesParser::new(values.iter().map(|value| value.word()))
-        .map(|word| T::from_word(&word).expect("clap passes only the possible values"))
-}
-
-/// Text from a file in quotes, escaped so that it stays on its line, and cut short.
-fn quoted(text: &str) -> String {
-    let mut letters = text.chars();
-    let start: String = letters.by_ref().take(200).collect();
-    format!("{start:?}{}", if letters.next().is_some() { "…" } else { "" })
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use half::{bf16, f16};
+use kernelgen::import::check_parameter_bytes;
 use kernelgen::problem::DType;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
@@ -14,7 +15,6 @@ use crate::tensor_file;
 
 /// The key of the metadata that holds `values`.
 const VALUES_KEY: &str = "kernelgen";
-pub const BYTES: usize = 4 << 30;
 
 #[derive(Default)]
 pub struct Parameters {
@@ -30,7 +30,8 @@ impl Parameters {
     /// Stores `numbers`, rounded to a floating-point `dtype`.
     pub fn insert(
         &mut self,
-        [kernel, field]: [&str; 2],
+        kernel: &str,
+        field: &str,
         dtype: DType,
         shape: &[i64],
         numbers: &[f32],
@@ -46,14 +47,14 @@ impl Parameters {
             _ => (Dtype::F32, numbers.flat_map(f32::to_le_bytes).collect()),
         };
         self.bytes += bytes.len();
-        check_size(self.bytes)?;
+        check_parameter_bytes(self.bytes)?;
         let shape = shape.iter().map(|&extent| extent as usize).collect();
         self.tensors.insert(format!("{kernel}.{field}"), (dtype, shape, bytes));
         Ok(())
     }
 
     /// Records that a field stands for a value of the model.
-    pub fn link(&mut self, [kernel, field]: [&str; 2], value: &str) {
+    pub fn link(&mut self, kernel: &str, field: &str, value: &str) {
         self.values.insert(format!("{kernel}.{field}"), value.to_owned());
     }
 
@@ -73,19 +74,5 @@ impl Parameters {
         tensor_file::write(&mut file, &metadata, views.collect::<Result<_>>()?)?;
         seal::apply(&mut file, self.origin(spec))?;
         Ok(file)
-    }
-}
-
-pub fn check_size(bytes: usize) -> Result<()> {
-    ensure!(bytes <= BYTES, "the parameters exceed the limit of {} GiB", BYTES >> 30);
-    Ok(())
-}
-
-/// What a number becomes when it is stored as `dtype`.
-pub fn rounded(number: f32, dtype: DType) -> f32 {
-    match dtype {
-        DType::F16 => f16::from_f32(number).to_f32(),
-        DType::Bf16 => bf16::from_f32(number).to_f32(),
-        _ => number,
     }
 }

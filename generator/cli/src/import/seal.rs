@@ -9,6 +9,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use fnv::FnvHasher;
+use kernelgen::import::PARAMETER_BYTES;
 
 /// The first key of the metadata, and its value until [`apply`].
 pub const BLANK: (&str, &str) = ("checksum", "0000000000000000");
@@ -30,12 +31,6 @@ impl Origin {
     }
 }
 
-pub fn checksum(bytes: &[u8]) -> u64 {
-    let mut hasher = FnvHasher::default();
-    hasher.write(bytes);
-    hasher.finish()
-}
-
 /// Fills in the checksum of a file that was written with [`BLANK`].
 pub fn apply(file: &mut [u8], origin: Origin) -> io::Result<()> {
     assert_eq!(&file[8..DIGITS], OPENING, "the checksum is the first key");
@@ -50,7 +45,7 @@ pub fn is_intact(path: &Path, origin: Origin) -> bool {
         let (mut file, mut start) = (BufReader::new(File::open(path)?), [0; REST]);
         file.read_exact(&mut start)?;
         // No import writes as much as this.
-        let rest = file.take(2 * super::params::BYTES as u64);
+        let rest = file.take(2 * PARAMETER_BYTES);
         Ok(&start[8..DIGITS] == OPENING && &start[DIGITS..] == digits(rest, origin)?.as_bytes())
     };
     path.is_file() && check().unwrap_or(false)

@@ -3,6 +3,7 @@
 mod editing;
 mod files;
 mod fusion;
+mod library;
 mod model;
 mod onednn;
 mod onednn_options;

@@ -7,7 +7,7 @@ use kernelgen::problem::{DType, Per, PostOp};
 use super::kernel::{Image, Kernel, dtype};
 use super::masks::Axes;
 use super::post_ops;
-use crate::import::quoted;
+use kernelgen::import::quoted;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attribute {

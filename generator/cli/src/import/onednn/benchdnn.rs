@@ -10,7 +10,8 @@ use kernelgen::problem::Op;
 use super::descriptor::Descriptor;
 use super::settings::Settings;
 use super::{Entry, for_each_line, has_descriptor, push};
-use crate::import::{check_size, folder_of, quoted};
+use crate::import::input::check_size;
+use kernelgen::import::{folder_of, quoted};
 
 /// The most files that `--batch` may name in all, which also ends a cycle.
 const INCLUDED: usize = 256;

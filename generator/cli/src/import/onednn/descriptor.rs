@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use kernelgen::problem::{Axis, Description, Op};
 
 use super::kernel::Kernel;
-use crate::import::draft::MAGNITUDE;
-use crate::import::quoted;
+use kernelgen::import::MAGNITUDE;
+use kernelgen::import::quoted;
 
 /// Depth, height and width. An axis's keys are one of `iokspd` followed by its letter.
 const AXES: [char; 3] = ['d', 'h', 'w'];

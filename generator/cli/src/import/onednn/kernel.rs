@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use kernelgen::problem::Keyword;
 use kernelgen::problem::{DType, Layout, Op};
 
-use crate::import::quoted;
+use kernelgen::import::quoted;
 use kernelgen::problem::Description;
 
 pub struct Kernel {

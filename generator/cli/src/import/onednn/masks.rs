@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use kernelgen::problem::Per;
 
 use super::kernel::{Image, Kernel};
-use crate::import::quoted;
+use kernelgen::import::quoted;
 
 /// The axes of the tensor that a mask is about.
 pub struct Axes {

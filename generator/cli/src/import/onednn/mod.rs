@@ -17,11 +17,12 @@ use anyhow::{Context, Result, ensure};
 use kernelgen::problem::Keyword;
 use kernelgen::problem::{Layout, Op};
 
-use super::document::{self, Document};
-use super::{draft, keyword, quoted};
+use super::document::Document;
 use crate::output::count;
+use crate::select::keyword;
 use benchdnn::Batch;
 use kernel::Kernel;
+use kernelgen::import::{check, check_count, quoted};
 
 /// The rest of a longer line is read as another.
 const LINE_BYTES: u64 = 1 << 20;
@@ -102,9 +103,9 @@ pub fn import(
             if let Some(layout) = layout {
                 (draft.src_layout, draft.dst_layout) = (layout, layout);
             }
-            draft::check(&draft).map(|_| (draft, notes))
+            check(&draft).map(|problem| (problem, notes))
         });
-        let (draft, notes) = match checked {
+        let (problem, notes) = match checked {
             Ok(checked) => checked,
             Err(reason) => {
                 document.warn(format!("{place} gets no kernel: {reason:#}"));
@@ -118,10 +119,10 @@ pub fn import(
         }));
         noted += usize::from(!notes.is_empty());
         comments.extend(notes);
-        let number = ops.entry(draft.op.word()).or_default();
+        let number = ops.entry(problem.op.word()).or_default();
         *number += 1;
-        let label = name.unwrap_or_else(|| format!("{}{number}", draft.op.word()));
-        document.add(&label, &comments, &draft)?;
+        let label = name.unwrap_or_else(|| format!("{}{number}", problem.op.word()));
+        document.add(&label, &comments, &problem)?;
     }
     let counts =
         Op::VALUES.iter().filter_map(|op| Some(format!("{} `{}`", ops.get(op.word())?, op.word())));
@@ -151,7 +152,7 @@ fn for_each_line(
 }
 
 fn push(entries: &mut Vec<Entry>, entry: Entry) -> Result<()> {
-    document::check_count(entries.len() + 1).with_context(|| entry.place.clone())?;
+    check_count(entries.len() + 1).with_context(|| entry.place.clone())?;
     entries.push(entry);
     Ok(())
 }

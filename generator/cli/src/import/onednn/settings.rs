@@ -7,7 +7,7 @@ use kernelgen::problem::{DType, Pass};
 
 use super::attributes::{self, Attribute};
 use super::kernel::{ANY, Image, Kernel, dtype};
-use crate::import::quoted;
+use kernelgen::import::quoted;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Setting {

@@ -17,7 +17,7 @@ use super::attributes::{self, Attribute};
 use super::descriptor::Descriptor;
 use super::kernel::{Image, Kernel, dtype};
 use super::{Entry, push};
-use crate::import::quoted;
+use kernelgen::import::quoted;
 
 const MARKS: [&str; 3] = ["onednn_verbose,", "dnnl_verbose,", "mkldnn_verbose,"];
 

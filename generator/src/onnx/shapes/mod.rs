@@ -16,10 +16,9 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use onnx_rs::ast::{DataType, Dimension};
 
-use super::graph::Graph;
-use super::options::{Options, Size};
+use super::graph::{Graph, Parts, convolution_op};
+use super::options::{ModelOptions, Size};
 use super::tensor::Storage;
-use super::{convolution_op, graph::Parts};
 use crate::import::quoted;
 use value::Value;
 use walk::{Given, Walk};
@@ -52,7 +51,7 @@ impl Extent {
 }
 
 impl<'a> Shapes<'a> {
-    pub fn infer(graph: &'a Graph<'a>, storage: &Storage, options: &Options) -> Result<Self> {
+    pub fn infer(graph: &'a Graph<'a>, storage: &Storage, options: &ModelOptions) -> Result<Self> {
         let given = given(graph, options)?;
         let at = |length| {
             let sizes = [options.batch.unwrap_or(1), length];
@@ -99,7 +98,7 @@ impl<'a> Shapes<'a> {
 }
 
 /// Checks the names in the options, and joins what they say with what the file says.
-fn given<'a>(graph: &'a Graph<'a>, options: &Options) -> Result<Given> {
+fn given<'a>(graph: &'a Graph<'a>, options: &ModelOptions) -> Result<Given> {
     let mut given = Given { trusts_file: true, ..Given::default() };
     let declared = graph.inputs.iter().chain(graph.declared.values());
     let dims = declared.filter_map(|info| info.tensor_shape()).flat_map(|shape| &shape.dim);

@@ -1,16 +1,14 @@
 //! A convolution node as a kernel, with its parameters and the values that its fields stand for.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kernelgen::problem::{Axis, DType, Description, Layout, Op, Types};
 use onnx_rs::ast::Node;
 
-use super::constants::{Constants, float_type};
+use super::constants::{Constants, float_type, rounded};
 use super::graph::Parts;
 use super::shapes::{self, Extent};
 use super::window::Window;
-use crate::import::draft;
-use crate::import::params::rounded;
-use crate::import::quoted;
+use crate::import::{self, quoted};
+use crate::problem::{Axis, DType, Description, Layout, Op, Types};
 
 pub struct Layer<'a> {
     pub draft: Description,
@@ -90,7 +88,7 @@ pub fn draft(
         dynamic_length: extents.iter().any(|extent| extent.is_dynamic()),
         ..Description::new(op, in_channels, out_channels, axes)
     };
-    draft::check(&draft)?;
+    import::check(&draft)?;
     if window.is_disputed() {
         warn(
             "has `auto_pad` and a filter shorter than its stride. The kernel has input × stride \

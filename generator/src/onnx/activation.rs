@@ -3,12 +3,11 @@
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use anyhow::Result;
-use kernelgen::problem::Unary;
 use onnx_rs::ast::Node;
 
-use super::constants::{Constants, float_type};
+use super::constants::{Constants, float_type, rounded};
 use super::graph::Parts;
-use crate::import::params::rounded;
+use crate::problem::Unary;
 
 /// A node of a spelt-out activation. It reads the result of the step before it.
 #[derive(Clone, Copy)]

@@ -6,11 +6,10 @@ use onnx_rs::ast::{DataType, Node, ValueInfo};
 
 use super::rules;
 use super::value::{Call, Value};
-use crate::import::draft::MAGNITUDE;
-use crate::import::onnx::convolution_op;
-use crate::import::onnx::graph::{Graph, Parts};
-use crate::import::onnx::options::Size;
-use crate::import::onnx::tensor::{self, Storage};
+use crate::import::MAGNITUDE;
+use crate::onnx::graph::{Graph, Parts, convolution_op};
+use crate::onnx::options::Size;
+use crate::onnx::tensor::{self, Storage};
 
 /// So long that no strides bring it down to what they leave of a short planned length.
 const STRETCHED_LENGTH: i64 = 1 << 14;

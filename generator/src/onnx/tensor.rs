@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16};
 use onnx_rs::ast::{AttributeType, DataLocation, DataType, Node, TensorProto};
 
-use crate::import::{folder_of, params, quoted, seal};
+use crate::import::{check_parameter_bytes, checksum, folder_of, quoted};
 
 /// Reads the tensors of one model.
 pub struct Storage {
@@ -37,8 +37,8 @@ impl Storage {
     /// The checksum of a model's bytes, and of the external data that was read.
     pub fn checksum(&self, model: &[u8]) -> u64 {
         let external = self.checksums.borrow();
-        let parts = [seal::checksum(model)].into_iter().chain(external.iter().copied());
-        seal::checksum(&Vec::from_iter(parts.flat_map(u64::to_le_bytes)))
+        let parts = [checksum(model)].into_iter().chain(external.iter().copied());
+        checksum(&Vec::from_iter(parts.flat_map(u64::to_le_bytes)))
     }
 
     /// The elements, last axis fastest.
@@ -47,7 +47,7 @@ impl Storage {
         let (size, decode) = encoding(dtype).with_context(|| format!("its type is {dtype:?}"))?;
         let dims = tensor.dims();
         let count = elements(dims).with_context(|| format!("its shape is {dims:?}"))?;
-        params::check_size(count.saturating_mul(size))?;
+        check_parameter_bytes(count.saturating_mul(size))?;
 
         let from_bytes = |bytes: &[u8]| bytes.chunks_exact(size).map(decode).collect();
         // Every narrow type has its bits in the low bytes of an `int32`.
@@ -94,7 +94,7 @@ impl Storage {
             let mut bytes = vec![0; length];
             file.read_exact(&mut bytes)?;
             self.opened.borrow_mut().insert(path);
-            self.checksums.borrow_mut().insert(seal::checksum(&bytes));
+            self.checksums.borrow_mut().insert(checksum(&bytes));
             Ok(bytes)
         };
         read().with_context(|| format!("cannot use the external data {}", quoted(location)))

@@ -2,14 +2,14 @@
 //! what exporters wrap them in.
 
 use anyhow::{Context, Result};
-use kernelgen::problem::DType;
+use half::{bf16, f16};
 use onnx_rs::ast::{DataType, Node, TensorProto};
 
 use super::graph::{Graph, Parts};
 use super::shapes::Shapes;
 use super::tensor::{self, Storage};
-use crate::import::params::rounded;
 use crate::import::quoted;
+use crate::problem::DType;
 
 /// The most nodes between a stored tensor and its use.
 pub const DEPTH: usize = 8;
@@ -36,6 +36,15 @@ impl Constants<'_> {
             }
             _ => Ok(None),
         }
+    }
+
+    /// Whether a node is a constant, or wraps one in at most `depth` nodes.
+    pub fn only_wraps(&self, node: &Node, depth: usize) -> bool {
+        let is_constant = |input| match self.graph.producer(input) {
+            Some(producer) => depth > 0 && self.only_wraps(producer, depth - 1),
+            None => self.graph.initializers.contains_key(input),
+        };
+        node.op() == "Constant" || is_wrapper(node) && node.input(0).is_some_and(is_constant)
     }
 
     fn within(&self, value: &str, depth: usize) -> Result<Option<Vec<f32>>> {
@@ -100,7 +109,7 @@ impl Constants<'_> {
 }
 
 /// Whether the node keeps the order of its first input's elements, and needs no call to compute.
-pub fn is_wrapper(node: &Node) -> bool {
+fn is_wrapper(node: &Node) -> bool {
     matches!(
         node.op(),
         "Identity" | "Cast" | "CastLike" | "Reshape" | "Squeeze" | "Unsqueeze" | "DequantizeLinear"
@@ -113,5 +122,14 @@ pub fn float_type(dtype: DataType) -> Option<DType> {
         DataType::Float16 => Some(DType::F16),
         DataType::Bfloat16 => Some(DType::Bf16),
         _ => None,
+    }
+}
+
+/// What a number becomes when it is stored as `dtype`.
+pub fn rounded(number: f32, dtype: DType) -> f32 {
+    match dtype {
+        DType::F16 => f16::from_f32(number).to_f32(),
+        DType::Bf16 => bf16::from_f32(number).to_f32(),
+        _ => number,
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use onnx_rs::ast::{self, Attribute, Model, Node, TensorProto, ValueInfo};
 
 use crate::import::quoted;
+use crate::problem::Op;
 
 pub struct Graph<'a> {
     /// Each after those whose outputs it reads.
@@ -114,6 +115,14 @@ impl<'a> Parts<'a> for Node<'a> {
 
     fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
         self.attribute.iter().find(|attribute| attribute.name == name)
+    }
+}
+
+pub fn convolution_op(node: &Node) -> Option<Op> {
+    match node.op() {
+        "Conv" => Some(Op::Conv),
+        "ConvTranspose" => Some(Op::Deconv),
+        _ => None,
     }
 }
 

@@ -1,65 +1,53 @@
-//! What the user says about a model.
+//! ONNX models: the options for them, and the way from the library's reader into a document.
 
-use std::fmt;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
-use kernelgen::problem::DType;
-use onnx_rs::ast::Dimension;
+use kernelgen::import::{MAGNITUDE, quoted};
+use kernelgen::onnx::{self, ModelOptions, Size};
+use kernelgen::problem::{DType, Layout};
 
-use crate::import::draft::MAGNITUDE;
-use crate::import::{keyword, quoted};
+use super::document::Document;
+use super::outline::Outline;
+use crate::select::keyword;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(id = "onnx")]
-pub struct Options {
+pub struct ModelArgs {
     /// Fix a symbolic size, as in `--dim width=640`
     #[arg(long = "dim", value_name = "NAME=N", value_delimiter = ',', value_parser = dim)]
-    pub dims: Vec<(String, i64)>,
+    dims: Vec<(String, i64)>,
     /// Give an input or any other value a shape, as in `--shape image=N,3,224,224`
     #[arg(long = "shape", value_name = "VALUE=SIZES", value_parser = shape)]
-    pub shapes: Vec<(String, Vec<Size>)>,
+    shapes: Vec<(String, Vec<Size>)>,
     /// The size to plan a symbolic batch for [default: 1]
-    #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(1..=1 << 16))]
-    pub batch: Option<i64>,
+    #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(ModelOptions::BATCHES))]
+    batch: Option<i64>,
     /// The size to plan other symbols for [default: 128, or more if a layer would get under 8]
-    #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(1..=1 << 24))]
-    pub length: Option<i64>,
+    #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(ModelOptions::LENGTHS))]
+    length: Option<i64>,
     /// The type of activations and weights [default: the model's]
-    #[arg(long, ignore_case = true, value_parser = keyword(&[DType::F32, DType::Bf16, DType::F16]))]
-    pub dtype: Option<DType>,
+    #[arg(long, ignore_case = true, value_parser = keyword(ModelOptions::TYPES))]
+    dtype: Option<DType>,
     /// Make a kernel of each convolution alone, with nothing folded or fused
     #[arg(long)]
-    pub no_fuse: bool,
+    no_fuse: bool,
 }
 
-/// An extent, as a file or the user states it.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Size {
-    Fixed(i64),
-    Symbol(String),
-    Unknown,
-}
-
-impl Size {
-    /// Exporters mark an unknown extent with 0, −1 or a question mark.
-    pub fn stated(dimension: &Dimension) -> Self {
-        match *dimension {
-            Dimension::Value(size @ 1..) => Self::Fixed(size),
-            Dimension::Value(_) | Dimension::Param("" | "?") => Self::Unknown,
-            Dimension::Param(name) => Self::Symbol(name.to_owned()),
-        }
-    }
-}
-
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Fixed(size) => write!(f, "{size}"),
-            Self::Symbol(name) => f.write_str(&quoted(name)),
-            Self::Unknown => f.write_str("?"),
-        }
-    }
+pub fn import(bytes: &[u8], path: &Path, layout: Layout, args: &ModelArgs) -> Result<Document> {
+    let options = ModelOptions {
+        layout,
+        dims: args.dims.clone(),
+        shapes: args.shapes.clone(),
+        batch: args.batch,
+        length: args.length,
+        dtype: args.dtype,
+        fuse: !args.no_fuse,
+    };
+    let mut outline = Outline::new(path, layout);
+    let provenance = onnx::read(bytes, path, &options, |finding| outline.add(finding))?;
+    Ok(outline.finish(provenance))
 }
 
 fn dim(text: &str) -> Result<(String, i64)> {

@@ -2,9 +2,9 @@
 
 use onnx_rs::ast::{DataType, Node, TensorProto};
 
-use crate::import::draft::MAGNITUDE;
-use crate::import::onnx::graph::Parts;
-use crate::import::onnx::tensor::Storage;
+use crate::import::MAGNITUDE;
+use crate::onnx::graph::Parts;
+use crate::onnx::tensor::Storage;
 
 /// A value with more elements is not a shape, so they are not tracked.
 const TRACKED: i64 = 64;

@@ -4,8 +4,8 @@ use onnx_rs::ast::DataType;
 
 use super::value::{Call, Value, broadcast, position, product};
 use super::{layers, rearrange};
-use crate::import::onnx::graph::Parts;
-use crate::import::onnx::tensor::Storage;
+use crate::onnx::graph::Parts;
+use crate::onnx::tensor::Storage;
 
 /// The operators whose result has the type and shape of their first input.
 const SHAPE_KEEPING: &str = "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization Celu Clip Cos \

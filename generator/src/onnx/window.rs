@@ -1,12 +1,12 @@
 //! The attributes that place a filter or a pooling window, resolved for an input's extent.
 
 use anyhow::{Result, bail, ensure};
-use kernelgen::problem::{Axis, Op};
 use onnx_rs::ast::Node;
 
 use super::graph::Parts;
-use crate::import::draft::MAGNITUDE;
+use crate::import::MAGNITUDE;
 use crate::import::quoted;
+use crate::problem::{Axis, Op};
 
 pub struct Window {
     op: Op,

@@ -4,7 +4,6 @@
 //! disappears. The kernel then runs in the place of its last node, where every operand is ready.
 
 use anyhow::Result;
-use kernelgen::problem::{Binary, DType, Operand, Per, PostOp, Unary};
 use onnx_rs::ast::Node;
 
 use super::activation;
@@ -12,7 +11,8 @@ use super::constants::Constants;
 use super::graph::Parts;
 use super::layer::{Content, Layer};
 use super::shapes::Extent;
-use crate::import::draft;
+use crate::import;
+use crate::problem::{Binary, DType, Operand, Per, PostOp, Unary};
 
 /// What a node does to the kernel's result.
 enum Effect<'a> {
@@ -153,7 +153,7 @@ fn apply<'a>(layer: &mut Layer<'a>, effect: Effect<'a>) -> bool {
         Effect::Unary(unary) => layer.draft.post_ops.push(PostOp::Unary(unary)),
         Effect::Binary(binary, per, content) => push_binary(layer, binary, per, content),
     }
-    let is_valid = draft::check(&layer.draft).is_ok();
+    let is_valid = import::check(&layer.draft).is_ok();
     if !is_valid {
         layer.draft.post_ops.truncate(before.0);
         layer.operands.truncate(before.1);

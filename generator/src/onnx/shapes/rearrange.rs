@@ -1,7 +1,7 @@
 //! The operators that move elements about. Exporters compute shapes with these.
 
 use super::value::{Call, Dim, Value, broadcast, position, positions, product};
-use crate::import::onnx::graph::Parts;
+use crate::onnx::graph::Parts;
 
 pub fn reshape(call: &Call) -> Option<Value> {
     let input = call.input(0)?;

@@ -1,11 +1,9 @@
 //! The shapes that the layers of a network give.
 
-use kernelgen::problem::Op;
-
 use super::value::{Call, Dim, bounded, broadcast, positions};
-use crate::import::onnx::convolution_op;
-use crate::import::onnx::graph::Parts;
-use crate::import::onnx::window::Window;
+use crate::onnx::graph::{Parts, convolution_op};
+use crate::onnx::window::Window;
+use crate::problem::Op;
 
 /// That of the node's first result.
 pub fn shape(call: &Call) -> Option<Vec<Dim>> {
