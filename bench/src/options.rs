@@ -5,8 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kernelgen::problem::Keyword;
-use kernelgen::problem::{Algorithm, DType, Isa, Layout};
+use kernelgen::problem::{Algorithm, DType, Isa, Keyword, Layout};
 use kernelgen::spec::{KernelSpec, Spec};
 use toml::{Table, Value};
 

@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kernelgen::execute::{self, Body, Kernel, timing};
-use kernelgen::plan;
+use kernelgen::execute::{self, BareKernel, Body};
 use kernelgen::problem::{Description, Isa, Layout, Problem};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 use kernelgen::spec::KernelSpec;
+use kernelgen::{plan, timing};
 
 use crate::Failure;
 use crate::onednn::{Activations, Primitive};
@@ -54,7 +54,8 @@ pub fn race(kernel: &KernelSpec, options: &Options) -> Result<Outcome, Failure> 
     let body = Body::new(problem, tuning, isa)?;
     let inputs = reference::inputs(problem, Values::Normal, SEED)?;
     let expected = Reference::new(problem, &inputs)?;
-    let outputs = execute::run(&body, &inputs, execute::Options { threads, ..Default::default() })?;
+    let outputs =
+        execute::run(&body, &inputs, execute::CallOptions { threads, ..Default::default() })?;
     expected
         .check(&outputs, Accuracy::promised(tuning, isa))
         .map_err(|mismatch| format!("wrong result on {isa}: {mismatch}"))?;
@@ -71,7 +72,7 @@ pub fn race(kernel: &KernelSpec, options: &Options) -> Result<Outcome, Failure> 
         if plain == *problem { expected } else { Reference::new(&plain, &plain_inputs)? };
 
     execute::on_threads(threads, |mut context| {
-        let mut kernel = Kernel::new(&body, reference::inputs(problem, Values::Normal, SEED)?)?;
+        let mut kernel = BareKernel::new(&body, reference::inputs(problem, Values::Normal, SEED)?)?;
         kernel.run(&mut context)?;
         let mut ours = || {
             if options.repack {

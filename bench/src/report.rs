@@ -3,8 +3,8 @@
 use std::fmt::Arguments;
 use std::io::{self, Write};
 
-use kernelgen::execute::timing::geometric_mean;
 use kernelgen::spec::KernelSpec;
+use kernelgen::timing::geometric_mean;
 use serde_json::{Value, json};
 
 use crate::onednn::Activations;

@@ -80,6 +80,12 @@ pub mod reference;
 pub mod render;
 #[doc(hidden)]
 pub mod spec;
+#[cfg(feature = "execute")]
+#[doc(hidden)]
+pub mod tensor;
+#[cfg(feature = "execute")]
+#[doc(hidden)]
+pub mod timing;
 #[doc(hidden)]
 pub mod zero_points;
 

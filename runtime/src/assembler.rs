@@ -7,7 +7,7 @@ use dynasmrt::mmap::MutableBuffer;
 use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, ExecutableBuffer, VecAssembler};
 
-use crate::Error;
+use crate::error::Error;
 use crate::schedule::Task;
 
 type Function = unsafe extern "sysv64" fn(*const Task);

@@ -3,8 +3,10 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::panic::RefUnwindSafe;
 
-use crate::Error;
-use crate::schedule::ALIGNMENT;
+use crate::error::Error;
+
+/// The alignment in bytes of packed parameters and of each scratch area.
+pub const ALIGNMENT: usize = 64;
 
 /// A source of memory, such as one that sets guard pages. Each area is one allocation of its exact
 /// size: packed parameters come from `alloc_zeroed`, scratch from `alloc`, which must also

@@ -3,11 +3,14 @@
 use core::fmt;
 use core::ops::RangeInclusive;
 
+use crate::context::Context;
 use crate::cpu::choose;
+use crate::error::Error;
 use crate::instance::Instance;
+use crate::isa::Isa;
 use crate::schedule::{Schedule, Task};
+use crate::scratch::Scratch;
 use crate::sizes::Sizes;
-use crate::{Context, Error, Isa, Scratch};
 
 /// Whether the target describes frames with Windows' unwind codes, in place of DWARF.
 pub const USES_SEH: bool = cfg!(any(windows, target_os = "cygwin", target_os = "uefi"));

@@ -5,11 +5,12 @@ use core::fmt;
 use core::panic::AssertUnwindSafe;
 
 use crate::buffer::{Allocator, Global};
+use crate::error::Error;
+use crate::float_mode;
 use crate::job::{Crew, Job};
 use crate::schedule::{Schedule, Stage, Subnormals, Task, TaskFn};
-use crate::scratch::{Loan, Reserve};
+use crate::scratch::{Loan, Reserve, Scratch};
 use crate::sizes::Sizes;
-use crate::{Error, Scratch, float_mode};
 
 /// The threads and scratch memory of a call.
 ///
@@ -42,7 +43,7 @@ impl Context {
     /// Runs on the application's own threads. Small kernels stay on the calling thread. Once
     /// scratch is reserved, a call allocates and locks only where `executor` does.
     #[cfg(target_has_atomic = "32")]
-    pub fn with_executor(executor: impl crate::Executor + 'static) -> Self {
+    pub fn with_executor(executor: impl crate::executor::Executor + 'static) -> Self {
         Self::with_crew(crate::executor::Hosted::new(executor))
     }
 
@@ -91,7 +92,8 @@ impl Context {
     pub(crate) fn run(
         &mut self,
         schedule: &Schedule,
-        (tensors, sizes): (&[*mut u8], &Sizes),
+        tensors: &[*mut u8],
+        sizes: &Sizes,
         packed: *mut u8,
         body: TaskFn<'_>,
     ) -> Result<(), Error> {
@@ -114,7 +116,7 @@ impl Context {
             sizes,
             subnormals,
         };
-        schedule.for_stages((call, sizes), threads, body, |stage, task| {
+        schedule.for_stages(call, sizes, threads, body, |stage, task| {
             if let Some(crew) = &mut self.crew
                 && let Some(job) = Job::new(stage, task, body, areas, threads)
             {

@@ -1,6 +1,7 @@
 //! Which instruction sets this CPU has, and which body a kernel therefore uses.
 
-use crate::{Error, Isa};
+use crate::error::Error;
+use crate::isa::Isa;
 
 impl Isa {
     /// Whether this CPU and operating system can run it, whatever `KERNELGEN_MAX_ISA` says.
@@ -91,7 +92,7 @@ mod x86 {
     use core::arch::x86_64::{__cpuid_count, _xgetbv, CpuidResult};
     use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-    use crate::Isa;
+    use crate::isa::Isa;
 
     /// One bit for each available [`Isa`]. It is cached, since `cpuid` traps in a virtual machine.
     pub fn available() -> u8 {

@@ -4,7 +4,7 @@ use alloc::string::String;
 use core::fmt;
 use core::ops::RangeInclusive;
 
-use crate::Isa;
+use crate::isa::Isa;
 
 /// Why a kernel could not be created or run. No output has been written.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,13 +6,13 @@
 
 /// Whether the hardware takes subnormal operands or results as zero on this thread.
 pub fn thread_flushes() -> bool {
-    register::read() & register::FLUSH != register::Value::default()
+    register::read() & register::FLUSH != register::ModeBits::default()
 }
 
 /// Holds a thread in the default mode, and gives it its own back when dropped.
 pub struct DefaultMode {
     /// Absent if that was the default.
-    own: Option<register::Value>,
+    own: Option<register::ModeBits>,
 }
 
 impl DefaultMode {
@@ -39,24 +39,24 @@ impl Drop for DefaultMode {
 mod register {
     use core::arch::asm;
 
-    pub type Value = u32;
+    pub type ModeBits = u32;
 
     /// The bits of MXCSR that record past exceptions and control nothing.
-    pub const STATUS: Value = 0x3f;
+    pub const STATUS: ModeBits = 0x3f;
     /// FTZ for results, and DAZ for operands.
-    pub const FLUSH: Value = 0x8040;
+    pub const FLUSH: ModeBits = 0x8040;
     /// Every exception masked, and rounding to nearest even.
-    pub const DEFAULT: Value = 0x1f80;
+    pub const DEFAULT: ModeBits = 0x1f80;
 
     #[inline]
-    pub fn read() -> Value {
-        let mut value: Value = 0;
+    pub fn read() -> ModeBits {
+        let mut value: ModeBits = 0;
         // SAFETY: the instruction writes the four bytes of `value`.
         unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut value, options(nostack, preserves_flags)) };
         value
     }
 
-    pub fn write(value: Value) {
+    pub fn write(value: ModeBits) {
         // SAFETY: the value is the mode that Rust assumes, or else the one that the thread had
         // before. The block may touch memory, so no arithmetic on a tensor moves across it.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const value, options(nostack)) };
@@ -67,23 +67,23 @@ mod register {
 mod register {
     use core::arch::asm;
 
-    pub type Value = u64;
+    pub type ModeBits = u64;
 
     /// FPCR records no exceptions.
-    pub const STATUS: Value = 0;
+    pub const STATUS: ModeBits = 0;
     /// FZ, for operands and results.
-    pub const FLUSH: Value = 1 << 24;
-    pub const DEFAULT: Value = 0;
+    pub const FLUSH: ModeBits = 1 << 24;
+    pub const DEFAULT: ModeBits = 0;
 
     #[inline]
-    pub fn read() -> Value {
+    pub fn read() -> ModeBits {
         let value;
         // SAFETY: the instruction only reads a register that user code may read.
         unsafe { asm!("mrs {}, fpcr", out(reg) value, options(nostack, preserves_flags)) };
         value
     }
 
-    pub fn write(value: Value) {
+    pub fn write(value: ModeBits) {
         // SAFETY: the value is the mode that Rust assumes, or else the one that the thread had
         // before. The block may touch memory, so no arithmetic on a tensor moves across it.
         unsafe { asm!("msr fpcr, {}", in(reg) value, options(nostack)) };
@@ -95,16 +95,16 @@ mod register {
     all(target_arch = "aarch64", target_feature = "neon")
 )))]
 mod register {
-    pub type Value = u8;
+    pub type ModeBits = u8;
 
-    pub const STATUS: Value = 0;
-    pub const FLUSH: Value = 0;
-    pub const DEFAULT: Value = 0;
+    pub const STATUS: ModeBits = 0;
+    pub const FLUSH: ModeBits = 0;
+    pub const DEFAULT: ModeBits = 0;
 
     #[inline]
-    pub fn read() -> Value {
+    pub fn read() -> ModeBits {
         0
     }
 
-    pub fn write(_: Value) {}
+    pub fn write(_: ModeBits) {}
 }

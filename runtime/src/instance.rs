@@ -3,10 +3,11 @@
 use core::{fmt, ptr};
 
 use crate::buffer::{Allocator, Buffer, Global};
-use crate::context::run_serially;
+use crate::context::{Context, run_serially};
+use crate::error::Error;
 use crate::schedule::{Schedule, Subnormals, Task, TaskFn};
+use crate::scratch::Scratch;
 use crate::sizes::Sizes;
-use crate::{Context, Error, Scratch};
 
 /// What a generated `Kernel` holds beside its body.
 ///
@@ -102,7 +103,7 @@ impl Instance {
         sizes: &Sizes,
         body: TaskFn<'_>,
     ) -> Result<(), Error> {
-        context.run(&self.schedule, (args, sizes), self.packed.start(), body)
+        context.run(&self.schedule, args, sizes, self.packed.start(), body)
     }
 
     /// The scratch that [`Instance::run`] needs.

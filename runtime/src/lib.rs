@@ -99,7 +99,7 @@ pub mod internal {
         dynasmrt::dynasm,
     };
 
-    pub use crate::buffer::Allocator;
+    pub use crate::buffer::{ALIGNMENT, Allocator};
     pub use crate::compiled::{
         Code, Compiled, Entry, USES_SEH, divisors, input, output, zero_points,
     };
@@ -107,9 +107,7 @@ pub mod internal {
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;
-    pub use crate::schedule::{
-        ALIGNMENT, Counting, Schedule, Sequence, Stage, Subnormals, Task, TaskFn,
-    };
+    pub use crate::schedule::{Counting, Schedule, Sequence, Stage, Subnormals, Task, TaskFn};
     pub use crate::sizes::{Extent, Geometry, Sizes};
     #[cfg(feature = "source")]
     pub use crate::source::SOURCE;

@@ -3,11 +3,8 @@
 use alloc::borrow::Cow;
 use core::ops::RangeInclusive;
 
-use crate::Scratch;
+use crate::scratch::Scratch;
 use crate::sizes::Sizes;
-
-/// The alignment in bytes of packed parameters and of each scratch area.
-pub const ALIGNMENT: usize = 64;
 
 /// The work and the memory of one body.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,7 +120,8 @@ impl Schedule {
     #[inline]
     pub(crate) fn for_stages(
         &self,
-        (call, sizes): (Task, &Sizes),
+        call: Task,
+        sizes: &Sizes,
         threads: usize,
         body: TaskFn<'_>,
         mut visit: impl FnMut(&Stage, Task),

@@ -2,9 +2,8 @@
 
 use alloc::vec::Vec;
 
-use crate::Error;
-use crate::buffer::{Allocator, Buffer};
-use crate::schedule::ALIGNMENT;
+use crate::buffer::{ALIGNMENT, Allocator, Buffer};
+use crate::error::Error;
 
 /// The scratch memory that a kernel needs during a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The sizes that a call of a `dynamic` or `streaming` kernel brings, and what follows from them.
 
-use crate::Error;
+use crate::error::Error;
 
 /// The contract's limit on a tensor. Bodies rely on it to compute offsets without overflow.
 const MAX_TENSOR_BYTES: i128 = 1 << 40;

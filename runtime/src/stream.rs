@@ -6,8 +6,8 @@
 
 use core::{fmt, ptr};
 
-use crate::Error;
 use crate::buffer::{Allocator, Buffer, Global};
+use crate::error::Error;
 use crate::sizes::{Geometry, Sizes};
 
 /// The room for new inputs, in multiples of those that are kept. More makes moving them rarer.
@@ -123,11 +123,11 @@ impl History {
         if self.filled + length > self.room {
             let start = self.inputs.start();
             // SAFETY: more than `kept` positions are filled, since any block fits after that many.
-            unsafe { self.copy((start, self.room, self.filled - kept), 0, kept) };
+            unsafe { self.copy(start, self.room, self.filled - kept, 0, kept) };
             self.filled = kept;
         }
         // SAFETY: the caller's promise, and the block now fits.
-        unsafe { self.copy((src, length, 0), self.filled, length) };
+        unsafe { self.copy(src, length, 0, self.filled, length) };
         let input_length = self.filled + length;
         let sizes = Sizes { input_length, input_room: self.room, history: self.filled, ..*block };
         run(self.inputs.start(), &sizes)?;
@@ -141,7 +141,7 @@ impl History {
     ///
     /// Those positions exist, and so do the ones from `to` in the stream's own tensor.
     #[inline]
-    unsafe fn copy(&self, (from, room, first): (*mut u8, i64, i64), to: i64, count: i64) {
+    unsafe fn copy(&self, from: *mut u8, room: i64, first: i64, to: i64, count: i64) {
         let src = self.streaming.geometry.src;
         let bytes = |positions: i64| (positions as u64 * src.position * src.element_bytes) as usize;
         for plane in 0..self.batch as i64 * src.planes as i64 {

@@ -1,9 +1,10 @@
 //! What every body must do, checked against the naive reference. Each call has guard pages around
 //! its buffers and poison in its outputs and scratch.
 
-use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
+use kernelgen::execute::{self, Body, CallOptions};
 use kernelgen::problem::Problem;
 use kernelgen::reference::{self, Accuracy, Reference, Values};
+use kernelgen::tensor::{Placement, Tensor, Tensors};
 
 use crate::cases::{Case, seed};
 
@@ -18,7 +19,7 @@ pub fn fill(tensor: &mut Tensor, value: impl Fn(usize) -> f64) {
 }
 
 /// The outputs of one guarded call.
-pub fn run(body: &Body, inputs: &Tensors, options: Options) -> Tensors {
+pub fn run(body: &Body, inputs: &Tensors, options: CallOptions) -> Tensors {
     execute::run(body, inputs, options).unwrap_or_else(|error| panic!("{error}, with {options:?}"))
 }
 
@@ -35,7 +36,7 @@ pub fn bounded(case: &Case, inputs: &Tensors, placements: &[Placement]) {
     case.on_each_isa(|isa| {
         let (body, mut first) = (case.body(isa), None);
         for &placement in placements {
-            let outputs = run(&body, inputs, Options { placement, threads: 1 });
+            let outputs = run(&body, inputs, CallOptions { placement, threads: 1 });
             let Some(first) = &first else {
                 expect(&reference, &outputs, Accuracy::promised(&case.tuning, isa));
                 first = Some(outputs);
@@ -49,7 +50,7 @@ pub fn bounded(case: &Case, inputs: &Tensors, placements: &[Placement]) {
 /// Each element of `dst` is the one expected at its position, with no reference to vouch for it.
 pub fn yields(case: &Case, inputs: &Tensors, expected: impl Fn(usize) -> f64) {
     case.on_each_isa(|isa| {
-        let dst = &run(&case.body(isa), inputs, Options::default())["dst"];
+        let dst = &run(&case.body(isa), inputs, CallOptions::default())["dst"];
         for index in 0..dst.elements() {
             let (found, expected) = (dst.get(index), expected(index));
             let is_same = found == expected || found.is_nan() && expected.is_nan();
@@ -64,7 +65,7 @@ pub fn exact(case: &Case) {
     let inputs = inputs(&direct.problem, Values::SmallIntegers);
     let reference = Reference::new(&direct.problem, &inputs).expect("memory for the reference");
     case.on_each_isa(|isa| {
-        let outputs = run(&direct.body(isa), &inputs, Options::default());
+        let outputs = run(&direct.body(isa), &inputs, CallOptions::default());
         expect(&reference, &outputs, Accuracy::Exact);
     });
 }

@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use kernelgen::execute::{self, Body, Options};
+use kernelgen::execute::{self, Body, CallOptions};
 use kernelgen::plan::{self, Plan};
 use kernelgen::problem::{Algorithm, Blocking, Isa, Pass, Tuning};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 use kernelgen::spec::{KernelSpec, Spec};
+use kernelgen::tensor::ensure_room;
 
 /// Of the activations in the second column. Their deviation stays 1, so none is negative.
 const LARGE_MEAN: f64 = 10.0;
@@ -58,10 +59,10 @@ struct Row {
     errors: [Option<f64>; 2],
 }
 
-fn measure(kernel: &KernelSpec, seed: u64) -> Result<Vec<Row>, execute::Error> {
+fn measure(kernel: &KernelSpec, seed: u64) -> Result<Vec<Row>, execute::RunError> {
     let KernelSpec { problem, isas, .. } = kernel;
     execute::best_isa(isas)?;
-    execute::ensure_room(problem, 2 * (8 + 4))?;
+    ensure_room(problem, 2 * (8 + 4))?;
     let normal = reference::inputs(problem, Values::Normal, seed)?;
     let mut shifted = reference::inputs(problem, Values::Normal, seed)?;
     let activations =
@@ -79,9 +80,9 @@ fn measure(kernel: &KernelSpec, seed: u64) -> Result<Vec<Row>, execute::Error> {
         for (algorithm, variant) in variants(kernel, isa) {
             let body = Body::new(problem, &variant, isa)?;
             let error = |inputs, reference: &Reference| {
-                let outputs = execute::run(&body, inputs, Options::default())?;
+                let outputs = execute::run(&body, inputs, CallOptions::default())?;
                 let share = reference.check(&outputs, Accuracy::Fast).ok();
-                Ok::<_, execute::Error>(share.map(|share| share * Accuracy::Fast.bound()))
+                Ok::<_, execute::RunError>(share.map(|share| share * Accuracy::Fast.bound()))
             };
             let errors = [error(&normal, &references[0])?, error(&shifted, &references[1])?];
             rows.push(Row { isa, algorithm, errors });

@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use clap::Parser;
 use kernelgen::driver;
-use kernelgen::execute::{self, Body, Context, Kernel, timing};
+use kernelgen::execute::{self, BareKernel, Body, Context};
 use kernelgen::problem::{Algorithm, Tuning};
 use kernelgen::reference::{self, Values};
 use kernelgen::spec::{KernelSpec, Spec};
+use kernelgen::timing;
 
 /// Times the best body of each kernel that this CPU can run.
 #[derive(Parser)]
@@ -57,7 +58,7 @@ fn measure(
             let tensor = &mut inputs[&activations.name];
             (0..tensor.elements()).for_each(|index| tensor.set(index, f64::NAN));
         }
-        let mut kernel = Kernel::new(body, inputs)?;
+        let mut kernel = BareKernel::new(body, inputs)?;
         kernel.run(&mut context.borrow_mut())?;
         calls.push(move || kernel.run(&mut context.borrow_mut()).expect("the scratch is reserved"));
     }

@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use clap::Parser;
 use kernelgen::driver;
-use kernelgen::execute::{Body, Context, Kernel, timing};
+use kernelgen::execute::{BareKernel, Body, Context};
 use kernelgen::problem::Isa;
 use kernelgen::reference::{self, Values};
 use kernelgen::spec::{KernelSpec, Spec};
+use kernelgen::timing;
 
 /// Takes normally distributed values below the least normal `f32`, 1.2e-38.
 const SUBNORMAL: f64 = 1e-39;
@@ -61,7 +62,7 @@ fn measure(
         for tensor in inputs.0.iter_mut().filter(|tensor| *tensor.field() == activations) {
             (0..tensor.elements()).for_each(|index| tensor.set(index, factor * tensor.get(index)));
         }
-        let mut kernel = Kernel::new(&body, inputs)?;
+        let mut kernel = BareKernel::new(&body, inputs)?;
         kernel.run(&mut context.borrow_mut())?;
         calls.push(move || {
             let mut own = context.replace(Context::serial()).flush_subnormals(flush);

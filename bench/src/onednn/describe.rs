@@ -3,9 +3,8 @@
 use std::ffi::CString;
 use std::{array, ptr};
 
-use kernelgen::execute::Tensors;
-use kernelgen::problem::Keyword;
-use kernelgen::problem::{self, Axis, Binary, DType, Field, Op, Per, Problem, Unary};
+use kernelgen::problem::{self, Axis, Binary, DType, Field, Keyword, Op, Per, Problem, Unary};
+use kernelgen::tensor::Tensors;
 
 use super::Activations;
 

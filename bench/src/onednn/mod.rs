@@ -5,8 +5,8 @@ mod describe;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use kernelgen::execute::{Placement, Tensor, Tensors};
 use kernelgen::problem::{Field, Isa, Problem, Role};
+use kernelgen::tensor::{Placement, Tensor, Tensors};
 
 use crate::Failure;
 use describe::{Convolution, PostOp, View};

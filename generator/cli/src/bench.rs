@@ -5,16 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kernelgen::execute::timing::{
-    Entrant, Peak, SharedTensors, geometric_mean, in_sequence, in_turns,
-};
-use kernelgen::execute::{self, Body, Error};
+use kernelgen::execute::{self, Body, RunError};
 use kernelgen::problem::Isa;
 use kernelgen::spec::KernelSpec;
+use kernelgen::timing::{Entrant, Peak, SharedTensors, geometric_mean, in_sequence, in_turns};
 use serde::Serialize;
 
 use crate::output::{Progress, print, print_json, remark};
-use crate::select::{self, Selection, name_width};
+use crate::select::{self, KernelSelection, name_width};
 
 const MEAN: &str = "geometric mean";
 const PORTABLE_NOTE: &str = "`portable` runs here with its shape as data. A generated crate compiles \
@@ -23,7 +21,7 @@ const PORTABLE_NOTE: &str = "`portable` runs here with its shape as data. A gene
 #[derive(clap::Args)]
 pub struct Bench {
     #[command(flatten)]
-    selection: Selection,
+    selection: KernelSelection,
     /// Also time the kernels of the same names in this spec, in turns
     #[arg(long, value_name = "OTHER")]
     against: Option<PathBuf>,
@@ -42,9 +40,9 @@ pub struct Bench {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct BenchReport<'a> {
     threads: usize,
-    kernels: Vec<Row<'a>>,
+    kernels: Vec<BenchRow<'a>>,
     geometric_mean: Figures,
     #[serde(skip_serializing_if = "Option::is_none")]
     total: Option<Figures>,
@@ -52,7 +50,7 @@ struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct BenchRow<'a> {
     kernel: &'a str,
     isa: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,6 +72,12 @@ struct Figures {
     speedup: Option<f64>,
 }
 
+/// A kernel, and its namesake in the other spec.
+struct Pairing<'a> {
+    kernel: &'a KernelSpec,
+    rival: Option<&'a KernelSpec>,
+}
+
 impl Bench {
     pub fn execute(self) -> Result<()> {
         let mut chosen = self.selection.kernels()?;
@@ -87,13 +91,14 @@ impl Bench {
         }
 
         let width = name_width(&chosen, MEAN);
-        let pairs = chosen.iter().map(|kernel| (kernel, namesake(&rivals, kernel)));
+        let pairs =
+            chosen.iter().map(|kernel| Pairing { kernel, rival: namesake(&rivals, kernel) });
         let pairs: Vec<_> = pairs.collect();
         let groups = pairs.chunks(if self.sequence { pairs.len() } else { 1 });
         let progress = Progress::new("timing", groups.len());
         let mut kernels = Vec::new();
         for group in groups {
-            let name = if self.sequence { "the sequence" } else { &group[0].0.name };
+            let name = if self.sequence { "the sequence" } else { &group[0].kernel.name };
             progress.begin(name);
             let rows = execute::on_threads(self.threads, |context| self.time(group, context))?;
             for row in rows? {
@@ -116,7 +121,7 @@ impl Bench {
         let total = self.sequence.then(|| Figures::total(&kernels));
         if self.json {
             let threads = self.threads;
-            return print_json(&Report { threads, kernels, geometric_mean, total, notes });
+            return print_json(&BenchReport { threads, kernels, geometric_mean, total, notes });
         }
         print(geometric_mean.line(width, MEAN, ""))?;
         total.iter().try_for_each(|total| print(total.line(width, "total", "")))?;
@@ -127,12 +132,12 @@ impl Bench {
     /// Times kernels with their rivals: one, or the whole sequence.
     fn time<'a>(
         &self,
-        pairs: &[(&'a KernelSpec, Option<&KernelSpec>)],
+        pairs: &[Pairing<'a>],
         mut context: execute::Context,
-    ) -> Result<Vec<Row<'a>>> {
+    ) -> Result<Vec<BenchRow<'a>>> {
         // This spec's kernels, and the other's.
         let mut networks = [Vec::new(), Vec::new()];
-        for &(kernel, rival) in pairs {
+        for &Pairing { kernel, rival } in pairs {
             let entrants = enter(kernel, rival, &mut context)
                 .with_context(|| format!("cannot time `{}`", kernel.name))?;
             networks.iter_mut().zip(entrants).for_each(|(network, entrant)| network.push(entrant));
@@ -144,7 +149,7 @@ impl Bench {
         });
 
         let context = RefCell::new(context);
-        let row = |(index, &(kernel, rival)): (usize, &(&'a KernelSpec, Option<&KernelSpec>))| {
+        let row = |(index, &Pairing { kernel, rival }): (usize, &Pairing<'a>)| {
             let isa = execute::best_isa(&kernel.isas)?;
             let peak = Peak::new(&kernel.problem, isa)?;
             let times = match &sequence {
@@ -162,7 +167,7 @@ impl Bench {
                 Figures::new(kernel.problem.flops(), times[0], peak, rival.map(|_| times[1]));
             let against_isa =
                 rival.map(|rival| execute::best_isa(&rival.isas)).transpose()?.map(Isa::name);
-            Ok(Row { kernel: &kernel.name, isa: isa.name(), against_isa, figures })
+            Ok(BenchRow { kernel: &kernel.name, isa: isa.name(), against_isa, figures })
         };
         pairs.iter().enumerate().map(row).collect()
     }
@@ -179,7 +184,7 @@ fn enter(
     kernel: &KernelSpec,
     rival: Option<&KernelSpec>,
     context: &mut execute::Context,
-) -> Result<Vec<Entrant>, Error> {
+) -> Result<Vec<Entrant>, RunError> {
     let own = &kernel.problem;
     let tensors = SharedTensors::new(own)?;
     let enter = |KernelSpec { problem, isas, tuning, .. }: &KernelSpec| {
@@ -224,7 +229,7 @@ impl Figures {
     }
 
     /// Of the rows' calls one after another.
-    fn total(rows: &[Row]) -> Self {
+    fn total(rows: &[BenchRow]) -> Self {
         let sum = |figure: fn(&Figures) -> Option<f64>| -> Option<f64> {
             rows.iter().map(|row| figure(&row.figures)).sum()
         };
@@ -236,7 +241,7 @@ impl Figures {
     }
 
     /// Of at least one row.
-    fn mean(rows: &[Row]) -> Self {
+    fn mean(rows: &[BenchRow]) -> Self {
         let mean = |figure: fn(&Figures) -> Option<f64>| {
             geometric_mean(rows.iter().filter_map(|row| figure(&row.figures)))
         };

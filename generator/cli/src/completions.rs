@@ -1,7 +1,6 @@
 //! `kernelgen completions`: the script with which a shell completes commands and options.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::output::print;
@@ -13,15 +12,11 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn execute(self) -> Result<()> {
+    /// `program` describes the whole command line.
+    pub fn execute(self, mut program: clap::Command) -> Result<()> {
         // Written straight to a pipe, the library would panic when the reader leaves.
         let mut script = Vec::new();
-        clap_complete::generate(
-            self.shell,
-            &mut crate::Command::command(),
-            "kernelgen",
-            &mut script,
-        );
+        clap_complete::generate(self.shell, &mut program, "kernelgen", &mut script);
         print(String::from_utf8(script)?.trim_end())
     }
 }

@@ -12,12 +12,12 @@ use kernelgen::{emit, portable};
 use serde::{Serialize, Serializer};
 
 use crate::output::{Progress, count, print_json};
-use crate::select::Selection;
+use crate::select::KernelSelection;
 
 #[derive(clap::Args)]
 pub struct Explain {
     #[command(flatten)]
-    selection: Selection,
+    selection: KernelSelection,
     /// Also list each body's machine code
     #[arg(long)]
     disassembly: bool,
@@ -27,28 +27,28 @@ pub struct Explain {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
-    kernels: Vec<Kernel<'a>>,
+struct ExplainReport<'a> {
+    kernels: Vec<KernelReport<'a>>,
 }
 
 #[derive(Serialize)]
-struct Kernel<'a> {
+struct KernelReport<'a> {
     kernel: &'a str,
     flops: f64,
-    params: Vec<Tensor>,
-    args: Vec<Tensor>,
-    bodies: Vec<Body>,
+    params: Vec<FieldReport>,
+    args: Vec<FieldReport>,
+    bodies: Vec<BodyReport>,
 }
 
 #[derive(Serialize)]
-struct Tensor {
+struct FieldReport {
     name: String,
     dtype: String,
     shape: Vec<i64>,
 }
 
 #[derive(Serialize)]
-struct Body {
+struct BodyReport {
     isa: &'static str,
     #[serde(serialize_with = "as_object")]
     plan: Vec<(&'static str, String)>,
@@ -57,13 +57,13 @@ struct Body {
     packed_bytes: usize,
     shared_scratch_bytes: usize,
     thread_scratch_bytes: usize,
-    sequences: Vec<Sequence>,
+    sequences: Vec<SequenceReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     disassembly: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Sequence {
+struct SequenceReport {
     /// If more than 1, it replaces the sequence before it from that many threads.
     min_threads: usize,
     rounds: usize,
@@ -78,11 +78,11 @@ impl Explain {
         let mut kernels = Vec::new();
         for KernelSpec { name, problem, isas, tuning } in &chosen {
             progress.begin(name);
-            let kernel = Kernel {
+            let kernel = KernelReport {
                 kernel: name,
                 flops: problem.flops(),
-                params: problem.params().into_iter().map(Tensor::from).collect(),
-                args: problem.args().into_iter().map(Tensor::from).collect(),
+                params: problem.params().into_iter().map(FieldReport::from).collect(),
+                args: problem.args().into_iter().map(FieldReport::from).collect(),
                 bodies: isas.iter().map(|&isa| self.body(problem, tuning, isa)).collect(),
             };
             if self.json {
@@ -92,10 +92,10 @@ impl Explain {
             }
         }
         drop(progress);
-        if self.json { print_json(&Report { kernels }) } else { Ok(()) }
+        if self.json { print_json(&ExplainReport { kernels }) } else { Ok(()) }
     }
 
-    fn body(&self, problem: &Problem, tuning: &Tuning, isa: Isa) -> Body {
+    fn body(&self, problem: &Problem, tuning: &Tuning, isa: Isa) -> BodyReport {
         let (plan, schedule, program) = if isa == Isa::Portable {
             let plan = vec![("algorithm", "direct, in plain Rust".to_owned())];
             (plan, portable::describe(problem).1, None)
@@ -104,12 +104,12 @@ impl Explain {
             let program = emit::program(&plan);
             (plan.describe(), program.schedule.clone(), Some(program))
         };
-        let sequences = schedule.run.iter().map(|sequence| Sequence {
+        let sequences = schedule.run.iter().map(|sequence| SequenceReport {
             min_threads: *sequence.threads.start(),
             rounds: sequence.rounds,
             tasks: sequence.stages.iter().map(|stage| stage.tasks).collect(),
         });
-        Body {
+        BodyReport {
             isa: isa.name(),
             plan,
             code_bytes: program.as_ref().map(|program| program.bytes.len()),
@@ -122,27 +122,27 @@ impl Explain {
     }
 }
 
-impl From<Field> for Tensor {
+impl From<Field> for FieldReport {
     fn from(Field { name, dtype, shape, .. }: Field) -> Self {
         Self { name, dtype: format!("{dtype:?}").to_lowercase(), shape }
     }
 }
 
-impl fmt::Display for Kernel<'_> {
+impl fmt::Display for KernelReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}: {:.3} MFLOP", self.kernel, self.flops / 1e6)?;
-        for Tensor { name, dtype, shape } in self.params.iter().chain(&self.args) {
+        for FieldReport { name, dtype, shape } in self.params.iter().chain(&self.args) {
             writeln!(f, "  {name:13} {dtype} {shape:?}")?;
         }
         self.bodies.iter().try_for_each(|body| body.fmt(f))
     }
 }
 
-impl fmt::Display for Body {
+impl fmt::Display for BodyReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size = |bytes: usize| BinaryBytes(bytes as u64).to_string();
         let (shared, thread) = (size(self.shared_scratch_bytes), size(self.thread_scratch_bytes));
-        let sequences: Vec<_> = self.sequences.iter().map(Sequence::to_string).collect();
+        let sequences: Vec<_> = self.sequences.iter().map(SequenceReport::to_string).collect();
         let code = self.code_bytes.map(|bytes| ("code", size(bytes)));
         let sizes = [
             ("packed", size(self.packed_bytes)),
@@ -157,7 +157,7 @@ impl fmt::Display for Body {
     }
 }
 
-impl fmt::Display for Sequence {
+impl fmt::Display for SequenceReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.min_threads > 1 {
             write!(f, "or from {} threads, ", self.min_threads)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::output::print;
-use crate::save::{self, Output};
+use crate::save::{self, OutputFile};
 
 const STARTER: &str = include_str!("starter.toml");
 
@@ -20,7 +20,7 @@ impl Init {
     pub fn execute(self) -> Result<()> {
         let spec = self.spec.display();
         ensure!(!save::is_taken(&self.spec), "{spec} exists already; name another file");
-        Output::new(&self.spec, STARTER.as_bytes())?.create()?;
+        OutputFile::new(&self.spec, STARTER.as_bytes())?.create()?;
         print(format_args!("{spec}: edit it, then run `kernelgen generate {spec} --out DIR`"))
     }
 }

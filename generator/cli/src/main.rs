@@ -18,7 +18,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use kernelgen::spec::SpecError;
 
 /// Generates, verifies and times convolution kernels specialised to fixed shapes
@@ -30,7 +30,7 @@ enum Command {
     /// Validate a spec
     Check(generate::Check),
     /// Run one kernel on the tensors of a safetensors file
-    Run(run::Run),
+    Run(run::RunCommand),
     /// Compare each body that this CPU can run with a float64 reference
     Verify(verify::Verify),
     /// Show how each kernel is computed
@@ -64,7 +64,7 @@ fn main() -> ExitCode {
         Command::Import(command) => command.execute(),
         Command::Init(command) => command.execute(),
         Command::Schema => schema::execute(),
-        Command::Completions(command) => command.execute(),
+        Command::Completions(command) => command.execute(Command::command()),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // A spec's faults each bring their own label.

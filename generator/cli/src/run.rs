@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use kernelgen::execute::{self, Body, Options, Placement, Tensor, Tensors};
+use kernelgen::execute::{self, Body, CallOptions};
 use kernelgen::problem::{DType, Field, Problem, Role};
 use kernelgen::spec::KernelSpec;
+use kernelgen::tensor::{Placement, Tensor, Tensors, ensure_room};
 use kernelgen::zero_points;
 use kernelgen_runtime::internal;
 use safetensors::Dtype;
 use safetensors::tensor::{TensorInfo, TensorView};
 
 use crate::output::remark;
-use crate::save::{self, Output};
+use crate::save::{self, OutputFile};
 use crate::select;
 use crate::tensor_file::{self, Reader};
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunCommand {
     /// The TOML file
     spec: PathBuf,
     /// The kernel's name
@@ -38,37 +39,37 @@ pub struct Run {
     threads: usize,
 }
 
-impl Run {
+impl RunCommand {
     pub fn execute(self) -> Result<()> {
         let sources = [&self.spec, &self.input].into_iter().chain(&self.params);
         save::spare(&self.output, sources.map(PathBuf::as_path))?;
         let KernelSpec { name, problem, isas, tuning } = select::named(&self.spec, &self.kernel)?;
-        let mut files = vec![Source::open(&self.input, String::new())?];
+        let mut files = vec![TensorSource::open(&self.input, String::new())?];
         if let Some(params) = &self.params {
-            files.push(Source::open(params, format!("{name}."))?);
+            files.push(TensorSource::open(params, format!("{name}."))?);
         }
         let call = fit(&name, &problem, &files).with_context(|| unusable(&self.input))?;
         // The guarded copies.
-        execute::ensure_room(&call, 4)?;
+        ensure_room(&call, 4)?;
         let inputs = read(&call, files)?;
         let faults = inputs.0.iter().filter_map(|tensor| bad_value(&call, tensor));
         refuse(&name, faults).with_context(|| unusable(&self.input))?;
         let mut body = Body::new(&problem, &tuning, execute::best_isa(&isas)?)?;
         body.resize(&call);
-        let options = Options { threads: self.threads, ..Options::default() };
+        let options = CallOptions { threads: self.threads, ..CallOptions::default() };
         let outputs = execute::run(&body, &inputs, options)?;
         write(&self.output, &outputs)
     }
 }
 
 /// A file of tensors, in which a field's name follows `prefix`.
-struct Source<'a> {
+struct TensorSource<'a> {
     path: &'a Path,
     prefix: String,
     reader: Reader,
 }
 
-impl<'a> Source<'a> {
+impl<'a> TensorSource<'a> {
     fn open(path: &'a Path, prefix: String) -> Result<Self> {
         Ok(Self { path, prefix, reader: Reader::open(path).with_context(|| unusable(path))? })
     }
@@ -88,7 +89,7 @@ fn unusable(path: &Path) -> String {
 }
 
 /// A field's tensor in the first file that has one.
-fn find<'a>(files: &'a [Source], field: &Field) -> Option<&'a TensorInfo> {
+fn find<'a>(files: &'a [TensorSource], field: &Field) -> Option<&'a TensorInfo> {
     files.iter().find_map(|file| file.info(&field.name))
 }
 
@@ -99,10 +100,10 @@ fn input_fields(problem: &Problem) -> Vec<Field> {
 }
 
 /// The problem at the sizes of the files' tensors, if they have each input's type and shape.
-fn fit(kernel: &str, problem: &Problem, files: &[Source]) -> Result<Problem> {
+fn fit(kernel: &str, problem: &Problem, files: &[TensorSource]) -> Result<Problem> {
     let problem = sized(kernel, problem, files)?;
     let fields = input_fields(&problem);
-    let mut unused = Vec::from_iter(files.iter().flat_map(Source::fields));
+    let mut unused = Vec::from_iter(files.iter().flat_map(TensorSource::fields));
     unused.retain(|name| fields.iter().all(|field| field.name != *name));
     unused.sort_unstable();
     unused.dedup();
@@ -114,7 +115,7 @@ fn fit(kernel: &str, problem: &Problem, files: &[Source]) -> Result<Problem> {
 }
 
 /// The problem with the `dynamic` sizes of the first tensor of `Args`. If that lacks them, `misfit` says so.
-fn sized(kernel: &str, problem: &Problem, files: &[Source]) -> Result<Problem> {
+fn sized(kernel: &str, problem: &Problem, files: &[TensorSource]) -> Result<Problem> {
     let field = problem.args().swap_remove(0);
     let info = find(files, &field).filter(|info| info.shape.len() == field.shape.len());
     let size = |is_dynamic: bool, axis: Option<usize>, planned: i64| match (info, axis) {
@@ -141,7 +142,7 @@ fn misfit(field: &Field, info: Option<&TensorInfo>) -> Option<String> {
 }
 
 /// The inputs of a problem that the files fit.
-fn read(problem: &Problem, files: Vec<Source>) -> Result<Tensors> {
+fn read(problem: &Problem, files: Vec<TensorSource>) -> Result<Tensors> {
     let tensors = input_fields(problem).into_iter().map(|it| Tensor::zeros(it, Placement::Start));
     let mut tensors = tensors.collect::<Result<Vec<_>, _>>()?;
     let mut unread = Vec::from_iter(&mut tensors);
@@ -186,7 +187,7 @@ fn write(path: &Path, tensors: &Tensors) -> Result<()> {
         Ok((&*tensor.field().name, TensorView::new(dtype, shape, tensor.bytes())?))
     });
     let views = views.collect::<Result<_>>()?;
-    Output::with(path, |file| tensor_file::write(file, &BTreeMap::new(), views))?.replace()
+    OutputFile::with(path, |file| tensor_file::write(file, &BTreeMap::new(), views))?.replace()
 }
 
 fn stored(field: &Field) -> (Dtype, Vec<usize>) {

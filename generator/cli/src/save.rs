@@ -9,12 +9,12 @@ use kernelgen::atomic::{self, Staged};
 use same_file::Handle;
 
 /// A complete file beside its destination. Dropping it leaves no trace.
-pub struct Output<'a> {
+pub struct OutputFile<'a> {
     file: Staged,
     path: &'a Path,
 }
 
-impl<'a> Output<'a> {
+impl<'a> OutputFile<'a> {
     pub fn new(path: &'a Path, bytes: &[u8]) -> Result<Self> {
         Self::with(path, |file| file.write_all(bytes))
     }

@@ -10,7 +10,7 @@ use kernelgen::spec::{KernelSpec, Spec, SpecError};
 use wildmatch::WildMatch;
 
 #[derive(clap::Args)]
-pub struct Selection {
+pub struct KernelSelection {
     /// The TOML file
     pub spec: PathBuf,
     /// Only these kernels; `*` stands for any text
@@ -21,7 +21,7 @@ pub struct Selection {
     isas: Vec<Isa>,
 }
 
-impl Selection {
+impl KernelSelection {
     /// The chosen kernels, of which there is at least one.
     pub fn kernels(&self) -> Result<Vec<KernelSpec>> {
         let spec = Spec::read(&self.spec)?;

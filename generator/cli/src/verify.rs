@@ -3,25 +3,26 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use kernelgen::execute::{self, Body, Error, Options, Placement, Tensors};
+use kernelgen::execute::{self, Body, CallOptions, RunError};
 use kernelgen::problem::Problem;
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 use kernelgen::spec::KernelSpec;
+use kernelgen::tensor::{Placement, Tensors, ensure_room};
 use serde::Serialize;
 
 use crate::output::{Progress, count, print, print_json};
-use crate::select::{Selection, name_width};
+use crate::select::{KernelSelection, name_width};
 
 /// Calls that must give the same bits as one with the default options.
-const VARIATIONS: [(Options, &str); 2] = [
-    (Options { placement: Placement::Start, threads: 3 }, "on three threads"),
-    (Options { placement: Placement::Unaligned, threads: 1 }, "with unaligned slices"),
+const VARIATIONS: [(CallOptions, &str); 2] = [
+    (CallOptions { placement: Placement::Start, threads: 3 }, "on three threads"),
+    (CallOptions { placement: Placement::Unaligned, threads: 1 }, "with unaligned slices"),
 ];
 
 #[derive(clap::Args)]
 pub struct Verify {
     #[command(flatten)]
-    selection: Selection,
+    selection: KernelSelection,
     /// Selects the random inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -31,24 +32,24 @@ pub struct Verify {
 }
 
 #[derive(Default, Serialize)]
-struct Report<'a> {
-    bodies: Vec<Row<'a>>,
+struct VerifyReport<'a> {
+    bodies: Vec<VerifyRow<'a>>,
     passed: usize,
     failed: usize,
     skipped: usize,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct VerifyRow<'a> {
     kernel: &'a str,
     isa: &'static str,
     #[serde(flatten)]
-    outcome: Outcome,
+    outcome: Judgement,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
-enum Outcome {
+enum Judgement {
     Passed { share_of_bound: f64 },
     Failed { reason: String },
     Skipped { reason: String },
@@ -59,7 +60,7 @@ impl Verify {
         let chosen = self.selection.kernels()?;
         let width = name_width(&chosen, "");
         let progress = Progress::new("verifying", chosen.len());
-        let (mut report, mut obstacles) = (Report::default(), BTreeSet::new());
+        let (mut report, mut obstacles) = (VerifyReport::default(), BTreeSet::new());
         for spec in &chosen {
             let kernel = spec.name.as_str();
             progress.begin(kernel);
@@ -67,15 +68,15 @@ impl Verify {
                 outcomes(spec, self.seed).with_context(|| format!("cannot verify `{kernel}`"))?;
             for (isa, outcome) in spec.isas.iter().zip(outcomes) {
                 let text = match &outcome {
-                    Outcome::Passed { share_of_bound } => {
+                    Judgement::Passed { share_of_bound } => {
                         report.passed += 1;
                         format!("ok, within {:.0} % of the bound", (share_of_bound * 100.0).ceil())
                     }
-                    Outcome::Failed { reason } => {
+                    Judgement::Failed { reason } => {
                         report.failed += 1;
                         format!("FAILED: {reason}")
                     }
-                    Outcome::Skipped { reason } => {
+                    Judgement::Skipped { reason } => {
                         report.skipped += 1;
                         obstacles.insert(reason.clone());
                         format!("skipped: {reason}")
@@ -84,12 +85,12 @@ impl Verify {
                 if !self.json {
                     progress.print(format_args!("{kernel:width$}  {isa:11}  {text}"))?;
                 }
-                report.bodies.push(Row { kernel, isa: isa.name(), outcome });
+                report.bodies.push(VerifyRow { kernel, isa: isa.name(), outcome });
             }
         }
         drop(progress);
 
-        let Report { passed, failed, skipped, .. } = report;
+        let VerifyReport { passed, failed, skipped, .. } = report;
         if self.json {
             print_json(&report)?;
         } else {
@@ -102,30 +103,30 @@ impl Verify {
 }
 
 /// One for each of the kernel's instruction sets.
-fn outcomes(kernel: &KernelSpec, seed: u64) -> Result<Vec<Outcome>, Error> {
+fn outcomes(kernel: &KernelSpec, seed: u64) -> Result<Vec<Judgement>, RunError> {
     let KernelSpec { problem, isas, tuning, .. } = kernel;
     let (mut bodies, mut outcomes) = (Vec::new(), Vec::new());
     for (index, &isa) in isas.iter().enumerate() {
         if let Some(reason) = execute::obstacle(isa)? {
-            outcomes.push(Outcome::Skipped { reason });
+            outcomes.push(Judgement::Skipped { reason });
             continue;
         }
         // The reference's `f64`, and the guarded copies.
-        execute::ensure_room(problem, 8 + 4)?;
+        ensure_room(problem, 8 + 4)?;
         bodies.push((index, Body::new(problem, tuning, isa)?.eager_for_threads()));
-        outcomes.push(Outcome::Passed { share_of_bound: 0.0 });
+        outcomes.push(Judgement::Passed { share_of_bound: 0.0 });
     }
     let trials = if bodies.is_empty() { Vec::new() } else { Trial::all(problem) };
     for trial in trials {
-        execute::ensure_room(&trial.call, 8 + 4)?;
+        ensure_room(&trial.call, 8 + 4)?;
         let inputs = reference::inputs(&trial.call, Values::Normal, seed)?;
         let reference = Reference::new(&trial.call, &inputs)?;
         for (index, body) in &mut bodies {
-            let Outcome::Passed { share_of_bound } = outcomes[*index] else { continue };
+            let Judgement::Passed { share_of_bound } = outcomes[*index] else { continue };
             let accuracy = Accuracy::promised(tuning, isas[*index]);
             outcomes[*index] = match trial.judge(body, &inputs, &reference, accuracy)? {
-                Ok(share) => Outcome::Passed { share_of_bound: share.max(share_of_bound) },
-                Err(reason) => Outcome::Failed { reason: reason + &trial.circumstance },
+                Ok(share) => Judgement::Passed { share_of_bound: share.max(share_of_bound) },
+                Err(reason) => Judgement::Failed { reason: reason + &trial.circumstance },
             };
         }
     }
@@ -172,7 +173,7 @@ impl Trial {
         inputs: &Tensors,
         reference: &Reference,
         accuracy: Accuracy,
-    ) -> Result<Result<f64, String>, Error> {
+    ) -> Result<Result<f64, String>, RunError> {
         let mut run = |options| match &self.blocks {
             Some(blocks) => execute::run_stream(body, &self.call, inputs, blocks, options),
             None => {
@@ -181,7 +182,7 @@ impl Trial {
             }
         };
         let mut verdict = || {
-            let outputs = run(Options::default())?;
+            let outputs = run(CallOptions::default())?;
             let share =
                 reference.check(&outputs, accuracy).map_err(|mismatch| mismatch.to_string());
             for (options, circumstance) in VARIATIONS {
@@ -192,7 +193,7 @@ impl Trial {
             Ok(share)
         };
         match verdict() {
-            Err(error @ Error::StrayWrite(_)) => Ok(Err(error.to_string())),
+            Err(error @ RunError::StrayWrite(_)) => Ok(Err(error.to_string())),
             other => other,
         }
     }

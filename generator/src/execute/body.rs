@@ -4,29 +4,30 @@ use kernelgen_runtime::internal::portable::execute_shared;
 use kernelgen_runtime::internal::{self, Schedule, Sizes, Task};
 use memmap2::MmapMut;
 
-use super::Error;
+use super::error::RunError;
 use crate::driver;
 use crate::problem::{Field, Isa, Problem, Tuning};
 use crate::program::{Implementation, Program};
+use crate::tensor::OutOfMemory;
 
 /// Carries out one task.
-pub(super) type Code = Box<dyn Fn(&Task) + Send + Sync>;
+pub(crate) type BodyCode = Box<dyn Fn(&Task) + Send + Sync>;
 
 /// Code with the schedule and the fields that it was made for.
 pub struct Body {
-    pub(super) problem: Problem,
-    pub(super) params: Vec<Field>,
-    pub(super) args: Vec<Field>,
-    pub(super) sizes: Sizes,
-    pub(super) schedule: Schedule,
-    pub(super) code: Code,
+    pub(crate) problem: Problem,
+    pub(crate) params: Vec<Field>,
+    pub(crate) args: Vec<Field>,
+    pub(crate) sizes: Sizes,
+    pub(crate) schedule: Schedule,
+    pub(crate) code: BodyCode,
 }
 
 impl Body {
     /// Plans, emits and maps a problem that passed [`crate::plan::check`], or takes the portable
     /// body. Fails if the CPU lacks `isa`.
-    pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> Result<Self, Error> {
-        let (schedule, code): (_, Code) = match driver::implement(problem, tuning, isa) {
+    pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> Result<Self, RunError> {
+        let (schedule, code): (_, BodyCode) = match driver::implement(problem, tuning, isa) {
             Implementation::Portable { convolution, schedule } => {
                 // SAFETY: a body gets its tasks from an instance with its schedule.
                 let code = move |task: &Task| unsafe { execute_shared(&convolution, task) };
@@ -87,24 +88,24 @@ impl Body {
 /// # Safety
 ///
 /// The result is called only with tasks that the program expects.
-pub(super) unsafe fn map(program: &Program) -> Result<Code, Error> {
+pub(crate) unsafe fn map(program: &Program) -> Result<BodyCode, RunError> {
     if !program.isa.is_available() {
-        return Err(Error::Unavailable(format!("this CPU lacks {}", program.isa)));
+        return Err(RunError::Unavailable(format!("this CPU lacks {}", program.isa)));
     }
     let bytes = program.bytes.len();
     let mapped = MmapMut::map_anon(bytes).and_then(|mut buffer| {
         buffer.copy_from_slice(&program.bytes);
         buffer.make_exec()
     });
-    let mapped = mapped.map_err(|cause| Error::Memory { bytes, cause: cause.to_string() })?;
+    let mapped = mapped.map_err(|cause| OutOfMemory { bytes, cause: cause.to_string() })?;
     let call = program.architecture().call;
-    // SAFETY: the program lies at the start of a page on a CPU with
-    // its instruction set. The closure owns the mapping, and the caller vouches for the task.
+    // SAFETY: the program lies at the start of a page on a CPU with its instruction set. The
+    // closure owns the mapping, and the caller vouches for the task.
     Ok(Box::new(move |task| unsafe { call(mapped.as_ptr(), task) }))
 }
 
 /// Why a kernel created here would not use its body for `isa`, if there is a reason.
-pub fn obstacle(isa: Isa) -> Result<Option<String>, Error> {
+pub fn obstacle(isa: Isa) -> Result<Option<String>, RunError> {
     let cap = internal::max_isa()?.filter(|&cap| isa > cap);
     if !isa.is_available() {
         return Ok(Some(format!("this CPU lacks {isa}")));
@@ -113,7 +114,7 @@ pub fn obstacle(isa: Isa) -> Result<Option<String>, Error> {
 }
 
 /// The body that a kernel with bodies for `isas` would use if it were created here.
-pub fn best_isa(isas: &[Isa]) -> Result<Isa, Error> {
+pub fn best_isa(isas: &[Isa]) -> Result<Isa, RunError> {
     let mut obstacles = Vec::new();
     for &isa in isas {
         match obstacle(isa)? {
@@ -121,5 +122,5 @@ pub fn best_isa(isas: &[Isa]) -> Result<Isa, Error> {
             None => return Ok(isa),
         }
     }
-    Err(Error::Unavailable(format!("no body can run: {}", obstacles.join("; "))))
+    Err(RunError::Unavailable(format!("no body can run: {}", obstacles.join("; "))))
 }

@@ -8,32 +8,34 @@ use std::ptr;
 use kernelgen_runtime::Context;
 use kernelgen_runtime::internal::{Allocator, Instance, Sizes, Task};
 
-use super::kernel::addresses;
-use super::{Body, Buffer, Error, POISON, Placement, Tensor, Tensors, on_threads};
+use super::bare::{addresses, on_threads};
+use super::body::Body;
+use super::error::RunError;
 use crate::problem::{Field, Role};
+use crate::tensor::{GuardedBuffer, POISON, Placement, Tensor, Tensors};
 
 /// The circumstances of a call, none of which may change its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Options {
+pub struct CallOptions {
     pub placement: Placement,
     pub threads: usize,
 }
 
-impl Default for Options {
+impl Default for CallOptions {
     fn default() -> Self {
         Self { placement: Placement::End, threads: 1 }
     }
 }
 
 /// Packs and calls a body on copies of `inputs`, and returns its outputs.
-pub fn run(body: &Body, inputs: &Tensors, options: Options) -> Result<Tensors, Error> {
-    Packed::with(body, inputs, options, |packed| {
+pub fn run(body: &Body, inputs: &Tensors, options: CallOptions) -> Result<Tensors, RunError> {
+    PackedBody::with(body, inputs, options, |packed| {
         packed.call(&body.args, inputs, |args, run| run(args, &body.sizes))
     })
 }
 
 /// A body with its packed parameters, in a context.
-pub(super) struct Packed<'a> {
+pub(super) struct PackedBody<'a> {
     body: &'a Body,
     instance: Instance,
     context: Context,
@@ -41,23 +43,23 @@ pub(super) struct Packed<'a> {
 }
 
 /// Computes a call from the start of each field of `Args`, which must have these sizes.
-type Run<'a> = &'a mut dyn FnMut(&[*mut u8], &Sizes) -> Result<(), kernelgen_runtime::Error>;
+type CallFn<'a> = &'a mut dyn FnMut(&[*mut u8], &Sizes) -> Result<(), kernelgen_runtime::Error>;
 
-impl Packed<'_> {
+impl PackedBody<'_> {
     /// Packs copies of the parameters among `inputs`, for `work` to use.
     pub(super) fn with<T: Send>(
         body: &Body,
         inputs: &Tensors,
-        Options { placement, threads }: Options,
-        work: impl FnOnce(&mut Packed) -> Result<T, Error> + Send,
-    ) -> Result<T, Error> {
+        CallOptions { placement, threads }: CallOptions,
+        work: impl FnOnce(&mut PackedBody) -> Result<T, RunError> + Send,
+    ) -> Result<T, RunError> {
         let copies = copies(&body.params, inputs, placement)?;
         let result = on_threads(threads, |context| {
             let (schedule, params) = (body.schedule.clone(), addresses(&body.params, &copies));
             // SAFETY: the schedule is the body's, and the tensors are those of its fields.
             let instance =
                 unsafe { Instance::new_in(allocator(placement), schedule, &params, &*body.code) }?;
-            work(&mut Packed {
+            work(&mut PackedBody {
                 body,
                 instance,
                 context: context.with_allocator(allocator(placement)),
@@ -72,8 +74,8 @@ impl Packed<'_> {
         &mut self,
         fields: &[Field],
         inputs: &Tensors,
-        start: impl FnOnce(&[*mut u8], Run) -> Result<(), kernelgen_runtime::Error>,
-    ) -> Result<Tensors, Error> {
+        start: impl FnOnce(&[*mut u8], CallFn) -> Result<(), kernelgen_runtime::Error>,
+    ) -> Result<Tensors, RunError> {
         let (body, copies) = (self.body, copies(fields, inputs, self.placement)?);
         let poisoning = |task: &Task| {
             // SAFETY: a task has its thread's scratch to itself.
@@ -81,18 +83,20 @@ impl Packed<'_> {
             (body.code)(task);
         };
         start(&addresses(fields, &copies), &mut |args, sizes| {
-            // SAFETY: the instance is the body's, and `Run` asks for tensors of these sizes.
+            // SAFETY: the instance is the body's, and `CallFn` asks for tensors of these sizes.
             unsafe { self.instance.run_at(&mut self.context, args, sizes, &poisoning) }
         })?;
-        if AREAS.with_borrow(|areas| areas.iter().any(Buffer::is_overrun)) {
-            return Err(Error::StrayWrite("outside its scratch or packed parameters".to_owned()));
+        if AREAS.with_borrow(|areas| areas.iter().any(GuardedBuffer::is_overrun)) {
+            return Err(RunError::StrayWrite(
+                "outside its scratch or packed parameters".to_owned(),
+            ));
         }
         outputs(copies, inputs)
     }
 }
 
 /// Guarded tensors for these fields: copies of `inputs`, and poison in those that are only written.
-fn copies(fields: &[Field], inputs: &Tensors, placement: Placement) -> Result<Tensors, Error> {
+fn copies(fields: &[Field], inputs: &Tensors, placement: Placement) -> Result<Tensors, RunError> {
     let copy = |field: &Field| {
         let mut tensor = Tensor::zeros(field.clone(), placement)?;
         match field.role {
@@ -105,14 +109,14 @@ fn copies(fields: &[Field], inputs: &Tensors, placement: Placement) -> Result<Te
 }
 
 /// The outputs among `copies`, if nothing else was written.
-fn outputs(mut copies: Tensors, inputs: &Tensors) -> Result<Tensors, Error> {
+fn outputs(mut copies: Tensors, inputs: &Tensors) -> Result<Tensors, RunError> {
     for tensor in &copies.0 {
         let name = &tensor.field().name;
         if tensor.bytes().is_overrun() {
-            return Err(Error::StrayWrite(format!("outside `{name}`")));
+            return Err(RunError::StrayWrite(format!("outside `{name}`")));
         }
         if tensor.field().role == Role::Input && **tensor.bytes() != **inputs[name].bytes() {
-            return Err(Error::StrayWrite(format!("into `{name}`")));
+            return Err(RunError::StrayWrite(format!("into `{name}`")));
         }
     }
     copies.0.retain(|tensor| tensor.field().role != Role::Input);
@@ -129,7 +133,7 @@ pub(super) fn allocator(placement: Placement) -> Allocator {
 
 thread_local! {
     /// What [`Guarded`] has lent. A call allocates and frees on the thread that makes it.
-    static AREAS: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
+    static AREAS: RefCell<Vec<GuardedBuffer>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Gives the runtime guarded memory, poisoned unless it asks for zeros.
@@ -150,11 +154,14 @@ unsafe impl GlobalAlloc for Guarded {
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        Buffer::new(layout.size(), layout.align(), self.0).map_or(ptr::null_mut(), |buffer| {
-            let start = buffer.address();
-            AREAS.with_borrow_mut(|areas| areas.push(buffer));
-            start
-        })
+        GuardedBuffer::new(layout.size(), layout.align(), self.0).map_or(
+            ptr::null_mut(),
+            |buffer| {
+                let start = buffer.address();
+                AREAS.with_borrow_mut(|areas| areas.push(buffer));
+                start
+            },
+        )
     }
 
     unsafe fn dealloc(&self, start: *mut u8, _: Layout) {

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use kernelgen_runtime::internal::{History, Sizes};
 
-use super::guarded::{self, Packed};
-use super::{Body, Error, Options, Placement, Tensor, Tensors};
+use super::body::Body;
+use super::error::RunError;
+use super::guarded::{self, CallOptions, PackedBody};
 use crate::problem::{Field, Problem, Role};
+use crate::tensor::{Placement, Tensor, Tensors};
 
 /// Feeds the inputs of `signal`, which is the body's problem at another length, to a new stream in
 /// blocks of these lengths, and returns the joined outputs. Before that the stream takes the first
@@ -16,12 +18,12 @@ pub fn run_stream(
     signal: &Problem,
     inputs: &Tensors,
     blocks: &[usize],
-    options: Options,
-) -> Result<Tensors, Error> {
+    options: CallOptions,
+) -> Result<Tensors, RunError> {
     let (streaming, batch) = (body.problem.stream().expect("a stream"), signal.batch as usize);
     let whole = signal.args().pop().expect("`dst` is the last field");
     let mut dst = Tensor::zeros(whole.clone(), Placement::Start)?;
-    Packed::with(body, inputs, options, |packed| {
+    PackedBody::with(body, inputs, options, |packed| {
         let mut history = History::new_in(guarded::allocator(options.placement), streaming, batch)?;
         let mut done = Sizes::default();
         for (index, &length) in blocks.iter().take(1).chain(blocks).enumerate() {
@@ -37,11 +39,11 @@ pub fn run_stream(
             let mut parts = Tensors::default();
             for whole in signal.args() {
                 let mut field = whole.clone();
-                let axis = signal.length_axis(&whole).map(|axis| (axis, range(&whole)));
-                axis.iter().for_each(|(axis, range)| field.shape[*axis] = range.end - range.start);
+                let (axis, range) = (signal.length_axis(&whole), range(&whole));
+                axis.iter().for_each(|&axis| field.shape[axis] = range.end - range.start);
                 let mut part = Tensor::zeros(field, Placement::Start)?;
                 if whole.role != Role::Output {
-                    for (there, here) in runs(&whole, axis) {
+                    for (there, here) in runs(&whole, axis, range) {
                         part.bytes_mut()[here].copy_from_slice(&inputs[&whole.name].bytes()[there]);
                     }
                 }
@@ -56,9 +58,7 @@ pub fn run_stream(
                     })
                 }
             })?;
-            for (there, here) in
-                runs(&whole, signal.length_axis(&whole).map(|axis| (axis, range(&whole))))
-            {
+            for (there, here) in runs(&whole, signal.length_axis(&whole), range(&whole)) {
                 dst.bytes_mut()[there].copy_from_slice(&outputs["dst"].bytes()[here]);
             }
             done.input_length += block.input_length;
@@ -70,11 +70,13 @@ pub fn run_stream(
 }
 
 /// The bytes of a tensor that lie in a range of one axis, each run with its place in that part alone.
+/// Without an axis, they are all its bytes.
 fn runs(
     whole: &Field,
-    part: Option<(usize, Range<i64>)>,
+    axis: Option<usize>,
+    range: Range<i64>,
 ) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-    let (axis, range) = part.unwrap_or((0, 0..whole.shape[0]));
+    let (axis, range) = axis.map_or((0, 0..whole.shape[0]), |axis| (axis, range));
     let position = whole.shape[axis + 1..].iter().product::<i64>() * whole.dtype.bytes();
     let (length, count) = (whole.shape[axis], range.end - range.start);
     let bytes =

@@ -1,17 +1,15 @@
 //! The traps of a guarded call, sprung by bodies that misbehave on purpose.
 
-use std::cell::RefCell;
-use std::time::Duration;
-
 use kernelgen_runtime::internal::{Schedule, Sequence, Stage, Task};
 
 use super::*;
 use crate::reference::tests::problem;
 use crate::reference::{Values, inputs};
+use crate::tensor::{Placement, Tensors};
 
 /// Runs `code` as the two tasks of a kernel whose `src` and `dst` hold six `f32` each, with 100
 /// bytes in each of the runtime's areas.
-fn run_tasks(code: unsafe fn(&Task, [*mut f32; 2])) -> Result<Tensors, Error> {
+fn run_tasks(code: unsafe fn(&Task, [*mut f32; 2])) -> Result<Tensors, RunError> {
     let problem = problem("in_channels = 1; out_channels = 1; input_size = [6]; kernel_size = 1");
     let stages = vec![Stage { id: 0, tasks: 2, nanoseconds: 0 }].into();
     let schedule = Schedule {
@@ -28,7 +26,7 @@ fn run_tasks(code: unsafe fn(&Task, [*mut f32; 2])) -> Result<Tensors, Error> {
         Body::with_code(&problem, schedule, move |task| code(task, *task.tensors.cast()))
     };
     let inputs = inputs(&problem, Values::Normal, 0).unwrap();
-    run(&body, &inputs, Options { placement: Placement::Unaligned, threads: 1 })
+    run(&body, &inputs, CallOptions { placement: Placement::Unaligned, threads: 1 })
 }
 
 #[test]
@@ -59,27 +57,4 @@ fn stray_writes_are_reported() {
     for (result, place) in results {
         assert!(result.unwrap_err().to_string().contains(place), "{place}");
     }
-}
-
-#[test]
-fn contestants_take_turns() {
-    let order = RefCell::new(vec![0]);
-    let enter = |contestant| {
-        if order.borrow().last() != Some(&contestant) {
-            order.borrow_mut().push(contestant);
-        }
-    };
-    let times = timing::in_turns(
-        &mut [&mut || enter(0), &mut || enter(1), &mut || enter(2)],
-        Duration::ZERO,
-    );
-    assert_eq!(times.len(), 3);
-    // One round to size the turns, and five that count.
-    assert_eq!(order.into_inner(), [0, 1, 2, 0, 1, 2, 1, 2, 0, 2, 0, 1, 0, 1, 2, 1, 2, 0]);
-}
-
-#[test]
-fn the_geometric_mean_needs_a_figure() {
-    assert!((timing::geometric_mean([2.0, 8.0]).unwrap() - 4.0).abs() < 1e-12);
-    assert_eq!(timing::geometric_mean([]), None);
 }

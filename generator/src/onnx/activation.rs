@@ -11,7 +11,7 @@ use crate::problem::Unary;
 
 /// A node of a spelt-out activation. It reads the result of the step before it.
 #[derive(Clone, Copy)]
-enum Step {
+enum SpeltNode {
     Unary(Unary),
     Erf,
     /// An operator with a constant as its other input.
@@ -25,12 +25,12 @@ enum Step {
 const HARD_SIGMOID: Unary = Unary::HardSigmoid { alpha: 1.0 / 6.0, beta: 0.5 };
 
 /// The ways in which exporters write the activations that their operator set lacks.
-const SPELLINGS: &[(Unary, &[Step])] = {
-    use Step::{Erf, TimesHalfInput, TimesInput, Unary as Of, With};
-    const NARROW: Step = With("Div", SQRT_2);
-    const SHRINK: Step = With("Mul", FRAC_1_SQRT_2);
-    const RAISE: Step = With("Add", 1.0);
-    const HALVE: Step = With("Mul", 0.5);
+const SPELLINGS: &[(Unary, &[SpeltNode])] = {
+    use SpeltNode::{Erf, TimesHalfInput, TimesInput, Unary as Of, With};
+    const NARROW: SpeltNode = With("Div", SQRT_2);
+    const SHRINK: SpeltNode = With("Mul", FRAC_1_SQRT_2);
+    const RAISE: SpeltNode = With("Add", 1.0);
+    const HALVE: SpeltNode = With("Mul", 0.5);
     &[
         (Unary::Silu, &[Of(Unary::Sigmoid), TimesInput]),
         (Unary::Mish, &[Of(Unary::Softplus), Of(Unary::Tanh), TimesInput]),
@@ -108,7 +108,7 @@ fn follow(
     input: &str,
     first: usize,
     second: usize,
-    steps: &[Step],
+    steps: &[SpeltNode],
     model: Constants,
 ) -> Result<Option<Vec<usize>>> {
     let graph = model.graph;
@@ -118,13 +118,13 @@ fn follow(
         let Some(&[index]) = readers else { return Ok(None) };
         let node = &graph.nodes[index];
         let fits = match *step {
-            Step::Unary(unary) => {
+            SpeltNode::Unary(unary) => {
                 node.input(0) == Some(value) && single(node, model)? == Some(unary)
             }
-            Step::Erf => node.op() == "Erf",
-            Step::With(op, constant) => is_with(node, value, op, constant, model)?,
-            Step::TimesInput => node.op() == "Mul" && index == second,
-            Step::TimesHalfInput => {
+            SpeltNode::Erf => node.op() == "Erf",
+            SpeltNode::With(op, constant) => is_with(node, value, op, constant, model)?,
+            SpeltNode::TimesInput => node.op() == "Mul" && index == second,
+            SpeltNode::TimesHalfInput => {
                 let half = &graph.nodes[second];
                 nodes.push(second);
                 node.op() == "Mul"

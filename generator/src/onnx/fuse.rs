@@ -10,7 +10,7 @@ use super::activation;
 use super::constants::Constants;
 use super::graph::Parts;
 use super::layer::{Content, Layer};
-use super::shapes::Extent;
+use super::shapes::InferredExtent;
 use crate::import;
 use crate::problem::{Binary, DType, Operand, Per, PostOp, Unary};
 
@@ -80,14 +80,14 @@ fn effect<'a>(node: &Node<'a>, layer: &Layer, model: Constants<'a>) -> Result<Op
 /// How an operand spreads over the kernel's result, if a post-op can spread it so.
 fn extent_of(operand: &str, layer: &Layer, model: Constants) -> Option<Per> {
     let (shape, result) = (model.shapes.known(operand)?, model.shapes.known(layer.dst)?);
-    let is_one = |extent: &Extent| extent.fixed() == Some(1);
+    let is_one = |extent: &InferredExtent| extent.fixed() == Some(1);
     if shape.iter().all(is_one) {
         return Some(Per::Scalar);
     }
     // Before operator set 7, shapes were not aligned at their last axis.
     let missing =
         result.len().checked_sub(shape.len()).filter(|&it| it == 0 || model.graph.opset >= 7)?;
-    let is_channel = |(axis, extent): (usize, &Extent)| match axis {
+    let is_channel = |(axis, extent): (usize, &InferredExtent)| match axis {
         1 => *extent == result[1],
         _ => is_one(extent),
     };

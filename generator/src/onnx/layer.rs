@@ -5,8 +5,8 @@ use onnx_rs::ast::Node;
 
 use super::constants::{Constants, float_type, rounded};
 use super::graph::Parts;
-use super::shapes::{self, Extent};
-use super::window::Window;
+use super::shapes::{self, InferredExtent};
+use super::window::WindowAttributes;
 use crate::import::{self, quoted};
 use crate::problem::{Axis, DType, Description, Layout, Op, Types};
 
@@ -63,7 +63,8 @@ pub fn draft(
     let unknown = || format!("the shape of {} is unknown; give it with `--shape`", quoted(src));
     let input = shapes.partial(src).with_context(unknown)?;
     ensure!(input.len() == filter.len(), "its input and its weights differ in rank");
-    if let Some(channels) = input[1].and_then(Extent::fixed).filter(|&it| it != in_channels) {
+    if let Some(channels) = input[1].and_then(InferredExtent::fixed).filter(|&it| it != in_channels)
+    {
         bail!("its input has {channels} channels, but its weights take {in_channels}");
     }
     if let Some(bias) = node.input(2).and_then(|bias| shapes.fixed(bias)) {
@@ -72,7 +73,7 @@ pub fn draft(
     let batch = input[0].with_context(unknown)?;
     let extents: Vec<_> =
         input[2..].iter().copied().collect::<Option<_>>().with_context(unknown)?;
-    let window = Window::new(node, op, &filter[2..])?;
+    let window = WindowAttributes::new(node, op, &filter[2..])?;
     let axes = axes(&window, op, &extents).map_err(|reason| {
         anyhow!("{reason}; fix it with `--dim` or `--shape`: {}", shapes::inputs(model.graph))
     })?;
@@ -98,7 +99,7 @@ pub fn draft(
     Ok(draft)
 }
 
-fn axes(window: &Window, op: Op, extents: &[Extent]) -> Result<Vec<Axis>> {
+fn axes(window: &WindowAttributes, op: Op, extents: &[InferredExtent]) -> Result<Vec<Axis>> {
     let fixed = |index: usize| window.axis(index, extents[index].planned);
     let Some(length) = extents.iter().position(|extent| extent.is_dynamic()) else {
         return Ok((0..extents.len()).map(fixed).collect());

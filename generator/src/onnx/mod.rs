@@ -15,5 +15,5 @@ mod window;
 
 pub use finding::{Finding, FoundKernel};
 pub use layer::Content;
-pub use options::{ModelOptions, Size};
+pub use options::{ModelOptions, StatedSize};
 pub use read::{Provenance, read};

@@ -16,7 +16,7 @@ pub struct ModelOptions {
     /// Symbolic sizes to fix.
     pub dims: Vec<(String, i64)>,
     /// Shapes for inputs or any other values.
-    pub shapes: Vec<(String, Vec<Size>)>,
+    pub shapes: Vec<(String, Vec<StatedSize>)>,
     /// The size to plan a symbolic batch for, or else 1.
     pub batch: Option<i64>,
     /// The size to plan other symbols for, or else one that leaves no layer short.
@@ -59,7 +59,7 @@ impl ModelOptions {
         }
         for (name, shape) in &self.shapes {
             for size in shape {
-                if let Size::Fixed(size) = *size {
+                if let StatedSize::Fixed(size) = *size {
                     within(&format!("an extent of {}", quoted(name)), size, 1..=MAGNITUDE)?;
                 }
             }
@@ -74,13 +74,13 @@ impl ModelOptions {
 
 /// An extent, as a file or the user states it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Size {
+pub enum StatedSize {
     Fixed(i64),
     Symbol(String),
     Unknown,
 }
 
-impl Size {
+impl StatedSize {
     /// Exporters mark an unknown extent with 0, −1 or a question mark.
     pub(super) fn stated(dimension: &Dimension) -> Self {
         match *dimension {
@@ -91,7 +91,7 @@ impl Size {
     }
 }
 
-impl fmt::Display for Size {
+impl fmt::Display for StatedSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fixed(size) => write!(f, "{size}"),

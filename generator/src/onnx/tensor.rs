@@ -21,7 +21,7 @@ pub struct Storage {
 }
 
 /// The size of an element, and how its bytes give its value.
-type Encoding = (usize, fn(&[u8]) -> f64);
+type ElementEncoding = (usize, fn(&[u8]) -> f64);
 
 impl Storage {
     pub fn new(model: &Path) -> Self {
@@ -123,7 +123,7 @@ pub fn of_constant<'a>(node: &Node<'a>) -> Option<TensorProto<'a>> {
     }
 }
 
-fn encoding(dtype: DataType) -> Option<Encoding> {
+fn encoding(dtype: DataType) -> Option<ElementEncoding> {
     fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
         bytes.try_into().expect("the caller passes one element")
     }

@@ -4,11 +4,10 @@ use anyhow::{Result, bail, ensure};
 use onnx_rs::ast::Node;
 
 use super::graph::Parts;
-use crate::import::MAGNITUDE;
-use crate::import::quoted;
+use crate::import::{MAGNITUDE, quoted};
 use crate::problem::{Axis, Op};
 
-pub struct Window {
+pub struct WindowAttributes {
     op: Op,
     /// With the padding that the node states, and no extents.
     axes: Vec<Axis>,
@@ -25,7 +24,7 @@ enum AutoPad {
     SameLower,
 }
 
-impl Window {
+impl WindowAttributes {
     pub fn new(node: &Node, op: Op, kernel: &[i64]) -> Result<Self> {
         let rank = kernel.len();
         let checked = |name: &str, values: &[i64], length: usize, least: i64| {
@@ -89,7 +88,7 @@ impl Window {
         axis
     }
 
-    /// Like [`Window::axis`], with padding that is right for any other extent too.
+    /// Like [`WindowAttributes::axis`], with padding that is right for any other extent too.
     pub fn dynamic_axis(&self, index: usize, input: i64) -> Result<Axis> {
         ensure!(self.output_shape.is_none(), "`output_shape` needs a fixed length");
         let mut axis = self.axis(index, input);

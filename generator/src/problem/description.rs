@@ -90,3 +90,10 @@ impl Layout {
         }
     }
 }
+
+/// The two tensors with pixels. A gradient is on the side of its tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageSide {
+    Src,
+    Dst,
+}

@@ -24,7 +24,7 @@ pub use blocking::{
     Algorithm, AlgorithmChoice, Blocking, Caches, LoopOrder, TileSource, WinogradSchedule,
 };
 pub use checked::Problem;
-pub use description::{Description, Layout, Pass};
+pub use description::{Description, ImageSide, Layout, Pass};
 pub use fault::Fault;
 pub(crate) use fault::backquoted;
 pub use fields::{Field, Role};

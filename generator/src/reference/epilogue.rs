@@ -1,9 +1,9 @@
 //! The way from a forward sum to `dst`: scales, bias, post-ops and quantisation.
 
-use super::band::Band;
-use super::parameter;
-use crate::execute::Tensors;
+use super::interval::Interval;
+use super::numbers::parameter;
 use crate::problem::{Binary, Per, PostOp, Problem};
+use crate::tensor::Tensors;
 
 /// The relative error of a few steps in `f32`.
 const ROUNDINGS: f64 = 4.0 * f32::EPSILON as f64;
@@ -41,32 +41,32 @@ pub fn finish<'a>(
     problem: &'a Problem,
     inputs: &'a Tensors,
     exact: bool,
-) -> impl Fn(Band, usize, usize) -> Band + 'a {
+) -> impl Fn(Interval, usize, usize) -> Interval + 'a {
     let quantisation = |name: &str, applies: bool| {
         let field = |suffix| if applies { format!("{name}_{suffix}") } else { String::new() };
         (parameter(inputs, &field("scale"), 1.0), parameter(inputs, &field("zero_point"), 0.0))
     };
-    let step = |op: &'a PostOp| -> Box<dyn Fn(Band, usize, usize) -> Band + 'a> {
+    let step = |op: &'a PostOp| -> Box<dyn Fn(Interval, usize, usize) -> Interval + 'a> {
         match op {
-            PostOp::Unary(op) => Box::new(|band, _, _| band.unary(*op)),
+            PostOp::Unary(op) => Box::new(|interval, _, _| interval.unary(*op)),
             &PostOp::Sum { scale: factor, zero_point, dtype } => {
                 let (before, own) = (&inputs["dst"], f64::from(zero_point.unwrap_or(0)));
                 let (scale, zero) = quantisation("dst", zero_point.is_none());
-                Box::new(move |band, channel, index| {
+                Box::new(move |interval, channel, index| {
                     let real = (before.get_as(dtype, index) - own - zero(channel)) * scale(channel);
-                    band.binary(Binary::Add, f64::from(factor) * real)
+                    interval.binary(Binary::Add, f64::from(factor) * real)
                 })
             }
             PostOp::Binary(op, operand) => {
                 let tensor = &inputs[&operand.name];
                 let (scale, zero) = quantisation(&operand.name, operand.dtype.is_quantised());
-                Box::new(move |band, channel, index| {
+                Box::new(move |interval, channel, index| {
                     let stored = tensor.get(match operand.per {
                         Per::Scalar => 0,
                         Per::Channel => channel,
                         Per::Element => index,
                     });
-                    band.binary(*op, (stored - zero(0)) * scale(0))
+                    interval.binary(*op, (stored - zero(0)) * scale(0))
                 })
             }
         }
@@ -76,12 +76,12 @@ pub fn finish<'a>(
     let quantises = problem.scales.dst.or(problem.zero_points.dst).is_some();
     let relative =
         if exact && steps.is_empty() || is_stored_whole(problem) { 0.0 } else { ROUNDINGS };
-    move |band, channel, index| {
-        let band = steps.iter().fold(band, |band, step| step(band, channel, index));
+    move |interval, channel, index| {
+        let interval = steps.iter().fold(interval, |interval, step| step(interval, channel, index));
         if !quantises {
-            return band;
+            return interval;
         }
         let (scale, zero) = (scale(channel), zero(channel));
-        band.map(None, |x| x / scale + zero, |y| relative * ((y - zero).abs() + zero.abs()))
+        interval.map(None, |x| x / scale + zero, |y| relative * ((y - zero).abs() + zero.abs()))
     }
 }

@@ -3,20 +3,13 @@
 //! A pixel is a position in the batch and on every spatial axis. Pixels are numbered through the
 //! whole batch, with the last axis varying fastest.
 
-use crate::problem::{Axis, Layout, Op, Problem};
-
-/// The two tensors with pixels. A gradient is on the side of its tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Src,
-    Dst,
-}
+use crate::problem::{Axis, ImageSide, Layout, Op, Problem};
 
 /// The shape and storage of one side.
 #[derive(Clone, Copy, Debug)]
 pub struct Image<'a> {
     problem: &'a Problem,
-    side: Side,
+    side: ImageSide,
     pub channels: usize,
     /// The channels with the spare lanes of a blocked layout.
     pub lanes: usize,
@@ -27,10 +20,10 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    pub fn new(problem: &'a Problem, side: Side) -> Self {
+    pub fn new(problem: &'a Problem, side: ImageSide) -> Self {
         let (channels, layout) = match side {
-            Side::Src => (problem.in_channels as usize, problem.src_layout),
-            Side::Dst => (problem.out_channels as usize, problem.dst_layout),
+            ImageSide::Src => (problem.in_channels as usize, problem.src_layout),
+            ImageSide::Dst => (problem.out_channels as usize, problem.dst_layout),
         };
         let block = match layout {
             Layout::Nhwc => channels,
@@ -42,7 +35,10 @@ impl<'a> Image<'a> {
 
     /// The other side.
     pub fn opposite(&self) -> Self {
-        Self::new(self.problem, if self.side == Side::Src { Side::Dst } else { Side::Src })
+        Self::new(
+            self.problem,
+            if self.side == ImageSide::Src { ImageSide::Dst } else { ImageSide::Src },
+        )
     }
 
     pub fn pixels(&self) -> usize {
@@ -81,12 +77,12 @@ impl<'a> Image<'a> {
         } else {
             position * stride + shift
         };
-        let others = if self.side == Side::Src { axis.output } else { axis.input };
+        let others = if self.side == ImageSide::Src { axis.output } else { axis.input };
         (0..i128::from(others)).contains(&joined).then_some(joined as usize)
     }
 
     fn is_wide(&self) -> bool {
-        (self.side == Side::Src) == (self.problem.op == Op::Conv)
+        (self.side == ImageSide::Src) == (self.problem.op == Op::Conv)
     }
 
     fn position(&self, pixel: usize) -> Vec<usize> {
@@ -96,8 +92,8 @@ impl<'a> Image<'a> {
     }
 }
 
-fn extent(axis: &Axis, side: Side) -> usize {
-    (if side == Side::Src { axis.input } else { axis.output }) as usize
+fn extent(axis: &Axis, side: ImageSide) -> usize {
+    (if side == ImageSide::Src { axis.input } else { axis.output }) as usize
 }
 
 /// The coordinates of a position in row-major storage.

@@ -4,9 +4,9 @@ use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
-use super::geometry::{Image, Side};
-use crate::execute::{Error, POISON, Placement, Tensor, Tensors};
-use crate::problem::{Binary, DType, Field, Pass, Per, PostOp, Problem, Role};
+use super::geometry::Image;
+use crate::problem::{Binary, DType, Field, ImageSide, Pass, Per, PostOp, Problem, Role};
+use crate::tensor::{OutOfMemory, POISON, Placement, Tensor, Tensors};
 
 /// The kind of input values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Values {
 }
 
 /// The fields of `Params`, the inputs among `Args`, and a `dst` that `sum` reads. Spare lanes are poisoned.
-pub fn inputs(problem: &Problem, values: Values, seed: u64) -> Result<Tensors, Error> {
+pub fn inputs(problem: &Problem, values: Values, seed: u64) -> Result<Tensors, OutOfMemory> {
     let fields = [problem.params(), problem.args()].concat();
     let read = fields.iter().filter(|field| field.role != Role::Output);
     let tensors = read.map(|field| Tensor::zeros(field.clone(), Placement::Start));
@@ -113,9 +113,9 @@ fn poison_spare_lanes(problem: &Problem, tensor: &mut Tensor) {
     let name = tensor.field().name.as_str();
     let is_like_dst = |op: &PostOp| matches!(op, PostOp::Binary(_, operand) if operand.name == name && operand.per == Per::Element);
     let image = match name {
-        "src" => Image::new(problem, Side::Src),
-        "dst" | "diff_dst" => Image::new(problem, Side::Dst),
-        _ if problem.post_ops.iter().any(is_like_dst) => Image::new(problem, Side::Dst),
+        "src" => Image::new(problem, ImageSide::Src),
+        "dst" | "diff_dst" => Image::new(problem, ImageSide::Dst),
+        _ if problem.post_ops.iter().any(is_like_dst) => Image::new(problem, ImageSide::Dst),
         _ => return,
     };
     let size = tensor.field().dtype.bytes() as usize;

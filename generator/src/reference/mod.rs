@@ -3,23 +3,27 @@
 //!
 //! A [`Reference`] is computed once for some `inputs`, and then checks any number of bodies.
 
-mod band;
 mod epilogue;
 mod geometry;
 mod inputs;
+mod interval;
+mod numbers;
+mod post_ops;
 mod sums;
 #[cfg(test)]
 pub(crate) mod tests;
 
 use std::fmt;
 
-pub use band::{Band, binary, unary};
-use geometry::{Image, Side};
+use geometry::Image;
 pub use inputs::{Values, inputs};
-use sums::Sums;
+pub use interval::Interval;
+use numbers::root_mean_square;
+pub use post_ops::{binary, unary};
+use sums::ReferenceSums;
 
-use crate::execute::{Error, Tensors};
-use crate::problem::{Algorithm, Isa, Pass, Problem, Tuning};
+use crate::problem::{Algorithm, ImageSide, Isa, Pass, Problem, Tuning};
+use crate::tensor::{OutOfMemory, Tensors};
 
 /// How close a sum must be. Integer passes are exact under each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,10 +59,10 @@ pub struct Reference<'a> {
     inputs: &'a Tensors,
     /// The pixels of `dst` or `diff_src` that were computed.
     pixels: Vec<usize>,
-    outputs: Vec<Output>,
+    outputs: Vec<ExpectedOutput>,
 }
 
-struct Output {
+struct ExpectedOutput {
     name: &'static str,
     /// With scales and bias.
     sums: Vec<f64>,
@@ -73,14 +77,14 @@ pub struct Mismatch {
     /// The coordinates of the first, in the stored shape.
     pub at: Vec<usize>,
     pub found: f64,
-    pub allowed: Band,
+    pub allowed: Interval,
     pub wrong: usize,
     pub compared: usize,
 }
 
 impl<'a> Reference<'a> {
     /// Computes every output.
-    pub fn new(problem: &'a Problem, inputs: &'a Tensors) -> Result<Self, Error> {
+    pub fn new(problem: &'a Problem, inputs: &'a Tensors) -> Result<Self, OutOfMemory> {
         let mut pixels = sums::zeros(written(problem).map_or(0, |image| image.pixels()))?;
         pixels.iter_mut().enumerate().for_each(|(index, pixel)| *pixel = index);
         Self::sampled(problem, inputs, pixels)
@@ -92,7 +96,7 @@ impl<'a> Reference<'a> {
         problem: &'a Problem,
         inputs: &'a Tensors,
         pixels: Vec<usize>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, OutOfMemory> {
         let computed = match problem.pass {
             Pass::Forward => {
                 let mut sums = sums::pixels(problem, inputs, &pixels)?;
@@ -107,9 +111,9 @@ impl<'a> Reference<'a> {
                 names.zip(sums::gradients(problem, inputs)?).take(present).collect()
             }
         };
-        let outputs = computed.into_iter().map(|(name, Sums { values, typical })| {
+        let outputs = computed.into_iter().map(|(name, ReferenceSums { values, typical })| {
             let magnitude = root_mean_square(values.iter().copied()).max(typical);
-            Output { name, sums: values, magnitude }
+            ExpectedOutput { name, sums: values, magnitude }
         });
         Ok(Self { problem, inputs, pixels, outputs: outputs.collect() })
     }
@@ -149,12 +153,17 @@ impl<'a> Reference<'a> {
 
     /// Passes on each computed element's position in storage, the values allowed there, and
     /// those that an exact sum would allow.
-    fn visit(&self, output: &Output, accuracy: Accuracy, mut visit: impl FnMut(usize, Band, Band)) {
+    fn visit(
+        &self,
+        output: &ExpectedOutput,
+        accuracy: Accuracy,
+        mut visit: impl FnMut(usize, Interval, Interval),
+    ) {
         let Self { problem, inputs, .. } = *self;
         let error = accuracy.bound() * output.magnitude;
         let Some(image) = written(problem) else {
             for (index, &sum) in output.sums.iter().enumerate() {
-                visit(index, Band::around(sum, error), Band::around(sum, 0.0));
+                visit(index, Interval::around(sum, error), Interval::around(sum, 0.0));
             }
             return;
         };
@@ -165,12 +174,12 @@ impl<'a> Reference<'a> {
         for (&pixel, sums) in self.pixels.iter().zip(output.sums.chunks(image.channels)) {
             for (channel, index) in image.indices(pixel).enumerate() {
                 let Some(&sum) = sums.get(channel) else {
-                    visit(index, Band::ZERO, Band::ZERO);
+                    visit(index, Interval::ZERO, Interval::ZERO);
                     continue;
                 };
                 let scales = is_integer && accuracy != Accuracy::Exact;
                 let error = if scales { scaling_error(channel, sum) } else { error };
-                let finish = |error| finish(Band::around(sum, error), channel, index);
+                let finish = |error| finish(Interval::around(sum, error), channel, index);
                 visit(index, finish(error), finish(0.0));
             }
         }
@@ -190,21 +199,8 @@ impl std::error::Error for Mismatch {}
 /// The output of a pass, unless that is a weight gradient.
 fn written(problem: &Problem) -> Option<Image<'_>> {
     match problem.pass {
-        Pass::Forward => Some(Image::new(problem, Side::Dst)),
-        Pass::BackwardData => Some(Image::new(problem, Side::Src)),
+        Pass::Forward => Some(Image::new(problem, ImageSide::Dst)),
+        Pass::BackwardData => Some(Image::new(problem, ImageSide::Src)),
         Pass::BackwardWeights => None,
     }
-}
-
-/// A parameter's value by channel, whether it is a scalar, has one for each, or is `absent`.
-fn parameter<'a>(inputs: &'a Tensors, name: &str, absent: f64) -> impl Fn(usize) -> f64 + use<'a> {
-    let found = inputs.find(name).map(|tensor| (tensor, tensor.elements() - 1));
-    move |channel| found.map_or(absent, |(tensor, last)| tensor.get(channel.min(last)))
-}
-
-/// Of the finite values, or 0 if there are none.
-fn root_mean_square(values: impl IntoIterator<Item = f64>) -> f64 {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    let (count, squares) = finite.fold((0usize, 0.0), |(count, sum), x| (count + 1, sum + x * x));
-    (squares / count.max(1) as f64).sqrt()
 }

@@ -1,12 +1,12 @@
 //! The sums of each pass, in `f64`, before scales, bias and post-ops.
 
-use super::geometry::{Image, Side, filter_start};
-use super::{parameter, root_mean_square};
-use crate::execute::{Error, Tensor, Tensors};
-use crate::problem::{Pass, Problem};
+use super::geometry::{Image, filter_start};
+use super::numbers::{parameter, root_mean_square};
+use crate::problem::{ImageSide, Pass, Problem};
+use crate::tensor::{OutOfMemory, Tensor, Tensors};
 
 /// The values of one output.
-pub struct Sums {
+pub struct ReferenceSums {
     pub values: Vec<f64>,
     /// The root mean square that they would have on average if every term had a random sign. It
     /// stands in for the actual one when a few values happen to be small.
@@ -14,9 +14,13 @@ pub struct Sums {
 }
 
 /// Every channel of some pixels of `dst` or `diff_src`, a pixel after another.
-pub fn pixels(problem: &Problem, inputs: &Tensors, chosen: &[usize]) -> Result<Sums, Error> {
+pub fn pixels(
+    problem: &Problem,
+    inputs: &Tensors,
+    chosen: &[usize],
+) -> Result<ReferenceSums, OutOfMemory> {
     let forward = problem.pass == Pass::Forward;
-    let to = Image::new(problem, if forward { Side::Dst } else { Side::Src });
+    let to = Image::new(problem, if forward { ImageSide::Dst } else { ImageSide::Src });
     let from = to.opposite();
     let source = &inputs[if forward { "src" } else { "diff_dst" }];
     let (groups, taps) = (problem.groups as usize, problem.taps() as usize);
@@ -55,12 +59,12 @@ pub fn pixels(problem: &Problem, inputs: &Tensors, chosen: &[usize]) -> Result<S
         }
     }
     let typical = root_mean_square(table) * (squares / (chosen.len() * groups) as f64).sqrt();
-    Ok(Sums { values, typical })
+    Ok(ReferenceSums { values, typical })
 }
 
 /// `diff_weights` as stored, and `diff_bias`.
-pub fn gradients(problem: &Problem, inputs: &Tensors) -> Result<[Sums; 2], Error> {
-    let (src, dst) = (Image::new(problem, Side::Src), Image::new(problem, Side::Dst));
+pub fn gradients(problem: &Problem, inputs: &Tensors) -> Result<[ReferenceSums; 2], OutOfMemory> {
+    let (src, dst) = (Image::new(problem, ImageSide::Src), Image::new(problem, ImageSide::Dst));
     let (groups, taps) = (problem.groups as usize, problem.taps() as usize);
     let (depth, width) = (src.channels / groups, dst.channels / groups);
 
@@ -93,11 +97,11 @@ pub fn gradients(problem: &Problem, inputs: &Tensors) -> Result<[Sums; 2], Error
         root_mean_square(indices.map(|index| inputs[name].get(index)))
     });
     Ok([
-        Sums {
+        ReferenceSums {
             values: weights,
             typical: src_size * dst_size * (terms as f64 / taps as f64).sqrt(),
         },
-        Sums { values: bias, typical: dst_size * (dst.pixels() as f64).sqrt() },
+        ReferenceSums { values: bias, typical: dst_size * (dst.pixels() as f64).sqrt() },
     ])
 }
 
@@ -114,9 +118,9 @@ fn add_multiple(sums: &mut [f64], factor: f64, values: &[f64]) {
 }
 
 /// A vector whose allocation may fail.
-pub fn zeros<T: Clone + Default>(length: usize) -> Result<Vec<T>, Error> {
+pub fn zeros<T: Clone + Default>(length: usize) -> Result<Vec<T>, OutOfMemory> {
     let mut values = Vec::new();
-    values.try_reserve_exact(length).map_err(|cause| Error::Memory {
+    values.try_reserve_exact(length).map_err(|cause| OutOfMemory {
         bytes: length * size_of::<T>(),
         cause: cause.to_string(),
     })?;

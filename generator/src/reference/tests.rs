@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::*;
-use crate::execute::{Placement, Tensor};
 use crate::problem::{Binary, DType, Role, Unary};
 use crate::spec::Spec;
+use crate::tensor::{Placement, Tensor};
 
 const NAN: f64 = f64::NAN;
 
@@ -228,7 +228,7 @@ fn sixteen_bit_results_are_rounded_once_to_even() {
 
 #[test]
 fn f16_overflows_and_keeps_subnormals_while_bf16_may_flush_them() {
-    let allows = |dtype, value, stored| Band::around(value, 0.0).allows(dtype, stored);
+    let allows = |dtype, value, stored| Interval::around(value, 0.0).allows(dtype, stored);
     assert!(allows(DType::F16, 65519., 65504.) && !allows(DType::F16, 65519., f64::INFINITY));
     assert!(allows(DType::F16, 65520., f64::INFINITY) && !allows(DType::F16, 65520., 65504.));
     let [tiny, tinier, normal] = [-24, -130, -126].map(|exponent| 2f64.powi(exponent));
@@ -241,7 +241,8 @@ fn f16_overflows_and_keeps_subnormals_while_bf16_may_flush_them() {
 #[test]
 fn an_integer_must_store_nan_as_zero() {
     for dtype in [DType::U8, DType::I8, DType::I32] {
-        let (nan, either) = (Band::around(NAN, 0.0), Band { nan: true, ..Band::around(7.0, 0.0) });
+        let (nan, either) =
+            (Interval::around(NAN, 0.0), Interval { nan: true, ..Interval::around(7.0, 0.0) });
         assert!(nan.allows(dtype, 0.) && either.allows(dtype, 0.) && either.allows(dtype, 7.));
         for wrong in [-128., 1., 127., i32::MAX.into()] {
             assert!(!nan.allows(dtype, wrong) && !either.allows(dtype, wrong));
@@ -273,16 +274,16 @@ fn each_gradient_is_rounded_to_its_own_type() {
 }
 
 #[test]
-fn a_band_keeps_every_value_that_a_post_op_takes_on_it() {
+fn an_interval_keeps_every_value_that_a_post_op_takes_on_it() {
     let ops = [Unary::Silu, Unary::Mish, Unary::Gelu, Unary::GeluTanh, Unary::HardSwish];
     let others = [Unary::Abs, Unary::Sqrt, Unary::Log, Unary::Pow { exponent: -3.0 }];
     for op in ops.into_iter().chain(others) {
-        let band = Band::around(-1.0, 2.0).unary(op);
+        let interval = Interval::around(-1.0, 2.0).unary(op);
         for x in (-3000..=1000).map(|step| f64::from(step) / 1000.0) {
-            assert!(band.allows(DType::F32, f64::from(unary(op, x) as f32)), "{op:?} at {x}");
+            assert!(interval.allows(DType::F32, f64::from(unary(op, x) as f32)), "{op:?} at {x}");
         }
     }
-    let overflowed = Band::around(100.0, 0.0).unary(Unary::Exp).binary(Binary::Mul, 1e-10);
+    let overflowed = Interval::around(100.0, 0.0).unary(Unary::Exp).binary(Binary::Mul, 1e-10);
     assert!(overflowed.allows(DType::F32, f64::INFINITY) && !overflowed.allows(DType::F32, 1e33));
 }
 

@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use super::error::SHOWN;
 use super::faults::{self, Checked};
 use super::form::{self, Form, Key};
-use super::node::{Node, Table};
+use super::node::{Node, TableNode};
 use crate::backend::{self, Registers};
-use crate::problem::Keyword;
 use crate::problem::{
-    Algorithm, AlgorithmChoice, Blocking, Caches, Isa, LoopOrder, TileSource, WinogradSchedule,
+    Algorithm, AlgorithmChoice, Blocking, Caches, Isa, Keyword, LoopOrder, TileSource,
+    WinogradSchedule,
 };
 
 const ALGORITHMS: &[Algorithm] = &[Algorithm::Direct, Algorithm::Winograd];
@@ -160,7 +160,7 @@ fn within(node: &Node, range: RangeInclusive<i64>, remark: &str) -> Checked<i64>
     }
 }
 
-fn read_table(table: &Table, registers: Registers) -> Checked<Blocking> {
+fn read_table(table: &TableNode, registers: Registers) -> Checked<Blocking> {
     let within = |key, range, reason: &str| table.optional(key, |node| within(node, range, reason));
     let count = registers.count;
     let widest = (1..count).take_while(|&vectors| registers.max_rows(vectors) > 0).count() as i64;

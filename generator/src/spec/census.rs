@@ -10,7 +10,7 @@ use fnv::FnvHasher;
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
 
-use super::error::Span;
+use super::error::TextSpan;
 
 /// Upper bounds on what the parser will build.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub struct Census {
 }
 
 /// The counts after each token, with the token's place.
-pub fn running(text: &str) -> impl Iterator<Item = (Census, Span)> {
+pub fn running(text: &str) -> impl Iterator<Item = (Census, TextSpan)> {
     let mut census = Census::default();
     // The hashes of the keys before a dot since the last bracket. To repeat one makes no new table.
     let mut dotted = HashSet::new();

@@ -10,7 +10,7 @@ use super::error::{LocatedFault, SourceText, SpecError};
 use super::faults::{self, Checked, Faults};
 use super::form::{self, Form, Key};
 use super::kernel::{self, KernelSpec};
-use super::node::{Node, Table};
+use super::node::{Node, TableNode};
 use super::settings::{KeySpans, Settings};
 use super::text::{self, read_text};
 use super::{limits, names};
@@ -82,7 +82,7 @@ impl Spec {
         path: &Path,
         faults: &Faults,
     ) -> Checked<Self> {
-        let root = Table::root(document, faults);
+        let root = TableNode::root(document, faults);
         // The keys of a newer format would all be reported as unknown.
         root.optional("version", check_version)?;
         root.allow(&form::names(&root_keys()));
@@ -143,7 +143,7 @@ fn check_version(node: &Node) -> Checked<()> {
     }
 }
 
-fn read_kernels(root: &Table, faults: &Faults) -> Checked<Vec<(KernelSpec, KeySpans)>> {
+fn read_kernels(root: &TableNode, faults: &Faults) -> Checked<Vec<(KernelSpec, KeySpans)>> {
     // `name` is the first key.
     let defaults = root.optional("defaults", |node| node.section(&Settings::KEYS[1..]));
     let defaults = defaults?.unwrap_or_else(|| root.empty());

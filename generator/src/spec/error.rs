@@ -10,7 +10,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use crate::problem::backquoted;
 
 /// Bytes of the spec.
-pub(super) type Span = Range<usize>;
+pub(super) type TextSpan = Range<usize>;
 
 /// The most faults that an error shows.
 pub(super) const SHOWN: usize = 50;
@@ -20,14 +20,14 @@ const QUOTED_LINE_BYTES: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(super) struct LocatedFault {
-    pub span: Span,
+    pub span: TextSpan,
     pub message: String,
     /// The kernel that a rule refused, since the span may lie in `[defaults]`.
     pub kernel: Option<String>,
 }
 
 impl LocatedFault {
-    pub fn new(span: Span, message: impl fmt::Display) -> Self {
+    pub fn new(span: TextSpan, message: impl fmt::Display) -> Self {
         Self { span, message: message.to_string(), kernel: None }
     }
 }
@@ -44,7 +44,7 @@ pub struct SpecError {
 impl SpecError {
     pub(super) fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
         let message = format_args!("cannot read {}: {cause}", path.display());
-        Self { faults: vec![(LocatedFault::new(Span::default(), message), None)] }
+        Self { faults: vec![(LocatedFault::new(TextSpan::default(), message), None)] }
     }
 
     /// The sentence of each fault, without its place.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use super::error::{LocatedFault, SHOWN, Span};
+use super::error::{LocatedFault, SHOWN, TextSpan};
 
 /// Proof that a fault was recorded.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,7 @@ pub fn all<T>(items: impl IntoIterator<Item = Checked<T>>) -> Checked<Vec<T>> {
 pub struct Faults(RefCell<Vec<LocatedFault>>);
 
 impl Faults {
-    pub fn at(&self, span: Span) -> Spot<'_> {
+    pub fn at(&self, span: TextSpan) -> Spot<'_> {
         Spot { span, faults: self }
     }
 
@@ -56,12 +56,12 @@ impl Faults {
 /// Where in the spec a fault would be.
 #[derive(Clone)]
 pub struct Spot<'a> {
-    pub span: Span,
+    pub span: TextSpan,
     faults: &'a Faults,
 }
 
 impl Spot<'_> {
-    pub fn moved(&self, span: Span) -> Self {
+    pub fn moved(&self, span: TextSpan) -> Self {
         self.faults.at(span)
     }
 

@@ -5,8 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::problem::Keyword;
-use crate::problem::limits;
+use crate::problem::{Keyword, limits};
 
 #[derive(Clone, Debug)]
 pub enum Form {

@@ -1,4 +1,4 @@
-//! The sizes past which a spec's text is refused. Those of one kernel are in `problem::limits`.
+//! The sizes past which a spec is refused. Those of one kernel are in `problem::limits`.
 
 pub const SPEC_BYTES: usize = 16 << 20;
 pub const KERNELS: usize = 10_000;

@@ -130,14 +130,14 @@ impl<'a> Node<'a> {
     }
 
     /// A table whose keys are yet to be checked.
-    pub fn any_table(&self) -> Checked<Table<'a>> {
+    pub fn any_table(&self) -> Checked<TableNode<'a>> {
         let entries = self.value.as_table().ok_or_else(|| self.expected("a table"))?;
         let prefix = format!("{}.", self.key);
-        Ok(Table { prefix, place: self.place.clone(), entries: Some(entries) })
+        Ok(TableNode { prefix, place: self.place.clone(), entries: Some(entries) })
     }
 
     /// A table, whose keys other than `keys` are reported.
-    pub fn table(&self, keys: &[&str]) -> Checked<Table<'a>> {
+    pub fn table(&self, keys: &[&str]) -> Checked<TableNode<'a>> {
         if !self.value.is_table() {
             return Err(self.expected(format_args!("a table with {}", alternatives(keys))));
         }
@@ -147,20 +147,20 @@ impl<'a> Node<'a> {
     }
 
     /// Like [`Node::table`], for one whose keys are named without it.
-    pub fn section(&self, keys: &[&str]) -> Checked<Table<'a>> {
-        let table = Table { prefix: String::new(), ..self.any_table()? };
+    pub fn section(&self, keys: &[&str]) -> Checked<TableNode<'a>> {
+        let table = TableNode { prefix: String::new(), ..self.any_table()? };
         table.allow(keys);
         Ok(table)
     }
 }
 
-pub struct Table<'a> {
+pub struct TableNode<'a> {
     prefix: String,
     pub place: Spot<'a>,
     entries: Option<&'a DeTable<'a>>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableNode<'a> {
     pub fn root(entries: &'a DeTable<'a>, faults: &'a Faults) -> Self {
         Self { prefix: String::new(), place: faults.at(0..0), entries: Some(entries) }
     }

@@ -3,12 +3,11 @@
 use super::faults::{self, Checked, Spot};
 use super::form::{self, Form, Key};
 use super::names;
-use super::node::{Node, Table};
-use crate::problem::Keyword;
+use super::node::{Node, TableNode};
 use crate::problem::rules::post_ops as rules;
 use crate::problem::rules::types::STORAGE_TYPES;
 use crate::problem::{
-    Binary, DType, Operand, Per, PostOp, Unary, UnaryParameter, UnaryRow, limits,
+    Binary, DType, Keyword, Operand, Per, PostOp, Unary, UnaryParameter, UnaryRow, limits,
 };
 
 /// A list of post-ops that still awaits the type of `dst`.
@@ -82,7 +81,7 @@ fn read_link<'a>(index: usize, node: &Node<'a>) -> Checked<Link<'a>> {
         let table = node.any_table()?;
         (table.required("op", "it names the post-op, as in `op = \"relu\"`")?, table)
     } else {
-        (node.clone(), Table::empty_at(format!("{}.", node.key), node.place.clone()))
+        (node.clone(), TableNode::empty_at(format!("{}.", node.key), node.place.clone()))
     };
     let unary = Unary::TABLE.iter().map(|row| row.word);
     let binary = Binary::VALUES.iter().map(|op| op.word());
@@ -100,7 +99,7 @@ fn read_link<'a>(index: usize, node: &Node<'a>) -> Checked<Link<'a>> {
     Ok(Link { place: node.place.clone(), op })
 }
 
-fn read_unary(table: &Table, row: &UnaryRow) -> Checked<Unary> {
+fn read_unary(table: &TableNode, row: &UnaryRow) -> Checked<Unary> {
     table.allow(&form::names(&unary_keys(row)));
     let values = row.parameters.iter().map(|&UnaryParameter { key, default }| match default {
         None => table
@@ -114,7 +113,7 @@ fn read_unary(table: &Table, row: &UnaryRow) -> Checked<Unary> {
     Ok((row.with)(&faults::all(values)?).expect("each parameter has a value"))
 }
 
-fn read_sum(table: &Table) -> Checked<Written> {
+fn read_sum(table: &TableNode) -> Checked<Written> {
     table.allow(&form::names(&sum_keys()));
     let scale = table.optional("scale", Node::finite);
     let zero_point = table.optional("zero_point", Node::integer);
@@ -122,7 +121,7 @@ fn read_sum(table: &Table) -> Checked<Written> {
     Ok(Written::Sum { scale: scale?.unwrap_or(1.0), zero_point: zero_point?, dtype: dtype? })
 }
 
-fn read_operand(table: &Table) -> Checked<Operand> {
+fn read_operand(table: &TableNode) -> Checked<Operand> {
     table.allow(&form::names(&binary_keys()));
     let name = table.required("operand", "it names a field of `Args`");
     let name = name.and_then(|node| names::operand(&node));

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::blocking::{self, Overrides};
-use super::error::Span;
+use super::error::TextSpan;
 use super::faults::{Checked, Reported, Spot};
 use super::form::{Form, Key};
-use super::node::{Node, SHORT_LIST, Table};
+use super::node::{Node, SHORT_LIST, TableNode};
 use super::post_ops::{self, PostOpList};
 use super::shape::{self, Dynamic, Padding, PerAxis};
 use super::{names, types};
@@ -25,7 +25,7 @@ pub struct Setting<'a, T> {
 
 impl<'a, T: Clone> Setting<'a, T> {
     fn read(
-        table: &Table<'a>,
+        table: &TableNode<'a>,
         key: &'static str,
         read: impl FnOnce(&Node<'a>) -> Checked<T>,
         default: Option<&Self>,
@@ -93,7 +93,7 @@ macro_rules! settings {
                 place.fault(fault)
             }
 
-            pub fn read(table: &Table<'a>, defaults: Option<&Self>) -> Self {
+            pub fn read(table: &TableNode<'a>, defaults: Option<&Self>) -> Self {
                 Self {
                     place: table.place.clone(),
                     $($key: Setting::read(table, stringify!($key), $read, defaults.map(|all| &all.$key)),)+
@@ -160,12 +160,12 @@ settings! {
 /// Where a table's keys are written, for the faults that later stages find.
 #[derive(Clone, Debug)]
 pub struct KeySpans {
-    header: Span,
-    values: Vec<(&'static str, Span)>,
+    header: TextSpan,
+    values: Vec<(&'static str, TextSpan)>,
 }
 
 impl KeySpans {
-    pub fn new(table: &Table, defaults: Option<&Table>, keys: &[&'static str]) -> Self {
+    pub fn new(table: &TableNode, defaults: Option<&TableNode>, keys: &[&'static str]) -> Self {
         let span = |key| Some(table.get(key).or_else(|| defaults?.get(key))?.place.span);
         let values = keys.iter().filter_map(|&key| Some((key, span(key)?))).collect();
         Self { header: table.place.span.clone(), values }
@@ -175,7 +175,7 @@ impl KeySpans {
         self.values.iter().any(|(written, _)| *written == key)
     }
 
-    pub fn of(&self, key: &str) -> Span {
+    pub fn of(&self, key: &str) -> TextSpan {
         let written = self.values.iter().find(|(written, _)| *written == key);
         written.map_or(&self.header, |(_, span)| span).clone()
     }

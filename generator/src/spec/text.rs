@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::error::{LocatedFault, SourceText, Span, SpecError};
+use super::error::{LocatedFault, SourceText, SpecError, TextSpan};
 use super::{census, limits};
 
 /// Reads no more of a file than a spec can have.
@@ -33,7 +33,7 @@ pub(super) fn check_size(bytes: usize, path: &Path) -> Result<(), SpecError> {
         return Ok(());
     }
     let message = format!("the spec exceeds the limit of {} MiB", limits::SPEC_BYTES >> 20);
-    Err(SourceText::new("", path).error(vec![LocatedFault::new(Span::default(), message)]))
+    Err(SourceText::new("", path).error(vec![LocatedFault::new(TextSpan::default(), message)]))
 }
 
 pub(super) fn check_counts(text: &str, source: &SourceText) -> Result<(), SpecError> {

@@ -3,17 +3,18 @@
 use core::ptr::NonNull;
 use core::slice;
 
-use super::{Failure, check_pointer};
+use super::pointers::check_pointer;
+use super::status::Failure;
 use crate::error::check_length;
 
 /// The memory that one call has borrowed so far, in up to `N` pieces.
 pub struct Borrows<const N: usize> {
-    spans: [Span; N],
+    spans: [Borrowed; N],
     count: usize,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Span {
+struct Borrowed {
     name: &'static str,
     start: usize,
     end: usize,
@@ -22,7 +23,7 @@ struct Span {
 
 impl<const N: usize> Default for Borrows<N> {
     fn default() -> Self {
-        Self { spans: [Span::default(); N], count: 0 }
+        Self { spans: [Borrowed::default(); N], count: 0 }
     }
 }
 
@@ -79,11 +80,12 @@ impl<const N: usize> Borrows<N> {
         let end = (length.checked_mul(size_of::<T>()))
             .and_then(|bytes| start.checked_add_signed(bytes.try_into().ok()?))
             .ok_or(Failure::Unaddressable(name))?;
-        let clashes = |old: &&Span| (written || old.written) && start < old.end && old.start < end;
+        let clashes =
+            |old: &&Borrowed| (written || old.written) && start < old.end && old.start < end;
         if let Some(old) = self.spans[..self.count].iter().find(clashes) {
             return Err(Failure::Overlap(old.name, name));
         }
-        self.spans[self.count] = Span { name, start, end, written };
+        self.spans[self.count] = Borrowed { name, start, end, written };
         self.count += 1;
         Ok(pointer)
     }

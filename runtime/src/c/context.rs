@@ -4,37 +4,38 @@ use core::ffi::c_void;
 use core::panic::AssertUnwindSafe;
 use core::{mem, ptr};
 
-use super::{Borrows, Failure};
-use crate::Scratch;
-use crate::context::lend;
+use super::borrows::Borrows;
+use super::status::Failure;
+use crate::context::{Context, lend};
+use crate::scratch::Scratch;
 
-type Job = unsafe extern "C" fn(work: *mut c_void);
-type Run = unsafe extern "C" fn(pool: *mut c_void, jobs: usize, job: Job, work: *mut c_void);
+type JobFn = unsafe extern "C" fn(work: *mut c_void);
+type RunFn = unsafe extern "C" fn(pool: *mut c_void, jobs: usize, job: JobFn, work: *mut c_void);
 
 /// [`crate::Executor::run`] as a C function, which calls `job(work)`.
-pub type ExecutorFn = Option<Run>;
+pub type ExecutorFn = Option<RunFn>;
 
-/// A [`crate::Context`], and the scratch that it has been lent.
+/// A [`Context`], and the scratch that it has been lent.
 pub struct ContextHandle {
-    context: crate::Context,
+    context: Context,
     lent: Option<*mut [u8]>,
 }
 
 impl ContextHandle {
-    /// [`crate::Context::serial`].
+    /// [`Context::serial`].
     pub fn serial() -> Result<Self, Failure> {
-        Ok(Self { context: crate::Context::serial(), lent: None })
+        Ok(Self { context: Context::serial(), lent: None })
     }
 
     /// A parallel context, if the feature `rayon` is on.
     pub fn parallel() -> Result<Self, Failure> {
         #[cfg(feature = "rayon")]
-        return Ok(Self { context: crate::Context::parallel(), lent: None });
+        return Ok(Self { context: Context::parallel(), lent: None });
         #[cfg(not(feature = "rayon"))]
         return Err(Failure::NoRayon);
     }
 
-    /// [`crate::Context::with_executor`].
+    /// [`Context::with_executor`].
     ///
     /// # Safety
     ///
@@ -45,16 +46,16 @@ impl ContextHandle {
         threads: usize,
     ) -> Result<Self, Failure> {
         let run = executor.ok_or(Failure::Null("executor"))?;
-        Ok(Self { context: crate::Context::with_executor(Pool { run, pool, threads }), lent: None })
+        Ok(Self { context: Context::with_executor(ForeignPool { run, pool, threads }), lent: None })
     }
 
-    /// [`crate::Context::flush_subnormals`].
+    /// [`Context::flush_subnormals`].
     pub fn flush_subnormals(&mut self, flush: bool) {
-        let context = mem::replace(&mut self.context, crate::Context::serial());
+        let context = mem::replace(&mut self.context, Context::serial());
         self.context = context.flush_subnormals(flush);
     }
 
-    /// [`crate::Context::reserve`].
+    /// [`Context::reserve`].
     pub fn reserve(&mut self, scratch: Scratch) -> Result<(), Failure> {
         Ok(self.context.reserve(scratch)?)
     }
@@ -82,7 +83,7 @@ impl ContextHandle {
     /// `call` leaves the context in its place.
     pub unsafe fn call<const N: usize>(
         &mut self,
-        call: impl FnOnce(&mut crate::Context, &mut Borrows<N>) -> Result<(), Failure>,
+        call: impl FnOnce(&mut Context, &mut Borrows<N>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let mut borrows = Borrows::default();
         let Some(lent) = self.lent else { return call(&mut self.context, &mut borrows) };
@@ -94,18 +95,18 @@ impl ContextHandle {
     }
 }
 
-struct Pool {
-    run: Run,
+struct ForeignPool {
+    run: RunFn,
     pool: *mut c_void,
     threads: usize,
 }
 
 // SAFETY: the pointer only goes back to the C caller, on the thread where it calls a kernel.
-unsafe impl Send for Pool {}
+unsafe impl Send for ForeignPool {}
 // SAFETY: as above.
-unsafe impl Sync for Pool {}
+unsafe impl Sync for ForeignPool {}
 
-impl crate::Executor for Pool {
+impl crate::executor::Executor for ForeignPool {
     fn threads(&self) -> usize {
         self.threads
     }

@@ -7,7 +7,7 @@ use core::fmt;
 use core::panic::AssertUnwindSafe;
 use std::io::Write;
 
-use crate::Error;
+use crate::error::Error;
 
 macro_rules! statuses {
     ($($variant:ident = $code:literal, $name:literal, $meaning:literal;)*) => {

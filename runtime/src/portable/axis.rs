@@ -2,7 +2,14 @@
 
 use core::ops::Range;
 
-use super::{Side, div_ceil};
+/// One of the two tensors that have pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// `dst` of a `conv`, `src` of a `deconv`, or its gradient.
+    Narrow,
+    /// The other one.
+    Wide,
+}
 
 /// Tap `k` joins narrow position `i` with wide position `i × stride + k × dilation − padding`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +46,7 @@ impl Series {
 /// Outputs that all use the same taps. The `i`th of them reads, through the `j`th of these, the
 /// input at `inputs.at(i) + j × input_per_tap`, or zero if that lies outside.
 #[derive(Clone, Copy)]
-pub struct Phase {
+pub struct AxisPhase {
     pub outputs: Series,
     pub taps: Series,
     /// With the taps of all phases sorted by phase, the number that precede these.
@@ -79,10 +86,10 @@ impl FilterAxis {
     }
 
     #[inline(always)]
-    pub(super) fn phase(&self, output: Side, index: i64) -> Phase {
+    pub(super) fn phase(&self, output: Side, index: i64) -> AxisPhase {
         let Self { narrow, kernel, stride, dilation, padding, .. } = *self;
         match output {
-            Side::Narrow => Phase {
+            Side::Narrow => AxisPhase {
                 outputs: Series { first: 0, step: 1, count: narrow },
                 taps: Series { first: 0, step: 1, count: kernel },
                 earlier_taps: 0,
@@ -94,7 +101,7 @@ impl FilterAxis {
     }
 
     /// The wide positions that leave the remainder `index` when divided by the stride.
-    fn wide_phase(&self, index: i64) -> Phase {
+    fn wide_phase(&self, index: i64) -> AxisPhase {
         let Self { wide, kernel, stride, dilation, .. } = *self;
         let distance = |tap| index - self.wide_position(0, tap);
         // Taps this far apart reach the same phase.
@@ -102,7 +109,7 @@ impl FilterAxis {
         let found = (0..step).find(|&tap| distance(tap) % stride == 0);
         let first = found.unwrap_or(0);
         let count = div_ceil(wide - index, stride);
-        Phase {
+        AxisPhase {
             outputs: Series { first: index, step: stride, count },
             taps: Series {
                 first,
@@ -144,4 +151,10 @@ pub fn unflatten(index: i64, extents: [i64; 3]) -> (i64, [i64; 3]) {
     let (index, middle) = split(index, 1);
     let (index, outer) = split(index, 0);
     (index as i64, [outer, middle, inner])
+}
+
+/// `i64::div_ceil`, which is not stable, for a positive divisor.
+#[inline(always)]
+pub fn div_ceil(dividend: i64, divisor: i64) -> i64 {
+    (dividend + divisor - 1).div_euclid(divisor)
 }

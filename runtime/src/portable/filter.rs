@@ -2,18 +2,20 @@
 //!
 //! Rows are the output pixels of one stride phase, and terms are that phase's taps by the input
 //! channels of a group. The packed parameters are each [`Parameter`](super::Parameter), then for each tile of columns the
-//! [`Lanes`] of every term, sorted by phase.
+//! [`LaneValues`] of every term, sorted by phase.
 
 use core::slice;
 
-use super::axis::{Phase, each, flatten, unflatten, volume};
-use super::product::{Block, Columns, LANES, Lanes, ROWS, Shape, Span, TERMS, TILE_ROWS};
-use super::tensor::Place;
-use super::{Convolution, Side, div_ceil, flush, post_op};
+use super::axis::{AxisPhase, Side, div_ceil, each, flatten, unflatten, volume};
+use super::convolution::Convolution;
+use super::extents::{LANES, ROWS, TERMS, TILE_ROWS};
+use super::product::{ColumnSpan, Columns, InputShape, LaneValues, TaskScratch};
+use super::tensor::PixelChannels;
+use super::{flush, post_op};
 use crate::schedule::Task;
 
 #[derive(Clone, Copy)]
-pub struct Filter<'a> {
+pub struct FilterPass<'a> {
     convolution: &'a Convolution<'a>,
     input: Side,
     output: Side,
@@ -22,13 +24,13 @@ pub struct Filter<'a> {
 
 /// An output pixel.
 #[derive(Clone, Copy, Default)]
-struct Row {
-    place: Place,
+struct OutputPixel {
+    place: PixelChannels,
     /// Where the first tap reads.
     origin: [i64; 3],
 }
 
-impl<'a> Filter<'a> {
+impl<'a> FilterPass<'a> {
     #[inline(always)]
     pub fn new(convolution: &'a Convolution<'a>, output: Side) -> Self {
         let input = if output == Side::Narrow { Side::Wide } else { Side::Narrow };
@@ -36,7 +38,7 @@ impl<'a> Filter<'a> {
     }
 
     pub fn packed_bytes(self) -> i64 {
-        self.packed_index(self.columns.tiles(), 0) * size_of::<Lanes>() as i64
+        self.packed_index(self.columns.tiles(), 0) * size_of::<LaneValues>() as i64
     }
 
     pub fn packing_tasks(self) -> i64 {
@@ -53,7 +55,7 @@ impl<'a> Filter<'a> {
     }
 
     #[inline(always)]
-    fn phase(self, index: [i64; 3]) -> [Phase; 3] {
+    fn phase(self, index: [i64; 3]) -> [AxisPhase; 3] {
         each(|axis| self.convolution.axes[axis].phase(self.output, index[axis]))
     }
 
@@ -69,24 +71,24 @@ impl<'a> Filter<'a> {
 
     /// The columns, the phase and the block of rows of a task. Packing has only the first block.
     #[inline(always)]
-    fn decode(self, task: &Task) -> (Span, [Phase; 3], i64) {
+    fn decode(self, task: &Task) -> (ColumnSpan, [AxisPhase; 3], i64) {
         let (index, spans) = (task.index as i64, self.columns.spans());
         let (block, phase) = unflatten(index / spans, self.phase_counts());
         (self.columns.span(index % spans), self.phase(phase), block)
     }
 
-    /// The index among the packed [`Lanes`] of a tile's term.
+    /// The index among the packed [`LaneValues`] of a tile's term.
     #[inline(always)]
     fn packed_index(self, tile: i64, term: i64) -> i64 {
         let values =
             self.convolution.parameters.last().map_or(0, |last| last.start + last.channels);
-        let parameters = div_ceil(values, (size_of::<Lanes>() / size_of::<f64>()) as i64);
+        let parameters = div_ceil(values, (size_of::<LaneValues>() / size_of::<f64>()) as i64);
         parameters + tile * self.convolution.taps() * self.columns.depth + term
     }
 
     /// The number of terms that belong to phases before this one.
     #[inline(always)]
-    fn earlier_terms(self, [outer, middle, inner]: &[Phase; 3]) -> i64 {
+    fn earlier_terms(self, [outer, middle, inner]: &[AxisPhase; 3]) -> i64 {
         let [_, height, width] = each(|axis| self.convolution.axes[axis].kernel);
         let in_plane = middle.earlier_taps * width + middle.taps.count * inner.earlier_taps;
         (outer.earlier_taps * height * width + outer.taps.count * in_plane) * self.columns.depth
@@ -99,16 +101,17 @@ impl<'a> Filter<'a> {
     pub unsafe fn compute(self, task: &Task) {
         let Self { convolution, columns, .. } = self;
         let (span, phase, block_index) = self.decode(task);
-        let mut rows = [Row::default(); ROWS];
+        let mut rows = [OutputPixel::default(); ROWS];
         let rows = self.rows(&phase, block_index, span, &mut rows);
         // SAFETY: this thread's scratch is as large, aligned and initialised, and any bits will do.
-        let block = unsafe { &mut *task.local.cast::<Block>() };
+        let block = unsafe { &mut *task.local.cast::<TaskScratch>() };
         block.sums[..rows.len()].as_flattened_mut().fill(0.0);
 
         // Each product covers either whole taps or part of one.
         let (depth, room) = (columns.depth, (TERMS / columns.spread()) as i64);
         let (taps, taps_at_once) = (volume(each(|axis| phase[axis].taps.count)), room / depth);
-        let shape = Shape { rows: rows.len(), row_stride: TERMS, term_stride: columns.spread() };
+        let shape =
+            InputShape { rows: rows.len(), row_stride: TERMS, term_stride: columns.spread() };
         let mut term = 0;
         while term < taps * depth {
             let (first_tap, channel) = (term / depth, if depth > room { term % depth } else { 0 });
@@ -123,13 +126,8 @@ impl<'a> Filter<'a> {
                     match self.input_pixel(row, shift) {
                         // SAFETY: the pixel and the channels are inside the input.
                         Some(pixel) => unsafe {
-                            let place = Place { pixel, channel, ..row.place };
-                            columns.load(
-                                span,
-                                (convolution.tensor(self.input), task),
-                                place,
-                                inputs,
-                            );
+                            let place = PixelChannels { pixel, channel, ..row.place };
+                            columns.load(span, convolution.tensor(self.input), task, place, inputs);
                         },
                         None => inputs.fill(0.0),
                     }
@@ -141,7 +139,10 @@ impl<'a> Filter<'a> {
                 let first = self.packed_index(span.earlier_tiles + tile as i64, first) as usize;
                 // SAFETY: these terms are inside the packed parameters, which nothing writes now.
                 let weights = unsafe {
-                    slice::from_raw_parts(task.packed.cast::<Lanes>().add(first), terms as usize)
+                    slice::from_raw_parts(
+                        task.packed.cast::<LaneValues>().add(first),
+                        terms as usize,
+                    )
                 };
                 block.multiply(columns, shape, weights, tile, task.subnormals);
             }
@@ -158,11 +159,11 @@ impl<'a> Filter<'a> {
     #[inline(always)]
     fn rows<'r>(
         self,
-        phase: &[Phase; 3],
+        phase: &[AxisPhase; 3],
         block: i64,
-        span: Span,
-        rows: &'r mut [Row],
-    ) -> &'r [Row] {
+        span: ColumnSpan,
+        rows: &'r mut [OutputPixel],
+    ) -> &'r [OutputPixel] {
         let (counts, size) = (each(|axis| phase[axis].outputs.count), self.row_blocks().1);
         let count = (self.convolution.batch * volume(counts) - block * size).clamp(0, size);
         let extents = each(|axis| self.convolution.axes[axis].extent(self.output));
@@ -170,7 +171,7 @@ impl<'a> Filter<'a> {
         for (row, index) in rows.iter_mut().zip(block * size..) {
             let (image, at) = unflatten(index, counts);
             let pixel = flatten(each(|axis| phase[axis].outputs.at(at[axis])), extents);
-            row.place = Place { image, pixel, channel: span.first };
+            row.place = PixelChannels { image, pixel, channel: span.first };
             row.origin = each(|axis| phase[axis].inputs.at(at[axis]));
         }
         rows
@@ -178,7 +179,7 @@ impl<'a> Filter<'a> {
 
     /// The pixel that lies `shift` from a row's origin, unless it is padding.
     #[inline(always)]
-    fn input_pixel(self, row: &Row, shift: [i64; 3]) -> Option<i64> {
+    fn input_pixel(self, row: &OutputPixel, shift: [i64; 3]) -> Option<i64> {
         let extents = each(|axis| self.convolution.axes[axis].extent(self.input));
         let position = each(|axis| row.origin[axis] + shift[axis]);
         let inside = each(|axis| (position[axis] as u64) < extents[axis] as u64);
@@ -191,7 +192,7 @@ impl<'a> Filter<'a> {
     ///
     /// As for [`StridedTensor::store`](super::StridedTensor::store) on the output.
     #[inline(always)]
-    unsafe fn finish(self, task: &Task, place: Place, sums: &mut [f64]) {
+    unsafe fn finish(self, task: &Task, place: PixelChannels, sums: &mut [f64]) {
         // SAFETY: the caller's promise; the parameters and the operands have the output's channels.
         unsafe {
             post_op::apply(&self.convolution.post_ops, task, place, sums);
@@ -207,7 +208,7 @@ impl<'a> Filter<'a> {
 ///
 /// As for [`execute`](super::execute).
 pub unsafe fn pack_weights(convolution: &Convolution, output: Side, task: &Task) {
-    let filter = Filter::new(convolution, output);
+    let filter = FilterPass::new(convolution, output);
     let (span, phase, _) = filter.decode(task);
     let (counts, depth) = (each(|axis| phase[axis].taps.count), filter.columns.depth);
     // SAFETY: an earlier stage packed it, for every output channel.

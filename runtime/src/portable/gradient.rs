@@ -3,10 +3,13 @@
 //! A task has one tap. Rows are wide channels, columns are narrow channels, and terms are the
 //! pixels that the tap joins. Padding is left out, since zero times a NaN would spread it.
 
-use super::axis::{each, flatten, unflatten, volume};
-use super::product::{Block, COLUMNS, Columns, LANES, Lanes, ROWS, Shape, TERMS};
-use super::tensor::Place;
-use super::{Convolution, DType, Side, div_ceil, flush};
+use super::axis::{Side, div_ceil, each, flatten, unflatten, volume};
+use super::convolution::Convolution;
+use super::dtype::DType;
+use super::extents::{COLUMNS, LANES, ROWS, TERMS};
+use super::flush;
+use super::product::{Columns, InputShape, LaneValues, TaskScratch};
+use super::tensor::PixelChannels;
 use crate::schedule::{Subnormals, Task};
 
 /// The fields of `Args` that follow the two inputs.
@@ -17,17 +20,17 @@ const DIFF_BIAS: usize = 3;
 #[repr(C)]
 pub struct Workspace {
     /// The narrow tensor, for each tile of columns.
-    factors: [[Lanes; TERMS]; COLUMNS / LANES],
-    block: Block,
+    factors: [[LaneValues; TERMS]; COLUMNS / LANES],
+    block: TaskScratch,
 }
 
 #[derive(Clone, Copy)]
-pub struct Gradient<'a> {
+pub struct GradientPass<'a> {
     convolution: &'a Convolution<'a>,
     columns: Columns,
 }
 
-impl<'a> Gradient<'a> {
+impl<'a> GradientPass<'a> {
     #[inline(always)]
     pub fn new(convolution: &'a Convolution<'a>) -> Self {
         Self { convolution, columns: Columns::new(convolution, Side::Narrow, Side::Wide) }
@@ -65,7 +68,7 @@ impl<'a> Gradient<'a> {
         let factors = &mut factors[..span.count.div_ceil(LANES)];
         block.sums[..rows].as_flattened_mut().fill(0.0);
 
-        let shape = Shape { rows, row_stride: 1, term_stride: rows * columns.spread() };
+        let shape = InputShape { rows, row_stride: 1, term_stride: rows * columns.spread() };
         let pixels = convolution.batch * volume(counts);
         for first in (0..div_ceil(pixels, TERMS as i64)).map(|index| index * TERMS as i64) {
             let terms = (pixels - first).min(TERMS as i64) as usize;
@@ -75,14 +78,15 @@ impl<'a> Gradient<'a> {
                 let wide = each(|axis| axes[axis].wide_position(narrow[axis], tap_at[axis]));
 
                 let pixel = flatten(wide, each(|axis| axes[axis].wide));
-                let place = Place { image, pixel, channel: first_row };
+                let place = PixelChannels { image, pixel, channel: first_row };
                 let inputs = &mut block.inputs[term * shape.term_stride..][..shape.term_stride];
                 // SAFETY: the tap reaches this pixel, and the rows are channels of a group.
-                unsafe { columns.load(span, (&convolution.wide, task), place, inputs) };
+                unsafe { columns.load(span, &convolution.wide, task, place, inputs) };
 
                 let pixel = flatten(narrow, each(|axis| axes[axis].narrow));
                 for (tile, factor) in factors.iter_mut().enumerate() {
-                    let place = Place { image, pixel, channel: span.first + (tile * LANES) as i64 };
+                    let place =
+                        PixelChannels { image, pixel, channel: span.first + (tile * LANES) as i64 };
                     let (lanes, count) = (&mut factor[term].0, span.count - tile * LANES);
                     *lanes = [0.0; LANES];
                     // SAFETY: the pixel and the span are inside the narrow tensor.
@@ -118,7 +122,7 @@ impl<'a> Gradient<'a> {
         let (mut sums, mut values) = ([0.0; COLUMNS], [0.0; COLUMNS]);
         for image in 0..self.convolution.batch {
             for pixel in 0..volume(each(|axis| self.convolution.axes[axis].extent(side))) {
-                let place = Place { image, pixel, channel: first as i64 };
+                let place = PixelChannels { image, pixel, channel: first as i64 };
                 // SAFETY: the pixel and the channels are inside the tensor.
                 unsafe { tensor.load(task, place, &mut values[..count]) };
                 for (sum, &value) in sums.iter_mut().zip(&values[..count]) {

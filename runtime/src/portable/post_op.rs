@@ -3,8 +3,8 @@
 use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use super::element::{Parameter, nearest_whole};
-use super::product::COLUMNS;
-use super::tensor::{Place, StridedTensor};
+use super::extents::COLUMNS;
+use super::tensor::{PixelChannels, StridedTensor};
 use super::unary::Unary;
 use crate::schedule::Task;
 
@@ -45,7 +45,12 @@ pub enum Binary {
 /// # Safety
 ///
 /// As for [`StridedTensor::load`] on each operand, and each parameter has the channels of `values`.
-pub unsafe fn apply(post_ops: &[FinishingStep], task: &Task, place: Place, values: &mut [f64]) {
+pub unsafe fn apply(
+    post_ops: &[FinishingStep],
+    task: &Task,
+    place: PixelChannels,
+    values: &mut [f64],
+) {
     for post_op in post_ops {
         match post_op {
             FinishingStep::Unary(op) => op.apply(values),

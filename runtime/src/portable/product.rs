@@ -1,28 +1,20 @@
 //! The matrix product inside every task, and how output channels are cut into its columns.
 
-use super::tensor::{Place, StridedTensor};
-use super::{Convolution, Side, div_ceil, flush};
+use super::axis::{Side, div_ceil};
+use super::convolution::Convolution;
+use super::extents::{COLUMNS, LANES, ROWS, TERMS, TILE_ROWS};
+use super::flush;
+use super::tensor::{PixelChannels, StridedTensor};
 use crate::schedule::{Subnormals, Task};
-
-/// Columns of a register tile. With [`TILE_ROWS`], its sums and operands fit 16 vectors of 128 bits.
-pub const LANES: usize = 16;
-pub const TILE_ROWS: usize = 2;
-/// The most rows of a task.
-pub const ROWS: usize = 48;
-/// The most columns of a task.
-pub const COLUMNS: usize = 64;
-/// The longest sum in `f32`. Its error is a tenth of the promised bound, and so many products of
-/// 8-bit integers are exact: 256 × 255² < 2²⁴.
-pub const TERMS: usize = 256;
 
 /// One term of the right-hand factor, for a tile's columns.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-pub struct Lanes(pub [f32; LANES]);
+pub struct LaneValues(pub [f32; LANES]);
 
 /// A task's scratch.
 #[repr(C)]
-pub struct Block {
+pub struct TaskScratch {
     /// The left-hand factor.
     pub inputs: [f32; ROWS * TERMS],
     pub sums: [[f64; COLUMNS]; ROWS],
@@ -43,16 +35,16 @@ pub struct Columns {
 
 /// The columns of one task.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct ColumnSpan {
     pub first: i64,
     pub count: usize,
     /// The number of tiles in a row of all earlier spans.
     pub earlier_tiles: i64,
 }
 
-/// The size of [`Block::inputs`], and where its values are.
+/// The size of [`TaskScratch::inputs`], and where its values are.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct InputShape {
     pub rows: usize,
     pub row_stride: usize,
     pub term_stride: usize,
@@ -66,7 +58,7 @@ impl Columns {
         Self { lanewise, width, depth, channels: convolution.tensor(columns).channels }
     }
 
-    /// The values that an input takes up in [`Block::inputs`].
+    /// The values that an input takes up in [`TaskScratch::inputs`].
     #[inline(always)]
     pub fn spread(self) -> usize {
         if self.lanewise { LANES } else { 1 }
@@ -91,11 +83,11 @@ impl Columns {
     }
 
     #[inline(always)]
-    pub fn span(self, index: i64) -> Span {
+    pub fn span(self, index: i64) -> ColumnSpan {
         let (run, span) = self.cut();
         let (earlier_runs, start) =
             (index / div_ceil(run, span), index % div_ceil(run, span) * span);
-        Span {
+        ColumnSpan {
             first: earlier_runs * run + start,
             count: span.min(run - start) as usize,
             earlier_tiles: earlier_runs * div_ceil(run, LANES as i64) + start / LANES as i64,
@@ -104,7 +96,7 @@ impl Columns {
 
     /// The group of a column, and its channel within that.
     #[inline(always)]
-    pub fn locate(self, span: Span, column: usize) -> (i64, i64) {
+    pub fn locate(self, span: ColumnSpan, column: usize) -> (i64, i64) {
         let channel = span.first + column as i64;
         (channel / self.width, channel % self.width)
     }
@@ -117,12 +109,13 @@ impl Columns {
     #[inline(always)]
     pub unsafe fn load(
         self,
-        span: Span,
-        (tensor, task): (&StridedTensor, &Task),
-        place: Place,
+        span: ColumnSpan,
+        tensor: &StridedTensor,
+        task: &Task,
+        place: PixelChannels,
         values: &mut [f32],
     ) {
-        let of = |column| Place {
+        let of = |column| PixelChannels {
             channel: self.locate(span, column).0 * self.depth + place.channel,
             ..place
         };
@@ -140,23 +133,23 @@ impl Columns {
     }
 }
 
-impl Block {
+impl TaskScratch {
     /// Adds the product of the inputs and `factor` to the sums in the `tile`th [`LANES`] columns.
     /// `subnormals` applies to `factor`.
     pub fn multiply(
         &mut self,
         columns: Columns,
-        shape: Shape,
-        factor: &[Lanes],
+        shape: InputShape,
+        factor: &[LaneValues],
         tile: usize,
         subnormals: Subnormals,
     ) {
         // Few weights are subnormal, and looking for them costs less than flushing them for each row.
-        let any = |found, Lanes(lanes): &Lanes| {
+        let any = |found, LaneValues(lanes): &LaneValues| {
             lanes.iter().fold(found, |found, x| found | x.is_subnormal())
         };
         let flushes = subnormals == Subnormals::Flush && factor.iter().fold(false, any);
-        let Shape { rows, row_stride, term_stride } = shape;
+        let InputShape { rows, row_stride, term_stride } = shape;
         for first in (0..rows).step_by(TILE_ROWS) {
             // Rows past the end repeat the last one, and are dropped.
             let inputs = core::array::from_fn(|row| {
@@ -182,12 +175,12 @@ impl Block {
 fn multiply_tile<const SPREAD: usize, const FLUSHES: bool>(
     inputs: [&[f32]; TILE_ROWS],
     term_stride: usize,
-    factor: &[Lanes],
+    factor: &[LaneValues],
 ) -> [[f32; LANES]; TILE_ROWS] {
     let end = factor.len().saturating_sub(1) * term_stride + SPREAD;
     assert!(inputs.iter().all(|row| row.len() >= end));
     let mut sums = [[0.0; LANES]; TILE_ROWS];
-    for (term, Lanes(factor)) in factor.iter().enumerate() {
+    for (term, LaneValues(factor)) in factor.iter().enumerate() {
         for row in 0..TILE_ROWS {
             for lane in 0..LANES {
                 // SAFETY: the index is below `end`.

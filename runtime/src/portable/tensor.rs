@@ -44,7 +44,7 @@ pub enum Stretch {
 
 /// The channels of one pixel from `channel` on.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct PixelChannels {
     pub image: i64,
     pub pixel: i64,
     pub channel: i64,
@@ -57,7 +57,7 @@ impl StridedTensor {
     ///
     /// `task` holds this tensor, the elements are inside it, and no other task writes them.
     #[inline(always)]
-    pub(super) unsafe fn load(&self, task: &Task, place: Place, values: &mut [f32]) {
+    pub(super) unsafe fn load(&self, task: &Task, place: PixelChannels, values: &mut [f32]) {
         // SAFETY: the caller's promise.
         unsafe {
             if self.dtype == DType::F32 && self.zero_point.is_none() {
@@ -71,7 +71,7 @@ impl StridedTensor {
 
     /// [`StridedTensor::load`] for any type, with the same conditions.
     #[inline(never)]
-    unsafe fn load_any(&self, task: &Task, place: Place, values: &mut [f32]) {
+    unsafe fn load_any(&self, task: &Task, place: PixelChannels, values: &mut [f32]) {
         // SAFETY: the caller's promise, and a zero point has the tensor's channels.
         unsafe {
             let zero_points =
@@ -88,7 +88,7 @@ impl StridedTensor {
     ///
     /// `task` holds this tensor, the elements are inside it, and no other task uses them.
     #[inline(always)]
-    pub(super) unsafe fn store(&self, task: &Task, place: Place, values: &[f64]) {
+    pub(super) unsafe fn store(&self, task: &Task, place: PixelChannels, values: &[f64]) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.dtype {
@@ -100,21 +100,21 @@ impl StridedTensor {
 
     /// [`StridedTensor::store`] for any type, with the same conditions.
     #[inline(never)]
-    unsafe fn store_any(&self, task: &Task, place: Place, values: &[f64]) {
+    unsafe fn store_any(&self, task: &Task, place: PixelChannels, values: &[f64]) {
         // SAFETY: the caller's promise.
         with_type!(self.dtype, T => unsafe { self.store_as::<T>(task, place, values) });
     }
 
     /// [`StridedTensor::store`], where `T` must be the tensor's type.
     #[inline(always)]
-    unsafe fn store_as<T: Stored>(&self, task: &Task, place: Place, values: &[f64]) {
+    unsafe fn store_as<T: Stored>(&self, task: &Task, place: PixelChannels, values: &[f64]) {
         let end = place.channel + values.len() as i64;
         // SAFETY: the caller's promise. Spare lanes belong to the task that has the last channel.
         unsafe {
             self.visit(task, place, values.len(), |i, at: *mut T| at.write(T::nearest(values[i])));
             if end == self.channels {
                 let spare = (-end).rem_euclid(self.block) as usize;
-                let place = Place { channel: end, ..place };
+                let place = PixelChannels { channel: end, ..place };
                 self.visit(task, place, spare, |_, lane: *mut T| lane.write_bytes(0, 1));
             }
         }
@@ -129,7 +129,7 @@ impl StridedTensor {
     unsafe fn visit<T>(
         &self,
         task: &Task,
-        place: Place,
+        place: PixelChannels,
         count: usize,
         mut visitor: impl FnMut(usize, *mut T),
     ) {

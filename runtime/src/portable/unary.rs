@@ -1,7 +1,7 @@
 //! The table of unary post-ops, from which the generator reads, prints and describes them too.
 //!
 //! A new op needs its row here. The compiler then asks for its three formulas: in `post_op` beside
-//! this file, and in the generator's `emit::post_ops` and `reference`.
+//! this file, and in the generator's `emit::post_ops` and `reference::post_ops`.
 
 use alloc::vec;
 use alloc::vec::Vec;

@@ -1,9 +1,10 @@
 //! The three passes agree with one another: ⟨conv(x, w), dy⟩ = ⟨x, dx⟩ = ⟨w, dw⟩. This needs no
 //! reference, so it would catch a mistake that the reference shared.
 
-use kernelgen::execute::{Options, Tensor};
+use kernelgen::execute::CallOptions;
 use kernelgen::problem::Algorithm;
 use kernelgen::reference::{Accuracy, Values};
+use kernelgen::tensor::Tensor;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass, random};
 use kernelgen_tests::properties::{inputs, run};
 use kernelgen_tests::random::Family;
@@ -23,7 +24,7 @@ fn the_passes_are_adjoint() {
         case.on_each_isa(|isa| {
             let [forward, data, weights] =
                 [(0, "diff_dst"), (1, "src"), (2, "weights")].map(|(pass, partner)| {
-                    let outputs = run(&passes[pass].body(isa), &values, Options::default());
+                    let outputs = run(&passes[pass].body(isa), &values, CallOptions::default());
                     Product::of(&outputs.0[0], &values[partner])
                 });
             let is_exact = case.tuning.algorithm == Algorithm::Direct;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use kernelgen::driver;
-use kernelgen::execute::timing::geometric_mean;
 use kernelgen::problem::Isa;
 use kernelgen::spec::Spec;
+use kernelgen::timing::geometric_mean;
 use kernelgen_runtime::internal::Schedule;
 
 /// The least work for which a thread is worth having.

@@ -2,7 +2,7 @@
 //! or hands on a few sums at a time, must get right results too.
 
 use kernelgen::emit;
-use kernelgen::execute::Options;
+use kernelgen::execute::CallOptions;
 use kernelgen::plan::Plan;
 use kernelgen::problem::Isa;
 use kernelgen::reference::{Accuracy, Reference, Values};
@@ -28,7 +28,7 @@ fn with_deeper_blocks_and_fewer_sums_at_once() {
             // SAFETY: the engine and the schedule are those of one program for this problem.
             let body =
                 unsafe { Engine::running(&program).into_body(&case.problem, program.schedule) };
-            let outputs = run(&body, &given, Options::default());
+            let outputs = run(&body, &given, CallOptions::default());
             expect(&reference, &outputs, Accuracy::promised(&case.tuning, isa));
         });
     });

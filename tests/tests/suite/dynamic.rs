@@ -1,6 +1,6 @@
 //! Kernels that are called with other sizes than they were planned for, against the reference.
 
-use kernelgen::execute::Options;
+use kernelgen::execute::CallOptions;
 use kernelgen::problem::{Pass, Problem};
 use kernelgen::reference::{Accuracy, Reference, Values};
 use kernelgen_tests::cases::{Case, check_each, random, seed};
@@ -31,11 +31,12 @@ fn serves(case: &Case, calls: &[Problem]) {
         for (index, (call, reference, inputs)) in trials.iter().enumerate() {
             eprintln!("{}: batch {}, length {}", case.name, call.batch, call.axes[0].input);
             body.resize(call);
-            let outputs = run(&body, inputs, Options::default());
+            let outputs = run(&body, inputs, CallOptions::default());
             expect(reference, &outputs, Accuracy::promised(&case.tuning, isa));
             if index + 1 == trials.len() && isa.is_available() {
                 assert!(
-                    run(&body, inputs, Options { threads: 3, ..Options::default() }) == outputs
+                    run(&body, inputs, CallOptions { threads: 3, ..CallOptions::default() })
+                        == outputs
                 );
             }
         }

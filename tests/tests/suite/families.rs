@@ -1,8 +1,8 @@
 //! Random kernels of each family against the reference.
 
-use kernelgen::execute::Placement;
 use kernelgen::problem::{Pass, Problem};
 use kernelgen::reference::Values;
+use kernelgen::tensor::Placement;
 use kernelgen_tests::cases::{Case, check_each, random, seed};
 use kernelgen_tests::properties::{accurate, bounded, correct, inputs};
 use kernelgen_tests::random::{Family, Rng};

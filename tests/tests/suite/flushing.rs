@@ -2,10 +2,11 @@
 //!
 //! It would, if a body held a subnormal constant, or took integers through float instructions.
 
-use kernelgen::execute::{self, Body, Context, Tensors};
+use kernelgen::execute::{self, Body, Context};
 use kernelgen::problem::{Isa, Role, Unary};
 use kernelgen::reference::{self, Values};
 use kernelgen::spec::{KernelSpec, Spec};
+use kernelgen::tensor::Tensors;
 use kernelgen_tests::random::{self, Family, Kernel, Rng};
 
 /// Results below this may come from a subnormal step, such as the power in a sigmoid.
@@ -15,7 +16,7 @@ fn compare(KernelSpec { problem, isas, tuning, .. }: &KernelSpec, inputs: impl F
     for &isa in isas.iter().filter(|isa| isa.is_available()) {
         let body = Body::new(problem, tuning, isa).unwrap();
         let [plain, flushed] = [false, true].map(|flush| {
-            let mut kernel = execute::Kernel::new(&body, inputs()).unwrap();
+            let mut kernel = execute::BareKernel::new(&body, inputs()).unwrap();
             kernel.run(&mut Context::serial().flush_subnormals(flush)).unwrap();
             kernel
         });
@@ -55,7 +56,7 @@ fn subnormal_operands_and_results_are_zero_only_when_flushing() {
             for factors in [[subnormal, large], [large, subnormal], [small, small]] {
                 let mut inputs = reference::inputs(&problem, Values::Normal, 0).unwrap();
                 inputs.0.iter_mut().zip(factors).for_each(|(tensor, value)| tensor.set(0, value));
-                let mut kernel = execute::Kernel::new(&body, inputs).unwrap();
+                let mut kernel = execute::BareKernel::new(&body, inputs).unwrap();
                 for (flush, expected) in [(true, 0.0), (false, factors[0] * factors[1])] {
                     kernel.run(&mut Context::serial().flush_subnormals(flush)).unwrap();
                     let found = kernel.tensors()[&output.name].get(0);

@@ -6,7 +6,7 @@ use std::array::from_fn;
 use iced_x86::Code::{self, *};
 use iced_x86::Register::{self, *};
 use iced_x86::{Encoder, IcedError, Instruction, MemoryOperand};
-use kernelgen::execute::{Buffer, Placement};
+use kernelgen::tensor::{GuardedBuffer, Placement};
 use kernelgen_tests::interpreter::Interpreter;
 
 type Lanes = [f32; 16];
@@ -33,7 +33,7 @@ fn counting(first: f32) -> Lanes {
 /// Executes instructions with `mask` in k1, zmm17 to zmm19 counting from 100, 200 and 300, and rsi
 /// at `memory`, which ends at a guard page. Returns zmm17, and leaves in `memory` what was stored.
 fn execute<const N: usize>(mask: u16, memory: &mut [f32], instructions: [Built; N]) -> Lanes {
-    let mut guarded = Buffer::new(size_of_val(memory), 4, Placement::End).unwrap();
+    let mut guarded = GuardedBuffer::new(size_of_val(memory), 4, Placement::End).unwrap();
     guarded.copy_from_slice(bytemuck::cast_slice(memory));
     let mut registers = [100.0, 200.0, 300.0].map(counting);
     let before = [

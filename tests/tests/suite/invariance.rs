@@ -1,8 +1,9 @@
 //! What must not change a body's bits: threads, the order of tasks, repacking, and interpretation.
 
-use kernelgen::execute::{Body, Options, POISON, Placement, Tensor, Tensors};
+use kernelgen::execute::{Body, CallOptions};
 use kernelgen::problem::{Field, Isa, Pass, Role};
 use kernelgen::reference::Values;
+use kernelgen::tensor::{POISON, Placement, Tensor, Tensors};
 use kernelgen_runtime::Context;
 use kernelgen_runtime::internal::{Instance, Task};
 use kernelgen_tests::bodies::{Engine, program};
@@ -15,7 +16,7 @@ use kernelgen_tests::random::{Family, Kernel};
 fn same_bits(case: &Case, other_ways: impl Fn(Isa, &Tensors) -> Vec<Tensors>) {
     let inputs = inputs(&case.problem, Values::Normal);
     case.on_each_isa(|isa| {
-        let usual = run(&case.body(isa), &inputs, Options::default());
+        let usual = run(&case.body(isa), &inputs, CallOptions::default());
         for (way, outputs) in other_ways(isa, &inputs).iter().enumerate() {
             assert!(*outputs == usual, "variant {way} gives other bits");
         }
@@ -23,7 +24,9 @@ fn same_bits(case: &Case, other_ways: impl Fn(Isa, &Tensors) -> Vec<Tensors>) {
 }
 
 fn on_two_and_seven_threads(body: &Body, inputs: &Tensors) -> Vec<Tensors> {
-    [2, 7].map(|threads| run(body, inputs, Options { threads, ..Options::default() })).into()
+    [2, 7]
+        .map(|threads| run(body, inputs, CallOptions { threads, ..CallOptions::default() }))
+        .into()
 }
 
 #[test]
@@ -65,7 +68,9 @@ fn threads_do_not_change_kernels_that_the_planner_cuts_up() {
 #[test]
 fn tasks_may_run_backwards() {
     check_each(random(&Family::ALL, 8), |case| {
-        same_bits(case, |isa, inputs| vec![run(&backwards(case, isa), inputs, Options::default())]);
+        same_bits(case, |isa, inputs| {
+            vec![run(&backwards(case, isa), inputs, CallOptions::default())]
+        });
     });
 }
 
@@ -136,8 +141,8 @@ fn the_interpreter_gives_the_bits_of_the_cpu() {
             // SAFETY: engine and schedule come from one program for this problem.
             let interpreted =
                 unsafe { Engine::interpreting(&program).into_body(problem, program.schedule) };
-            let [native, interpreted] =
-                [case.body(isa), interpreted].map(|body| run(&body, &inputs, Options::default()));
+            let [native, interpreted] = [case.body(isa), interpreted]
+                .map(|body| run(&body, &inputs, CallOptions::default()));
             assert!(native == interpreted, "{isa} gives other bits when interpreted");
         }
     });
@@ -158,7 +163,7 @@ fn the_callers_floating_point_mode_changes_no_bit() {
                 let engine = Engine::Native(Native::new(&program.bytes), mode);
                 // SAFETY: engine and schedule come from one program for this problem and this CPU.
                 let body = unsafe { engine.into_body(problem, program.schedule.clone()) };
-                run(&body, &inputs, Options::default())
+                run(&body, &inputs, CallOptions::default())
             };
             let expected = under(DEFAULT);
             for mode in MODES {
@@ -189,8 +194,8 @@ fn the_portable_body_rounds_to_nearest_in_any_mode() {
             })
         };
         let inputs = inputs(problem, Values::Normal);
-        let [nearest, upwards] =
-            [case.body(Isa::Portable), upwards].map(|body| run(&body, &inputs, Options::default()));
+        let [nearest, upwards] = [case.body(Isa::Portable), upwards]
+            .map(|body| run(&body, &inputs, CallOptions::default()));
         assert!(nearest == upwards);
     });
 }

@@ -1,9 +1,10 @@
 //! Specs at the contract's limits: bodies and scratch stay small, and results stay right.
 
-use kernelgen::execute::{Kernel as Call, Placement, Tensor, Tensors};
+use kernelgen::execute::BareKernel;
 use kernelgen::plan;
 use kernelgen::problem::{Isa, Layout, Problem, Role};
 use kernelgen::reference::{Accuracy, Reference};
+use kernelgen::tensor::{Placement, Tensor, Tensors};
 use kernelgen_runtime::Context;
 use kernelgen_tests::bodies::Engine;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass, seed};
@@ -233,7 +234,7 @@ fn tensors_past_4_gib_are_right_at_both_ends_and_at_the_marks() {
         let (problem, pixels) = (&case.problem, marked_pixels(&case.problem));
         case.on_each_isa(|isa| {
             let body = case.body(isa);
-            let mut call = Call::new(&body, sparse_inputs(problem, &pixels)).unwrap();
+            let mut call = BareKernel::new(&body, sparse_inputs(problem, &pixels)).unwrap();
             call.run(&mut Context::parallel()).unwrap();
             let reference = Reference::sampled(problem, call.tensors(), pixels.clone()).unwrap();
             expect(&reference, call.tensors(), Accuracy::Exact);

@@ -1,7 +1,7 @@
 //! Long sums, which one chain of `f32` additions would not keep within the bound.
 
-use kernelgen::execute::Placement;
 use kernelgen::reference::Values;
+use kernelgen::tensor::Placement;
 use kernelgen_tests::cases::check_each;
 use kernelgen_tests::properties::{bounded, inputs};
 use kernelgen_tests::random::Kernel;

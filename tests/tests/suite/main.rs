@@ -22,3 +22,4 @@ mod snapshots;
 mod spec;
 mod special_shapes;
 mod streams;
+mod structure;

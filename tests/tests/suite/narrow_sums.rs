@@ -1,8 +1,9 @@
 //! Sums of narrow types whose results are known beforehand, each aimed at a tempting shortcut.
 
-use kernelgen::execute::{Options, Placement, Tensor, Tensors};
+use kernelgen::execute::CallOptions;
 use kernelgen::problem::Layout;
 use kernelgen::reference::Values;
+use kernelgen::tensor::{Placement, Tensor, Tensors};
 use kernelgen_tests::cases::{Case, check_each, in_every_pass};
 use kernelgen_tests::properties::{bounded, exact, fill, inputs, run, yields};
 use kernelgen_tests::random::Kernel;
@@ -280,7 +281,7 @@ fn a_weight_gradient_is_rounded_once() {
                 pixel => f64::from(pixel % 200 == 1),
             });
             case.on_each_isa(|isa| {
-                for output in run(&case.body(isa), &inputs, Options::default()).0 {
+                for output in run(&case.body(isa), &inputs, CallOptions::default()).0 {
                     (0..output.elements()).for_each(|at| assert_eq!(output.get(at), 100.));
                 }
             });

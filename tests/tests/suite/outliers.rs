@@ -1,8 +1,9 @@
 //! Values far from the rest must not move the outputs that do not depend on them.
 
-use kernelgen::execute::{Options, Tensor, Tensors};
+use kernelgen::execute::CallOptions;
 use kernelgen::problem::{Blocking, Isa, Pass, Problem};
 use kernelgen::reference::{Reference, Values};
+use kernelgen::tensor::{Tensor, Tensors};
 use kernelgen_tests::cases::{Case, check_each, in_every_pass, random, seed};
 use kernelgen_tests::properties::{fill, inputs, run};
 use kernelgen_tests::random::{Family, Kernel, Rng};
@@ -94,7 +95,7 @@ fn stay_apart(case: &Case, disturbed: &[(String, Tensors, f64)]) {
     case.on_each_isa(|isa| {
         let body = case.body(isa).eager_for_threads();
         for ((name, given, _), expected) in disturbed.iter().zip(&expected) {
-            let outputs = run(&body, given, Options::default());
+            let outputs = run(&body, given, CallOptions::default());
             for &((index, sum), allowed) in expected {
                 let found = outputs.0[0].get(index);
                 let is_same = found == sum || found.is_nan() && sum.is_nan();
@@ -105,7 +106,8 @@ fn stay_apart(case: &Case, disturbed: &[(String, Tensors, f64)]) {
                 );
             }
             if isa.is_available() {
-                let threaded = run(&body, given, Options { threads: 7, ..Options::default() });
+                let threaded =
+                    run(&body, given, CallOptions { threads: 7, ..CallOptions::default() });
                 assert!(threaded == outputs, "{name}: threads change the bits");
             }
         }
@@ -179,7 +181,7 @@ fn the_rest_of_an_image_stays_with_winograd() {
         given["src"].set(0, 1e9);
         case.on_each_isa(|isa| {
             let [fast, plain] =
-                [case, &direct].map(|case| run(&case.body(isa), &given, Options::default()));
+                [case, &direct].map(|case| run(&case.body(isa), &given, CallOptions::default()));
             let differs =
                 |pixel: usize| fast["dst"].get(pixel * 16) != plain["dst"].get(pixel * 16);
             assert!(![0, 1, 26, 27].into_iter().any(differs), "the spoilt tile is not direct");

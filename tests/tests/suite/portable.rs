@@ -1,8 +1,9 @@
 //! The portable body serves every problem, whatever the planner accepts.
 
-use kernelgen::execute::{self, Body, Options, Placement};
+use kernelgen::execute::{self, Body, CallOptions};
 use kernelgen::problem::{Isa, Tuning};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
+use kernelgen::tensor::Placement;
 use kernelgen_tests::random::{Family, Kernel, Rng};
 
 const PASSES: [&str; 3] = ["forward", "backward_data", "backward_weights"];
@@ -17,7 +18,7 @@ fn check(kernel: &Kernel, seed: u64, spoilt: &[&str]) {
     }
     let body = Body::new(&problem, &Tuning::default(), Isa::Portable).unwrap().eager_for_threads();
     let placement = if rng.bool() { Placement::Start } else { Placement::End };
-    let options = Options { placement, threads: rng.usize(1..=2) };
+    let options = CallOptions { placement, threads: rng.usize(1..=2) };
     let outputs = execute::run(&body, &inputs, options).unwrap();
     let reference = Reference::new(&problem, &inputs).unwrap();
     if let Err(mismatch) = reference.check(&outputs, Accuracy::Direct) {

@@ -1,7 +1,7 @@
 //! The portable body's conversions under a caller that has changed the rounding mode.
 #![cfg(target_arch = "x86_64")]
 
-use kernelgen::execute::{Body, Options};
+use kernelgen::execute::{Body, CallOptions};
 use kernelgen::problem::{Isa, Tuning};
 use kernelgen::reference::Values;
 use kernelgen_tests::bodies::Engine;
@@ -60,7 +60,7 @@ fn portable_rounds_to_nearest_even_in_every_rounding_mode() {
                     with_rounding(control, &|| engine.execute(task))
                 })
             };
-            let outputs = run(&body, &inputs, Options::default());
+            let outputs = run(&body, &inputs, CallOptions::default());
             for index in 0..24 {
                 assert_eq!(outputs["dst"].get(index), pair(index).1, "{dst} in mode {control}");
             }

@@ -1,8 +1,9 @@
 //! Each post-op against `f64`, over the whole range of `f32`.
 
-use kernelgen::execute::{Options, Tensors};
+use kernelgen::execute::CallOptions;
 use kernelgen::problem::{Binary, DType, PostOp, Problem, Unary};
-use kernelgen::reference::{self, Band, Values};
+use kernelgen::reference::{self, Interval, Values};
+use kernelgen::tensor::Tensors;
 use kernelgen_tests::bodies::body;
 use kernelgen_tests::cases::{check_each, seed};
 use kernelgen_tests::properties::run;
@@ -68,7 +69,7 @@ fn check(name: &str, parameters: &str) {
             let outputs = run(
                 &body(&problem, &case.tuning, isa),
                 &inputs(&problem, &pairs),
-                Options::default(),
+                CallOptions::default(),
             );
             let dst = &outputs["dst"];
             for (index, &(x, y)) in pairs.iter().enumerate() {
@@ -93,16 +94,16 @@ fn inputs(problem: &Problem, pairs: &[(f32, f32)]) -> Tensors {
     inputs
 }
 
-fn allowed(post_op: &PostOp, x: f64, y: f64) -> Band {
+fn allowed(post_op: &PostOp, x: f64, y: f64) -> Interval {
     use Unary::{Gelu, GeluTanh, Mish, Silu};
-    let argument = Band::around(x, 0.0);
+    let argument = Interval::around(x, 0.0);
     match *post_op {
         PostOp::Unary(Silu | Mish | Gelu | GeluTanh) if x == f64::NEG_INFINITY => {
-            Band::around(0.0, 0.0)
+            Interval::around(0.0, 0.0)
         }
         // A sum of zero has no sign to give `pow`.
         PostOp::Unary(op) if x == 0.0 && reference::unary(op, 0.0).is_infinite() => {
-            Band::around(reference::unary(op, 0.0), 0.0)
+            Interval::around(reference::unary(op, 0.0), 0.0)
         }
         PostOp::Unary(op) => argument.unary(op),
         PostOp::Binary(op, _) => argument.binary(op, y),

@@ -1,8 +1,9 @@
 //! Signals that are cut at random, against the reference on the whole signal.
 
-use kernelgen::execute::{self, Options, Placement};
+use kernelgen::execute::{self, CallOptions};
 use kernelgen::problem::{Op, Pass, Problem};
 use kernelgen::reference::{Accuracy, Reference, Values};
+use kernelgen::tensor::Placement;
 use kernelgen_tests::cases::{Case, check_each, random, seed};
 use kernelgen_tests::properties::{expect, inputs};
 use kernelgen_tests::random::{Family, Kernel, Rng};
@@ -49,8 +50,10 @@ fn joins(case: &Case, nan: bool) {
     }
     let reference = Reference::new(&signal, &inputs).expect("memory for the reference");
     case.on_each_isa(|isa| {
-        let options =
-            Options { placement: Placement::ALL[blocks.len() % Placement::ALL.len()], threads: 1 };
+        let options = CallOptions {
+            placement: Placement::ALL[blocks.len() % Placement::ALL.len()],
+            threads: 1,
+        };
         let outputs = execute::run_stream(&case.body(isa), &signal, &inputs, &blocks, options);
         expect(&reference, &outputs.unwrap(), Accuracy::promised(&case.tuning, isa));
     });

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use kernelgen::execute::timing::geometric_mean;
+use kernelgen::timing::geometric_mean;
 use serde::Deserialize;
 
 /// Draws the speed-ups from `bench/run --json`, and prints them as Markdown

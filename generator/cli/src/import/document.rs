@@ -8,7 +8,7 @@ use kernelgen::import::check_count;
 use kernelgen::problem::{Keyword, Problem};
 use kernelgen::spec::{self, Spec};
 
-use super::params::Parameters;
+use super::params::ParameterFile;
 
 /// The most warnings that are shown. The spec's comments have them all.
 const WARNINGS: usize = 20;
@@ -23,7 +23,7 @@ pub struct Document {
     pub summary: Vec<String>,
     pub warnings: Vec<String>,
     /// `None` if the format has no values.
-    pub parameters: Option<Parameters>,
+    pub parameters: Option<ParameterFile>,
     /// The files that were read, beside the one that the user named.
     pub sources: Vec<PathBuf>,
     body: String,

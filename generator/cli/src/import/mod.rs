@@ -18,12 +18,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use kernelgen::atomic;
 use kernelgen::import::folder_of;
-use kernelgen::problem::Keyword;
-use kernelgen::problem::Layout;
+use kernelgen::problem::{Keyword, Layout};
 use kernelgen::spec::read_text;
 
 use crate::output::{count, print, remark};
-use crate::save::{self, Output};
+use crate::save::{self, OutputFile};
 use crate::select::keyword;
 use document::Document;
 use input::{FILE_BYTES, check_size, read_model};
@@ -45,7 +44,7 @@ pub struct Import {
     #[command(flatten, next_help_heading = "ONNX models")]
     onnx: onnx::ModelArgs,
     #[command(flatten, next_help_heading = "benchdnn descriptors")]
-    onednn: onednn::Options,
+    onednn: onednn::DescriptorArgs,
 }
 
 impl Import {
@@ -88,7 +87,7 @@ impl Import {
             check_size(FILE_BYTES + 1 - source.get_ref().limit())?;
             return Ok(document);
         }
-        ensure!(self.onednn == onednn::Options::default(), "`--op` is not for ONNX models");
+        ensure!(self.onednn == onednn::DescriptorArgs::default(), "`--op` is not for ONNX models");
         let bytes = read_model(&mut source)?;
         onnx::import(&bytes, &self.file, self.layout.unwrap_or(Layout::Nchw), &self.onnx)
     }
@@ -124,7 +123,7 @@ impl Import {
         );
 
         // Each file is judged once it is staged, when no other import can change it.
-        let staged_spec = Output::new(spec, text.as_bytes())?;
+        let staged_spec = OutputFile::new(spec, text.as_bytes())?;
         // A spec is there to be edited and tuned, so even an imported one is the user's.
         let is_unchanged = || spec.is_file() && read_text(spec).is_ok_and(|old| old == text);
         ensure!(
@@ -134,7 +133,7 @@ impl Import {
         );
         if let Some(parameters) = parameters {
             let bytes = parameters.serialize(spec).with_context(|| save::failure(&params))?;
-            let staged = Output::new(&params, &bytes)?;
+            let staged = OutputFile::new(&params, &bytes)?;
             ensure!(
                 self.params.is_some()
                     || !save::is_taken(&params)

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use kernelgen::import::{MAGNITUDE, quoted};
-use kernelgen::onnx::{self, ModelOptions, Size};
+use kernelgen::onnx::{self, ModelOptions, StatedSize};
 use kernelgen::problem::{DType, Layout};
 
 use super::document::Document;
@@ -20,7 +20,7 @@ pub struct ModelArgs {
     dims: Vec<(String, i64)>,
     /// Give an input or any other value a shape, as in `--shape image=N,3,224,224`
     #[arg(long = "shape", value_name = "VALUE=SIZES", value_parser = shape)]
-    shapes: Vec<(String, Vec<Size>)>,
+    shapes: Vec<(String, Vec<StatedSize>)>,
     /// The size to plan a symbolic batch for [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(ModelOptions::BATCHES))]
     batch: Option<i64>,
@@ -55,15 +55,15 @@ fn dim(text: &str) -> Result<(String, i64)> {
     Ok((name.to_owned(), extent(size.trim())?))
 }
 
-fn shape(text: &str) -> Result<(String, Vec<Size>)> {
+fn shape(text: &str) -> Result<(String, Vec<StatedSize>)> {
     let (name, sizes) = text.rsplit_once('=').context("expected VALUE=SIZES")?;
     // Other tools write `1x3x224x224`.
     let separator = if sizes.contains(',') { ',' } else { 'x' };
     let sizes = sizes.split(separator).map(str::trim).map(|size| {
         if size.starts_with(char::is_alphabetic) {
-            return Ok(Size::Symbol(size.to_owned()));
+            return Ok(StatedSize::Symbol(size.to_owned()));
         }
-        extent(size).map(Size::Fixed)
+        extent(size).map(StatedSize::Fixed)
     });
     Ok((name.to_owned(), sizes.collect::<Result<_>>()?))
 }

@@ -10,14 +10,14 @@ use kernelgen::onnx::{Content, Finding, FoundKernel, Provenance};
 use kernelgen::problem::{DType, Keyword, Layout};
 
 use super::document::Document;
-use super::params::Parameters;
+use super::params::ParameterFile;
 
 /// A longer run of nodes is only counted by operator.
 const LISTED: usize = 8;
 
 pub struct Outline {
     document: Document,
-    parameters: Parameters,
+    parameters: ParameterFile,
     /// The operators of the nodes that no kernel has, and how many the document lists so far.
     left: Vec<String>,
     listed: usize,
@@ -42,7 +42,13 @@ impl Outline {
             "The other fields are in the file of parameters, as `<kernel>.<field>`.".to_owned(),
         ];
         document.summary = vec![layout];
-        Self { document, parameters: Parameters::default(), left: vec![], listed: 0, lines: vec![] }
+        Self {
+            document,
+            parameters: ParameterFile::default(),
+            left: vec![],
+            listed: 0,
+            lines: vec![],
+        }
     }
 
     pub fn add(&mut self, finding: Finding) -> Result<()> {

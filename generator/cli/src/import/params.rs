@@ -17,7 +17,7 @@ use crate::tensor_file;
 const VALUES_KEY: &str = "kernelgen";
 
 #[derive(Default)]
-pub struct Parameters {
+pub struct ParameterFile {
     tensors: BTreeMap<String, (Dtype, Vec<usize>, Vec<u8>)>,
     /// The model's name for each field that the caller supplies or gets.
     values: BTreeMap<String, String>,
@@ -26,7 +26,7 @@ pub struct Parameters {
     pub model: u64,
 }
 
-impl Parameters {
+impl ParameterFile {
     /// Stores `numbers`, rounded to a floating-point `dtype`.
     pub fn insert(
         &mut self,

@@ -13,17 +13,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kernelgen::execute::timing::geometric_mean;
-use kernelgen::execute::{self, Options};
+use kernelgen::execute::{self, CallOptions};
 use kernelgen::problem::{Algorithm, Blocking, Isa};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
 use kernelgen::spec::{BlockingValue, KernelSpec, blocking_entries};
+use kernelgen::tensor::ensure_room;
+use kernelgen::timing::geometric_mean;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::bench::seconds;
 use crate::output::{Progress, print, print_json, remark};
-use crate::select::{self, Selection, name_width};
+use crate::select::{self, KernelSelection, name_width};
 use search::Outcome;
 use space::{Candidate, Space};
 use store::Store;
@@ -34,7 +35,7 @@ const MEAN: &str = "geometric mean";
 #[derive(clap::Args)]
 pub struct Tune {
     #[command(flatten)]
-    selection: Selection,
+    selection: KernelSelection,
     /// Write a tuned copy, and leave the spec as it is
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -53,16 +54,16 @@ pub struct Tune {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct TuneReport<'a> {
     threads: usize,
-    kernels: Vec<Row<'a>>,
+    kernels: Vec<TuneRow<'a>>,
     /// The geometric mean.
     gain: f64,
     notes: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct TuneRow<'a> {
     kernel: &'a str,
     isa: &'static str,
     planner: Choice,
@@ -127,7 +128,7 @@ impl Tune {
         let gain = geometric_mean(kernels.iter().map(|row| row.gain)).unwrap_or(1.0);
         notes.extend(store.iter().flat_map(Store::notes));
         if self.json {
-            print_json(&Report { threads: self.threads, kernels, gain, notes })?;
+            print_json(&TuneReport { threads: self.threads, kernels, gain, notes })?;
         } else {
             print(line(width, [MEAN, "", "", "", &format!("{gain:.3}"), ""]).trim_end())?;
             notes.iter().for_each(|note| remark(format_args!("note: {note}")));
@@ -136,7 +137,11 @@ impl Tune {
     }
 
     /// Also returns the table to write, if one is needed.
-    fn tune<'a>(&self, kernel: &'a KernelSpec, isa: Isa) -> Result<(Row<'a>, Option<Blocking>)> {
+    fn tune<'a>(
+        &self,
+        kernel: &'a KernelSpec,
+        isa: Isa,
+    ) -> Result<(TuneRow<'a>, Option<Blocking>)> {
         let space = Space::new(kernel, isa);
         let Outcome { planner, winner, noise, candidates } =
             execute::on_threads(self.threads, |context| {
@@ -151,7 +156,7 @@ impl Tune {
             blocking: candidate.resolved,
         };
         let best = winner.as_ref().unwrap_or(&planner);
-        let row = Row {
+        let row = TuneRow {
             kernel: &kernel.name,
             isa: isa.name(),
             planner: choice(&planner),
@@ -169,10 +174,11 @@ impl Tune {
 fn verify(kernel: &KernelSpec, isa: Isa, winner: &Candidate) -> Result<()> {
     let KernelSpec { problem, tuning, .. } = kernel;
     // The reference's `f64`, and the guarded copies.
-    execute::ensure_room(problem, 8 + 4)?;
+    ensure_room(problem, 8 + 4)?;
     let inputs = reference::inputs(problem, Values::Normal, 0)?;
     let body = winner.emitted.body()?.eager_for_threads();
-    let outputs = execute::run(&body, &inputs, Options { threads: 3, ..Options::default() })?;
+    let outputs =
+        execute::run(&body, &inputs, CallOptions { threads: 3, ..CallOptions::default() })?;
     let accuracy = match winner.resolved.algorithm {
         Some(Algorithm::Direct) => Accuracy::Direct,
         _ => Accuracy::promised(tuning, isa),
@@ -184,7 +190,7 @@ fn verify(kernel: &KernelSpec, isa: Isa, winner: &Candidate) -> Result<()> {
     })
 }
 
-impl Row<'_> {
+impl TuneRow<'_> {
     fn line(&self, width: usize) -> String {
         let [planned, tuned] =
             [&self.planner, &self.winner].map(|choice| format!("{:.2}", choice.microseconds));

@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
-use kernelgen::execute::Error;
-use kernelgen::execute::timing::median;
+use kernelgen::execute::RunError;
 use kernelgen::problem::Blocking;
+use kernelgen::timing::median;
 
 use super::space::{Candidate, Space};
 use super::timer::Timer;
@@ -46,7 +46,7 @@ struct Search<'a, T: Timer> {
     tried: Vec<Candidate>,
 }
 
-pub fn run(space: &Space, timer: &mut impl Timer, budget: Duration) -> Result<Outcome, Error> {
+pub fn run(space: &Space, timer: &mut impl Timer, budget: Duration) -> Result<Outcome, RunError> {
     let planner = space.candidate(Blocking::default());
     let present = space.present().map(|blocking| space.candidate(blocking));
     let present = present.filter(|present| !present.has_program_of(&planner));
@@ -82,7 +82,7 @@ pub fn run(space: &Space, timer: &mut impl Timer, budget: Duration) -> Result<Ou
 
 impl<T: Timer> Search<'_, T> {
     /// `tried` starts as the planner's choice and the spec's, which run whatever the budget.
-    fn best(&mut self) -> Result<Candidate, Error> {
+    fn best(&mut self) -> Result<Candidate, RunError> {
         let planner = self.tried[0].clone();
         let loaded = self.timer.load(&planner)?;
         let mut starts = vec![(0.0, planner.clone())];
@@ -111,7 +111,7 @@ impl<T: Timer> Search<'_, T> {
     }
 
     /// Goes round the steps, repeating one that gains, until none does.
-    fn climb(&mut self, mut best: Candidate) -> Result<(Candidate, T::Loaded), Error> {
+    fn climb(&mut self, mut best: Candidate) -> Result<(Candidate, T::Loaded), RunError> {
         let mut loaded = self.timer.load(&best)?;
         let steps = self.space.steps();
         let (mut index, mut failures) = (0, 0);
@@ -148,7 +148,7 @@ impl<T: Timer> Search<'_, T> {
         &mut self,
         incumbent: &T::Loaded,
         challenger: &Candidate,
-    ) -> Result<(f64, Option<T::Loaded>), Error> {
+    ) -> Result<(f64, Option<T::Loaded>), RunError> {
         let challenger = self.timer.load(challenger)?;
         let (mut lags, mut lag) = (Vec::new(), 0.0);
         for (rounds, hurdle) in HURDLES {
@@ -194,7 +194,7 @@ fn heats(
     finalists: &[Candidate],
     timer: &mut impl Timer,
     budget: Duration,
-) -> Result<Vec<Heat>, Error> {
+) -> Result<Vec<Heat>, RunError> {
     let (start, mut number) = (timer.elapsed(), 0);
     let heat = |heat: usize| {
         timer.relocate()?;

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use kernelgen::backend::{self, Registers};
-use kernelgen::execute::timing::Emitted;
 use kernelgen::plan::Plan;
 use kernelgen::problem::{
     Algorithm, AlgorithmChoice, Blocking, Isa, LoopOrder, TileSource, Tuning, WinogradSchedule,
 };
 use kernelgen::spec::KernelSpec;
+use kernelgen::timing::Emitted;
 
 /// Wider tiles have too few rows to pay for loading their weights.
 const MAX_VECTORS: i64 = 6;
@@ -37,7 +37,7 @@ pub struct Candidate {
 }
 
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum SearchStep {
     Source,
     Order,
     Schedule,
@@ -102,41 +102,41 @@ impl<'a> Space<'a> {
     }
 
     /// Those that tend to gain most come first, since a search may not get through them all.
-    pub fn steps(&self) -> Vec<Step> {
+    pub fn steps(&self) -> Vec<SearchStep> {
         let scale = |factor: f64| {
             [
-                Step::Scale(|blocking| &mut blocking.row_block, factor),
-                Step::Scale(|blocking| &mut blocking.channel_block, factor),
-                Step::Scale(|blocking| &mut blocking.reduction_block, factor),
-                Step::Scale(|blocking| &mut blocking.unroll, factor),
+                SearchStep::Scale(|blocking| &mut blocking.row_block, factor),
+                SearchStep::Scale(|blocking| &mut blocking.channel_block, factor),
+                SearchStep::Scale(|blocking| &mut blocking.reduction_block, factor),
+                SearchStep::Scale(|blocking| &mut blocking.unroll, factor),
             ]
         };
-        let mut steps = vec![Step::Source, Step::Order, Step::Schedule];
-        steps.extend((1..=MAX_VECTORS).map(Step::Vectors));
+        let mut steps = vec![SearchStep::Source, SearchStep::Order, SearchStep::Schedule];
+        steps.extend((1..=MAX_VECTORS).map(SearchStep::Vectors));
         steps.extend([2.0, 0.5].into_iter().flat_map(scale));
-        steps.extend([-1, 1, -2, 2, -4].map(Step::Rows));
+        steps.extend([-1, 1, -2, 2, -4].map(SearchStep::Rows));
         steps.extend([4.0, 0.25, 1.5, 0.7, 16.0].into_iter().flat_map(scale));
         steps
     }
 
     /// `None` if the step does not apply to the candidate's method, or leaves what a spec allows.
-    pub fn take(&self, step: Step, from: &Candidate) -> Option<Blocking> {
+    pub fn take(&self, step: SearchStep, from: &Candidate) -> Option<Blocking> {
         use {LoopOrder::*, TileSource::*, WinogradSchedule::*};
         let mut now = from.resolved;
         // Or else a step that worsens the estimate would change the algorithm.
         let mut next = Blocking { algorithm: now.algorithm, ..from.asked };
         match step {
-            Step::Source => next.source = Some(other(now.source?, [InPlace, Band])),
-            Step::Order => next.order = Some(other(now.order?, [RowsInner, ChannelsInner])),
-            Step::Schedule => next.schedule = Some(other(now.schedule?, [Fused, Staged])),
-            Step::Vectors(vectors) => {
+            SearchStep::Source => next.source = Some(other(now.source?, [InPlace, Band])),
+            SearchStep::Order => next.order = Some(other(now.order?, [RowsInner, ChannelsInner])),
+            SearchStep::Schedule => next.schedule = Some(other(now.schedule?, [Fused, Staged])),
+            SearchStep::Vectors(vectors) => {
                 (next.tile_vectors, next.tile_rows) = (Some(vectors), None);
             }
-            Step::Rows(more) => {
+            SearchStep::Rows(more) => {
                 (next.tile_vectors, next.tile_rows) =
                     (now.tile_vectors, Some(now.tile_rows? + more));
             }
-            Step::Scale(key, factor) => {
+            SearchStep::Scale(key, factor) => {
                 *key(&mut next) = Some(((*key(&mut now))? as f64 * factor).round().max(1.0) as i64);
             }
         }

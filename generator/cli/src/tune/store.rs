@@ -10,7 +10,7 @@ use kernelgen::problem::{Blocking, Isa};
 use kernelgen::spec::{KernelSpec, Spec, read_text};
 
 use super::edit;
-use crate::save::{self, Output};
+use crate::save::{self, OutputFile};
 
 pub struct Store {
     /// With links resolved, so that all results go into one file.
@@ -36,7 +36,7 @@ impl Store {
             Ok(atomic::destination(path)?)
         };
         let resolved = resolve().with_context(|| save::failure(path))?;
-        let copy = Output::new(path, read_text(spec)?.as_bytes())?;
+        let copy = OutputFile::new(path, read_text(spec)?.as_bytes())?;
         if out.is_some() {
             copy.replace()?;
         }

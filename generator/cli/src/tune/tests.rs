@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use kernelgen::execute::Error;
+use kernelgen::execute::RunError;
 use kernelgen::problem::{Algorithm, AlgorithmChoice, Blocking, Isa, TileSource};
 use kernelgen::spec::{KernelSpec, Spec};
 use tempfile::TempDir;
@@ -63,7 +63,7 @@ impl Timer for Simulation {
         Duration::from_secs_f64(self.seconds)
     }
 
-    fn load(&mut self, candidate: &Candidate) -> Result<f64, Error> {
+    fn load(&mut self, candidate: &Candidate) -> Result<f64, RunError> {
         Ok(self.disturbed((self.cost)(&candidate.resolved) / 1e3))
     }
 
@@ -73,7 +73,7 @@ impl Timer for Simulation {
         seconds
     }
 
-    fn relocate(&mut self) -> Result<(), Error> {
+    fn relocate(&mut self) -> Result<(), RunError> {
         Ok(())
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use kernelgen::execute::timing::{Entrant, SharedTensors, time};
-use kernelgen::execute::{Context, Error};
+use kernelgen::execute::{Context, RunError};
 use kernelgen::problem::Problem;
+use kernelgen::timing::{Entrant, SharedTensors, time};
 
 use super::space::Candidate;
 
@@ -18,11 +18,11 @@ pub trait Timer {
 
     /// The time since the search began.
     fn elapsed(&self) -> Duration;
-    fn load(&mut self, candidate: &Candidate) -> Result<Self::Loaded, Error>;
+    fn load(&mut self, candidate: &Candidate) -> Result<Self::Loaded, RunError>;
     /// The seconds of one call, from one short turn.
     fn turn(&mut self, loaded: &Self::Loaded) -> f64;
     /// Gives candidates that are loaded from now on their tensors at other addresses.
-    fn relocate(&mut self) -> Result<(), Error>;
+    fn relocate(&mut self) -> Result<(), RunError>;
 }
 
 pub struct Stopwatch {
@@ -32,7 +32,7 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
-    pub fn new(problem: &Problem, context: Context) -> Result<Self, Error> {
+    pub fn new(problem: &Problem, context: Context) -> Result<Self, RunError> {
         Ok(Self { tensors: SharedTensors::new(problem)?, context, start: Instant::now() })
     }
 }
@@ -44,7 +44,7 @@ impl Timer for Stopwatch {
         self.start.elapsed()
     }
 
-    fn load(&mut self, candidate: &Candidate) -> Result<Entrant, Error> {
+    fn load(&mut self, candidate: &Candidate) -> Result<Entrant, RunError> {
         self.tensors.enter(candidate.emitted.body()?, &mut self.context)
     }
 
@@ -59,7 +59,7 @@ impl Timer for Stopwatch {
         time(call, calls).as_secs_f64() / f64::from(calls)
     }
 
-    fn relocate(&mut self) -> Result<(), Error> {
+    fn relocate(&mut self) -> Result<(), RunError> {
         self.tensors = self.tensors.relocated()?;
         Ok(())
     }

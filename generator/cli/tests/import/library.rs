@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kernelgen::onnx::{self, Content, Finding, ModelOptions, Size};
+use kernelgen::onnx::{self, Content, Finding, ModelOptions, StatedSize};
 use kernelgen::problem::DType;
 
 use super::model::Model;
@@ -38,7 +38,10 @@ fn it_refuses_options_out_of_range() {
         (ModelOptions { batch: Some(0), ..plain() }, "the batch must be 1 to"),
         (ModelOptions { length: Some(i64::MAX), ..plain() }, "the length must be 1 to"),
         (ModelOptions { dims: vec![("n".into(), -1)], ..plain() }, "not -1"),
-        (ModelOptions { shapes: vec![("x".into(), vec![Size::Fixed(0)])], ..plain() }, "not 0"),
+        (
+            ModelOptions { shapes: vec![("x".into(), vec![StatedSize::Fixed(0)])], ..plain() },
+            "not 0",
+        ),
         (ModelOptions { dtype: Some(DType::U8), ..plain() }, "the type must be"),
     ] {
         let error = onnx::read(&fs::read(&path).unwrap(), &path, &options, |_| Ok(())).unwrap_err();

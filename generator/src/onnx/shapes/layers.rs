@@ -1,12 +1,12 @@
 //! The shapes that the layers of a network give.
 
-use super::value::{Call, Dim, bounded, broadcast, positions};
+use super::value::{Call, MaybeExtent, bounded, broadcast, positions};
 use crate::onnx::graph::{Parts, convolution_op};
-use crate::onnx::window::Window;
+use crate::onnx::window::WindowAttributes;
 use crate::problem::Op;
 
 /// That of the node's first result.
-pub fn shape(call: &Call) -> Option<Vec<Dim>> {
+pub fn shape(call: &Call) -> Option<Vec<MaybeExtent>> {
     let input = &call.input(0)?.shape[..];
     if let Some(op) = convolution_op(call.node) {
         return convolution(call, input, op);
@@ -34,9 +34,9 @@ pub fn shape(call: &Call) -> Option<Vec<Dim>> {
     }
 }
 
-fn convolution(call: &Call, input: &[Dim], op: Op) -> Option<Vec<Dim>> {
+fn convolution(call: &Call, input: &[MaybeExtent], op: Op) -> Option<Vec<MaybeExtent>> {
     let weights: Vec<_> = call.input(1)?.shape.iter().copied().collect::<Option<_>>()?;
-    let window = Window::new(call.node, op, weights.get(2..)?).ok()?;
+    let window = WindowAttributes::new(call.node, op, weights.get(2..)?).ok()?;
     (input.len() == weights.len()).then_some(())?;
     let channels = match op {
         Op::Conv => weights[0],
@@ -47,9 +47,9 @@ fn convolution(call: &Call, input: &[Dim], op: Op) -> Option<Vec<Dim>> {
     Some([input[0], Some(channels)].into_iter().chain(extents).collect())
 }
 
-fn pool(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
+fn pool(call: &Call, input: &[MaybeExtent]) -> Option<Vec<MaybeExtent>> {
     let kernel = &call.node.attribute("kernel_shape")?.ints;
-    let window = Window::new(call.node, Op::Conv, kernel).ok()?;
+    let window = WindowAttributes::new(call.node, Op::Conv, kernel).ok()?;
     (input.len() == kernel.len() + 2).then_some(())?;
     let extents = input[2..].iter().enumerate().map(|(index, &dim)| {
         let axis = window.axis(index, dim?);
@@ -62,7 +62,7 @@ fn pool(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
     Some(input[..2].iter().copied().chain(extents).collect())
 }
 
-fn pad(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
+fn pad(call: &Call, input: &[MaybeExtent]) -> Option<Vec<MaybeExtent>> {
     let axes = positions(&call.list_or("axes", 3, 0..input.len() as i64)?, input.len())?;
     let pads = call.list("pads", 1).unwrap_or(vec![None; 2 * axes.len()]);
     let (begins, ends) = pads.split_at_checked(axes.len())?;
@@ -73,7 +73,7 @@ fn pad(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
     Some(shape)
 }
 
-fn resize(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
+fn resize(call: &Call, input: &[MaybeExtent]) -> Option<Vec<MaybeExtent>> {
     let node = call.node;
     let is = |name, word: &[u8]| node.attribute(name).map(|attribute| attribute.s == word);
     if is("keep_aspect_ratio_policy", b"stretch") == Some(false)
@@ -105,18 +105,18 @@ fn resize(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
     Some(shape)
 }
 
-fn shuffle(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
+fn shuffle(call: &Call, input: &[MaybeExtent]) -> Option<Vec<MaybeExtent>> {
     let &[batch, channels, height, width] = input else { return None };
     let block = bounded(call.node.integer("blocksize", 1));
-    let more = |dim: Dim| dim?.checked_mul(block);
-    let less = |dim: Dim| dim?.checked_div(block);
+    let more = |dim: MaybeExtent| dim?.checked_mul(block);
+    let less = |dim: MaybeExtent| dim?.checked_div(block);
     Some(match call.node.op() {
         "DepthToSpace" => vec![batch, less(less(channels)), more(height), more(width)],
         _ => vec![batch, more(more(channels)), less(height), less(width)],
     })
 }
 
-fn matrix_product(left: &[Dim], right: &[Dim]) -> Option<Vec<Dim>> {
+fn matrix_product(left: &[MaybeExtent], right: &[MaybeExtent]) -> Option<Vec<MaybeExtent>> {
     // A vector on either side gives no axis.
     let [(left_batch, left), (right_batch, right)] =
         [left, right].map(|shape| shape.split_at(shape.len().saturating_sub(2)));
@@ -124,7 +124,7 @@ fn matrix_product(left: &[Dim], right: &[Dim]) -> Option<Vec<Dim>> {
     Some([&broadcast(&[left_batch, right_batch]), rows, columns].concat())
 }
 
-fn reduce(call: &Call, input: &[Dim]) -> Option<Vec<Dim>> {
+fn reduce(call: &Call, input: &[MaybeExtent]) -> Option<Vec<MaybeExtent>> {
     let axes = positions(&call.list_or("axes", 1, [])?, input.len())?;
     let takes_all = axes.is_empty() && call.node.integer("noop_with_empty_axes", 0) == 0;
     let kept = (call.node.integer("keepdims", 1) != 0).then_some(Some(1));

@@ -17,11 +17,11 @@ use anyhow::{Result, bail, ensure};
 use onnx_rs::ast::{DataType, Dimension};
 
 use super::graph::{Graph, Parts, convolution_op};
-use super::options::{ModelOptions, Size};
+use super::options::{ModelOptions, StatedSize};
 use super::tensor::Storage;
 use crate::import::quoted;
-use value::Value;
-use walk::{Given, Walk};
+use value::InferredValue;
+use walk::{SettledSizes, ShapeWalk};
 
 /// The length to plan for, unless that leaves some layer less than [`SHORTEST`].
 const LENGTH: i64 = 128;
@@ -29,18 +29,18 @@ const SHORTEST: i64 = 8;
 const MOST_DOUBLINGS: u32 = 12;
 
 pub struct Shapes<'a> {
-    planned: HashMap<&'a str, Value>,
-    stretched: HashMap<&'a str, Value>,
+    planned: HashMap<&'a str, InferredValue>,
+    stretched: HashMap<&'a str, InferredValue>,
 }
 
 /// One axis of a value, in both walks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Extent {
+pub struct InferredExtent {
     pub planned: i64,
     stretched: i64,
 }
 
-impl Extent {
+impl InferredExtent {
     pub fn fixed(self) -> Option<i64> {
         (self.planned == self.stretched).then_some(self.planned)
     }
@@ -55,8 +55,8 @@ impl<'a> Shapes<'a> {
         let given = given(graph, options)?;
         let at = |length| {
             let sizes = [options.batch.unwrap_or(1), length];
-            let [planned, stretched] =
-                [false, true].map(|stretch| Walk::new(graph, &given, sizes, stretch).run(storage));
+            let [planned, stretched] = [false, true]
+                .map(|stretch| ShapeWalk::new(graph, &given, sizes, stretch).run(storage));
             Self { planned, stretched }
         };
         if let Some(length) = options.length {
@@ -68,21 +68,21 @@ impl<'a> Shapes<'a> {
     }
 
     /// `None` if not even the rank is known.
-    pub fn partial(&self, value: &str) -> Option<Vec<Option<Extent>>> {
+    pub fn partial(&self, value: &str) -> Option<Vec<Option<InferredExtent>>> {
         let (planned, stretched) = (self.planned.get(value)?, self.stretched.get(value)?);
         let extents = planned.shape.iter().zip(&stretched.shape);
         let extents =
-            extents.map(|(&one, &other)| Some(Extent { planned: one?, stretched: other? }));
+            extents.map(|(&one, &other)| Some(InferredExtent { planned: one?, stretched: other? }));
         (planned.shape.len() == stretched.shape.len()).then(|| extents.collect())
     }
 
-    pub fn known(&self, value: &str) -> Option<Vec<Extent>> {
+    pub fn known(&self, value: &str) -> Option<Vec<InferredExtent>> {
         self.partial(value)?.into_iter().collect()
     }
 
     /// The shape, if no call changes it.
     pub fn fixed(&self, value: &str) -> Option<Vec<i64>> {
-        self.known(value)?.into_iter().map(Extent::fixed).collect()
+        self.known(value)?.into_iter().map(InferredExtent::fixed).collect()
     }
 
     pub fn dtype(&self, value: &str) -> DataType {
@@ -98,8 +98,8 @@ impl<'a> Shapes<'a> {
 }
 
 /// Checks the names in the options, and joins what they say with what the file says.
-fn given<'a>(graph: &'a Graph<'a>, options: &ModelOptions) -> Result<Given> {
-    let mut given = Given { trusts_file: true, ..Given::default() };
+fn given<'a>(graph: &'a Graph<'a>, options: &ModelOptions) -> Result<SettledSizes> {
+    let mut given = SettledSizes { trusts_file: true, ..SettledSizes::default() };
     let declared = graph.inputs.iter().chain(graph.declared.values());
     let dims = declared.filter_map(|info| info.tensor_shape()).flat_map(|shape| &shape.dim);
     let is_symbol = |name: &str| dims.clone().any(|dim| dim.value == Dimension::Param(name));
@@ -117,11 +117,11 @@ fn given<'a>(graph: &'a Graph<'a>, options: &ModelOptions) -> Result<Given> {
             let rank = stated.rank();
             ensure!(rank == shape.len(), "the input {} has {rank} axes", quoted(name));
             for (stated, size) in stated.dim.iter().zip(shape) {
-                match (Size::stated(&stated.value), size) {
-                    (Size::Symbol(symbol), &Size::Fixed(size)) => {
+                match (StatedSize::stated(&stated.value), size) {
+                    (StatedSize::Symbol(symbol), &StatedSize::Fixed(size)) => {
                         given.symbols.entry(symbol).or_insert(size);
                     }
-                    (Size::Unknown, _) => {}
+                    (StatedSize::Unknown, _) => {}
                     (stated, size) => given.trusts_file &= stated == *size,
                 }
             }
@@ -135,7 +135,8 @@ fn given<'a>(graph: &'a Graph<'a>, options: &ModelOptions) -> Result<Given> {
 pub fn inputs(graph: &Graph) -> String {
     let inputs = graph.inputs.iter().take(8).map(|input| {
         let sizes = input.tensor_shape().map(|shape| {
-            let sizes = shape.dim.iter().take(8).map(|dim| Size::stated(&dim.value).to_string());
+            let sizes =
+                shape.dim.iter().take(8).map(|dim| StatedSize::stated(&dim.value).to_string());
             format!("[{}]", Vec::from_iter(sizes).join(", "))
         });
         format!("{} {}", quoted(input.name), sizes.as_deref().unwrap_or("of unknown shape"))

@@ -1,9 +1,9 @@
 //! The operators that move elements about. Exporters compute shapes with these.
 
-use super::value::{Call, Dim, Value, broadcast, position, positions, product};
+use super::value::{Call, InferredValue, MaybeExtent, broadcast, position, positions, product};
 use crate::onnx::graph::Parts;
 
-pub fn reshape(call: &Call) -> Option<Value> {
+pub fn reshape(call: &Call) -> Option<InferredValue> {
     let input = call.input(0)?;
     let mut shape = call.list("shape", 1)?;
     for (axis, dim) in shape.iter_mut().enumerate() {
@@ -18,13 +18,13 @@ pub fn reshape(call: &Call) -> Option<Value> {
     input.reshaped(shape)
 }
 
-pub fn flatten(call: &Call) -> Option<Value> {
+pub fn flatten(call: &Call) -> Option<InferredValue> {
     let input = call.input(0)?;
     let (outer, inner) = input.shape.split_at(call.axis(1).unwrap_or(input.rank()));
     input.reshaped([product(outer), product(inner)])
 }
 
-pub fn squeeze(call: &Call) -> Option<Value> {
+pub fn squeeze(call: &Call) -> Option<InferredValue> {
     let input = call.input(0)?;
     let axes = positions(&call.list_or("axes", 1, [])?, input.rank())?;
     if axes.is_empty() {
@@ -35,7 +35,7 @@ pub fn squeeze(call: &Call) -> Option<Value> {
     input.reshaped(kept.map(|axis| input.shape[axis]))
 }
 
-pub fn unsqueeze(call: &Call) -> Option<Value> {
+pub fn unsqueeze(call: &Call) -> Option<InferredValue> {
     let (input, axes) = (call.input(0)?, call.list_or("axes", 1, [])?);
     let rank = input.rank() + axes.len();
     let axes = positions(&axes, rank)?;
@@ -43,18 +43,18 @@ pub fn unsqueeze(call: &Call) -> Option<Value> {
     input.reshaped((0..rank).map(|axis| if axes.contains(&axis) { Some(1) } else { dims.next()? }))
 }
 
-pub fn transpose(call: &Call) -> Option<Value> {
+pub fn transpose(call: &Call) -> Option<InferredValue> {
     let input = call.input(0)?;
     let order = call.list_or("perm", 1, (0..input.rank() as i64).rev())?;
     let order = positions(&order, input.rank())?;
-    Value::build(input.dtype, order.iter().map(|&axis| input.shape[axis]), |index| {
+    InferredValue::build(input.dtype, order.iter().map(|&axis| input.shape[axis]), |index| {
         let mut source = vec![0; input.rank()];
         order.iter().zip(index).for_each(|(&axis, &position)| source[axis] = position);
         input.at(&source)
     })
 }
 
-pub fn concat(call: &Call) -> Option<Value> {
+pub fn concat(call: &Call) -> Option<InferredValue> {
     let (first, joined) = (call.input(0)?, call.axis(0)?);
     let parts = call.inputs.iter().map(|part| part.filter(|part| part.rank() == first.rank()));
     let parts: Vec<_> = parts.collect::<Option<_>>()?;
@@ -62,7 +62,7 @@ pub fn concat(call: &Call) -> Option<Value> {
         let mut dims = parts.iter().map(|part| part.shape[axis]);
         if axis == joined { dims.sum() } else { dims.find_map(|dim| dim) }
     });
-    Value::build(first.dtype, shape, |index| {
+    InferredValue::build(first.dtype, shape, |index| {
         let mut index = index.to_vec();
         for part in &parts {
             if index[joined] < part.shape[joined]? {
@@ -74,7 +74,7 @@ pub fn concat(call: &Call) -> Option<Value> {
     })
 }
 
-pub fn split(call: &Call) -> Option<Vec<Value>> {
+pub fn split(call: &Call) -> Option<Vec<InferredValue>> {
     let (input, axis) = (call.input(0)?, call.axis(0)?);
     let count = call.node.output.len() as i64;
     let sizes = if call.node.attribute("split").is_some() || call.node.input(1).is_some() {
@@ -97,7 +97,7 @@ pub fn split(call: &Call) -> Option<Vec<Value>> {
     parts.collect()
 }
 
-pub fn slice(call: &Call) -> Option<Value> {
+pub fn slice(call: &Call) -> Option<InferredValue> {
     let input = call.input(0)?;
     let (starts, ends) = (call.list("starts", 1)?, call.list("ends", 2)?);
     let axes = positions(&call.list_or("axes", 3, 0..starts.len() as i64)?, input.rank())?;
@@ -107,7 +107,7 @@ pub fn slice(call: &Call) -> Option<Value> {
         let size = input.shape[axis];
         // Going backwards, a slice starts at the last element at most, and may end before the first.
         let back = i64::from(step < 0);
-        let place = |index: Dim, least: i64| {
+        let place = |index: MaybeExtent, least: i64| {
             let index = if index? < 0 { index? + size? } else { index? };
             Some(index.max(least).min(size? - back))
         };
@@ -121,28 +121,28 @@ pub fn slice(call: &Call) -> Option<Value> {
 /// The positions that are kept of an axis.
 #[derive(Clone, Copy)]
 struct Cut {
-    start: Dim,
+    start: MaybeExtent,
     step: i64,
     /// `None` keeps the extent.
-    count: Option<Dim>,
+    count: Option<MaybeExtent>,
 }
 
 impl Cut {
     const WHOLE: Self = Self { start: Some(0), step: 1, count: None };
 }
 
-fn cut(input: &Value, cuts: &[Cut]) -> Option<Value> {
+fn cut(input: &InferredValue, cuts: &[Cut]) -> Option<InferredValue> {
     let shape = cuts.iter().zip(&input.shape).map(|(cut, &dim)| cut.count.unwrap_or(dim));
-    Value::build(input.dtype, shape, |index| {
+    InferredValue::build(input.dtype, shape, |index| {
         let source = cuts.iter().zip(index).map(|(cut, at)| Some(cut.start? + at * cut.step));
         input.at(&source.collect::<Option<Vec<_>>>()?)
     })
 }
 
-pub fn gather(call: &Call) -> Option<Value> {
+pub fn gather(call: &Call) -> Option<InferredValue> {
     let (input, picks, axis) = (call.input(0)?, call.input(1)?, call.axis(0)?);
     let shape = [&input.shape[..axis], &picks.shape, &input.shape[axis + 1..]].concat();
-    Value::build(input.dtype, shape, |index| {
+    InferredValue::build(input.dtype, shape, |index| {
         let (outer, rest) = index.split_at(axis);
         let (pick, inner) = rest.split_at(picks.rank());
         let pick = position(picks.at(pick)? as i64, input.shape[axis]? as usize)?;
@@ -150,12 +150,15 @@ pub fn gather(call: &Call) -> Option<Value> {
     })
 }
 
-pub fn expand(call: &Call) -> Option<Value> {
+pub fn expand(call: &Call) -> Option<InferredValue> {
     let (input, shape) = (call.input(0)?, call.input(1)?.integers()?);
-    Value::build(input.dtype, broadcast(&[&input.shape, &shape]), |index| input.at(index))
+    InferredValue::build(input.dtype, broadcast(&[&input.shape, &shape]), |index| input.at(index))
 }
 
-pub fn tile(call: &Call) -> Option<Value> {
+pub fn tile(call: &Call) -> Option<InferredValue> {
     let (input, repeats) = (call.input(0)?, call.input(1)?.integers()?);
-    Value::opaque(input.dtype, input.shape.iter().zip(repeats).map(|(&dim, n)| Some(dim? * n?)))
+    InferredValue::opaque(
+        input.dtype,
+        input.shape.iter().zip(repeats).map(|(&dim, n)| Some(dim? * n?)),
+    )
 }

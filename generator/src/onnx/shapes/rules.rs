@@ -2,7 +2,7 @@
 
 use onnx_rs::ast::DataType;
 
-use super::value::{Call, Value, broadcast, position, product};
+use super::value::{Call, InferredValue, broadcast, position, product};
 use super::{layers, rearrange};
 use crate::onnx::graph::Parts;
 use crate::onnx::tensor::Storage;
@@ -16,27 +16,28 @@ const SHAPE_KEEPING: &str = "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormaliza
     Sinh Softmax Softplus Softsign Swish Tan Tanh ThresholdedRelu Trilu";
 
 /// The first of a node's results, as far as they are known.
-pub fn infer(call: &Call, storage: &Storage) -> Vec<Value> {
+pub fn infer(call: &Call, storage: &Storage) -> Vec<InferredValue> {
     match call.node.op() {
         "Split" => rearrange::split(call).unwrap_or_default(),
         _ => Vec::from_iter(first_result(call, storage)),
     }
 }
 
-fn first_result(call: &Call, storage: &Storage) -> Option<Value> {
+fn first_result(call: &Call, storage: &Storage) -> Option<InferredValue> {
     let first = call.input(0)?;
     let number = |operation: fn(&[f64]) -> Option<f64>| elementwise(call, first.dtype, operation);
     let truth = |test: fn(f64, f64) -> bool| {
         elementwise(call, DataType::Bool, |x| Some(test(x[0], *x.get(1)?).into()))
     };
-    let typed =
-        |dtype| Value::build(dtype, first.shape.clone(), |at| Some(cast(first.at(at)?, dtype)));
+    let typed = |dtype| {
+        InferredValue::build(dtype, first.shape.clone(), |at| Some(cast(first.at(at)?, dtype)))
+    };
     match call.node.op() {
         "Identity" => Some(first.clone()),
         "Cast" => typed(i32::try_from(call.node.integer("to", 0)).ok()?.try_into().ok()?),
         "CastLike" => typed(call.input(1)?.dtype),
-        "QuantizeLinear" => Value::opaque(DataType::Undefined, first.shape.clone()),
-        "DequantizeLinear" => Value::opaque(call.input(1)?.dtype, first.shape.clone()),
+        "QuantizeLinear" => InferredValue::opaque(DataType::Undefined, first.shape.clone()),
+        "DequantizeLinear" => InferredValue::opaque(call.input(1)?.dtype, first.shape.clone()),
 
         "Add" | "Sum" => number(|x| Some(x.iter().sum())),
         "Sub" => number(|x| Some(x[0] - x.get(1)?)),
@@ -62,7 +63,9 @@ fn first_result(call: &Call, storage: &Storage) -> Option<Value> {
         "Where" => select(call),
 
         "Shape" => shape(call),
-        "Size" => Value::build(DataType::Int64, [], |_| Some(product(&first.shape)? as f64)),
+        "Size" => {
+            InferredValue::build(DataType::Int64, [], |_| Some(product(&first.shape)? as f64))
+        }
         "Range" => range(call),
         "ConstantOfShape" => filled(call, storage),
         "Reshape" => rearrange::reshape(call),
@@ -73,14 +76,14 @@ fn first_result(call: &Call, storage: &Storage) -> Option<Value> {
         "Concat" => rearrange::concat(call),
         "Slice" => rearrange::slice(call),
         "Gather" => rearrange::gather(call),
-        "GatherElements" => Value::opaque(first.dtype, call.input(1)?.shape.clone()),
+        "GatherElements" => InferredValue::opaque(first.dtype, call.input(1)?.shape.clone()),
         "Expand" => rearrange::expand(call),
         "Tile" => rearrange::tile(call),
 
         op if SHAPE_KEEPING.split(' ').any(|known| known == op) => {
-            Value::opaque(first.dtype, first.shape.clone())
+            InferredValue::opaque(first.dtype, first.shape.clone())
         }
-        _ => Value::opaque(first.dtype, layers::shape(call)?),
+        _ => InferredValue::opaque(first.dtype, layers::shape(call)?),
     }
 }
 
@@ -88,23 +91,25 @@ fn elementwise(
     call: &Call,
     dtype: DataType,
     operation: impl Fn(&[f64]) -> Option<f64>,
-) -> Option<Value> {
+) -> Option<InferredValue> {
     let inputs: Vec<_> = call.inputs.iter().copied().collect::<Option<_>>()?;
     // Before operator set 7, the second input was fitted to the first in another way.
     if call.node.attribute("broadcast").is_some() {
-        return Value::opaque(dtype, inputs[0].shape.clone());
+        return InferredValue::opaque(dtype, inputs[0].shape.clone());
     }
     let shapes: Vec<_> = inputs.iter().map(|input| &input.shape[..]).collect();
-    Value::build(dtype, broadcast(&shapes), |index| {
+    InferredValue::build(dtype, broadcast(&shapes), |index| {
         let numbers: Vec<_> = inputs.iter().map(|input| input.at(index)).collect::<Option<_>>()?;
         Some(cast(operation(&numbers)?, dtype))
     })
 }
 
-fn select(call: &Call) -> Option<Value> {
+fn select(call: &Call) -> Option<InferredValue> {
     let [condition, yes, no] = [call.input(0)?, call.input(1)?, call.input(2)?];
     let shape = broadcast(&[&condition.shape, &yes.shape, &no.shape]);
-    Value::build(yes.dtype, shape, |at| if condition.at(at)? != 0.0 { yes } else { no }.at(at))
+    InferredValue::build(yes.dtype, shape, |at| {
+        if condition.at(at)? != 0.0 { yes } else { no }.at(at)
+    })
 }
 
 fn cast(number: f64, dtype: DataType) -> f64 {
@@ -116,7 +121,7 @@ fn cast(number: f64, dtype: DataType) -> f64 {
     }
 }
 
-fn shape(call: &Call) -> Option<Value> {
+fn shape(call: &Call) -> Option<InferredValue> {
     let dims = &call.input(0)?.shape;
     let bound = |name, default| {
         let index = call.node.integer(name, default);
@@ -124,19 +129,23 @@ fn shape(call: &Call) -> Option<Value> {
     };
     let dims = dims.get(bound("start", 0)..bound("end", i64::MAX))?;
     let length = Some(dims.len() as i64);
-    Value::build(DataType::Int64, [length], |index| Some(dims[index[0] as usize]? as f64))
+    InferredValue::build(DataType::Int64, [length], |index| Some(dims[index[0] as usize]? as f64))
 }
 
-fn range(call: &Call) -> Option<Value> {
+fn range(call: &Call) -> Option<InferredValue> {
     let [start, limit, step] = [0, 1, 2].map(|index| call.input(index)?.at(&[0]));
     let length = || Some(((limit? - start?) / step?).ceil().max(0.0) as i64);
-    Value::build(call.input(0)?.dtype, [length()], |index| Some(start? + index[0] as f64 * step?))
+    InferredValue::build(call.input(0)?.dtype, [length()], |index| {
+        Some(start? + index[0] as f64 * step?)
+    })
 }
 
-fn filled(call: &Call, storage: &Storage) -> Option<Value> {
+fn filled(call: &Call, storage: &Storage) -> Option<InferredValue> {
     let filling = match call.node.attribute("value") {
-        Some(attribute) => Value::stored(attribute.t.as_ref()?, storage)?,
-        None => Value::build(DataType::Float, [], |_| Some(0.0))?,
+        Some(attribute) => InferredValue::stored(attribute.t.as_ref()?, storage)?,
+        None => InferredValue::build(DataType::Float, [], |_| Some(0.0))?,
     };
-    Value::build(filling.dtype, call.input(0)?.integers()?, |_| *filling.elements.first()?)
+    InferredValue::build(filling.dtype, call.input(0)?.integers()?, |_| {
+        *filling.elements.first()?
+    })
 }

@@ -11,24 +11,24 @@ const TRACKED: i64 = 64;
 const RANK: usize = 16;
 
 /// An extent up to [`MAGNITUDE`], or `None` if it is unknown.
-pub type Dim = Option<i64>;
+pub type MaybeExtent = Option<i64>;
 
 #[derive(Clone)]
-pub struct Value {
+pub struct InferredValue {
     pub dtype: DataType,
-    pub shape: Vec<Dim>,
+    pub shape: Vec<MaybeExtent>,
     /// All of them, last axis fastest, or none.
     pub elements: Vec<Option<f64>>,
 }
 
-impl Value {
+impl InferredValue {
     /// `None` past the greatest rank. `element` gives the one at an index.
     pub fn build(
         dtype: DataType,
-        shape: impl IntoIterator<Item = Dim>,
+        shape: impl IntoIterator<Item = MaybeExtent>,
         element: impl Fn(&[i64]) -> Option<f64>,
     ) -> Option<Self> {
-        let in_range = |dim: Dim| dim.filter(|size| (0..=MAGNITUDE).contains(size));
+        let in_range = |dim: MaybeExtent| dim.filter(|size| (0..=MAGNITUDE).contains(size));
         let shape: Vec<_> = shape.into_iter().take(RANK + 1).map(in_range).collect();
         let count = product(&shape).filter(|&count| count <= TRACKED).unwrap_or(0);
         let elements = (0..count).map(|mut rest| {
@@ -42,7 +42,7 @@ impl Value {
         (shape.len() <= RANK).then_some(Self { dtype, shape, elements })
     }
 
-    pub fn opaque(dtype: DataType, shape: impl IntoIterator<Item = Dim>) -> Option<Self> {
+    pub fn opaque(dtype: DataType, shape: impl IntoIterator<Item = MaybeExtent>) -> Option<Self> {
         Self::build(dtype, shape, |_| None)
     }
 
@@ -58,7 +58,7 @@ impl Value {
     }
 
     /// The same elements in another shape.
-    pub fn reshaped(&self, shape: impl IntoIterator<Item = Dim>) -> Option<Self> {
+    pub fn reshaped(&self, shape: impl IntoIterator<Item = MaybeExtent>) -> Option<Self> {
         let mut value = Self::opaque(self.dtype, shape)?;
         if value.elements.len() == self.elements.len() {
             value.elements.clone_from(&self.elements);
@@ -82,7 +82,7 @@ impl Value {
     }
 
     /// The elements as integers, of which some may be unknown.
-    pub fn integers(&self) -> Option<Vec<Dim>> {
+    pub fn integers(&self) -> Option<Vec<MaybeExtent>> {
         let is_whole = product(&self.shape)? == self.elements.len() as i64;
         is_whole.then(|| self.elements.iter().map(|&it| Some(bounded(it? as i64))).collect())
     }
@@ -91,16 +91,16 @@ impl Value {
 /// A node, with what is known of its inputs.
 pub struct Call<'a> {
     pub node: &'a Node<'a>,
-    pub inputs: Vec<Option<&'a Value>>,
+    pub inputs: Vec<Option<&'a InferredValue>>,
 }
 
 impl<'a> Call<'a> {
-    pub fn input(&self, index: usize) -> Option<&'a Value> {
+    pub fn input(&self, index: usize) -> Option<&'a InferredValue> {
         *self.inputs.get(index)?
     }
 
     /// A list that older operator sets have as an attribute and newer ones as an input.
-    pub fn list(&self, name: &str, index: usize) -> Option<Vec<Dim>> {
+    pub fn list(&self, name: &str, index: usize) -> Option<Vec<MaybeExtent>> {
         match self.node.attribute(name) {
             Some(attribute) => Some(attribute.ints.iter().map(|&it| Some(bounded(it))).collect()),
             None => self.input(index)?.integers(),
@@ -136,12 +136,12 @@ pub fn positions(indices: &[i64], count: usize) -> Option<Vec<usize>> {
     indices.iter().map(|&index| position(index, count)).collect()
 }
 
-pub fn product(dims: &[Dim]) -> Dim {
+pub fn product(dims: &[MaybeExtent]) -> MaybeExtent {
     dims.iter().try_fold(1i64, |product, &dim| product.checked_mul(dim?))
 }
 
 /// The shape that several are broadcast to.
-pub fn broadcast(shapes: &[&[Dim]]) -> Vec<Dim> {
+pub fn broadcast(shapes: &[&[MaybeExtent]]) -> Vec<MaybeExtent> {
     let rank = shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
     let dims = (1..=rank).rev().map(|back| {
         let dims = shapes.iter().filter_map(|shape| Some(shape[shape.len().checked_sub(back)?]));

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use onnx_rs::ast::{DataType, Node, ValueInfo};
 
 use super::rules;
-use super::value::{Call, Value};
+use super::value::{Call, InferredValue};
 use crate::import::MAGNITUDE;
 use crate::onnx::graph::{Graph, Parts, convolution_op};
-use crate::onnx::options::Size;
+use crate::onnx::options::StatedSize;
 use crate::onnx::tensor::{self, Storage};
 
 /// So long that no strides bring it down to what they leave of a short planned length.
@@ -16,21 +16,21 @@ const STRETCHED_LENGTH: i64 = 1 << 14;
 
 /// What the options settle.
 #[derive(Default)]
-pub struct Given {
+pub struct SettledSizes {
     pub symbols: HashMap<String, i64>,
-    pub shapes: HashMap<String, Vec<Size>>,
+    pub shapes: HashMap<String, Vec<StatedSize>>,
     /// False if an input has another shape than the file's other shapes were derived from.
     pub trusts_file: bool,
 }
 
-pub struct Walk<'a, 'given> {
+pub struct ShapeWalk<'a, 'given> {
     graph: &'a Graph<'a>,
-    given: &'given Given,
+    given: &'given SettledSizes,
     /// The sizes to plan a batch and a length for.
     planned: [i64; 2],
     stretch: bool,
     symbols: HashMap<Symbol<'a>, i64>,
-    values: HashMap<&'a str, Value>,
+    values: HashMap<&'a str, InferredValue>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -40,24 +40,24 @@ enum Symbol<'a> {
     Axis(&'a str, usize),
 }
 
-impl<'a, 'given> Walk<'a, 'given> {
+impl<'a, 'given> ShapeWalk<'a, 'given> {
     pub fn new(
         graph: &'a Graph<'a>,
-        given: &'given Given,
+        given: &'given SettledSizes,
         planned: [i64; 2],
         stretch: bool,
     ) -> Self {
         Self { graph, given, planned, stretch, symbols: HashMap::new(), values: HashMap::new() }
     }
 
-    pub fn run(mut self, storage: &Storage) -> HashMap<&'a str, Value> {
+    pub fn run(mut self, storage: &Storage) -> HashMap<&'a str, InferredValue> {
         let graph = self.graph;
         for (&name, tensor) in &graph.initializers {
-            self.values.extend(Value::stored(tensor, storage).map(|value| (name, value)));
+            self.values.extend(InferredValue::stored(tensor, storage).map(|value| (name, value)));
         }
         for input in &graph.inputs {
             self.define(input.name, None, Some(input));
-            let rank = self.values.get(input.name).map_or(0, Value::rank);
+            let rank = self.values.get(input.name).map_or(0, InferredValue::rank);
             (0..rank).for_each(|axis| self.assume(input.name, axis, axis == 0));
         }
         for node in graph.nodes {
@@ -72,9 +72,9 @@ impl<'a, 'given> Walk<'a, 'given> {
         }
         let inputs = node.input.iter().map(|name| self.values.get(name)).collect();
         let results = match node.op() {
-            "Constant" => {
-                Vec::from_iter(tensor::of_constant(node).and_then(|it| Value::stored(&it, storage)))
-            }
+            "Constant" => Vec::from_iter(
+                tensor::of_constant(node).and_then(|it| InferredValue::stored(&it, storage)),
+            ),
             _ => rules::infer(&Call { node, inputs }, storage),
         };
         let mut results = results.into_iter();
@@ -92,7 +92,12 @@ impl<'a, 'given> Walk<'a, 'given> {
     }
 
     /// The user's word comes first, then inference, and the file's fills what remains.
-    fn define(&mut self, name: &'a str, inferred: Option<Value>, declared: Option<&ValueInfo>) {
+    fn define(
+        &mut self,
+        name: &'a str,
+        inferred: Option<InferredValue>,
+        declared: Option<&ValueInfo>,
+    ) {
         let declared_type = declared.and_then(ValueInfo::tensor_elem_type);
         let dtype = declared_type.or(inferred.as_ref().map(|it| it.dtype)).unwrap_or_default();
         let (mut value, stated) = match self.given.shapes.get(name) {
@@ -101,7 +106,9 @@ impl<'a, 'given> Walk<'a, 'given> {
                 let shape = declared.and_then(ValueInfo::tensor_shape);
                 (
                     inferred,
-                    shape.map(|it| it.dim.iter().map(|dim| Size::stated(&dim.value)).collect()),
+                    shape.map(|it| {
+                        it.dim.iter().map(|dim| StatedSize::stated(&dim.value)).collect()
+                    }),
                 )
             }
         };
@@ -110,12 +117,12 @@ impl<'a, 'given> Walk<'a, 'given> {
         {
             let shape = stated.into_iter().enumerate().map(|(axis, size)| {
                 value.as_ref().and_then(|value| value.shape[axis]).or_else(|| match size {
-                    Size::Fixed(size) => Some(size),
-                    Size::Symbol(name) => Some(self.size(Symbol::Named(name), axis == 0)),
-                    Size::Unknown => None,
+                    StatedSize::Fixed(size) => Some(size),
+                    StatedSize::Symbol(name) => Some(self.size(Symbol::Named(name), axis == 0)),
+                    StatedSize::Unknown => None,
                 })
             });
-            value = Value::opaque(dtype, shape);
+            value = InferredValue::opaque(dtype, shape);
         }
         self.values.extend(value.map(|value| (name, value)));
     }
@@ -123,8 +130,8 @@ impl<'a, 'given> Walk<'a, 'given> {
     /// A convolution tells the rank of its input, and can take any batch and length.
     fn complete_source(&mut self, node: &'a Node<'a>) {
         let (Some(source), Some(weights)) = (node.input(0), node.input(1)) else { return };
-        let Some(rank) = self.values.get(weights).map(Value::rank) else { return };
-        let unknown = Value::opaque(DataType::Undefined, vec![None; rank]);
+        let Some(rank) = self.values.get(weights).map(InferredValue::rank) else { return };
+        let unknown = InferredValue::opaque(DataType::Undefined, vec![None; rank]);
         let Some(unknown) = unknown.filter(|_| rank > 2) else { return };
         let shape = &self.values.entry(source).or_insert(unknown).shape;
         // Where the other extents are unknown too, a symbol would only hide that.

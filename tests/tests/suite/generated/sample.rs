@@ -6,10 +6,11 @@
 use std::fmt::Write;
 use std::fs;
 
-use kernelgen::execute::{self, Body, Placement, Tensor};
+use kernelgen::execute::{self, Body};
 use kernelgen::problem::{Field, Isa, Role};
 use kernelgen::reference::{self, Values};
 use kernelgen::spec::KernelSpec;
+use kernelgen::tensor::{Placement, Tensor};
 use kernelgen::zero_points;
 use kernelgen_tests::random::{self, Family};
 
@@ -78,7 +79,8 @@ fn check(bodies: &str, seed: u64, profile: &str) {
         let kernels = spec.kernels.iter().zip(&inputs);
         for (kernel, inputs) in kernels.filter(|(kernel, _)| kernel.isas.contains(&isa)) {
             let body = Body::new(&kernel.problem, &kernel.tuning, isa).unwrap();
-            for expected in execute::run(&body, inputs, execute::Options::default()).unwrap().0 {
+            for expected in execute::run(&body, inputs, execute::CallOptions::default()).unwrap().0
+            {
                 let name = format!("tensors/{}.{}.{isa}", kernel.name, expected.field().name);
                 let mut actual = Tensor::zeros(expected.field().clone(), Placement::Start).unwrap();
                 actual.bytes_mut().copy_from_slice(&fs::read(project.path(&name)).unwrap());

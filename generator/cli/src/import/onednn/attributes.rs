@@ -2,12 +2,12 @@
 //! allow the result that a kernel gives anyway.
 
 use anyhow::{Context, Result, bail, ensure};
-use kernelgen::problem::{DType, Per, PostOp};
+use kernelgen::import::quoted;
+use kernelgen::problem::{DType, ImageSide, Per, PostOp};
 
-use super::kernel::{Image, Kernel, dtype};
+use super::kernel::{NotedDraft, dtype};
 use super::masks::Axes;
 use super::post_ops;
-use kernelgen::import::quoted;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attribute {
@@ -58,7 +58,7 @@ impl Attribute {
         entries
     }
 
-    fn apply(self, kernel: &mut Kernel, entry: &str) -> Result<()> {
+    fn apply(self, kernel: &mut NotedDraft, entry: &str) -> Result<()> {
         let mut parts = entry.split(':');
         let (first, rest) = (parts.next().unwrap_or_default(), Vec::from_iter(parts));
         let last = rest.last().unwrap_or(&first).to_lowercase();
@@ -80,11 +80,11 @@ impl Attribute {
     }
 
     /// `parameters` are a mask, and then any of a value, a type and the shape of a group.
-    fn quantise(self, kernel: &mut Kernel, tensor: &str, parameters: &[&str]) -> Result<()> {
+    fn quantise(self, kernel: &mut NotedDraft, tensor: &str, parameters: &[&str]) -> Result<()> {
         let (owner, axes) = match tensor {
-            "src" | "src0" => ("src", Axes::image(kernel, Image::Src)),
+            "src" | "src0" => ("src", Axes::image(kernel, ImageSide::Src)),
             "wei" => ("weights", Axes::weights(kernel)),
-            "dst" => ("dst", Axes::image(kernel, Image::Dst)),
+            "dst" => ("dst", Axes::image(kernel, ImageSide::Dst)),
             _ => bail!("kernels have no such tensor"),
         };
         let (mask, others) = parameters.split_first().context("it lacks a mask")?;
@@ -114,7 +114,7 @@ const QUANTISED: [Per; 2] = [Per::Scalar, Per::Channel];
 
 /// Gives a kernel that has its types, bias and layouts all its attributes, with their values.
 pub fn apply<'a>(
-    kernel: &mut Kernel,
+    kernel: &mut NotedDraft,
     attributes: impl IntoIterator<Item = (Attribute, &'a str)>,
 ) -> Result<()> {
     for (attribute, value) in attributes {
@@ -135,11 +135,12 @@ pub fn apply<'a>(
     Ok(())
 }
 
-fn output_scale(kernel: &mut Kernel, mask: &str) -> Result<()> {
+fn output_scale(kernel: &mut NotedDraft, mask: &str) -> Result<()> {
     if mask == "none" {
         return Ok(());
     }
-    kernel.draft.scales.weights = Some(Axes::image(kernel, Image::Dst).spread(mask, &QUANTISED)?);
+    kernel.draft.scales.weights =
+        Some(Axes::image(kernel, ImageSide::Dst).spread(mask, &QUANTISED)?);
     if kernel.draft.bias {
         kernel.note("oneDNN's output scale is `weights_scale`; multiply `bias` by it too.".into());
     }

@@ -5,23 +5,24 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use kernelgen::import::{folder_of, quoted};
 use kernelgen::problem::Op;
 
-use super::descriptor::Descriptor;
-use super::settings::Settings;
-use super::{Entry, for_each_line, has_descriptor, push};
+use super::descriptor::{Descriptor, has_descriptor};
+use super::entry::{Occurrence, push};
+use super::lines::for_each_line;
+use super::settings::BatchOptions;
 use crate::import::input::check_size;
-use kernelgen::import::{folder_of, quoted};
 
 /// The most files that `--batch` may name in all, which also ends a cycle.
 const INCLUDED: usize = 256;
 
-pub struct Batch {
+pub struct BatchFile {
     op: Op,
-    settings: Settings,
+    settings: BatchOptions,
     /// The last word, until it is known to be whole.
     held: Option<Word>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Occurrence>,
     pub notes: Vec<String>,
     pub included: Vec<PathBuf>,
     /// Whether benchdnn would give some kernel a bias only because it has no `--dir`.
@@ -61,7 +62,7 @@ fn is_verbosity(word: &str) -> bool {
     word.strip_prefix("-v").is_some_and(|level| level.parse::<u32>().is_ok())
 }
 
-impl Batch {
+impl BatchFile {
     pub fn new(op: Op) -> Self {
         let (settings, entries, notes, included) = Default::default();
         Self { op, settings, held: None, entries, notes, included, omits_bias: false }
@@ -120,7 +121,7 @@ impl Batch {
         match name {
             "conv" => self.op = Op::Conv,
             "deconv" => self.op = Op::Deconv,
-            "reset" => self.settings = Settings::default(),
+            "reset" => self.settings = BatchOptions::default(),
             "batch" => self.include(&folder_of(path).join(values.unwrap_or_default()), place)?,
             _ => {
                 if self.settings.set(name, values).with_context(|| place.to_owned())? {
@@ -155,7 +156,7 @@ impl Batch {
         let sizes = word.split('n').next().unwrap_or(word).trim_end_matches('_').to_owned();
         push(
             &mut self.entries,
-            Entry { place, descriptor: sizes, name: descriptor.name, kernel, calls: None },
+            Occurrence { place, descriptor: sizes, name: descriptor.name, kernel, calls: None },
         )
     }
 }

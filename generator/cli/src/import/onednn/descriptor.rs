@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use kernelgen::import::{MAGNITUDE, quoted};
 use kernelgen::problem::{Axis, Description, Op};
 
-use super::kernel::Kernel;
-use kernelgen::import::MAGNITUDE;
-use kernelgen::import::quoted;
+use super::kernel::NotedDraft;
 
 /// Depth, height and width. An axis's keys are one of `iokspd` followed by its letter.
 const AXES: [char; 3] = ['d', 'h', 'w'];
@@ -51,13 +50,13 @@ impl Descriptor {
         Ok(descriptor)
     }
 
-    pub fn kernel(&self, op: Op) -> Result<Kernel> {
+    pub fn kernel(&self, op: Op) -> Result<NotedDraft> {
         let axes = self.letters()?.into_iter().map(|letter| self.axis(op, letter));
         let axes = axes.collect::<Result<_>>()?;
         let number = |key: &str, default| self.numbers.get(key).copied().unwrap_or(default);
         let draft = Description::new(op, number("ic", 0), number("oc", 0), axes);
         let draft = Description { batch: number("mb", 2), groups: number("g", 1), ..draft };
-        Ok(Kernel { draft, has_groups: self.numbers.contains_key("g"), notes: Vec::new() })
+        Ok(NotedDraft { draft, has_groups: self.numbers.contains_key("g"), notes: Vec::new() })
     }
 
     /// The letter that describes each axis. Height alone is a square, and depth alone a cube.
@@ -119,6 +118,12 @@ impl Descriptor {
         }
         Ok(axis)
     }
+}
+
+/// Whether a text has both counts of channels, as a descriptor does, even a faulty one.
+pub fn has_descriptor(text: &str) -> bool {
+    let is_number = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
+    ["ic", "oc"].iter().all(|key| text.split(key).skip(1).any(is_number))
 }
 
 fn split_while(text: &str, keeps: impl Fn(char) -> bool) -> (&str, &str) {

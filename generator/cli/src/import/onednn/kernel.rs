@@ -1,24 +1,15 @@
 //! A kernel in the making, with a record of where its fields differ from oneDNN's tensors.
 
 use anyhow::{Context, Result};
-use kernelgen::problem::Keyword;
-use kernelgen::problem::{DType, Layout, Op};
-
 use kernelgen::import::quoted;
-use kernelgen::problem::Description;
+use kernelgen::problem::{DType, Description, ImageSide, Keyword, Layout, Op};
 
-pub struct Kernel {
+pub struct NotedDraft {
     pub draft: Description,
     /// Whether oneDNN's weights have an axis for the groups, which a single group may have too.
     pub has_groups: bool,
     /// Sentences for the spec, on each tensor that the kernel takes in another form than oneDNN.
     pub notes: Vec<String>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Image {
-    Src,
-    Dst,
 }
 
 /// oneDNN's format tags for each layout: one for any rank, and two for each rank.
@@ -44,7 +35,7 @@ fn layout(tag: &str) -> Option<Layout> {
     TAGS.iter().find(|row| row.1.contains(&tag)).map(|row| row.0)
 }
 
-impl Kernel {
+impl NotedDraft {
     pub fn note(&mut self, sentence: String) {
         if !self.notes.contains(&sentence) {
             self.notes.push(sentence);
@@ -52,23 +43,23 @@ impl Kernel {
     }
 
     /// Of a tensor in oneDNN's order: batch, channels, and the spatial axes.
-    pub fn extents(&self, image: Image) -> Vec<i64> {
+    pub fn extents(&self, image: ImageSide) -> Vec<i64> {
         let Description { batch, in_channels, out_channels, axes, .. } = &self.draft;
         let (channels, spatial): (_, Vec<_>) = match image {
-            Image::Src => (in_channels, axes.iter().map(|axis| axis.input).collect()),
-            Image::Dst => (out_channels, axes.iter().map(|axis| axis.output).collect()),
+            ImageSide::Src => (in_channels, axes.iter().map(|axis| axis.input).collect()),
+            ImageSide::Dst => (out_channels, axes.iter().map(|axis| axis.output).collect()),
         };
         [vec![*batch, *channels], spatial].concat()
     }
 
-    pub fn set_tag(&mut self, image: Image, tag: &str) {
+    pub fn set_tag(&mut self, image: ImageSide, tag: &str) {
         if tag != ANY {
             self.set_layout(image, layout(tag), "layout", tag);
         }
     }
 
     /// `strides` are such as `96x1x24x4`. Those of a tensor without gaps may amount to a layout.
-    pub fn set_strides(&mut self, image: Image, strides: &str) {
+    pub fn set_strides(&mut self, image: ImageSide, strides: &str) {
         let extents = self.extents(image);
         let given = strides.split('x').map(|stride| stride.parse().ok());
         let given: Option<Vec<i64>> = given.collect();
@@ -92,10 +83,10 @@ impl Kernel {
         );
     }
 
-    fn set_layout(&mut self, image: Image, layout: Option<Layout>, kind: &str, text: &str) {
+    fn set_layout(&mut self, image: ImageSide, layout: Option<Layout>, kind: &str, text: &str) {
         let (field, own) = match image {
-            Image::Src => ("src", &mut self.draft.src_layout),
-            Image::Dst => ("dst", &mut self.draft.dst_layout),
+            ImageSide::Src => ("src", &mut self.draft.src_layout),
+            ImageSide::Dst => ("dst", &mut self.draft.dst_layout),
         };
         *own = layout.unwrap_or(Layout::Nhwc);
         if layout.is_none() {

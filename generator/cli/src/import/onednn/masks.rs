@@ -1,10 +1,10 @@
 //! oneDNN's masks, which have a bit for each axis along which a scale or an operand varies.
 
 use anyhow::{Context, Result};
-use kernelgen::problem::Per;
-
-use super::kernel::{Image, Kernel};
 use kernelgen::import::quoted;
+use kernelgen::problem::{ImageSide, Per};
+
+use super::kernel::NotedDraft;
 
 /// The axes of the tensor that a mask is about.
 pub struct Axes {
@@ -14,12 +14,12 @@ pub struct Axes {
 }
 
 impl Axes {
-    pub fn image(kernel: &Kernel, image: Image) -> Self {
+    pub fn image(kernel: &NotedDraft, image: ImageSide) -> Self {
         Self { extents: kernel.extents(image), channel: 0b10 }
     }
 
     /// The output channels of weights are their first axis, or their first two with groups.
-    pub fn weights(kernel: &Kernel) -> Self {
+    pub fn weights(kernel: &NotedDraft) -> Self {
         let (draft, groups) = (&kernel.draft, kernel.draft.groups.max(1));
         let channels = [draft.out_channels / groups, draft.in_channels / groups];
         let taps = draft.axes.iter().map(|axis| axis.kernel);

@@ -3,71 +3,54 @@
 mod attributes;
 mod benchdnn;
 mod descriptor;
+mod entry;
 mod kernel;
+mod lines;
 mod masks;
 mod post_ops;
 mod settings;
 mod verbose;
 
 use std::collections::HashMap;
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use kernelgen::problem::Keyword;
-use kernelgen::problem::{Layout, Op};
+use anyhow::Result;
+use kernelgen::import::{check, quoted};
+use kernelgen::problem::{Keyword, Layout, Op};
 
 use super::document::Document;
 use crate::output::count;
 use crate::select::keyword;
-use benchdnn::Batch;
-use kernel::Kernel;
-use kernelgen::import::{check, check_count, quoted};
+use benchdnn::BatchFile;
+pub use descriptor::has_descriptor;
+use entry::Occurrence;
+use kernel::NotedDraft;
+use lines::{FOREIGN, for_each_line};
 
-/// The rest of a longer line is read as another.
-const LINE_BYTES: u64 = 1 << 20;
-const FOREIGN: &str = "it is not an ONNX model, a benchdnn batch file or a ONEDNN_VERBOSE log";
 const NO_BIAS: &str = "Without `--dir` a kernel has no bias, while benchdnn assumes `--dir=FWD_B`.";
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(id = "onednn")]
-pub struct Options {
+pub struct DescriptorArgs {
     /// What the descriptors describe [default: `deconv` if FILE or its folder has that in its
     /// name, and otherwise `conv`]
     #[arg(long, ignore_case = true, value_parser = keyword(Op::VALUES))]
     op: Option<Op>,
 }
 
-/// A convolution in a file.
-struct Entry {
-    /// Such as "line 3".
-    place: String,
-    descriptor: String,
-    name: Option<String>,
-    /// Or the reason why there is none.
-    kernel: Result<Kernel>,
-    /// The calls in a log, and the time of the fastest in milliseconds.
-    calls: Option<(usize, f64)>,
-}
-
-/// Whether a text has both counts of channels, as a descriptor does, even a faulty one.
-pub fn has_descriptor(text: &str) -> bool {
-    let is_number = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
-    ["ic", "oc"].iter().all(|key| text.split(key).skip(1).any(is_number))
-}
-
 pub fn import(
     source: &mut dyn BufRead,
     path: &Path,
     layout: Option<Layout>,
-    options: &Options,
+    options: &DescriptorArgs,
 ) -> Result<Document> {
     let names = path.iter().rev().take(2).map(|name| name.to_string_lossy());
     let is_deconv = names.into_iter().any(|name| name.contains("deconv"));
     let op = options.op.unwrap_or(if is_deconv { Op::Deconv } else { Op::Conv });
 
     // A log has a program's own output too, so only its end tells whether a text is one.
-    let (mut log, mut batch, mut fault) = (verbose::Log::default(), Batch::new(op), None);
+    let (mut log, mut batch, mut fault) = (verbose::Log::default(), BatchFile::new(op), None);
     // Whether the line of the fault was meant for benchdnn.
     let mut is_batch = false;
     for_each_line(source, |number, line| {
@@ -98,8 +81,8 @@ pub fn import(
     let replaced = |layout: Layout| format!("`--layout` gave all kernels `{}`.", layout.word());
     document.header.extend(layout.map(replaced));
     let (mut ops, mut noted) = (HashMap::<_, usize>::new(), 0);
-    for Entry { place, descriptor, name, kernel, calls } in entries {
-        let checked = kernel.and_then(|Kernel { mut draft, notes, .. }| {
+    for Occurrence { place, descriptor, name, kernel, calls } in entries {
+        let checked = kernel.and_then(|NotedDraft { mut draft, notes, .. }| {
             if let Some(layout) = layout {
                 (draft.src_layout, draft.dst_layout) = (layout, layout);
             }
@@ -132,27 +115,4 @@ pub fn import(
         document.summary.push(format!("{kernels} a tensor in another form; see the comments"));
     }
     Ok(document)
-}
-
-/// Gives `visit` each line with its number. A lone carriage return ends a line, but is not counted.
-fn for_each_line(
-    source: &mut dyn BufRead,
-    mut visit: impl FnMut(usize, &str) -> Result<()>,
-) -> Result<()> {
-    let (mut bytes, mut number) = (Vec::new(), 1);
-    while source.take(LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
-        ensure!(number > 1 || !bytes.contains(&0), "{FOREIGN}; if it is text, save it as UTF-8");
-        let text = String::from_utf8_lossy(&bytes);
-        let mut lines = text.trim_start_matches('\u{feff}').trim().split('\r');
-        lines.try_for_each(|line| visit(number, line.trim()))?;
-        number += usize::from(bytes.ends_with(b"\n"));
-        bytes.clear();
-    }
-    Ok(())
-}
-
-fn push(entries: &mut Vec<Entry>, entry: Entry) -> Result<()> {
-    check_count(entries.len() + 1).with_context(|| entry.place.clone())?;
-    entries.push(entry);
-    Ok(())
 }

@@ -1,14 +1,13 @@
 //! oneDNN's post-ops, such as `sum:0.5`, `eltwise_relu` or `add:f32:per_oc`.
 
 use anyhow::{Context, Result, bail, ensure};
-use kernelgen::problem::Keyword;
-use kernelgen::problem::{Binary, Operand, Per, PostOp, Unary};
+use kernelgen::problem::{Binary, ImageSide, Keyword, Operand, Per, PostOp, Unary};
 
-use super::kernel::{ANY, Image, Kernel, dtype};
+use super::kernel::{ANY, NotedDraft, dtype};
 use super::masks::Axes;
 
 /// Appends the post-op that `kind` and its `parameters` describe.
-pub fn append(kernel: &mut Kernel, kind: &str, parameters: &[&str]) -> Result<()> {
+pub fn append(kernel: &mut NotedDraft, kind: &str, parameters: &[&str]) -> Result<()> {
     ensure!(parameters.len() <= 3, "it has too many parameters");
     let kind = kind.to_lowercase();
     let kind = kind.trim_start_matches("eltwise_").trim_start_matches("binary_");
@@ -42,11 +41,12 @@ pub fn append(kernel: &mut Kernel, kind: &str, parameters: &[&str]) -> Result<()
 }
 
 /// `parameters` are the operand's type, mask and format tag.
-fn binary(kernel: &mut Kernel, op: Binary, parameters: &[&str]) -> Result<PostOp> {
+fn binary(kernel: &mut NotedDraft, op: Binary, parameters: &[&str]) -> Result<PostOp> {
     let parameter = |index: usize, default| parameters.get(index).copied().unwrap_or(default);
     let dtype = dtype(parameter(0, "f32"))?;
     let kinds = [Per::Scalar, Per::Channel, Per::Element];
-    let per = Axes::image(kernel, Image::Dst).spread(&parameter(1, "0").to_lowercase(), &kinds)?;
+    let per =
+        Axes::image(kernel, ImageSide::Dst).spread(&parameter(1, "0").to_lowercase(), &kinds)?;
     let name = format!("operand{}", kernel.draft.post_ops.len() + 1);
     if per == Per::Element {
         kernel.set_operand_tag(&name, parameter(2, ANY));

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use kernelgen::problem::{DType, Pass};
+use kernelgen::import::quoted;
+use kernelgen::problem::{DType, ImageSide, Pass};
 
 use super::attributes::{self, Attribute};
-use super::kernel::{ANY, Image, Kernel, dtype};
-use kernelgen::import::quoted;
+use super::kernel::{ANY, NotedDraft, dtype};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Setting {
+enum BatchOption {
     Direction,
     Types,
     BiasType,
@@ -23,16 +23,16 @@ enum Setting {
 }
 
 /// The options that shape a kernel, beside the attributes. Of two for one setting, the later holds.
-const SHAPING: [(&str, Setting); 9] = [
-    ("dir", Setting::Direction),
-    ("dt", Setting::Types),
-    ("cfg", Setting::Types),
-    ("bia-dt", Setting::BiasType),
-    ("mb", Setting::Batch),
-    ("stag", Setting::SrcTag),
-    ("wtag", Setting::WeightsTag),
-    ("dtag", Setting::DstTag),
-    ("strides", Setting::Strides),
+const SHAPING: [(&str, BatchOption); 9] = [
+    ("dir", BatchOption::Direction),
+    ("dt", BatchOption::Types),
+    ("cfg", BatchOption::Types),
+    ("bia-dt", BatchOption::BiasType),
+    ("mb", BatchOption::Batch),
+    ("stag", BatchOption::SrcTag),
+    ("wtag", BatchOption::WeightsTag),
+    ("dtag", BatchOption::DstTag),
+    ("strides", BatchOption::Strides),
 ];
 
 /// The options that choose which problems benchdnn runs, and how.
@@ -47,9 +47,9 @@ const RUNNING: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub struct Settings(BTreeMap<Setting, String>);
+pub struct BatchOptions(BTreeMap<BatchOption, String>);
 
-impl Settings {
+impl BatchOptions {
     /// Takes the first of an option's `values`, and returns whether others would have mattered.
     pub fn set(&mut self, name: &str, values: Option<&str>) -> Result<bool> {
         let attribute = name.strip_prefix("attr-").and_then(Attribute::named);
@@ -57,7 +57,7 @@ impl Settings {
             return Ok(false);
         }
         let shaping = SHAPING.iter().find(|row| row.0 == name).map(|row| row.1);
-        let setting = shaping.or(attribute.map(Setting::Attribute));
+        let setting = shaping.or(attribute.map(BatchOption::Attribute));
         ensure!(setting.is_some() || name == "attr", unknown(name));
         let values = values.with_context(|| format!("`--{name}` lacks `=` and a value"))?;
         let (first, has_more) = values.split_once(',').map_or((values, false), |it| (it.0, true));
@@ -71,7 +71,7 @@ impl Settings {
 
     /// Older releases have one option for all attributes: `--attr=oscale=per_oc;post_ops='relu'`.
     fn set_attributes(&mut self, text: &str) -> Result<()> {
-        self.0.retain(|setting, _| !matches!(setting, Setting::Attribute(_)));
+        self.0.retain(|setting, _| !matches!(setting, BatchOption::Attribute(_)));
         for entry in attributes::list(text) {
             let (name, value) = entry.split_once('=').unwrap_or((entry, ""));
             let attribute = Attribute::named(name).filter(|_| !value.is_empty());
@@ -81,41 +81,41 @@ impl Settings {
                 attribute != Attribute::ZeroPoints,
                 "`--attr` has zero points; give them as `--attr-zero-points`"
             );
-            self.0.insert(Setting::Attribute(attribute), value.to_owned());
+            self.0.insert(BatchOption::Attribute(attribute), value.to_owned());
         }
         Ok(())
     }
 
-    fn get(&self, setting: Setting) -> Option<&str> {
+    fn get(&self, setting: BatchOption) -> Option<&str> {
         self.0.get(&setting).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// Whether benchdnn would add a bias that nothing asks for, as its default direction does.
     pub fn implies_bias(&self) -> bool {
-        self.get(Setting::Direction).is_none()
-            && self.get(Setting::BiasType).is_none_or(|word| word == "undef")
+        self.get(BatchOption::Direction).is_none()
+            && self.get(BatchOption::BiasType).is_none_or(|word| word == "undef")
     }
 
-    pub fn apply(&self, mut kernel: Kernel) -> Result<Kernel> {
-        if let Some(batch) = self.get(Setting::Batch).filter(|&batch| batch != "0") {
+    pub fn apply(&self, mut kernel: NotedDraft) -> Result<NotedDraft> {
+        if let Some(batch) = self.get(BatchOption::Batch).filter(|&batch| batch != "0") {
             kernel.draft.batch = batch.parse().context("`--mb` is not a number")?;
         }
-        if let Some(text) = self.get(Setting::Types) {
+        if let Some(text) = self.get(BatchOption::Types) {
             let into = &mut kernel.draft.types;
             [into.src, into.weights, into.dst] = types(text)?;
         }
         self.set_direction(&mut kernel)?;
         self.set_layouts(&mut kernel)?;
         let attributes = self.0.iter().filter_map(|(setting, value)| match setting {
-            Setting::Attribute(attribute) => Some((*attribute, value.as_str())),
+            BatchOption::Attribute(attribute) => Some((*attribute, value.as_str())),
             _ => None,
         });
         attributes::apply(&mut kernel, attributes)?;
         Ok(kernel)
     }
 
-    fn set_direction(&self, kernel: &mut Kernel) -> Result<()> {
-        let direction = self.get(Setting::Direction).unwrap_or("FWD_D").to_uppercase();
+    fn set_direction(&self, kernel: &mut NotedDraft) -> Result<()> {
+        let direction = self.get(BatchOption::Direction).unwrap_or("FWD_D").to_uppercase();
         let (pass, has_bias) = match &*direction {
             "FWD_D" | "FWD_I" => (Pass::Forward, false),
             "FWD_B" => (Pass::Forward, true),
@@ -125,7 +125,7 @@ impl Settings {
             other => bail!("`--dir` is {}", quoted(other)),
         };
         kernel.draft.pass = pass;
-        let bias = self.get(Setting::BiasType).unwrap_or("undef");
+        let bias = self.get(BatchOption::BiasType).unwrap_or("undef");
         if has_bias && bias != "undef" && dtype(bias)? != DType::F32 {
             kernel.note(format!(
                 "As in benchdnn, `--dir={direction}` overrides `--bia-dt` with `f32`."
@@ -134,13 +134,13 @@ impl Settings {
         kernel.set_bias(if has_bias { "f32" } else { bias })
     }
 
-    fn set_layouts(&self, kernel: &mut Kernel) -> Result<()> {
-        let strides = Vec::from_iter(self.get(Setting::Strides).unwrap_or("::").split(':'));
+    fn set_layouts(&self, kernel: &mut NotedDraft) -> Result<()> {
+        let strides = Vec::from_iter(self.get(BatchOption::Strides).unwrap_or("::").split(':'));
         let [src, weights, dst] = strides[..] else {
             bail!("`--strides` does not have the three parts `SRC:WEI:DST`");
         };
         for (image, tag, strides) in
-            [(Image::Src, Setting::SrcTag, src), (Image::Dst, Setting::DstTag, dst)]
+            [(ImageSide::Src, BatchOption::SrcTag, src), (ImageSide::Dst, BatchOption::DstTag, dst)]
         {
             match (self.get(tag).unwrap_or(ANY), strides) {
                 (tag, "") => kernel.set_tag(image, tag),
@@ -148,7 +148,7 @@ impl Settings {
                 _ => bail!("a tensor has both a format tag and `--strides`"),
             }
         }
-        kernel.set_weights_tag(self.get(Setting::WeightsTag).unwrap_or(ANY));
+        kernel.set_weights_tag(self.get(BatchOption::WeightsTag).unwrap_or(ANY));
         if !weights.is_empty() {
             kernel.replace_layout("weights", "strides", weights);
         }

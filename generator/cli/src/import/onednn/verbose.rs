@@ -10,14 +10,13 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
-use kernelgen::problem::Keyword;
-use kernelgen::problem::{Op, Pass};
+use kernelgen::import::quoted;
+use kernelgen::problem::{ImageSide, Keyword, Op, Pass};
 
 use super::attributes::{self, Attribute};
 use super::descriptor::Descriptor;
-use super::kernel::{Image, Kernel, dtype};
-use super::{Entry, push};
-use kernelgen::import::quoted;
+use super::entry::{Occurrence, push};
+use super::kernel::{NotedDraft, dtype};
 
 const MARKS: [&str; 3] = ["onednn_verbose,", "dnnl_verbose,", "mkldnn_verbose,"];
 
@@ -25,7 +24,7 @@ const MARKS: [&str; 3] = ["onednn_verbose,", "dnnl_verbose,", "mkldnn_verbose,"]
 pub struct Log {
     /// Whether any line so far is oneDNN's.
     pub is_log: bool,
-    entries: Vec<Entry>,
+    entries: Vec<Occurrence>,
     /// The entry for the fields of a line, and for each kernel, which several lines may describe.
     seen: HashMap<String, usize>,
 }
@@ -66,11 +65,11 @@ impl Log {
     }
 
     /// Each distinct convolution, in the order of its first line.
-    pub fn entries(self) -> Vec<Entry> {
+    pub fn entries(self) -> Vec<Occurrence> {
         self.entries
     }
 
-    fn add(&mut self, number: usize, fields: &[&str], kernel: Result<Kernel>) -> Result<usize> {
+    fn add(&mut self, number: usize, fields: &[&str], kernel: Result<NotedDraft>) -> Result<usize> {
         let next = self.entries.len();
         let index = kernel.as_ref().map_or(next, |it| {
             *self.seen.entry(kernelgen::spec::table("", &it.draft)).or_insert(next)
@@ -78,7 +77,10 @@ impl Log {
         if index == next {
             let descriptor = fields[fields.len() - 1].to_owned();
             let place = format!("line {number}");
-            push(&mut self.entries, Entry { place, descriptor, name: None, kernel, calls: None })?;
+            push(
+                &mut self.entries,
+                Occurrence { place, descriptor, name: None, kernel, calls: None },
+            )?;
         } else if let (Ok(first), Ok(kernel)) = (&mut self.entries[index].kernel, kernel) {
             kernel.notes.into_iter().for_each(|note| first.note(note));
         }
@@ -87,7 +89,7 @@ impl Log {
 }
 
 /// `fields` go from the kind to the descriptor.
-fn kernel(fields: &[&str]) -> Result<Kernel> {
+fn kernel(fields: &[&str]) -> Result<NotedDraft> {
     let [kind, implementation, pass, tensors, others @ .., descriptor] = fields else {
         bail!("it lacks some fields");
     };
@@ -100,17 +102,17 @@ fn kernel(fields: &[&str]) -> Result<Kernel> {
         }
     };
 
-    let tensors: Vec<_> = tensors.split(' ').map(Tensor::parse).collect();
+    let tensors: Vec<_> = tensors.split(' ').map(LoggedTensor::parse).collect();
     let find = |name| tensors.iter().find(|tensor| tensor.name == name);
     let need = |name| find(name).with_context(|| format!("it has no tensor `{name}`"));
     let (src, weights, dst) = (need("src")?, need("wei")?, need("dst")?);
     if src.dtype.is_none() && implementation.contains("int8") {
         bail!("this release of MKL-DNN does not log its integer types");
     }
-    let dtype = |tensor: &Tensor| dtype(tensor.dtype.unwrap_or("f32"));
+    let dtype = |tensor: &LoggedTensor| dtype(tensor.dtype.unwrap_or("f32"));
     let types = &mut kernel.draft.types;
     (types.src, types.weights, types.dst) = (dtype(src)?, dtype(weights)?, dtype(dst)?);
-    for (image, tensor) in [(Image::Src, src), (Image::Dst, dst)] {
+    for (image, tensor) in [(ImageSide::Src, src), (ImageSide::Dst, dst)] {
         match tensor.strides {
             Some(strides) => kernel.set_strides(image, strides),
             None => kernel.set_tag(image, tensor.tag),
@@ -137,7 +139,7 @@ fn attribute(text: &str) -> Result<(Attribute, &str)> {
     known.with_context(|| format!("kernels have no attribute like {}", quoted(text)))
 }
 
-struct Tensor<'a> {
+struct LoggedTensor<'a> {
     name: &'a str,
     dtype: Option<&'a str>,
     tag: &'a str,
@@ -145,7 +147,7 @@ struct Tensor<'a> {
     strides: Option<&'a str>,
 }
 
-impl<'a> Tensor<'a> {
+impl<'a> LoggedTensor<'a> {
     /// From `src:f32:a:blocked:acdb::f0`, `src_f32::blocked:acdb:f0` or `fsrc:nhwc`.
     fn parse(text: &'a str) -> Self {
         let parts: Vec<_> = text.trim_start_matches("diff_").split([':', '_']).collect();

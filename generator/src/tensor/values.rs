@@ -2,14 +2,14 @@
 
 use half::{bf16, f16};
 
-use super::{Buffer, Error, Placement};
+use super::buffer::{GuardedBuffer, OutOfMemory, Placement};
 use crate::problem::{DType, Field, Problem};
 
 /// The value of one field.
 #[derive(Debug)]
 pub struct Tensor {
     field: Field,
-    bytes: Buffer,
+    bytes: GuardedBuffer,
 }
 
 /// Tensors, found by the names of their fields.
@@ -18,9 +18,9 @@ pub struct Tensors(pub Vec<Tensor>);
 
 impl Tensor {
     /// Zeros, which take no memory until they are touched.
-    pub fn zeros(field: Field, placement: Placement) -> Result<Self, Error> {
+    pub fn zeros(field: Field, placement: Placement) -> Result<Self, OutOfMemory> {
         let size = field.dtype.bytes() as usize;
-        let bytes = Buffer::new(field.elements() as usize * size, size, placement)?;
+        let bytes = GuardedBuffer::new(field.elements() as usize * size, size, placement)?;
         Ok(Self { field, bytes })
     }
 
@@ -32,7 +32,7 @@ impl Tensor {
         self.field.elements() as usize
     }
 
-    pub fn bytes(&self) -> &Buffer {
+    pub fn bytes(&self) -> &GuardedBuffer {
         &self.bytes
     }
 
@@ -91,10 +91,10 @@ pub fn rounded(dtype: DType, value: f64) -> f64 {
 
 /// Fails if memory could never hold a problem's tensors and `extra` more bytes for each element.
 /// A system refuses such an amount as a whole, but may grant it in parts and then kill the process.
-pub fn ensure_room(problem: &Problem, extra: i64) -> Result<(), Error> {
+pub fn ensure_room(problem: &Problem, extra: i64) -> Result<(), OutOfMemory> {
     let fields = [problem.params(), problem.args()].concat();
     let bytes = fields.iter().map(|field| field.elements() * (field.dtype.bytes() + extra));
-    Buffer::new(bytes.sum::<i64>() as usize, 1, Placement::Start).map(drop)
+    GuardedBuffer::new(bytes.sum::<i64>() as usize, 1, Placement::Start).map(drop)
 }
 
 impl Tensors {

@@ -7,12 +7,12 @@ use kernelgen_runtime::internal::{History, Instance, Sizes};
 
 use crate::emit;
 use crate::execute::body::map;
-use crate::execute::kernel::addresses;
-use crate::execute::{Body, Context, Error, Placement, Tensor, Tensors, ensure_room};
+use crate::execute::{Body, Context, RunError, addresses};
 use crate::plan::Plan;
 use crate::problem::{Problem, Role};
 use crate::program::Program;
 use crate::reference::{self, Values};
+use crate::tensor::{Placement, Tensor, Tensors, ensure_room};
 
 const CACHE_LINE: usize = 64;
 /// `src`, `dst`, and an operand for each post-op.
@@ -40,7 +40,7 @@ pub struct Emitted {
 }
 
 impl SharedTensors {
-    pub fn new(problem: &Problem) -> Result<Self, Error> {
+    pub fn new(problem: &Problem) -> Result<Self, RunError> {
         ensure_room(problem, 0)?;
         let mut tensors = reference::inputs(problem, Values::Normal, 0)?;
         for field in problem.args() {
@@ -52,19 +52,19 @@ impl SharedTensors {
     }
 
     /// The same values in other pages, each tensor at the start of one.
-    pub fn relocated(&self) -> Result<Self, Error> {
+    pub fn relocated(&self) -> Result<Self, RunError> {
         let copy = |tensor: &Tensor| {
             let mut copy = Tensor::zeros(tensor.field().clone(), Placement::Start)?;
             copy.bytes_mut().copy_from_slice(tensor.bytes());
             Ok(copy)
         };
-        let copies = self.0.0.iter().map(copy).collect::<Result<_, Error>>()?;
+        let copies = self.0.0.iter().map(copy).collect::<Result<_, RunError>>()?;
         Ok(Self(Rc::new(Tensors(copies))))
     }
 
     /// Packs the parameters for a body with the same fields, and makes a first call, which reserves
     /// its scratch in `context`.
-    pub fn enter(&self, body: Body, context: &mut Context) -> Result<Entrant, Error> {
+    pub fn enter(&self, body: Body, context: &mut Context) -> Result<Entrant, RunError> {
         let (params, args) = (addresses(&body.params, &self.0), addresses(&body.args, &self.0));
         // SAFETY: the schedule is the body's, and the tensors are those of its fields.
         let instance = unsafe { Instance::new(body.schedule.clone(), &params, &*body.code) }?;
@@ -86,7 +86,7 @@ impl Entrant {
         self.run(context).expect("the first call reserved the scratch");
     }
 
-    fn run(&self, context: &mut Context) -> Result<(), Error> {
+    fn run(&self, context: &mut Context) -> Result<(), RunError> {
         let mut run = |args: &[*mut u8], sizes: &Sizes| {
             // SAFETY: as in `enter`, and nothing else reaches the tensors during the call.
             unsafe { self.instance.run_at(context, args, sizes, &*self.body.code) }
@@ -132,7 +132,7 @@ impl Emitted {
     }
 
     /// Fails if the CPU lacks the instruction set.
-    pub fn body(&self) -> Result<Body, Error> {
+    pub fn body(&self) -> Result<Body, RunError> {
         let schedule = self.program.schedule.clone();
         // SAFETY: schedule and code were made together, for this problem.
         unsafe { Ok(Body::with_code(&self.problem, schedule, map(&self.program)?)) }

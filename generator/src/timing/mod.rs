@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 pub use entrant::{Emitted, Entrant, SharedTensors};
 use kernelgen_runtime::internal::{Subnormals, Task};
 
-use super::body::{Code, map};
-use super::{Context, Error};
 use crate::emit;
+use crate::execute::body::{BodyCode, map};
+use crate::execute::{Context, RunError};
 use crate::problem::{Isa, Problem};
 
 /// How long a contestant runs in one turn: far above the clock's resolution and the cost of
@@ -98,14 +98,14 @@ pub fn geometric_mean(figures: impl IntoIterator<Item = f64>) -> Option<f64> {
 
 /// A contestant that does nothing but multiply and add, as fast as one core can.
 pub struct Peak {
-    code: Code,
+    code: BodyCode,
     /// The operations in one call.
     pub flops: f64,
 }
 
 impl Peak {
     /// `None` for `portable`, whose instructions are the compiler's choice.
-    pub fn new(problem: &Problem, isa: Isa) -> Result<Option<Self>, Error> {
+    pub fn new(problem: &Problem, isa: Isa) -> Result<Option<Self>, RunError> {
         if isa == Isa::Portable {
             return Ok(None);
         }
@@ -127,5 +127,33 @@ impl Peak {
             sizes: ptr::null(),
             subnormals: Subnormals::Keep,
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[test]
+    fn contestants_take_turns() {
+        let order = RefCell::new(vec![0]);
+        let enter = |contestant| {
+            if order.borrow().last() != Some(&contestant) {
+                order.borrow_mut().push(contestant);
+            }
+        };
+        let times =
+            in_turns(&mut [&mut || enter(0), &mut || enter(1), &mut || enter(2)], Duration::ZERO);
+        assert_eq!(times.len(), 3);
+        // One round to size the turns, and five that count.
+        assert_eq!(order.into_inner(), [0, 1, 2, 0, 1, 2, 1, 2, 0, 2, 0, 1, 0, 1, 2, 1, 2, 0]);
+    }
+
+    #[test]
+    fn the_geometric_mean_needs_a_figure() {
+        assert!((geometric_mean([2.0, 8.0]).unwrap() - 4.0).abs() < 1e-12);
+        assert_eq!(geometric_mean([]), None);
     }
 }

@@ -3,11 +3,13 @@
 use kernelgen_runtime::Context;
 use kernelgen_runtime::internal::Instance;
 
-use super::{Body, Error, Placement, Tensor, Tensors};
+use super::body::Body;
+use super::error::RunError;
 use crate::problem::{Field, Role};
+use crate::tensor::{Placement, Tensor, Tensors};
 
 /// A body with its packed parameters and the tensors of its calls.
-pub struct Kernel<'a> {
+pub struct BareKernel<'a> {
     body: &'a Body,
     instance: Instance,
     tensors: Tensors,
@@ -17,9 +19,9 @@ pub struct Kernel<'a> {
     args: Vec<*mut u8>,
 }
 
-impl<'a> Kernel<'a> {
+impl<'a> BareKernel<'a> {
     /// Packs the parameters among `inputs`, and adds the outputs that they lack.
-    pub fn new(body: &'a Body, mut inputs: Tensors) -> Result<Self, Error> {
+    pub fn new(body: &'a Body, mut inputs: Tensors) -> Result<Self, RunError> {
         for field in &body.args {
             if field.role == Role::Output && inputs.find(&field.name).is_none() {
                 inputs.0.push(Tensor::zeros(field.clone(), Placement::Start)?);
@@ -38,7 +40,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// Makes one call. Only the first in a context can fail.
-    pub fn run(&mut self, context: &mut Context) -> Result<(), Error> {
+    pub fn run(&mut self, context: &mut Context) -> Result<(), RunError> {
         // SAFETY: as in `new`, and nothing else can reach the tensors.
         Ok(unsafe {
             self.instance.run_at(context, &self.args, &self.body.sizes, &*self.body.code)
@@ -52,7 +54,7 @@ impl<'a> Kernel<'a> {
 }
 
 /// The start of each field's tensor, which must have the field's type and shape.
-pub(super) fn addresses(fields: &[Field], tensors: &Tensors) -> Vec<*mut u8> {
+pub fn addresses(fields: &[Field], tensors: &Tensors) -> Vec<*mut u8> {
     let address = |field: &Field| {
         let tensor = &tensors[&field.name];
         assert_eq!(tensor.field(), field, "the tensor is another problem's");
@@ -65,11 +67,11 @@ pub(super) fn addresses(fields: &[Field], tensors: &Tensors) -> Vec<*mut u8> {
 pub fn on_threads<T: Send>(
     count: usize,
     work: impl FnOnce(Context) -> T + Send,
-) -> Result<T, Error> {
+) -> Result<T, RunError> {
     if count <= 1 {
         return Ok(work(Context::serial()));
     }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(count).build();
-    let pool = pool.map_err(|cause| Error::Threads { count, cause: cause.to_string() })?;
+    let pool = pool.map_err(|cause| RunError::Threads { count, cause: cause.to_string() })?;
     Ok(pool.install(|| work(Context::parallel())))
 }

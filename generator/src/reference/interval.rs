@@ -1,10 +1,10 @@
 //! The values that the accuracy promise allows, carried through each post-op.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use std::fmt;
 
-use crate::execute::rounded;
+use super::post_ops::{binary, dip, unary};
 use crate::problem::{Binary, DType, Unary};
+use crate::tensor::rounded;
 
 /// What a post-op may add, relative to its result or to 1 if that is larger.
 const POST_OP_BOUND: f64 = 2e-6;
@@ -14,15 +14,15 @@ const LARGE_POWER: f64 = 1000.0;
 
 /// The numbers from `low` to `high`, of which there may be none, and perhaps NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Band {
+pub struct Interval {
     pub low: f64,
     pub high: f64,
     pub nan: bool,
 }
 
-impl Band {
-    pub const ZERO: Band = Band { low: 0.0, high: 0.0, nan: false };
-    const EMPTY: Band = Band { low: f64::INFINITY, high: f64::NEG_INFINITY, nan: false };
+impl Interval {
+    pub const ZERO: Interval = Interval { low: 0.0, high: 0.0, nan: false };
+    const EMPTY: Interval = Interval { low: f64::INFINITY, high: f64::NEG_INFINITY, nan: false };
 
     /// A value with an absolute error.
     pub fn around(value: f64, error: f64) -> Self {
@@ -37,12 +37,12 @@ impl Band {
             Unary::Pow { .. } if result.abs() > LARGE_POWER => LARGE_POWER_BOUND * result.abs(),
             _ => post_op_error(result),
         };
-        let band = self.map(dip(op), |x| unary(op, x), error);
+        let interval = self.map(dip(op), |x| unary(op, x), error);
         // The formula of a gated op gives −∞ × 0 where its limit is 0. Either will do.
         if self.low == f64::NEG_INFINITY && dip(op).is_some() {
-            return band.with(0.0, POST_OP_BOUND);
+            return interval.with(0.0, POST_OP_BOUND);
         }
-        band
+        interval
     }
 
     /// The results of a post-op on these values and an operand.
@@ -59,7 +59,8 @@ impl Band {
     ) -> Self {
         let points = [self.low, self.high, 0.0, -0.0].into_iter().chain(turn);
         let results = points.filter(|x| (self.low..=self.high).contains(x)).map(function);
-        results.fold(Self { nan: self.nan, ..Self::EMPTY }, |band, y| band.with(y, error(y)))
+        results
+            .fold(Self { nan: self.nan, ..Self::EMPTY }, |interval, y| interval.with(y, error(y)))
     }
 
     /// Whether one of these values is stored as `stored`. An integer stores NaN as 0.
@@ -78,7 +79,7 @@ impl Band {
                 || (dtype == DType::Bf16 && flushed))
     }
 
-    /// The error of an allowed `f32` over the largest allowed, where `ideal` is the band of an
+    /// The error of an allowed `f32` over the largest allowed, where `ideal` is the interval of an
     /// exact sum. Other types give 0, since their rounding hides the error.
     pub fn share_used(self, ideal: Self, dtype: DType, stored: f64) -> f64 {
         let [low, ideal, high] =
@@ -102,7 +103,7 @@ impl Band {
     }
 }
 
-impl fmt::Display for Band {
+impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.low > self.high {
             return f.write_str("NaN");
@@ -117,68 +118,4 @@ impl fmt::Display for Band {
 
 fn post_op_error(result: f64) -> f64 {
     POST_OP_BOUND * result.abs().max(1.0)
-}
-
-/// Where a gated op, x × gate(x), has its minimum.
-fn dip(op: Unary) -> Option<f64> {
-    match op {
-        Unary::Silu => Some(-1.278_464_5),
-        Unary::Mish => Some(-1.192_431_2),
-        Unary::Gelu => Some(-0.751_791_5),
-        Unary::GeluTanh => Some(-0.752_461_4),
-        Unary::HardSwish => Some(-1.5),
-        _ => None,
-    }
-}
-
-/// The definition of a unary post-op.
-pub fn unary(op: Unary, x: f64) -> f64 {
-    let softplus = || x.max(0.0) + (-x.abs()).exp().ln_1p();
-    match op {
-        _ if x.is_nan() => x,
-        Unary::Relu => x.max(0.0),
-        Unary::Relu6 => x.clamp(0.0, 6.0),
-        Unary::LeakyRelu { alpha } => binary(Binary::Prelu, x, alpha.into()),
-        Unary::Clamp { min, max } => x.max(min.into()).min(max.into()),
-        Unary::Linear { alpha, beta } => f64::from(alpha) * x + f64::from(beta),
-        Unary::Abs => x.abs(),
-        Unary::Square => x * x,
-        Unary::Sqrt => x.sqrt(),
-        Unary::Exp => x.exp(),
-        Unary::Log => x.ln(),
-        Unary::Pow { exponent } => x.powf(exponent.into()),
-        Unary::Round => x.round_ties_even(),
-        Unary::Tanh => x.tanh(),
-        Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
-        Unary::Silu => x / (1.0 + (-x).exp()),
-        Unary::Elu { alpha } if x < 0.0 => f64::from(alpha) * x.exp_m1(),
-        Unary::Elu { .. } => x,
-        Unary::Softplus => softplus(),
-        Unary::Mish => x * softplus().tanh(),
-        Unary::Gelu => x * (libm::erfc(-x * FRAC_1_SQRT_2) / 2.0),
-        Unary::GeluTanh => {
-            x * ((1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()) / 2.0)
-        }
-        Unary::HardSigmoid { alpha, beta } => {
-            unary(Unary::Linear { alpha, beta }, x).clamp(0.0, 1.0)
-        }
-        Unary::HardSwish => x * (x / 6.0 + 0.5).clamp(0.0, 1.0),
-        Unary::Softsign if x.is_infinite() => x.signum(),
-        Unary::Softsign => x / (1.0 + x.abs()),
-    }
-}
-
-/// The definition of a binary post-op.
-pub fn binary(op: Binary, x: f64, operand: f64) -> f64 {
-    match op {
-        Binary::Add => x + operand,
-        Binary::Sub => x - operand,
-        Binary::Mul => x * operand,
-        Binary::Div => x / operand,
-        Binary::Min | Binary::Max if x.is_nan() || operand.is_nan() => f64::NAN,
-        Binary::Min => x.min(operand),
-        Binary::Max => x.max(operand),
-        Binary::Prelu if x < 0.0 => x * operand,
-        Binary::Prelu => x,
-    }
 }

@@ -1,11 +1,25 @@
 //! Memory between two inaccessible pages, so that a stray access faults.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut, Range};
 
 use memmap2::{MmapOptions, MmapRaw};
 use region::Protection;
 
-use super::Error;
+/// An allocation that failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutOfMemory {
+    pub bytes: usize,
+    pub cause: String,
+}
+
+impl fmt::Display for OutOfMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "could not allocate {} bytes: {}", self.bytes, self.cause)
+    }
+}
+
+impl std::error::Error for OutOfMemory {}
 
 /// A byte whose repeats are NaN in every floating-point type.
 pub const POISON: u8 = 0xff;
@@ -32,7 +46,7 @@ impl Placement {
 
 /// Bytes that start as zeros.
 #[derive(Debug)]
-pub struct Buffer {
+pub struct GuardedBuffer {
     mapping: MmapRaw,
     /// The offsets in `mapping` between the guard pages.
     accessible: Range<usize>,
@@ -40,13 +54,11 @@ pub struct Buffer {
     contents: Range<usize>,
 }
 
-impl Buffer {
+impl GuardedBuffer {
     /// Maps `length` bytes, whose address is a multiple of `alignment`.
-    pub fn new(length: usize, alignment: usize, placement: Placement) -> Result<Self, Error> {
-        let failed = |cause: &dyn std::fmt::Display| Error::Memory {
-            bytes: length,
-            cause: cause.to_string(),
-        };
+    pub fn new(length: usize, alignment: usize, placement: Placement) -> Result<Self, OutOfMemory> {
+        let failed =
+            |cause: &dyn fmt::Display| OutOfMemory { bytes: length, cause: cause.to_string() };
         let page = region::page::size();
         let accessible = page..page + (length + alignment).next_multiple_of(page);
         let start = match placement {
@@ -83,7 +95,7 @@ impl Buffer {
     }
 }
 
-impl Deref for Buffer {
+impl Deref for GuardedBuffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -92,7 +104,7 @@ impl Deref for Buffer {
     }
 }
 
-impl DerefMut for Buffer {
+impl DerefMut for GuardedBuffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `deref`, and the borrow is exclusive.
         unsafe { std::slice::from_raw_parts_mut(self.address(), self.contents.len()) }
@@ -111,7 +123,7 @@ mod tests {
     fn each_placement_lies_where_it_says() {
         for length in [4, 100, 4096, 8196] {
             let [start, end, unaligned] =
-                Placement::ALL.map(|placement| Buffer::new(length, 4, placement).unwrap());
+                Placement::ALL.map(|placement| GuardedBuffer::new(length, 4, placement).unwrap());
             assert!(is_guard(start.address().wrapping_sub(1)) && !is_guard(start.address()));
             assert!(is_guard(end.address().wrapping_add(length)));
             assert!(!is_guard(end.address().wrapping_add(length - 1)));
@@ -122,7 +134,7 @@ mod tests {
     #[test]
     fn a_write_next_to_the_contents_is_noticed() {
         for offset in [-1, 12] {
-            let mut buffer = Buffer::new(12, 4, Placement::Unaligned).unwrap();
+            let mut buffer = GuardedBuffer::new(12, 4, Placement::Unaligned).unwrap();
             buffer.fill(POISON);
             assert!(!buffer.is_overrun());
             // SAFETY: an unaligned buffer has accessible bytes on both sides.
