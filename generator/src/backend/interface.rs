@@ -6,7 +6,7 @@ use super::product::{BlockProduct, LaneProduct, SumGrid, SumRows, Sums};
 use super::registers::{Memory, Pointer, Term, Vector};
 use crate::program::MachineCode;
 
-/// A body that is being written. It starts with its [frame](super::frame) made, and with the words
+/// A body that is being written. It starts with its frame made, and with the words
 /// of its task in the first variables.
 pub trait Backend: Scalars + Vectors + Products {
     /// The bytes so far.

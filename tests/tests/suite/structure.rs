@@ -13,8 +13,6 @@ use syn::{Attribute, Expr, Item, ItemMod, Token, UseTree};
 
 const ROOTS: [&str; 3] =
     ["generator/src/lib.rs", "generator/cli/src/main.rs", "runtime/src/lib.rs"];
-/// Folders whose imports are not followed.
-const PASSED_OVER: [&str; 4] = ["plan", "emit", "render", "backend"];
 
 /// A path from the crate's root.
 type Names = Vec<String>;
@@ -32,6 +30,24 @@ fn no_files_or_folders_import_each_other() {
                 panic!("the modules of {root} import in a cycle: {cycle}");
             }
         }
+    }
+}
+
+#[test]
+fn only_its_backend_knows_x86() {
+    const MARKS: [&str; 9] =
+        ["iced_x86", "sysv", "xmm(", "ymm(", "zmm(", "`rax", "`rbp", "`rsp", "mxcsr"];
+    let generator = Path::new(env!("CARGO_MANIFEST_DIR")).join("../generator/src");
+    let files =
+        walkdir::WalkDir::new(&generator).into_iter().map(|entry| entry.unwrap().into_path());
+    let (inside, outside): (Vec<_>, Vec<_>) = files
+        .filter(|path| path.is_file())
+        .partition(|path| path.starts_with(generator.join("backend/x86")));
+    let has =
+        |path: &Path, mark: &str| fs::read_to_string(path).unwrap().to_lowercase().contains(mark);
+    for mark in MARKS {
+        assert!(inside.iter().any(|path| has(path, mark)), "{mark} is no mark of x86");
+        assert_eq!(outside.iter().find(|path| has(path, mark)), None, "{mark}");
     }
 }
 
@@ -89,8 +105,7 @@ fn imports(source: &dyn Fn(&[String]) -> String) -> Imports {
         let mut prefixes = (0..=path.len()).rev().map(|length| path[..length].to_vec());
         prefixes.find(|prefix| paths.contains_key(prefix)).expect("the root is a file")
     };
-    let is_followed = |file: &Names| file.first().is_none_or(|top| !PASSED_OVER.contains(&&**top));
-    let imported = paths.iter().filter(|(file, _)| is_followed(file)).map(|(file, own)| {
+    let imported = paths.iter().map(|(file, own)| {
         (file.clone(), own.iter().map(file_of).filter(|other| other != file).collect())
     });
     imported.collect()
