@@ -12,10 +12,11 @@ use crate::int::{Int, gcd};
 
 /// The share of a result's own inputs by which the contract lets others move it.
 const PROMISED_LEAK: f64 = 1e-3;
-/// Twice the largest leak that was measured, as a share of the leaking inputs, for each unit of amplification.
-const LEAK: f64 = 2.3e-6;
+/// The leak as a share of the leaking inputs times their weights, for each unit of amplification. The
+/// largest that was measured is 0.6 of this.
+const LEAK: f64 = 2e-6;
 /// Small amplifications are not extrapolated past this ratio.
-const MAX_RATIO: f64 = 2048.0;
+const MAX_RATIO: f64 = 4096.0;
 /// The least share of a gradient's lattice that its core needs, so that even data keeps a wide margin.
 const MIN_CORE_SHARE: f64 = 1.0 / 32.0;
 

@@ -86,6 +86,8 @@ pub struct Cycles {
     pub weights: f64,
     /// Of the check of a weight gradient's borders.
     pub audit: f64,
+    /// Of the pass over a whole tensor that comes before it.
+    pub spread: f64,
 }
 
 /// Steps in elements of values by point, tile and channel.
@@ -98,7 +100,7 @@ pub struct Spectrum {
 
 impl Cycles {
     pub fn total(&self) -> f64 {
-        self.inputs + self.products + self.outputs + self.weights + self.audit
+        self.inputs + self.products + self.outputs + self.weights + self.audit + self.spread
     }
 }
 
@@ -331,7 +333,10 @@ impl Winograd {
         let [inputs, products, outputs, weights] = cycles.map(|part| part * costs.share);
         let forward = Cycles { inputs, products, outputs, ..Cycles::default() };
         let audit = self.filter.border_pixels() * vectors(self.filter.input.channels) * costs.audit;
-        if self.gradient { Cycles { weights, audit, ..forward } } else { forward }
+        let spread = self.filter.volume(|walk| walk.outputs)
+            * vectors(self.filter.output.channels)
+            * costs.audit;
+        if self.gradient { Cycles { weights, audit, spread, ..forward } } else { forward }
     }
 
     /// The ratio of energies up to which its results are trusted; see [`leak`].

@@ -203,12 +203,82 @@ fn spikes_of_every_size_under_every_tile() {
         })
     });
     check_each(kernels, |case| {
-        let disturbed = (10..24).map(|step| {
-            let (size, mut given) = (1.5_f64.powi(step), inputs(&case.problem, Values::Normal));
+        let taps = case.problem.taps() as usize;
+        let sizes = (8..21).flat_map(|step| [1.0, 10.0].map(|gain| (1.5_f64.powi(step), gain)));
+        let disturbed = sizes.map(|(size, gain)| {
+            let mut given = inputs(&case.problem, Values::Normal);
             let src = &mut given["src"];
             (0..src.elements()).step_by(101 * 128).for_each(|index| src.set(index, size));
+            let weights = &mut given["weights"];
+            for index in (0..weights.elements()).filter(|index| index / taps % 128 == 0) {
+                weights.set(index, weights.get(index) * gain);
+            }
+            (format!("spikes of {size} in a channel with {gain} times the weights"), given, 1.0)
+        });
+        stay_apart(case, &disturbed.collect::<Vec<_>>());
+    });
+}
+
+/// Their squares underflow, so they cannot be compared.
+#[test]
+fn tiny_weights_of_uneven_sizes() {
+    check_each([layer().with("out_channels", 64)], |case| {
+        let disturbed = (10..18).map(|step| {
+            let (size, mut given) = (1.5_f64.powi(step), inputs(&case.problem, Values::Normal));
+            let src = &mut given["src"];
+            (0..src.elements()).step_by(61 * 16).for_each(|index| src.set(index, size));
+            let weights = &mut given["weights"];
+            for index in 0..weights.elements() {
+                weights.set(index, weights.get(index) * if index < 9 { 1e-24 } else { 1e-27 });
+            }
             (format!("spikes of {size}"), given, 1.0)
         });
         stay_apart(case, &disturbed.collect::<Vec<_>>());
+    });
+}
+
+/// As under a masked loss. The leak follows the gradients beside the spike, and the bound their mean.
+#[test]
+fn a_spike_in_the_corner_that_has_all_the_gradients() {
+    let kernel = layer().with_keys("pass = 'backward_weights'; input_size = [60, 60]");
+    check_each([kernel], |case| {
+        let sizes =
+            (4..20).step_by(3).flat_map(|step| [1.0, 1e-12].map(|it| (1.5_f64.powi(step), it)));
+        let disturbed = sizes.map(|(size, scale)| {
+            let mut given = inputs(&case.problem, Values::Normal);
+            let gradients = &mut given["diff_dst"];
+            for index in 0..gradients.elements() {
+                let is_live = index % 16 == 0 && index / 16 % 60 >= 56 && index / 16 / 60 >= 56;
+                gradients.set(index, if is_live { gradients.get(index) * scale } else { 0.0 });
+            }
+            let src = &mut given["src"];
+            (src.elements() - 16..src.elements()).for_each(|index| src.set(index, size));
+            (format!("a spike of {size}, and gradients of {scale}"), given, 1.0)
+        });
+        stay_apart(case, &disturbed.collect::<Vec<_>>());
+    });
+}
+
+/// The direct method rounds otherwise, so the same bits would show that it took over.
+#[test]
+fn even_gradients_of_any_usual_size_stay_with_winograd() {
+    let kernel = layer().with_keys("pass = 'backward_weights'; batch = 2; dynamic = 'batch'");
+    check_each([kernel.with_isas(&[Isa::Avx512, Isa::Avx2, Isa::Sse41])], |case| {
+        case.on_each_isa(|isa| {
+            let gradient = |scale: f64, spoils: bool| {
+                let mut given = inputs(&case.problem, Values::Normal);
+                let gradients = &mut given["diff_dst"];
+                (0..gradients.elements())
+                    .for_each(|index| gradients.set(index, gradients.get(index) * scale));
+                if spoils {
+                    given["src"].set(15, f64::NAN);
+                }
+                let outputs = run(&case.body(isa), &given, CallOptions::default());
+                Vec::from_iter((0..9 * 15).map(|index| outputs.0[0].get(index)))
+            };
+            for scale in [1e-12, 1.0, 1e4] {
+                assert_ne!(gradient(scale, false), gradient(scale, true), "at {scale}");
+            }
+        });
     });
 }

@@ -1,34 +1,36 @@
 //! Finds the channels of a weight gradient that Winograd's algorithm may have got wrong.
 //!
 //! A tap's gradient depends on most pixels of its channel, so only those at the borders can leak
-//! into it. A block of channels is spoilt if, in one of them, the [energy](crate::plan::leak) of
-//! the border passes a ratio of that of the core. All are spoilt if a result is not finite.
+//! into it. A block of channels is spoilt if, in one of them, the energy that the border may leak
+//! passes a ratio of that of the core. All are spoilt if a result is not finite.
 
 use std::ops::Range;
 
-use crate::backend::{Argument, Compare, Vector, VectorOp};
+use super::moments::{BLOCK, Spread, add_fourth_power, for_values};
+use crate::backend::{Argument, Compare, Vector, VectorFn, VectorOp};
 use crate::emit::bindings::Bindings;
-use crate::emit::machine::{EmittedStage, Level, Machine};
+use crate::emit::machine::{EmittedStage, Machine};
 use crate::emit::place::View;
-use crate::emit::ranges::{Ranges, starts};
+use crate::emit::ranges::Ranges;
 use crate::emit::schedule::aligned;
 use crate::int::{Int, ceil_div};
 use crate::plan::filter::{AXES, FilterSide, ROW};
 use crate::plan::leak::{Factor, Lattice, MAX_ENERGY};
 use crate::plan::winograd::Winograd;
 
-/// The channels that share a verdict. It is a multiple of every layout's block.
-const BLOCK: i64 = 16;
 /// The pixels of the core that are added between two comparisons.
 const STRETCH: i64 = 256;
 
-/// Words in shared room, each positive if something is spoilt.
+/// Words in shared scratch, each positive if something is spoilt.
 pub struct Audit<'a> {
     plan: &'a Winograd,
     /// For each task that writes results: whether one is not finite.
     results: Range<i64>,
     /// For each block of channels of each audited tensor. The word after the last sums up `results`.
     blocks: Vec<(Factor, Range<i64>)>,
+    /// For each audited tensor, that of the other one. They follow the words.
+    spreads: Vec<Spread>,
+    elements: i64,
     bindings: &'a Bindings<'a>,
 }
 
@@ -42,12 +44,27 @@ impl<'a> Audit<'a> {
             (factor, first..words)
         });
         let blocks = blocks.collect();
-        Audit { plan, results: words + 1..words + 1 + result_tasks, blocks, bindings }
+        let results = words + 1..words + 1 + result_tasks;
+        let mut elements = 2 * results.end;
+        let spreads = plan.filter.leaking_factors().iter().map(|&factor| {
+            let (filter, is_output) = (&plan.filter, factor == Factor::Input);
+            let channels = if is_output { filter.output.channels } else { filter.input.channels };
+            let extents = filter
+                .walks
+                .map(|walk| if is_output { walk.output_count() } else { walk.input_count() });
+            let (view, results) =
+                (bindings.side(is_output).clone(), bindings.shared.plus(elements));
+            let spread = Spread::new(view, channels, plan.panels.channels.width, extents, results);
+            elements += spread.elements();
+            spread
+        });
+        let spreads = spreads.collect();
+        Audit { plan, results, blocks, spreads, elements, bindings }
     }
 
     /// The scratch that it takes.
     pub fn elements(&self) -> i64 {
-        aligned(2 * self.results.end)
+        aligned(self.elements)
     }
 
     /// Notes whether a task's results are finite. `differences` holds the bits of each less itself.
@@ -66,21 +83,31 @@ impl<'a> Audit<'a> {
         blocks.sum::<Int>() + self.word((self.results.start - 1).into()).load()
     }
 
-    /// It must follow the results.
-    pub fn stage(&self, m: &mut Machine) -> EmittedStage {
+    /// They must follow the results.
+    pub fn stages(&self, m: &mut Machine) -> Vec<EmittedStage> {
+        let nanoseconds = m.nanoseconds(self.plan.cycles.spread);
+        let mut stages: Vec<_> =
+            self.spreads.iter().map(|spread| spread.stage(m, nanoseconds)).collect();
+        stages.push(self.verdict_stage(m));
+        stages
+    }
+
+    fn verdict_stage(&self, m: &mut Machine) -> EmittedStage {
         let nanoseconds = m.nanoseconds(self.plan.cycles.audit);
         m.stage("audit the gradient", self.results.start, nanoseconds, |m, index| {
             m.when_equal(&index, self.results.start - 1, |m| {
                 let spoilt = self.any(m, &(self.results.start.into()..self.results.end.into()));
                 m.store_word(&self.word(index.clone()), &spoilt);
             });
-            for (factor, words) in &self.blocks {
+            for ((factor, words), other) in self.blocks.iter().zip(&self.spreads) {
                 let (block, tensor) = (&index - words.start, tensor(self.plan, *factor));
                 m.when_positive(&(&block + 1).min(Int::from(words.end) - &index), |m| {
                     let mut view = self.bindings.side(*factor == Factor::Output).fetched(m);
                     view.start = view.channel(&(&block * BLOCK)).bound(m);
+                    let ratio = other.evenness(m);
+                    m.update(VectorOp::Mul, &ratio, self.plan.trusted_ratio());
                     m.with_block_size(&block, BLOCK, tensor.channels, |m, channels| {
-                        let spoilt = self.judge(m, *factor, &view, channels);
+                        let spoilt = self.judge(m, *factor, &view, channels, &ratio);
                         m.store_word(&self.word(index.clone()), &spoilt);
                     });
                 });
@@ -89,7 +116,14 @@ impl<'a> Audit<'a> {
     }
 
     /// Positive if a border outweighs its core in one of the first `channels` of a view.
-    fn judge(&self, m: &mut Machine, factor: Factor, view: &View, channels: i64) -> Int {
+    fn judge(
+        &self,
+        m: &mut Machine,
+        factor: Factor,
+        view: &View,
+        channels: i64,
+        ratio: &Vector,
+    ) -> Int {
         let walks = &self.plan.filter.walks;
         let counts = walks.each_ref().map(|walk| factor.lattices(walk));
         m.any(&(0.into()..counts.iter().product::<i64>().into()), |m, index| {
@@ -106,13 +140,14 @@ impl<'a> Audit<'a> {
             let [border, core] = [(); 2].map(|()| m.zeros(ceil_div(channels, m.lanes())));
             for slab in slabs(&lattices) {
                 for_values(m, &view, &slab, channels, |m, vector, x| {
-                    // A square may underflow, and must still not count as zero.
+                    // A power may underflow, and must still not count as zero.
                     let least = m.combine(VectorOp::And, &x, Argument::Bits(i32::MAX as u32));
                     m.update(VectorOp::Min, &least, f32::MIN_POSITIVE);
-                    m.mul_add(&least, &x, &x);
+                    add_fourth_power(m, &least, x);
                     m.update(VectorOp::Add, &border[vector], &least);
                 });
             }
+            border.iter().for_each(|sum| m.unary(VectorFn::Sqrt, sum, sum));
             // A small part of the core is usually enough.
             let mut grid =
                 lattices.each_ref().map(|lattice| &lattice.core.end - &lattice.core.start);
@@ -129,16 +164,23 @@ impl<'a> Audit<'a> {
                 for_values(m, &view, &stretch, channels, |m, vector, x| {
                     m.mul_add(&core[vector], &x, &x)
                 });
-                Int::from(1) - self.outweighs(m, &border, &core)
+                Int::from(1) - self.outweighs(m, &border, &core, ratio)
             });
-            self.outweighs(m, &border, &core)
+            self.outweighs(m, &border, &core, ratio)
         })
     }
 
-    fn outweighs(&self, m: &mut Machine, border: &[Vector], core: &[Vector]) -> Int {
+    fn outweighs(
+        &self,
+        m: &mut Machine,
+        border: &[Vector],
+        core: &[Vector],
+        ratio: &Vector,
+    ) -> Int {
         let fails = m.load(0.0);
         for (border, core) in border.iter().zip(core) {
-            let bound = m.combine(VectorOp::Mul, core, self.plan.trusted_ratio());
+            let bound = m.combine(VectorOp::Min, core, MAX_ENERGY);
+            m.update(VectorOp::Mul, &bound, ratio);
             m.update(VectorOp::Min, &bound, MAX_ENERGY);
             m.select(&fails, Compare::Less.of(&bound, border), Argument::Bits(1));
         }
@@ -171,38 +213,4 @@ fn slabs(lattices: &[Lattice; AXES]) -> impl Iterator<Item = Ranges> {
             std::cmp::Ordering::Greater => 0.into()..lattices[axis].count.clone(),
         })
     })
-}
-
-/// Gives `visit` each vector of the first `channels` in a box of pixels, with its index in the pixel.
-fn for_values(
-    m: &mut Machine,
-    view: &View,
-    pixels: &Ranges,
-    channels: i64,
-    mut visit: impl FnMut(&mut Machine, usize, Vector),
-) {
-    m.scope(|m| {
-        let (format, lanes, strides) = (view.start.format, m.lanes(), &view.strides);
-        let levels: Vec<_> = (0..AXES)
-            .map(|axis| {
-                let count = m.bind(&pixels[axis].end - &pixels[axis].start);
-                Level::new(count, [strides.axes[axis].wrapping_mul(format.bytes())])
-            })
-            .collect();
-        let pixel = m.pointer(&view.at(&starts(pixels)).start.address());
-        m.nest(&levels, [&pixel], &mut |m| {
-            for (vector, first) in (0..channels).step_by(lanes as usize).enumerate() {
-                let offsets = (first..channels.min(first + lanes))
-                    .map(|channel| strides.known_channel_offset(channel));
-                let elements: Vec<_> =
-                    offsets.map(|offset| pixel.at(offset * format.bytes())).collect();
-                let x = match strides.holds_vectors(lanes, BLOCK, None) {
-                    true => m.load_elements(elements[0], elements.len() as i64, format),
-                    false => m.gather(&elements, format),
-                };
-                visit(m, vector, x);
-            }
-            [0.into()]
-        });
-    });
 }

@@ -34,7 +34,7 @@ pub fn stages(m: &mut Machine, plan: &Winograd, fallback: &Direct, bindings: &Bi
     let fallback_end = used.local + direct::scratch_elements(fallback);
     let band = used.take_band(plan);
     let after_band = bindings.local.plus(used.local);
-    let screen = Screen::new(plan, m.lanes(), &after_band, verdicts, packed.ratio.clone());
+    let screen = Screen::new(plan, m.lanes(), &after_band, verdicts, packed.gains.clone());
     used.local += screen.elements;
     let steps = Steps {
         plan,

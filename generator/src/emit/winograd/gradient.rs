@@ -37,11 +37,11 @@ pub fn stages(
     let sequences = match plan.schedule {
         WinogradSchedule::Staged => vec![
             sequence(plan.batch_count() * plan.sheets(), staged(m, plan, &room, &partials.first)),
-            sequence(1, vec![unpack, audit.stage(m)]),
+            sequence(1, [unpack].into_iter().chain(audit.stages(m)).collect()),
         ],
         WinogradSchedule::Fused => vec![
             sequence(partials.sweep.rounds(), vec![fused(m, plan, &room, &partials), unpack]),
-            sequence(1, vec![audit.stage(m)]),
+            sequence(1, audit.stages(m)),
         ],
     };
     // The verdicts must outlive the stages that read them.

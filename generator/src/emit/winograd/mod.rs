@@ -3,7 +3,9 @@
 mod audit;
 mod fallback;
 mod filter;
+mod gains;
 mod gradient;
+mod moments;
 mod points;
 mod products;
 mod room;

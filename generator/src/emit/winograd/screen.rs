@@ -1,9 +1,11 @@
 //! Decides which cells Winograd's algorithm may compute, while their inputs are transformed.
 //!
-//! A tile is trusted if the [energy](crate::plan::leak) of all its inputs is within a ratio of that
-//! of its weakest window, the inputs of one output. A NaN or an infinity fails the comparison. Each
-//! verdict depends on its cell's inputs and the weights alone, so strips and threads cannot change it.
+//! A tile is trusted if the [energy](crate::plan::leak) of all its inputs, each times its channel's
+//! gain, is within a ratio of the plain energy of its weakest window, the inputs of one output. A NaN
+//! or an infinity fails the comparison. Each verdict depends on its cell's inputs and the weights
+//! alone, so strips and threads cannot change it.
 
+use super::gains::Gains;
 use super::room::Spectra;
 use super::sheet::Sheet;
 use super::strips::Strip;
@@ -26,15 +28,16 @@ const QUAD: i64 = 4;
 /// What the screen reads and writes.
 pub struct Screen {
     pub verdicts: Verdicts,
-    /// The ratio that the packed weights allow, which is NaN if they are not finite.
-    ratio: Place,
+    gains: Gains,
     band: Band,
     /// The energy of each pixel of the band, with its steps along each axis.
     energies: Place,
     steps: [i64; AXES],
+    /// The same with the gains.
+    weighted: Place,
     /// At each position of the row: the least energy of the windows that start there,
     windows: Place,
-    /// the energy that tiles read in that column,
+    /// the weighted energy that tiles read in that column,
     columns: Place,
     /// and 1 if a tile that starts there fails.
     failures: Place,
@@ -49,7 +52,7 @@ impl Screen {
         lanes: i64,
         place: &Place,
         verdicts: Verdicts,
-        ratio: Place,
+        gains: Gains,
     ) -> Screen {
         let band = plan.input_band(plan.strip.cells);
         let mut positions = band.spans.map(|span| span.positions());
@@ -59,17 +62,41 @@ impl Screen {
         let (slack, row) = (aligned(QUAD * band.pitch), aligned(positions[ROW] + lanes));
         let [windows, columns, failures, energies] =
             [0, 1, 2, 3].map(|index| place.plus(slack + index * row));
-        let elements = slack + 5 * row + aligned(steps[0]);
-        Screen { verdicts, ratio, band, energies, steps, windows, columns, failures, elements }
+        let weighted = energies.plus(steps[0]);
+        let elements = slack + 5 * row + aligned(2 * steps[0]);
+        Screen {
+            verdicts,
+            gains,
+            band,
+            energies,
+            steps,
+            weighted,
+            windows,
+            columns,
+            failures,
+            elements,
+        }
+    }
+
+    /// See [`Gains::of`].
+    pub fn gains(&self, sheet: &Sheet, channel: &Int) -> Place {
+        self.gains.of(&sheet.index, channel)
     }
 
     /// Starts a strip.
     pub fn reset(&self, m: &mut Machine) {
-        clear(m, &self.energies, self.steps[0]);
+        clear(m, &self.energies, 2 * self.steps[0]);
     }
 
     /// Adds the energy of the channels that are in the band, which holds this many outputs of the row.
-    pub fn measure(&self, m: &mut Machine, band: &Place, outputs: &Int, channels: i64) {
+    pub fn measure(
+        &self,
+        m: &mut Machine,
+        band: &Place,
+        outputs: &Int,
+        gains: &Place,
+        channels: i64,
+    ) {
         m.remark("measure the pixels");
         let (pitch, lanes) = (self.band.pitch * 4, m.lanes());
         let quads = m.bind(self.filled(outputs).ceil_div(QUAD));
@@ -78,23 +105,31 @@ impl Screen {
             Level::new(self.steps[0] / self.steps[ROW - 1], row),
             Level::new(quads, [QUAD * pitch, QUAD * 4]),
         ];
-        let [pixels, energies] = [band, &self.energies].map(|place| m.pointer(&place.address()));
+        let [pixels, energies, gains] =
+            [band, &self.energies, gains].map(|place| m.pointer(&place.address()));
         m.nest(&levels, [&pixels, &energies], &mut |m| {
-            let load = |m: &mut Machine, pixel: i64, first: i64| {
-                m.load_lanes(pixels.at(pixel * pitch + first * 4), lanes.min(channels - first))
-            };
-            let sums: Vec<_> = (0..QUAD).map(|pixel| load(m, pixel, 0)).collect();
-            sums.iter().for_each(|x| m.update(VectorOp::Mul, x, x));
-            for first in (lanes..channels).step_by(lanes as usize) {
-                for (pixel, sum) in (0..).zip(&sums) {
-                    let x = load(m, pixel, first);
-                    m.mul_add(sum, &x, &x);
+            let (mut plain, mut weighted) = (Vec::new(), Vec::new());
+            for first in (0..channels).step_by(lanes as usize) {
+                let count = lanes.min(channels - first);
+                let gains = m.load_lanes(gains.at(first * 4), count);
+                for pixel in 0..QUAD as usize {
+                    let square = m.load_lanes(pixels.at(pixel as i64 * pitch + first * 4), count);
+                    m.update(VectorOp::Mul, &square, &square);
+                    if first == 0 {
+                        weighted.push(m.combine(VectorOp::Mul, &square, &gains));
+                        plain.push(square);
+                    } else {
+                        m.mul_add(&weighted[pixel], &square, &gains);
+                        m.update(VectorOp::Add, &plain[pixel], &square);
+                    }
                 }
             }
-            let (sums, earlier) =
-                (m.fold_lanes(VectorOp::Add, sums), m.load_lanes(energies.at(0), QUAD));
-            m.update(VectorOp::Add, &sums, &earlier);
-            m.store(energies.at(0), &sums, QUAD);
+            for (sums, at) in [(plain, energies.at(0)), (weighted, energies.at(self.steps[0] * 4))]
+            {
+                let (sums, earlier) = (m.fold_lanes(VectorOp::Add, sums), m.load_lanes(at, QUAD));
+                m.update(VectorOp::Add, &sums, &earlier);
+                m.store(at, &sums, QUAD);
+            }
             [0.into(), 0.into()]
         });
     }
@@ -109,7 +144,8 @@ impl Screen {
             let rows = m.bind((&present[ROW - 1] - &line).ceil_div(outer.tiles));
             let energies = self.energies.plus(&line * self.output_step(ROW - 1));
             self.find_windows(m, sheet, &energies, &rows, &present[ROW]);
-            self.compare(m, sheet, &energies, &whole[ROW]);
+            let weighted = self.weighted.plus(&line * self.output_step(ROW - 1));
+            self.compare(m, sheet, &weighted, &whole[ROW]);
             m.for_range(0, &strip.cells, |m, cell| {
                 let fails = m.any(&(0.into()..inner.tiles.into()), |_, tile| {
                     let position = (&cell * inner.cell_outputs() + tile) * self.output_step(ROW);
@@ -186,7 +222,7 @@ impl Screen {
                 &self.columns
             }
         };
-        let (ratio, inner) = (broadcast(m, &self.ratio), axes[ROW]);
+        let (ratio, inner) = (broadcast(m, &self.gains.ratio), axes[ROW]);
         let tiles = outputs - (inner.cell_outputs() - inner.tiles);
         self.for_vectors(m, &self.starts(&tiles), |m, position| {
             let total =
@@ -206,7 +242,7 @@ impl Screen {
     /// Positive unless a cell's products are all zero, as they are over silence. Its energy cannot tell that from underflow.
     fn has_values(&self, m: &mut Machine, plan: &Winograd, spectra: &Spectra, cell: &Int) -> Int {
         let (lanes, layout) = (m.lanes(), spectra.layout);
-        let bits = broadcast(m, &self.ratio);
+        let bits = broadcast(m, &self.gains.ratio);
         m.update(VectorOp::Sub, &bits, &bits);
         let first = spectra.place.plus(cell * (plan.cell_tiles() * layout.tile));
         let (whole, rest) = (plan.depth() / lanes, plan.depth() % lanes);

@@ -76,7 +76,15 @@ impl Sheet<'_> {
                     channels,
                 }
                 .run(m, band_place);
-                screen.inspect(|screen| screen.measure(m, band_place, &row, channels));
+                screen.inspect(|screen| {
+                    screen.measure(
+                        m,
+                        band_place,
+                        &row,
+                        &screen.gains(self, &slice.channel),
+                        channels,
+                    )
+                });
                 self.map_slice(m, slice, &band, band_place, Transformed::Inputs);
             });
             screen.inspect(|screen| screen.judge(m, self, strip, &room.inputs));

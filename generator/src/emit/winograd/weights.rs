@@ -1,17 +1,17 @@
 //! Takes weights to the interpolation points when they are packed, and their gradients back.
 
 use super::audit::Audit;
+use super::gains::Gains;
 use super::sheet::Sheet;
 use crate::backend::{Cache, Vector, VectorOp};
 use crate::emit::bindings::Bindings;
 use crate::emit::linear::LinearMap;
-use crate::emit::machine::{EmittedStage, Level, Machine};
+use crate::emit::machine::{EmittedStage, Machine};
 use crate::emit::panels;
 use crate::emit::place::Place;
-use crate::emit::product::fold;
 use crate::emit::schedule::aligned;
 use crate::emit::sweep::Partials;
-use crate::emit::transfer::{Dim, Transfer, clear};
+use crate::emit::transfer::{Dim, Transfer};
 use crate::int::{Int, ceil_div};
 use crate::plan::direct::Direct;
 use crate::plan::filter::{AXES, Filter, ROW, dense_strides};
@@ -55,10 +55,7 @@ pub struct PackedWeights<'a> {
     pub transformed: Place,
     /// The fallback's panels.
     pub plain: Place,
-    /// The ratio of energies up to which a tile is trusted.
-    pub ratio: Place,
-    /// The energy of the weights of each output channel of each sheet, in whole vectors.
-    energies: Place,
+    pub gains: Gains,
     /// The size of it all.
     pub words: i64,
 }
@@ -68,60 +65,35 @@ impl<'a> PackedWeights<'a> {
         let sizes = [
             plan.sheets() * plan.sheet_weights(),
             fallback.panels.elements(),
-            1,
-            plan.sheets() * sheet_energies(plan),
+            Gains::elements(plan),
         ];
         let mut words = 0;
-        let [transformed, plain, ratio, energies] = sizes.map(|size| {
+        let [transformed, plain, gains] = sizes.map(|size| {
             words += aligned(size);
             start.plus(words - aligned(size))
         });
-        PackedWeights { plan, fallback, transformed, plain, ratio, energies, words }
+        PackedWeights { plan, fallback, transformed, plain, gains: Gains::new(plan, &gains), words }
     }
 
     pub fn fill(&self, m: &mut Machine, weights: &Place) {
         let PackedWeights { plan, fallback, .. } = *self;
-        clear(m, &self.energies, plan.sheets() * sheet_energies(plan));
-        transform(m, plan, weights, &self.transformed, &self.energies);
-        self.store_ratio(m);
+        self.gains.reset(m);
+        transform(m, plan, weights, &self.transformed, &self.gains);
+        self.gains.finish(m, plan);
         panels::pack(m, &fallback.filter, &fallback.panels, weights, &self.plain, None);
     }
-
-    /// A channel's leak follows its own weights, and the promise follows the mean of all. So the
-    /// strongest channel lowers the ratio, and one that is not finite makes it NaN.
-    fn store_ratio(&self, m: &mut Machine) {
-        let (plan, lanes) = (self.plan, m.lanes());
-        let vectors = [Level::new(plan.sheets() * sheet_energies(plan) / lanes, [lanes * 4])];
-        let [mean, most] = [VectorOp::Add, VectorOp::Max].map(|op| {
-            let all = fold(m, op, &self.energies.address(), vectors.clone(), lanes);
-            m.fold_lanes(op, vec![all])
-        });
-        m.update(VectorOp::Div, &mean, (plan.sheets() * plan.filter.outputs) as f32);
-        let poison = m.combine(VectorOp::Sub, &mean, &mean);
-        for energy in [&mean, &most] {
-            m.update(VectorOp::Add, energy, f32::MIN_POSITIVE);
-        }
-        m.update(VectorOp::Div, &mean, &most);
-        m.mul_add(&poison, &mean, plan.trusted_ratio());
-        let ratio = m.pointer(&self.ratio.address());
-        m.store(ratio.at(0), &poison, 1);
-    }
 }
 
-fn sheet_energies(plan: &Winograd) -> i64 {
-    plan.panels.channels.vectors() * plan.panels.channels.width
-}
-
-/// Takes the weights to the points, and adds their squares to `energies`.
-fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, energies: &Place) {
+/// Takes the weights to the points, and notes their energies.
+fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, gains: &Gains) {
     let Winograd { filter, panels, .. } = plan;
     let (lanes, weights, points) = (m.lanes(), filter.weights, plan.axes[ROW].transform.points());
     let tap_steps: [i64; AXES] =
         std::array::from_fn(|axis| filter.walks[axis].filter_step() * filter.tap_strides()[axis]);
     let map = LinearMap::new(m, matrices(plan), 2);
     let vector =
-        |m: &mut Machine, sheet: &Sheet, taps: &[Int; AXES], places: [Place; 3], outputs: i64| {
-            let [from, to, total] = places.map(|place| m.pointer(&place.address()));
+        |m: &mut Machine, sheet: &Sheet, taps: &[Int; AXES], places: [Place; 2], outputs: i64| {
+            let [from, to] = places.map(|place| m.pointer(&place.address()));
             let energy = m.load(0.0);
             let gather = |m: &mut Machine, i: i64, j: i64| {
                 let within = [0, 0, i * plan.axes[ROW - 1].spacing, j * plan.axes[ROW].spacing];
@@ -153,8 +125,7 @@ fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, en
             map.apply(m, load, |m, i, j, x| {
                 m.store(to.at((i * points + j) * plan.weight_point_step() * 4), &x, lanes)
             });
-            m.update(VectorOp::Add, &energy, total.at(0));
-            m.store(total.at(0), &energy, lanes);
+            energy
         };
     m.for_range(0, plan.sheets(), |m, index| {
         let sheet = Sheet::new(m, plan, &index);
@@ -176,8 +147,8 @@ fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, en
                         let from = plain
                             .plus(&input * weights.input + (&first + &output) * weights.output);
                         let to = packed.plus(&input * panels.steps().input + &output);
-                        let total = energies.plus(&index * sheet_energies(plan) + &first + output);
-                        vector(m, &sheet, &taps, [from, to, total], count);
+                        let energies = vector(m, &sheet, &taps, [from, to], count);
+                        gains.note(m, &index, &input, energies);
                     });
                 });
             });

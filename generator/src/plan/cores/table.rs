@@ -122,7 +122,7 @@ pub struct WinogradCosts {
     pub overlap: f64,
     /// Each vector of a gradient that is transformed back, beside one cycle for each copy of it.
     pub inverse: i64,
-    /// Each vector of a gradient's border that is audited.
+    /// Each vector that a gradient's audit reads.
     pub audit: f64,
     /// The tiles in a batch of a staged gradient, if that leaves the first-level cache to the inputs.
     pub staged_gradient_tiles: Option<i64>,
