@@ -99,7 +99,7 @@ fn variants(kernel: &KernelSpec, isa: Isa) -> Vec<(String, Tuning)> {
     let mut seen = BTreeSet::new();
     let variant = |(algorithm, winograd_tile)| {
         let blocking = [(isa, Blocking { winograd_tile, ..Default::default() })].into();
-        let variant = Tuning { algorithm, blocking, caches: kernel.tuning.caches };
+        let variant = Tuning { algorithm, blocking, ..kernel.tuning };
         let mut lines = Plan::new(&kernel.problem, &variant, isa).describe().into_iter();
         let (_, name) = lines.find(|(label, _)| *label == "algorithm")?;
         seen.insert(name.clone()).then_some((name, variant))

@@ -46,8 +46,7 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
 fn measure(
     KernelSpec { problem, isas, tuning, .. }: &KernelSpec,
 ) -> Result<Vec<f64>, Box<dyn Error>> {
-    let direct =
-        Tuning { algorithm: Algorithm::Direct, caches: tuning.caches, ..Tuning::default() };
+    let direct = Tuning { algorithm: Algorithm::Direct, blocking: Default::default(), ..*tuning };
     let isa = execute::best_isa(isas)?;
     let (direct, planned) = (Body::new(problem, &direct, isa)?, Body::new(problem, tuning, isa)?);
     let (activations, context) = (problem.args().remove(0), &RefCell::new(Context::serial()));

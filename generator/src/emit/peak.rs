@@ -14,7 +14,7 @@ const SUMS: i64 = 12;
 /// A body that ignores its tensors and issues nothing but independent multiply-adds, the widest
 /// that the ISA has for the problem's types, with the operations that one call performs.
 pub fn peak(problem: &Problem, isa: Isa) -> (Program, f64) {
-    let target = Target::new(isa);
+    let target = Target::new(isa, None);
     let (mut m, dot) = (Machine::new(&target), Filter::new(problem).widest_dot(&target));
     let sums = m.start_sums(SumGrid { dot, rows: SUMS, vectors: 1 }, None);
     m.nest(&[Level::new(TURNS, [])], [], &mut |m| {

@@ -9,7 +9,7 @@ use super::sweep::Sweep;
 use super::transform::Transform;
 use super::winograd::Winograd;
 use crate::backend::Dot;
-use crate::problem::{Algorithm, LoopOrder, WinogradSchedule};
+use crate::problem::{Algorithm, Keyword, LoopOrder, WinogradSchedule};
 
 type Lines = Vec<(&'static str, String)>;
 
@@ -23,7 +23,13 @@ impl Plan {
                 (format!("winograd {}", transforms(plan)), winograd(plan))
             }
         };
-        [vec![("algorithm", algorithm), ("reason", self.reason())], lines].concat()
+        let core = self.target.core.name.map_or("all that have the instruction set", Keyword::word);
+        [
+            vec![("algorithm", algorithm), ("reason", self.reason())],
+            lines,
+            vec![("core", core.to_owned())],
+        ]
+        .concat()
     }
 
     fn reason(&self) -> String {

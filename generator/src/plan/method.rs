@@ -12,7 +12,7 @@ use crate::backend::Dot;
 use crate::problem::{Algorithm, Blocking, Isa, Op, Pass, Problem, Tuning};
 
 /// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
-const WINOGRAD_MARGIN: f64 = 0.9;
+const WINOGRAD_MARGIN: f64 = 0.95;
 /// The input channels of a weight gradient that are computed again when one of them is spoilt.
 const FALLBACK_INPUTS: i64 = 32;
 
@@ -73,8 +73,13 @@ pub fn check(problem: &Problem, tuning: &Tuning) -> Result<(), Unsupported> {
 impl Plan {
     /// Plans a problem that passed [`check`], for any ISA but `portable`.
     pub fn new(problem: &Problem, tuning: &Tuning, isa: Isa) -> Plan {
-        let (target, filter) = (Target::new(isa).with_caches(tuning.caches), Filter::new(problem));
-        let blocking = tuning.blocking.get(&isa).copied().unwrap_or_default();
+        Plan::for_target(problem, tuning, Target::new(isa, tuning.core).with_caches(tuning.caches))
+    }
+
+    /// The same for a target that the tuning does not name.
+    pub fn for_target(problem: &Problem, tuning: &Tuning, target: Target) -> Plan {
+        let filter = Filter::new(problem);
+        let blocking = tuning.blocking.get(&target.isa.id).copied().unwrap_or_default();
         let gradient = problem.pass == Pass::BackwardWeights;
         let (direct_cycles, direct) = if gradient {
             let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
@@ -84,7 +89,9 @@ impl Plan {
             let plan = Direct::new(filter, &target, &blocking, epilogue_bytes(problem));
             (plan.cycles, Method::Direct(plan))
         };
-        let direct_cycles = direct_cycles * filter.valid_share();
+        let weight_bytes = 4.0 * filter.groups as f64 * filter.weights.group as f64;
+        let direct_cycles = target
+            .overlapped(direct_cycles * filter.valid_share(), target.stream_cycles(weight_bytes));
         let algorithm = blocking.algorithm.unwrap_or(tuning.algorithm);
         let asked = algorithm == Algorithm::Winograd
             || blocking.winograd_tile.is_some()

@@ -4,7 +4,7 @@ pub(crate) mod ahead;
 mod arithmetic;
 pub(crate) mod band;
 mod choices;
-mod cores;
+pub mod cores;
 pub(crate) mod cuts;
 mod describe;
 pub(crate) mod direct;

@@ -3,7 +3,7 @@
 use super::cores::{self, Core};
 use crate::backend::{self, Dot, Facts, Registers};
 use crate::int::gcd;
-use crate::problem::{Caches, Isa};
+use crate::problem::{Caches, CoreName, Isa};
 
 /// The longest chain of f32 additions that keeps the contract's bound with a wide margin.
 pub const LONGEST_SUM: i64 = 2400;
@@ -32,9 +32,9 @@ pub struct StepCounts {
 
 impl Target {
     /// For any instruction set but `portable`.
-    pub fn new(isa: Isa) -> Target {
+    pub fn new(isa: Isa, core: Option<CoreName>) -> Target {
         let facts = backend::facts(isa).expect("a vector instruction set");
-        Target { isa: *facts, core: cores::planned_for(isa) }
+        Target { isa: *facts, core: cores::costs(core, facts.registers.lanes) }
     }
 
     pub fn with_caches(self, Caches { l1, l2, l3 }: Caches) -> Target {
@@ -94,14 +94,18 @@ impl Target {
         costs.fixed + sums as f64 + costs.stalled_store * (sums - queued).max(0) as f64
     }
 
-    /// The cycles to read an array once more, from the cache level that it fits.
+    /// The cycles of arithmetic and of the traffic that it mostly hides.
+    pub fn overlapped(&self, arithmetic: f64, traffic: f64) -> f64 {
+        arithmetic.max(traffic) + self.core.overlap * arithmetic.min(traffic)
+    }
+
+    /// The cycles to read an array once more. The last-level cache keeps a part of one that it cannot hold.
     pub fn stream_cycles(&self, bytes: f64) -> f64 {
         let Core { l2_bytes, l3_bytes, bandwidth, .. } = self.core;
-        let bytes_per_cycle = match bytes {
-            _ if bytes <= l2_bytes as f64 / 2.0 => bandwidth.l2,
-            _ if bytes <= l3_bytes as f64 => bandwidth.l3,
-            _ => bandwidth.memory,
-        };
-        bytes / bytes_per_cycle
+        if bytes <= l2_bytes as f64 / 2.0 {
+            return bytes / bandwidth.l2;
+        }
+        let cached = bytes.min(l3_bytes as f64);
+        cached / bandwidth.l3 + (bytes - cached) / bandwidth.memory
     }
 }

@@ -326,11 +326,12 @@ impl Winograd {
         let cycles = [
             tiles
                 * (per_vector * vectors(self.filter.inputs) * pieces * strided + costs.input_tile),
-            products.max(traffic) + costs.overlap * products.min(traffic),
+            target.overlapped(products, traffic),
             tiles * (per_vector * vectors(self.filter.outputs) + costs.output_tile),
             inverse + 2.0 * target.stream_cycles(weight_bytes * sheets),
         ];
-        let [inputs, products, outputs, weights] = cycles.map(|part| part * costs.share);
+        let share = costs.share * if self.gradient { costs.gradient_share } else { 1.0 };
+        let [inputs, products, outputs, weights] = cycles.map(|part| part * share);
         let forward = Cycles { inputs, products, outputs, ..Cycles::default() };
         let audit = self.filter.border_pixels() * vectors(self.filter.input.channels) * costs.audit;
         let spread = self.filter.volume(|walk| walk.outputs)

@@ -53,6 +53,18 @@ pub struct Caches {
     pub l3: Option<i64>,
 }
 
+/// A CPU core that the planner has a table for, named as LLVM names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CoreName {
+    Znver3,
+    Znver4,
+    Znver5,
+    SkylakeAvx512,
+    IcelakeServer,
+    Sapphirerapids,
+    Alderlake,
+}
+
 /// Which loop of a task is innermost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoopOrder {

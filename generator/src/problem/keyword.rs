@@ -3,7 +3,7 @@
 use kernelgen_runtime::Isa;
 
 use super::axis::Op;
-use super::blocking::{Algorithm, LoopOrder, TileSource, WinogradSchedule};
+use super::blocking::{Algorithm, CoreName, LoopOrder, TileSource, WinogradSchedule};
 use super::description::{Layout, Pass};
 use super::fault::backquoted;
 use super::post_op::Binary;
@@ -41,6 +41,7 @@ pub(crate) use keywords;
 keywords! {
     Algorithm { Auto = "auto", Direct = "direct", Winograd = "winograd" }
     Binary { Add = "add", Sub = "sub", Mul = "mul", Div = "div", Min = "min", Max = "max", Prelu = "prelu" }
+    CoreName { Znver3 = "znver3", Znver4 = "znver4", Znver5 = "znver5", SkylakeAvx512 = "skylake-avx512", IcelakeServer = "icelake-server", Sapphirerapids = "sapphirerapids", Alderlake = "alderlake" }
     DType { F32 = "f32", Bf16 = "bf16", F16 = "f16", U8 = "u8", I8 = "i8", I32 = "i32" }
     Layout { Nhwc = "nhwc", Nchw = "nchw", Nchw8c = "nchw8c", Nchw16c = "nchw16c" }
     LoopOrder { RowsInner = "rows_inner", ChannelsInner = "channels_inner" }

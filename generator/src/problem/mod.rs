@@ -21,7 +21,7 @@ mod types;
 
 pub use axis::{Axis, Op};
 pub use blocking::{
-    Algorithm, AlgorithmChoice, Blocking, Caches, LoopOrder, TileSource, WinogradSchedule,
+    Algorithm, AlgorithmChoice, Blocking, Caches, CoreName, LoopOrder, TileSource, WinogradSchedule,
 };
 pub use checked::Problem;
 pub use description::{Description, ImageSide, Layout, Pass};

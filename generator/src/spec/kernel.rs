@@ -123,7 +123,12 @@ fn checked_post_ops(
 fn tuning(settings: &Settings) -> Checked<Tuning> {
     let algorithm = settings.algorithm.or_default();
     let blocking = settings.blocking.get()?.unwrap_or_default().resolve(algorithm)?;
-    Ok(Tuning { algorithm, blocking, caches: settings.cache_kib.or_default() })
+    Ok(Tuning {
+        algorithm,
+        blocking,
+        core: settings.core.get().ok().flatten(),
+        caches: settings.cache_kib.or_default(),
+    })
 }
 
 /// A problem has its padding as numbers, which some words cannot give for every length. `axes` is

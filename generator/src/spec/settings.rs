@@ -12,7 +12,9 @@ use super::shape::{self, Dynamic, Padding, PerAxis};
 use super::{names, types};
 use crate::problem::limits::RANKS;
 use crate::problem::rules::types::{SPREADS, SRC_SCALES};
-use crate::problem::{Algorithm, Caches, Fault, Isa, Layout, Op, Pass, Quantisation, Types};
+use crate::problem::{
+    Algorithm, Caches, CoreName, Fault, Isa, Layout, Op, Pass, Quantisation, Types,
+};
 
 /// One key: absent, faulty or given.
 #[derive(Clone)]
@@ -149,6 +151,8 @@ settings! {
     isa: Vec<Isa> = types::read_isas, Form::keyword::<Isa>().or_list(1..=SHORT_LIST);
     /// A table for each instruction set that overrides the planner.
     blocking: Overrides<'a> = blocking::read, blocking::form();
+    /// The CPU core to plan for; by default, all that have the instruction set.
+    core: CoreName = Node::keyword, Form::keyword::<CoreName>();
     /// The sizes of the caches to plan for.
     cache_kib: Caches = blocking::read_caches, blocking::caches_form();
     /// The sizes that each call chooses.

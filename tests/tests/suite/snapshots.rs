@@ -33,7 +33,7 @@ fn line(kernel: &KernelSpec, isa: Isa) -> String {
     hasher.write(&program.bytes);
     hasher.write(format!("{:?}", program.schedule).as_bytes());
     let phrases = plan.describe().into_iter().filter(|(label, phrase)| {
-        !["reason", "outliers"].contains(label) && !USUAL.contains(&phrase.as_str())
+        !["reason", "outliers", "core"].contains(label) && !USUAL.contains(&phrase.as_str())
     });
     let phrases: Vec<_> = phrases.map(|(_, phrase)| phrase).collect();
     let (hash, bytes) = (hasher.finish() >> 32, program.bytes.len());

@@ -54,6 +54,7 @@ fn the_schema_and_the_parser_agree() {
         post_ops = ['sum', 'ELU', { op = 'clamp', min = 0, max = 1.5 }, { op = 'pow', exponent = 2 }]
         post_ops = [{ op = 'prelu', operand = 'a', per = 'channel', dtype = 'f16' }]
         blocking.AVX2 = { tile_rows = 2, order = 'rows_inner' }; cache_kib = { l2 = 512 }
+        core = 'Icelake-Server'
         blocking.avx2 = { algorithm = 'direct', tuned = ['winograd', 4, 'fused'] }
         [crate]; name = 'my-net'; bodies = 'dynasm'; c_api = false";
     let faulty = "dilatoin = 2|bias = 'yes'|groups = 0|stride = 1.5|op = 'pool'|input_size = 8|\
@@ -62,7 +63,7 @@ fn the_schema_and_the_parser_agree() {
         post_ops = ['add']|post_ops = [{ op = 'relu', alpha = 1 }]|post_ops = [{ alpha = 1 }]|\
         post_ops = [{ op = 'add', operand = 'a b', per = 'scalar' }]|blocking.portable = {}|\
         blocking.avx2.tuned = ['auto']|blocking.avx2.tuned = [7]|\
-        blocking.avx2.unrol = 2|cache_kib.l1 = 1|dynamic = ['width']|[[kernel]]|[crate]; name = '1'|\
+        blocking.avx2.unrol = 2|cache_kib.l1 = 1|core = 'z80'|dynamic = ['width']|[[kernel]]|[crate]; name = '1'|\
         dtype = 'u8'; scales = { src = 'channel' }";
     for (cases, is_valid) in [(valid.split('\n'), true), (faulty.split('|'), false)] {
         cases.for_each(|keys| judge(&(KERNEL.to_owned() + &keys.replace(';', "\n")), is_valid));

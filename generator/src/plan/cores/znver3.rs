@@ -1,59 +1,19 @@
-//! AMD Zen 3, fitted to timings of AVX2 bodies.
+//! AMD Zen 3.
 
-use super::table::{Bandwidth, CopyCosts, Core, MissCosts, StepCosts, TileCosts, WinogradCosts};
+use super::table::{Bandwidth, CoreTable, Provenance, Width};
 
-pub const CORE: Core = Core {
+pub const TABLE: CoreTable = CoreTable {
+    provenance: Provenance::Published,
     cycles_per_nanosecond: 3.0,
     l1_bytes: 32 << 10,
     l2_bytes: 512 << 10,
     l3_bytes: 12 << 20,
-    bandwidth: Bandwidth { l2: 32.0, l3: 14.0, memory: 4.5 },
-    step: StepCosts {
+    widths: &[Width {
+        lanes: 8,
         multiply_ports: 2.0,
         load_ports: 2.0,
         latency: 4.0,
-        latency_slack: 0.4,
-        shuffle: 0.5,
-        weight_line: 2.4,
-        hidden_weight_line: 0.06,
-        hidden_load: 0.04,
-        competition_from: 0.8,
-        competition_span: 0.3,
-        competition: 0.5,
-        repeated_sums: 1.08,
-        unrolled_products: 100,
-    },
-    misses: MissCosts {
-        vector: 0.4,
-        vector_crowding: 0.7,
-        crowded_broadcast: 0.5,
-        most_crowding: 5.0,
-        reused_lines: 1.5,
-        reused_lines_power: 0.75,
-        partial_line: 0.25,
-        new_line: 0.05,
-    },
-    tile: TileCosts {
-        fixed: 8.0,
-        queued_stores: 20,
-        queued_after_short: 12,
-        short_terms: 48.0,
-        stalled_store: 3.0,
-        overlapping_products: 80.0,
-    },
-    copies: CopyCosts { filter: 2.0, gradient: 4.0, bias: 2.0, most_uncopied: 96 },
-    winograd: WinogradCosts {
-        share: 1.0,
-        value: 4.0,
-        traffic: 3.0,
-        cached: 0.4,
-        strided: 2.0,
-        strided_points: f64::INFINITY,
-        input_tile: 60.0,
-        output_tile: 40.0,
-        overlap: 0.25,
-        inverse: 4,
-        audit: 4.0,
-        staged_gradient_tiles: None,
-    },
+        bandwidth: Bandwidth { l2: 32.0, l3: 24.0, memory: 8.0 },
+        winograd_share: 1.0,
+    }],
 };

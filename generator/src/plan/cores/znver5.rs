@@ -1,17 +1,30 @@
-//! AMD Zen 5, fitted to timings of AVX-512 bodies. The figures that are left out are Zen 3's.
+//! AMD Zen 5.
 
-use super::table::{Bandwidth, CopyCosts, Core, WinogradCosts};
-use super::znver3;
+use super::table::{Bandwidth, CoreTable, Provenance, Width};
 
-pub const CORE: Core = Core {
-    l2_bytes: 1 << 20,
-    bandwidth: Bandwidth { memory: 7.5, ..znver3::CORE.bandwidth },
-    copies: CopyCosts { most_uncopied: 256, ..znver3::CORE.copies },
-    winograd: WinogradCosts {
-        share: 0.78,
-        strided_points: 25.0,
-        staged_gradient_tiles: Some(36),
-        ..znver3::CORE.winograd
-    },
-    ..znver3::CORE
+#[rustfmt::skip]
+pub const TABLE: CoreTable = CoreTable {
+    provenance: Provenance::Measured,
+    cycles_per_nanosecond: 3.1,
+    l1_bytes: 48 << 10,
+    l2_bytes: 1024 << 10,
+    l3_bytes: 12288 << 10,
+    widths: &[
+        Width {
+            lanes: 8,
+            multiply_ports: 2.0,
+            load_ports: 2.0,
+            latency: 4.0,
+            bandwidth: Bandwidth { l2: 48.0, l3: 26.0, memory: 7.5 },
+            winograd_share: 0.92,
+        },
+        Width {
+            lanes: 16,
+            multiply_ports: 2.0,
+            load_ports: 2.0,
+            latency: 4.0,
+            bandwidth: Bandwidth { l2: 58.0, l3: 29.0, memory: 8.0 },
+            winograd_share: 0.96,
+        },
+    ],
 };

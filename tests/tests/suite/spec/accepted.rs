@@ -147,6 +147,13 @@ fn a_spec_may_settle_the_algorithm_and_state_its_caches() {
 }
 
 #[test]
+fn a_core_is_named_as_llvm_names_it() {
+    let core = |keys: &str| parse(&kernel(keys)).unwrap().kernels[0].tuning.core;
+    assert_eq!(core(""), None);
+    assert_eq!(core("core = 'Icelake-Server'"), Some(kernelgen::problem::CoreName::IcelakeServer));
+}
+
+#[test]
 fn sizes_may_vary_at_run_time() {
     let stream = problem(
         "input_size = [64]; padding = 'causal'; stride = 2; streaming = true; dynamic = ['length']",

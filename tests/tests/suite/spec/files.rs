@@ -83,7 +83,7 @@ fn the_most_kernels_may_have_every_key_and_post_op() {
     let rest = "op='deconv'; pass='forward'; batch=1; groups=1; stride=[1,1]; dilation=[1,1]; \
         padding=[[0,0],[0,0]]; output_padding=[0,0]; bias=true; dtype.src='u8'; dtype.weights='i8'; \
         layout.src='nchw'; scales.src='scalar'; zero_points.src='scalar'; algorithm='auto'; \
-        isa=['avx2']; cache_kib.l1=32; dynamic=['batch']; streaming=false";
+        isa=['avx2']; cache_kib.l1=32; core='znver3'; dynamic=['batch']; streaming=false";
     // Headers make for the most brackets and dots.
     let tables = isas.map(|isa| format!("[kernel.blocking.{isa}]\ntuned=[]\n")).concat()
         + &"[[kernel.post_ops]]\nop='abs'\n".repeat(POST_OPS);

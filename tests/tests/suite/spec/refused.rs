@@ -174,6 +174,7 @@ fn blocking_that_cannot_work() {
         blocking.avx2 = { algorithm = 'direct', schedule = 'fused' } => schedule|is `direct`
         cache_kib = { l1 = 3 } => `cache_kib.l1`|4 to 1048576 KiB
         cache_kib = { l3 = 1048577 } => `cache_kib.l3`|4 to 1048576 KiB
+        core = 'z80' => `core`|`znver5`|`icelake-server`
         cache_kib = 32 => `cache_kib`|`l1`, `l2` or `l3`
         blocking.avx2 = { order = 'rows' } => order|`rows_inner`
         blocking.avx2 = {}; blocking.AVX2 = {} => second table

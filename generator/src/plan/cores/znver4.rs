@@ -1,0 +1,29 @@
+//! AMD Zen 4, which takes a vector of 512 bits in two halves.
+
+use super::table::{Bandwidth, CoreTable, Provenance, Width};
+
+pub const TABLE: CoreTable = CoreTable {
+    provenance: Provenance::Published,
+    cycles_per_nanosecond: 3.5,
+    l1_bytes: 32 << 10,
+    l2_bytes: 1024 << 10,
+    l3_bytes: 12 << 20,
+    widths: &[
+        Width {
+            lanes: 8,
+            multiply_ports: 2.0,
+            load_ports: 2.0,
+            latency: 4.0,
+            bandwidth: Bandwidth { l2: 32.0, l3: 24.0, memory: 9.0 },
+            winograd_share: 0.92,
+        },
+        Width {
+            lanes: 16,
+            multiply_ports: 1.0,
+            load_ports: 1.0,
+            latency: 4.0,
+            bandwidth: Bandwidth { l2: 32.0, l3: 24.0, memory: 9.0 },
+            winograd_share: 0.85,
+        },
+    ],
+};
