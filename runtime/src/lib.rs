@@ -15,6 +15,7 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+mod aligned;
 #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
 mod assembler;
 mod buffer;
@@ -43,6 +44,7 @@ mod stream;
 mod team;
 mod version;
 
+pub use aligned::Aligned;
 pub use context::Context;
 pub use error::Error;
 #[cfg(target_has_atomic = "32")]

@@ -37,6 +37,7 @@ macro_rules! files {
 
 /// The path and text of each file of a crate that builds on its own.
 pub const SOURCE: &[(&str, &str)] = files![
+    "aligned.rs",
     "assembler.rs",
     "buffer.rs",
     "c/borrows.rs",
