@@ -13,6 +13,7 @@ mod panels;
 mod parameters;
 mod peak;
 mod place;
+mod planes;
 mod post_ops;
 mod prefetch;
 mod product;

@@ -6,7 +6,7 @@ use super::parameters::Parameters;
 use super::schedule::{Packing, Stages};
 use super::tables::ChannelTable;
 use super::winograd::PackedWeights;
-use super::{call, direct, gradient, panels, winograd};
+use super::{call, direct, gradient, panels, planes, winograd};
 use crate::plan::{Method, Plan};
 use crate::program::Program;
 
@@ -31,6 +31,7 @@ pub fn program(plan: &Plan) -> Program {
 fn compute(m: &mut Machine, plan: &Plan, bindings: &Bindings) -> Stages {
     let stages = match &plan.method {
         Method::Direct(direct) => direct::stages(m, direct, bindings),
+        Method::Planes(plan) => planes::stages(m, plan, bindings),
         Method::Gradient(gradient) => {
             let bias_gradient = bindings.bias_gradient.clone().filter(|_| plan.bias_pass.is_none());
             let bindings = Bindings { bias_gradient, ..bindings.clone() };
@@ -71,6 +72,7 @@ fn pack(m: &mut Machine, plan: &Plan, given: &Parameters, bindings: &Bindings) -
             }
             direct.panels.elements()
         }
+        Method::Planes(plan) => planes::pack(m, plan, &plain, packed),
         Method::Winograd(winograd, fallback) => {
             let packed = PackedWeights::new(winograd, fallback, packed);
             packed.fill(m, &plain);

@@ -9,6 +9,15 @@ impl Plan {
         let source =
             |in_place: bool| Some(if in_place { TileSource::InPlace } else { TileSource::Band });
         let (algorithm, (rows, unroll), panels) = match &self.method {
+            Method::Planes(plan) => {
+                return Blocking {
+                    algorithm: Some(Algorithm::Direct),
+                    tile_rows: Some(plan.rows),
+                    tile_vectors: Some(plan.vectors),
+                    source: source(true),
+                    ..Blocking::default()
+                };
+            }
             Method::Direct(plan) => {
                 (Algorithm::Direct, (plan.tile.rows, plan.tile.unroll), &plan.panels)
             }
@@ -35,6 +44,7 @@ impl Plan {
                 source: source(plan.band.is_none()),
                 ..common
             },
+            Method::Planes(_) => common,
             Method::Gradient(plan) => Blocking {
                 reduction_block: Some(plan.pixels.volume()),
                 row_block: Some(panels.chunk_inputs),

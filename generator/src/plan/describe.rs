@@ -5,6 +5,7 @@ use super::filter::ROW;
 use super::gradient::Gradient;
 use super::lanes::Lanes;
 use super::method::{Method, Plan};
+use super::planes::Planes;
 use super::sweep::Sweep;
 use super::transform::Transform;
 use super::winograd::Winograd;
@@ -18,6 +19,7 @@ impl Plan {
     pub fn describe(&self) -> Lines {
         let (algorithm, lines) = match &self.method {
             Method::Direct(plan) => ("direct".to_owned(), direct(plan)),
+            Method::Planes(plan) => ("direct".to_owned(), planes(plan)),
             Method::Gradient(plan) => ("direct".to_owned(), gradient(plan)),
             Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => {
                 (format!("winograd {}", transforms(plan)), winograd(plan))
@@ -86,6 +88,16 @@ fn partial_sums(sweep: &Sweep) -> (&'static str, String) {
         "partial sums",
         format!("{} partition(s), {} round(s)", sweep.partitions, sweep.planned_rounds),
     )
+}
+
+fn planes(plan: &Planes) -> Lines {
+    let [channels, down, along] = plan.block;
+    vec![
+        ("lanes", format!("{} pixels of a row", plan.width)),
+        ("tile", format!("{} rows × {} vectors", plan.rows, plan.vectors)),
+        ("task", format!("{} tiles × {channels} channels", down * along)),
+        source(true),
+    ]
 }
 
 fn direct(plan: &Direct) -> Lines {

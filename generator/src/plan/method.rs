@@ -5,6 +5,7 @@ use std::fmt;
 use super::direct::Direct;
 use super::filter::{Filter, ROW};
 use super::gradient::{BiasPass, Gradient};
+use super::planes::Planes;
 use super::target::Target;
 use super::tiling;
 use super::winograd::Winograd;
@@ -43,6 +44,7 @@ pub(super) struct Estimates {
 #[allow(clippy::large_enum_variant, reason = "a body has one plan")]
 pub(crate) enum Method {
     Direct(Direct),
+    Planes(Planes),
     Gradient(Gradient),
     /// With the direct plan for the cells that it cannot be trusted with.
     Winograd(Winograd, Direct),
@@ -85,9 +87,7 @@ impl Plan {
             let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
             (plan.cycles, Method::Gradient(plan))
         } else {
-            let filter = filter.joined(problem, &target).unwrap_or_else(|| filter.clone());
-            let plan = Direct::new(filter, &target, &blocking, epilogue_bytes(problem));
-            (plan.cycles, Method::Direct(plan))
+            Method::direct(&filter, problem, &target, &blocking)
         };
         let weight_bytes = 4.0 * filter.groups as f64 * filter.weights.group as f64;
         let direct_cycles = target
@@ -130,6 +130,7 @@ impl Plan {
     pub(crate) fn filter(&self) -> &Filter {
         match &self.method {
             Method::Direct(plan) => &plan.filter,
+            Method::Planes(plan) => &plan.filter,
             Method::Gradient(plan) => &plan.filter,
             Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => &plan.filter,
         }
@@ -144,6 +145,23 @@ impl Plan {
 }
 
 impl Method {
+    /// The faster way to apply a filter directly, after its cycles.
+    fn direct(
+        filter: &Filter,
+        problem: &Problem,
+        target: &Target,
+        blocking: &Blocking,
+    ) -> (f64, Method) {
+        let joined = filter.joined(problem, target).unwrap_or_else(|| filter.clone());
+        let direct = Direct::new(joined, target, blocking, epilogue_bytes(problem));
+        match Planes::new(filter, target, blocking, epilogue_bytes(problem)) {
+            Some(plan) if blocking.source.is_some() || plan.beats(&direct, target) => {
+                (plan.cycles, Method::Planes(plan))
+            }
+            _ => (direct.cycles, Method::Direct(direct)),
+        }
+    }
+
     /// Winograd's algorithm with its fallback.
     fn guarded(plan: Winograd, problem: &Problem, target: &Target) -> Method {
         if plan.gradient {

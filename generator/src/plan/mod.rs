@@ -15,6 +15,7 @@ pub(crate) mod lanes;
 pub(crate) mod leak;
 mod method;
 pub(crate) mod panels;
+pub(crate) mod planes;
 pub(crate) mod row;
 pub(crate) mod sweep;
 pub mod target;

@@ -15,6 +15,7 @@ mod limits;
 mod long_sums;
 mod narrow_sums;
 mod outliers;
+mod planes;
 mod portable;
 mod portable_rounding;
 mod post_op_range;

@@ -92,6 +92,8 @@ pub struct TileCosts {
 pub struct CopyCosts {
     /// To a band, or from scratch to the output.
     pub filter: f64,
+    /// What that takes more if it transposes.
+    pub transpose: f64,
     /// To the band of a weight gradient.
     pub gradient: f64,
     /// To add it to a bias gradient.

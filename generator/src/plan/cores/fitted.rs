@@ -73,6 +73,7 @@ pub fn core(table: &CoreTable, width: &Width) -> Core {
         },
         copies: CopyCosts {
             filter: 2.0,
+            transpose: 5.0,
             gradient: 4.0,
             bias: 2.0,
             most_uncopied: fit.most_uncopied,
