@@ -57,6 +57,8 @@ pub struct Gradient {
     /// Without one, the filter's output side is read in place.
     pub output_band: Option<Band>,
     pub lookaheads: Vec<Lookahead>,
+    /// Whether a tile asks for the next one's sums, which the boxes push out of the cache.
+    pub prefetches_sums: bool,
     pub cycles: f64,
 }
 
@@ -284,7 +286,19 @@ impl Gradient {
             // Adding up the bias gradient fetches the box in the order of memory, as fast as it can come.
             lookaheads.retain(|ahead| !ahead.is_output);
         }
-        Gradient { filter, panels, tile, pixels, band, output_band, lookaheads, cycles }
+        let prefetches_sums =
+            channels.lanes == Lanes::Outputs && panels.steps().chunk * 4 > target.core.l1_bytes;
+        Gradient {
+            filter,
+            panels,
+            tile,
+            pixels,
+            band,
+            output_band,
+            lookaheads,
+            prefetches_sums,
+            cycles,
+        }
     }
 
     pub fn tasks(&self) -> [i64; 4] {

@@ -151,6 +151,8 @@ fn in_every_pass_of_usual_layers() {
         "padding = 0; layout = 'nchw'",
         "input_size = [300]; kernel_size = 7; dilation = 3; padding = 9",
         "op = 'deconv'; input_size = [9, 13]; kernel_size = 4; stride = 2",
+        "groups = 16; layout = 'nchw'; stride = [1, 2]; algorithm = 'direct'",
+        "groups = 16; layout = 'nchw'; algorithm = 'direct'",
     ];
     let kernels = in_every_pass(variants.map(|keys| layer().with_keys(keys)));
     check_each(kernels, |case| check_patterns(case, PATTERNS.len()));

@@ -149,7 +149,7 @@ impl<'a> GradientTask<'a> {
                         usual_pixels: pixels.volume() / self.plan.tile.dot.channels(),
                         earlier: if is_dense { earlier.clone() } else { 1.into() },
                         ahead: divide(&ahead, &panel, panels.per_block),
-                        prefetches_sums: false,
+                        prefetches_sums: self.plan.prefetches_sums,
                     };
                     self.taps(
                         m,
