@@ -1,10 +1,12 @@
 //! Calls the stages in order: plan, emit, render. No stage calls the one before it.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use crate::error::Error;
+use crate::plan::chain::ChainPlan;
 use crate::plan::{self, Plan};
-use crate::problem::{Isa, Problem, Tuning};
+use crate::problem::{Chain, ChainTuning, Isa, Problem, Tuning};
 use crate::program::{Implementation, Program};
 use crate::render::{self, Options, Report};
 use crate::spec::{Spec, SpecError};
@@ -12,11 +14,22 @@ use crate::{emit, portable};
 
 /// Refuses, by name and location, everything valid that this release cannot generate.
 pub fn check(spec: &Spec) -> Result<(), SpecError> {
-    let kernels = spec.kernels.iter().enumerate().filter_map(|(index, kernel)| {
-        let refusal = plan::check(&kernel.problem, &kernel.tuning).err()?;
-        Some(spec.fault(index, refusal.key, &refusal))
+    check_modules(spec, |_| true)
+}
+
+/// The same for the modules with some names, and for the kernels of those that are chains.
+pub fn check_modules(spec: &Spec, is_wanted: impl Fn(&str) -> bool) -> Result<(), SpecError> {
+    let chains = (spec.kernels.len()..).zip(&spec.chains).filter(|(_, it)| is_wanted(&it.name));
+    let links = chains.clone().flat_map(|(_, module)| module.chain.links());
+    let linked: HashSet<&String> = links.flat_map(|link| &link.name).collect();
+    let kernels = (spec.kernels.iter().enumerate())
+        .filter(|(_, kernel)| is_wanted(&kernel.name) || linked.contains(&kernel.name))
+        .map(|(index, kernel)| (index, plan::check(&kernel.problem, &kernel.tuning)));
+    let chains = chains.map(|(index, it)| (index, plan::chain::check(&it.chain, &it.tuning)));
+    let faults = kernels.chain(chains).filter_map(|(index, checked)| {
+        checked.err().map(|refusal| spec.fault(index, refusal.key, &refusal))
     });
-    kernels.reduce(SpecError::and).map_or(Ok(()), Err)
+    faults.reduce(SpecError::and).map_or(Ok(()), Err)
 }
 
 /// The machine code of a kernel that passed [`check`], for any ISA but `portable`.
@@ -24,13 +37,25 @@ pub fn program(problem: &Problem, tuning: &Tuning, isa: Isa) -> Program {
     emit::program(&Plan::new(problem, tuning, isa))
 }
 
-/// The body of such a kernel for any ISA.
-pub fn implement(problem: &Problem, tuning: &Tuning, isa: Isa) -> Implementation {
-    if isa != Isa::Portable {
-        return Implementation::Machine(program(problem, tuning, isa));
+/// The body of such a kernel or chain for any ISA.
+pub fn implement(chain: &Chain, tuning: &ChainTuning, isa: Isa) -> Implementation {
+    match (chain.as_kernel(), isa) {
+        (Some(problem), Isa::Portable) => {
+            let (convolution, schedule) = portable::describe(problem);
+            Implementation::Portable { convolutions: vec![convolution], schedule }
+        }
+        (Some(problem), _) => Implementation::Machine(program(problem, &tuning.links[0], isa)),
+        (None, _) => implement_chain(&ChainPlan::new(chain, tuning, isa), isa),
     }
-    let (convolution, schedule) = portable::describe(problem);
-    Implementation::Portable { convolution: Box::new(convolution), schedule }
+}
+
+/// The body of a chain that was planned for `isa`.
+pub fn implement_chain(plan: &ChainPlan, isa: Isa) -> Implementation {
+    if isa != Isa::Portable {
+        return Implementation::Machine(emit::chain_program(plan));
+    }
+    let (convolutions, schedule) = portable::describe_chain(plan);
+    Implementation::Portable { convolutions, schedule }
 }
 
 /// Writes the crate of `spec` into `out`. `progress` hears each kernel's name before its turn.

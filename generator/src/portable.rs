@@ -2,13 +2,32 @@
 
 use kernelgen_runtime::internal::Schedule;
 use kernelgen_runtime::internal::portable::{
-    Convolution, FilterAxis, FinishingStep, Parameter, Side, Stretch, StridedTensor,
+    Calling, Convolution, FilterAxis, FinishingStep, Parameter, Side, Stretch, StridedTensor,
 };
 
+use crate::plan::chain::ChainPlan;
 use crate::problem::{Axis, Binary, Layout, Op, Pass, Per, PostOp, Problem};
 
 /// The portable body's constants and schedule.
 pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
+    let convolution = convolution(problem, problem.dst_layout);
+    let schedule = convolution.schedule(&problem.sizes(), Calling::default());
+    (convolution, schedule)
+}
+
+/// The same for a chain, with constants for each link.
+pub fn describe_chain(plan: &ChainPlan) -> (Vec<Convolution<'static>>, Schedule) {
+    let links = plan.links.iter().enumerate().map(|(link, own)| {
+        let convolution = convolution(&own.problem, own.given.dst_layout);
+        let calling = Calling { link, in_strips: own.strips.is_some() };
+        let schedule = convolution.schedule(&own.problem.sizes(), calling);
+        (convolution, schedule)
+    });
+    let (convolutions, schedules) = links.unzip();
+    (convolutions, plan.schedule(schedules))
+}
+
+fn convolution(problem: &Problem, operand_layout: Layout) -> Convolution<'static> {
     let (parameters, args) = (parameters(problem), problem.args());
     let parameter =
         |name: &str| parameters.iter().find(|found| found.0 == name).map(|found| found.1);
@@ -33,7 +52,7 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
             planar: layout != Layout::Nhwc,
         }
     };
-    let like_dst = |name| tensor(name, problem.dst_layout, problem.out_channels, Stretch::Output);
+    let like_dst = |name, layout| tensor(name, layout, problem.out_channels, Stretch::Output);
     let (src_side, dst_side) = match problem.op {
         Op::Conv => (Side::Wide, Side::Narrow),
         Op::Deconv => (Side::Narrow, Side::Wide),
@@ -44,7 +63,7 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
         Pass::BackwardWeights => ("src", "diff_dst", None),
     };
     let src = tensor(src, problem.src_layout, problem.in_channels, Stretch::Input);
-    let dst = like_dst(dst);
+    let dst = like_dst(dst, problem.dst_layout);
     let (narrow, wide) = if problem.op == Op::Conv { (dst, src) } else { (src, dst) };
 
     let point = FilterAxis { narrow: 1, wide: 1, kernel: 1, stride: 1, dilation: 1, padding: 0 };
@@ -72,8 +91,10 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
             FinishingStep::Binary { op: Binary::Add, operand, scale, offset, factor }
         }
         PostOp::Binary(op, operand) => {
-            let (whole, scale) =
-                (like_dst(&operand.name), parameter(&format!("{}_scale", operand.name)));
+            let (whole, scale) = (
+                like_dst(&operand.name, operand_layout),
+                parameter(&format!("{}_scale", operand.name)),
+            );
             let scalar = StridedTensor {
                 block: 1,
                 block_stride: 0,
@@ -98,7 +119,7 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
             .map(|steps| steps.into_iter().filter_map(step))
     };
     let has_diff_bias = problem.bias && output.is_none();
-    let convolution = Convolution {
+    Convolution {
         batch: problem.batch,
         groups: problem.groups,
         axes,
@@ -112,9 +133,7 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
         post_ops: before.chain(post_ops).chain(after).collect(),
         open_batch: problem.dynamic_batch,
         open_axis,
-    };
-    let schedule = convolution.schedule(&problem.sizes());
-    (convolution, schedule)
+    }
 }
 
 /// The fields of `Params` after the weights, by name.

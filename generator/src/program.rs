@@ -1,4 +1,4 @@
-//! What is shipped for one kernel on one instruction set.
+//! What is shipped for one kernel or chain on one instruction set.
 
 use kernelgen_runtime::Isa;
 use kernelgen_runtime::internal::Schedule;
@@ -9,9 +9,9 @@ pub const MAX_BODY_BYTES: usize = 256 << 10;
 
 pub enum Implementation {
     Machine(Program),
-    /// Constants for the runtime's plain Rust.
+    /// Constants for the runtime's plain Rust, for each link.
     Portable {
-        convolution: Box<Convolution<'static>>,
+        convolutions: Vec<Convolution<'static>>,
         schedule: Schedule,
     },
 }

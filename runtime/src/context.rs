@@ -5,6 +5,7 @@ use core::fmt;
 use core::panic::AssertUnwindSafe;
 
 use crate::buffer::{Allocator, Global};
+use crate::chain;
 use crate::error::Error;
 use crate::float_mode;
 use crate::job::{Crew, Job};
@@ -89,7 +90,11 @@ impl Context {
     }
 
     /// Gives `body` every task of a call.
-    pub(crate) fn run(
+    ///
+    /// # Safety
+    ///
+    /// The tensors, their sizes, the packed parameters and the body suit the schedule.
+    pub(crate) unsafe fn run(
         &mut self,
         schedule: &Schedule,
         tensors: &[*mut u8],
@@ -115,8 +120,9 @@ impl Context {
             index: 0,
             sizes,
             subnormals,
+            follows: false,
         };
-        schedule.for_stages(call, sizes, threads, body, |stage, task| {
+        let mut complete = |stage: &Stage, task: Task, body: TaskFn<'_>| {
             if let Some(crew) = &mut self.crew
                 && let Some(job) = Job::new(stage, task, body, areas, threads)
             {
@@ -124,7 +130,14 @@ impl Context {
             } else {
                 run_serially(stage, task, body);
             }
-        });
+        };
+        match &*schedule.steps {
+            [step] if step.link.is_none() => {
+                step.for_stages(call, sizes, threads, body, |it, task| complete(it, task, body))
+            }
+            // SAFETY: the caller's promise.
+            _ => unsafe { chain::run(schedule, call, sizes, threads, body, &mut complete) },
+        }
         Ok(())
     }
 }
@@ -154,7 +167,7 @@ pub unsafe fn lend<T>(
 
 /// Gives `body` the `task` with each index of `stage`.
 pub(crate) fn run_serially(stage: &Stage, task: Task, body: TaskFn<'_>) {
-    (0..stage.tasks).for_each(|index| body(&Task { index, ..task }));
+    (0..stage.tasks).for_each(|index| body(&Task { index, follows: index > 0, ..task }));
 }
 
 impl fmt::Debug for Context {

@@ -93,12 +93,12 @@ impl<E: Executor> Crew for Hosted<E> {
     fn complete(&mut self, job: &Job, _: usize) {
         let (taken, done) = (AtomicU32::new(0), AtomicU32::new(0));
         let work = |seat| {
-            let mut chunks = 0;
+            let (mut chunks, mut previous) = (0, None);
             // Seats past the job's may hold chunks of a stage that a panic cut short.
             for chunk in self.seats.claims(seat, job.threads) {
                 // SAFETY: the chunk was claimed once. Each seat is taken once while the
                 // executor runs, and the caller uses the first only afterwards.
-                unsafe { job.run(chunk, seat) };
+                unsafe { job.run(chunk, seat, previous.replace(chunk)) };
                 chunks += 1;
             }
             done.fetch_add(chunks, Release);

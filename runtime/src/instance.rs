@@ -58,19 +58,24 @@ impl Instance {
     ///
     /// See [`Instance`].
     pub unsafe fn repack(&mut self, params: &[*mut u8], body: TaskFn<'_>) {
-        for stage in self.schedule.pack.iter() {
-            let task = Task {
-                tensors: params.as_ptr(),
-                packed: self.packed.start(),
-                shared: ptr::null_mut(),
-                local: ptr::null_mut(),
-                stage: stage.id,
-                round: 0,
-                index: 0,
-                sizes: &Sizes::default(),
-                subnormals: Subnormals::Keep,
-            };
-            run_serially(stage, task, body);
+        for step in self.schedule.steps.iter() {
+            let (first_param, packed_at) =
+                step.link.as_ref().map_or((0, 0), |link| (link.first_param, link.packed_at));
+            for stage in step.pack.iter() {
+                let task = Task {
+                    tensors: params[first_param..].as_ptr(),
+                    packed: self.packed.start().wrapping_add(packed_at),
+                    shared: ptr::null_mut(),
+                    local: ptr::null_mut(),
+                    stage: stage.id,
+                    round: 0,
+                    index: 0,
+                    sizes: &Sizes::default(),
+                    subnormals: Subnormals::Keep,
+                    follows: false,
+                };
+                run_serially(stage, task, body);
+            }
         }
     }
 
@@ -90,7 +95,7 @@ impl Instance {
         unsafe { self.run_at(context, args, &Sizes::default(), body) }
     }
 
-    /// [`Instance::run`] for a body that takes its sizes from the call.
+    /// [`Instance::run`] for a body that takes its sizes from the call, as every chain does.
     ///
     /// # Safety
     ///
@@ -103,7 +108,8 @@ impl Instance {
         sizes: &Sizes,
         body: TaskFn<'_>,
     ) -> Result<(), Error> {
-        context.run(&self.schedule, args, sizes, self.packed.start(), body)
+        // SAFETY: the caller's promise.
+        unsafe { context.run(&self.schedule, args, sizes, self.packed.start(), body) }
     }
 
     /// The scratch that [`Instance::run`] needs.

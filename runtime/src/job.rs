@@ -57,14 +57,17 @@ impl<'a> Job<'a> {
         self.tasks.div_ceil(self.tasks_per_chunk)
     }
 
-    /// Runs a chunk with the scratch of `seat`.
+    /// Runs a chunk with the scratch of `seat`, whose last chunk of this job was `previous`.
     ///
     /// # Safety
     ///
     /// The call has scratch for `seat`, and no other thread is using this chunk or this seat.
-    pub unsafe fn run(&self, chunk: usize, seat: usize) {
-        let local = self.areas.local(seat);
-        let indices = (chunk * self.tasks_per_chunk..self.tasks).take(self.tasks_per_chunk);
-        indices.for_each(|index| (self.body)(&Task { local, index, ..self.task }));
+    /// Nothing has used the seat since `previous` ran to its end.
+    pub unsafe fn run(&self, chunk: usize, seat: usize, previous: Option<usize>) {
+        let (local, first) = (self.areas.local(seat), chunk * self.tasks_per_chunk);
+        let continues = previous.is_some_and(|previous| previous + 1 == chunk);
+        for index in (first..self.tasks).take(self.tasks_per_chunk) {
+            (self.body)(&Task { local, index, follows: continues || index > first, ..self.task });
+        }
     }
 }

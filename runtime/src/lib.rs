@@ -21,6 +21,7 @@ mod assembler;
 mod buffer;
 #[cfg(feature = "std")]
 mod c;
+mod chain;
 mod compiled;
 mod context;
 mod cpu;
@@ -31,6 +32,7 @@ mod float_mode;
 mod instance;
 mod isa;
 mod job;
+mod link;
 mod portable;
 mod schedule;
 mod scratch;
@@ -102,6 +104,7 @@ pub mod internal {
     };
 
     pub use crate::buffer::{ALIGNMENT, Allocator};
+    pub use crate::chain::CURSOR_BYTES;
     pub use crate::compiled::{
         Code, Compiled, Entry, USES_SEH, divisors, input, output, zero_points,
     };
@@ -109,8 +112,11 @@ pub mod internal {
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;
-    pub use crate::schedule::{Counting, Schedule, Sequence, Stage, Subnormals, Task, TaskFn};
-    pub use crate::sizes::{Extent, Geometry, Sizes};
+    pub use crate::link::{Link, Source, Strip, Strips};
+    pub use crate::schedule::{
+        Counting, Schedule, Sequence, Stage, Step, Subnormals, Task, TaskFn,
+    };
+    pub use crate::sizes::{Extent, Geometries, Geometry, Sizes};
     #[cfg(feature = "source")]
     pub use crate::source::SOURCE;
     pub use crate::stream::{History, Streaming};

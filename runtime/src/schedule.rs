@@ -3,6 +3,7 @@
 use alloc::borrow::Cow;
 use core::ops::RangeInclusive;
 
+use crate::link::Link;
 use crate::scratch::Scratch;
 use crate::sizes::Sizes;
 
@@ -15,12 +16,23 @@ pub struct Schedule {
     pub shared_bytes: usize,
     /// Bytes of scratch for each thread. Their contents are arbitrary when a task starts.
     pub local_bytes: usize,
+    /// Bytes after those, in which a chain's thread keeps its lines from one strip to the next.
+    pub kept_bytes: usize,
+    /// One for a kernel, or one for each link of a chain.
+    pub steps: Cow<'static, [Step]>,
+}
+
+/// The stages of one convolution.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
     /// Packs the fields of `Params`. These stages use no scratch.
     pub pack: Cow<'static, [Stage]>,
     /// Computes a call from the fields of `Args`, one sequence after another.
     pub run: Cow<'static, [Sequence]>,
     /// Present if calls bring their own sizes. The counts in `run` are then those of the planned ones.
     pub counting: Option<Counting>,
+    /// Its place in a chain. A kernel has the call's tensors and memory to itself.
+    pub link: Option<Link>,
 }
 
 /// A stage of one task that tells the work of a call. To [`Task::shared`] it writes a `usize` for
@@ -89,11 +101,13 @@ pub struct Task {
     pub round: usize,
     /// Below [`Stage::tasks`].
     pub index: usize,
-    /// Those of the call. Only a body with [`Schedule::counting`] reads them.
+    /// Those of the call. A body whose sizes are fixed does not read them.
     pub sizes: *const Sizes,
     /// All else about the floating-point mode is fixed: a body rounds to nearest even and traps on
     /// nothing, and leaves its thread's mode as it found it.
     pub subnormals: Subnormals,
+    /// Whether this thread's scratch was last used by the task before this one. No body reads it.
+    pub follows: bool,
 }
 
 /// How a task treats subnormal operands and results. Machine code multiplies by the number.
@@ -109,12 +123,17 @@ pub enum Subnormals {
 /// Carries out one task.
 pub type TaskFn<'a> = &'a (dyn Fn(&Task) + Sync);
 
+/// Carries out every task of a stage, given the first.
+pub(crate) type Complete<'a> = &'a mut dyn FnMut(&Stage, Task, TaskFn<'_>);
+
 impl Schedule {
     /// The scratch that a call needs.
     pub const fn scratch(&self) -> Scratch {
-        Scratch::new(self.shared_bytes, self.local_bytes)
+        Scratch::new(self.shared_bytes, self.local_bytes.saturating_add(self.kept_bytes))
     }
+}
 
+impl Step {
     /// Gives `visit` every stage of a call on this many threads, in order, with its first task.
     /// `call` holds the fields that all tasks share.
     #[inline]

@@ -62,11 +62,29 @@ impl Extent {
 impl Geometry {
     /// The shortest length that has an output.
     pub const fn shortest(&self) -> i64 {
+        self.shortest_for(1)
+    }
+
+    /// The shortest length that has this many outputs. It saturates.
+    const fn shortest_for(&self, outputs: i64) -> i64 {
+        let later = outputs - 1;
         let needed = match self.transposed {
-            true => (self.stride - self.overhang).div_euclid(self.stride) + 1,
-            false => self.overhang,
+            true => {
+                let reach = later.saturating_add(self.stride - self.overhang);
+                reach.div_euclid(self.stride).saturating_add(1)
+            }
+            false => later.saturating_mul(self.stride).saturating_add(self.overhang),
         };
         if needed > 1 { needed } else { 1 }
+    }
+
+    /// The output length for an input length that fits and has an output.
+    #[inline]
+    const fn outputs(&self, inputs: i128) -> i128 {
+        match self.transposed {
+            true => (inputs - 1) * self.stride as i128 + self.overhang as i128,
+            false => ((inputs as i64 - self.overhang) / self.stride + 1) as i128,
+        }
     }
 
     /// The sizes of a call.
@@ -83,10 +101,7 @@ impl Geometry {
         if !self.src.fits(images, inputs) {
             return Err(Error::TooLarge { batch, length });
         }
-        let outputs = match self.transposed {
-            true => (inputs - 1) * self.stride as i128 + self.overhang as i128,
-            false => ((length as i64 - self.overhang) / self.stride + 1) as i128,
-        };
+        let outputs = self.outputs(inputs);
         if !self.dst.fits(images, outputs) {
             return Err(Error::TooLarge { batch, length });
         }
@@ -111,5 +126,58 @@ impl Geometry {
     pub const fn dst_len(&self, sizes: &Sizes) -> usize {
         (self.dst.planes * self.dst.position * sizes.batch as u64 * sizes.output_length as u64)
             as usize
+    }
+}
+
+/// How a chain's tensors follow from a batch and a length. It has the geometry of each link.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometries<'a>(pub &'a [Geometry]);
+
+impl Geometries<'_> {
+    /// The shortest length that has an output. It saturates.
+    pub fn shortest(&self) -> i64 {
+        self.0.iter().rev().fold(1, |outputs, link| link.shortest_for(outputs))
+    }
+
+    /// The sizes of a call, with the first link's input and the last one's output.
+    ///
+    /// # Errors
+    ///
+    /// If it has no output, or a tensor or a value in between would be too large.
+    pub fn sizes(&self, batch: usize, length: usize) -> Result<Sizes, Error> {
+        let first = self.0[0].sizes(batch, length);
+        let all = self.0[1..].iter().fold(first, |sizes, link| {
+            let sizes = sizes?;
+            let Sizes { output_length, .. } = link.sizes(batch, sizes.output_length as usize)?;
+            Ok(Sizes { output_length, ..sizes })
+        });
+        all.map_err(|error| match error {
+            Error::NoOutput { .. } => {
+                Error::NoOutput { batch, length, shortest: self.shortest() as u64 }
+            }
+            _ => Error::TooLarge { batch, length },
+        })
+    }
+
+    /// The elements of `src`, for sizes that this gave.
+    pub fn src_len(&self, sizes: &Sizes) -> usize {
+        self.0[0].src_len(sizes)
+    }
+
+    /// The elements of `dst`, for sizes that this gave.
+    pub fn dst_len(&self, sizes: &Sizes) -> usize {
+        self.0[self.0.len() - 1].dst_len(sizes)
+    }
+
+    /// The length of a link's output, for sizes that this gave.
+    pub fn link_length(&self, link: usize, sizes: &Sizes) -> usize {
+        let outputs = |inputs, link: &Geometry| link.outputs(inputs);
+        self.0[..=link].iter().fold(sizes.input_length.into(), outputs) as usize
+    }
+
+    /// The elements of that output.
+    pub fn link_len(&self, link: usize, sizes: &Sizes) -> usize {
+        let output_length = self.link_length(link, sizes) as i64;
+        self.0[link].dst_len(&Sizes { output_length, ..*sizes })
     }
 }

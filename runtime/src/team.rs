@@ -128,12 +128,13 @@ impl Board {
         // SAFETY: the claim acquired a range that was released after the posting was stored. The
         // caller neither drops that posting nor stores another until the report below.
         let Posting { job, panic } = unsafe { &*self.posting.load(Relaxed).cast::<Posting>() };
-        let mut done = 0;
+        let (mut done, mut previous) = (0, None);
         for chunk in core::iter::once(first).chain(&mut claims) {
             // SAFETY: the chunk was claimed once, and a seat has one thread at a time.
-            let run = AssertUnwindSafe(|| unsafe { job.run(chunk, seat) });
+            let run = AssertUnwindSafe(|| unsafe { job.run(chunk, seat, previous.replace(chunk)) });
             if let Err(payload) = panic::catch_unwind(run) {
                 panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+                previous = None;
             }
             done += 1;
         }

@@ -5,7 +5,9 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 
-use kernelgen_runtime::internal::{Instance, Schedule, Sequence, Stage, Task, check_length, lend};
+use kernelgen_runtime::internal::{
+    Instance, Schedule, Sequence, Stage, Step, Task, check_length, lend,
+};
 use kernelgen_runtime::{Context, Error, Executor, Scratch};
 
 thread_local! {
@@ -39,14 +41,8 @@ fn schedule(packed_bytes: usize, shared_bytes: usize, local_bytes: usize) -> Sch
         stages: vec![stage(1, 2), stage(2, 1)].into(),
     }]
     .into();
-    Schedule {
-        packed_bytes,
-        shared_bytes,
-        local_bytes,
-        pack: vec![stage(0, 1)].into(),
-        run,
-        counting: None,
-    }
+    let step = Step { pack: vec![stage(0, 1)].into(), run, counting: None, link: None };
+    Schedule { packed_bytes, shared_bytes, local_bytes, kept_bytes: 0, steps: vec![step].into() }
 }
 
 fn idle(schedule: Schedule) -> Result<Instance, Error> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use kernelgen::execute::{self, Body, RunError};
 use kernelgen::problem::Isa;
-use kernelgen::spec::KernelSpec;
+use kernelgen::spec::ModuleSpec;
 use kernelgen::timing::{Entrant, Peak, SharedTensors, geometric_mean, in_sequence, in_turns};
 use serde::Serialize;
 
@@ -74,13 +74,13 @@ struct Figures {
 
 /// A kernel, and its namesake in the other spec.
 struct Pairing<'a> {
-    kernel: &'a KernelSpec,
-    rival: Option<&'a KernelSpec>,
+    kernel: &'a ModuleSpec,
+    rival: Option<&'a ModuleSpec>,
 }
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
-        let mut chosen = self.selection.kernels()?;
+        let mut chosen = self.selection.modules()?;
         let (mut rivals, mut notes) = (Vec::new(), Vec::new());
         if let Some(path) = &self.against {
             rivals = self.selection.namesakes(path, &chosen)?;
@@ -118,7 +118,9 @@ impl Bench {
             notes.push(PORTABLE_NOTE.to_owned());
         }
         let geometric_mean = Figures::mean(&kernels);
-        let total = self.sequence.then(|| Figures::total(&kernels));
+        // A chain and its kernels are the same work.
+        let counted = kernels.iter().zip(&chosen).filter(|(_, it)| !has_all_kernels(&chosen, it));
+        let total = self.sequence.then(|| Figures::total(&Vec::from_iter(counted.map(|it| it.0))));
         if self.json {
             let threads = self.threads;
             return print_json(&BenchReport { threads, kernels, geometric_mean, total, notes });
@@ -151,7 +153,7 @@ impl Bench {
         let context = RefCell::new(context);
         let row = |(index, &Pairing { kernel, rival }): (usize, &Pairing<'a>)| {
             let isa = execute::best_isa(&kernel.isas)?;
-            let peak = Peak::new(&kernel.problem, isa)?;
+            let peak = Peak::new(kernel.chain.first(), isa)?;
             let times = match &sequence {
                 Some(times) => {
                     let peak = race(&[], peak.as_ref(), &context, Duration::ZERO);
@@ -164,7 +166,7 @@ impl Bench {
             };
             let peak = peak.map(|peak| peak.flops / times[times.len() - 1] * self.threads as f64);
             let figures =
-                Figures::new(kernel.problem.flops(), times[0], peak, rival.map(|_| times[1]));
+                Figures::new(kernel.chain.flops(), times[0], peak, rival.map(|_| times[1]));
             let against_isa =
                 rival.map(|rival| execute::best_isa(&rival.isas)).transpose()?.map(Isa::name);
             Ok(BenchRow { kernel: &kernel.name, isa: isa.name(), against_isa, figures })
@@ -181,16 +183,16 @@ impl Bench {
 /// A kernel and its rival, on the same tensors if their fields agree. A `dynamic` rival takes the
 /// kernel's sizes.
 fn enter(
-    kernel: &KernelSpec,
-    rival: Option<&KernelSpec>,
+    kernel: &ModuleSpec,
+    rival: Option<&ModuleSpec>,
     context: &mut execute::Context,
 ) -> Result<Vec<Entrant>, RunError> {
-    let own = &kernel.problem;
+    let own = &kernel.chain;
     let tensors = SharedTensors::new(own)?;
-    let enter = |KernelSpec { problem, isas, tuning, .. }: &KernelSpec| {
-        let mut body = Body::new(problem, tuning, execute::best_isa(isas)?)?;
-        let sized = problem.resized(own.batch as usize, own.axes[0].input as usize);
-        let call = &sized.ok().filter(|call| problem.serves(call)).unwrap_or(problem.clone());
+    let enter = |ModuleSpec { chain, isas, tuning, .. }: &ModuleSpec| {
+        let mut body = Body::of_chain(chain, tuning, execute::best_isa(isas)?)?;
+        let sized = chain.resized(own.first().batch as usize, own.first().axes[0].input as usize);
+        let call = &sized.ok().filter(|call| chain.serves(call)).unwrap_or(chain.clone());
         body.resize(call);
         match call.params() == own.params() && call.args() == own.args() {
             true => tensors.enter(body, context),
@@ -229,7 +231,7 @@ impl Figures {
     }
 
     /// Of the rows' calls one after another.
-    fn total(rows: &[BenchRow]) -> Self {
+    fn total(rows: &[&BenchRow]) -> Self {
         let sum = |figure: fn(&Figures) -> Option<f64>| -> Option<f64> {
             rows.iter().map(|row| figure(&row.figures)).sum()
         };
@@ -271,7 +273,13 @@ fn line<'a>(width: usize, name: &str, isa: &str, cells: impl Iterator<Item = &'a
     cells.fold(format!("{name:width$}  {isa:11}"), |line, cell| format!("{line} {cell:>10}"))
 }
 
-fn namesake<'a>(rivals: &'a [KernelSpec], kernel: &KernelSpec) -> Option<&'a KernelSpec> {
+/// Whether a module is a chain whose kernels are all among those chosen.
+fn has_all_kernels(chosen: &[ModuleSpec], module: &ModuleSpec) -> bool {
+    let is_chosen = |name: &String| chosen.iter().any(|other| other.name == *name);
+    module.chain.links().iter().all(|link| link.name.as_ref().is_some_and(is_chosen))
+}
+
+fn namesake<'a>(rivals: &'a [ModuleSpec], kernel: &ModuleSpec) -> Option<&'a ModuleSpec> {
     rivals.iter().find(|rival| rival.name == kernel.name)
 }
 

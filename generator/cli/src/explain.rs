@@ -5,10 +5,11 @@ use std::fmt;
 use anyhow::Result;
 use indicatif::BinaryBytes;
 use kernelgen::plan::Plan;
-use kernelgen::problem::{Field, Isa, Problem, Tuning};
-use kernelgen::program::Program;
-use kernelgen::spec::KernelSpec;
-use kernelgen::{emit, portable};
+use kernelgen::plan::chain::ChainPlan;
+use kernelgen::problem::{Chain, ChainTuning, Field, Isa};
+use kernelgen::program::{Implementation, Program};
+use kernelgen::spec::ModuleSpec;
+use kernelgen::{driver, emit};
 use serde::{Serialize, Serializer};
 
 use crate::output::{Progress, count, print_json};
@@ -51,7 +52,10 @@ struct FieldReport {
 struct BodyReport {
     isa: &'static str,
     #[serde(serialize_with = "as_object")]
-    plan: Vec<(&'static str, String)>,
+    plan: Phrases,
+    /// Those of a chain.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    links: Vec<LinkReport>,
     /// `None` for `portable`, which rustc compiles.
     code_bytes: Option<usize>,
     packed_bytes: usize,
@@ -60,6 +64,15 @@ struct BodyReport {
     sequences: Vec<SequenceReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     disassembly: Option<String>,
+}
+
+type Phrases = Vec<(&'static str, String)>;
+
+#[derive(Serialize)]
+struct LinkReport {
+    kernel: String,
+    #[serde(serialize_with = "as_object")]
+    plan: Phrases,
 }
 
 #[derive(Serialize)]
@@ -73,17 +86,17 @@ struct SequenceReport {
 
 impl Explain {
     pub fn execute(self) -> Result<()> {
-        let chosen = self.selection.kernels()?;
+        let chosen = self.selection.modules()?;
         let progress = Progress::new("planning", chosen.len());
         let mut kernels = Vec::new();
-        for KernelSpec { name, problem, isas, tuning } in &chosen {
+        for ModuleSpec { name, chain, isas, tuning } in &chosen {
             progress.begin(name);
             let kernel = KernelReport {
                 kernel: name,
-                flops: problem.flops(),
-                params: problem.params().into_iter().map(FieldReport::from).collect(),
-                args: problem.args().into_iter().map(FieldReport::from).collect(),
-                bodies: isas.iter().map(|&isa| self.body(problem, tuning, isa)).collect(),
+                flops: chain.flops(),
+                params: chain.params().into_iter().map(FieldReport::from).collect(),
+                args: chain.args().into_iter().map(FieldReport::from).collect(),
+                bodies: isas.iter().map(|&isa| self.body(chain, tuning, isa)).collect(),
             };
             if self.json {
                 kernels.push(kernel);
@@ -95,27 +108,53 @@ impl Explain {
         if self.json { print_json(&ExplainReport { kernels }) } else { Ok(()) }
     }
 
-    fn body(&self, problem: &Problem, tuning: &Tuning, isa: Isa) -> BodyReport {
-        let (plan, schedule, program) = if isa == Isa::Portable {
-            let plan = vec![("algorithm", "direct, in plain Rust".to_owned())];
-            (plan, portable::describe(problem).1, None)
-        } else {
-            let plan = Plan::new(problem, tuning, isa);
-            let program = emit::program(&plan);
-            (plan.describe(), program.schedule.clone(), Some(program))
+    fn body(&self, chain: &Chain, tuning: &ChainTuning, isa: Isa) -> BodyReport {
+        let plain = || vec![("algorithm", "direct, in plain Rust".to_owned())];
+        let (plan, links, strips, implementation) = match chain.as_kernel() {
+            Some(_) if isa == Isa::Portable => {
+                (plain(), Vec::new(), vec![None], driver::implement(chain, tuning, isa))
+            }
+            Some(problem) => {
+                let plan = Plan::new(problem, &tuning.links[0], isa);
+                (
+                    plan.describe(),
+                    Vec::new(),
+                    vec![None],
+                    Implementation::Machine(emit::program(&plan)),
+                )
+            }
+            None => {
+                let plan = ChainPlan::new(chain, tuning, isa);
+                let links = plan.links.iter().map(|link| LinkReport {
+                    kernel: link.name.clone(),
+                    plan: if isa == Isa::Portable { plain() } else { link.plan().describe() },
+                });
+                let implementation = driver::implement_chain(&plan, isa);
+                (plan.describe(), links.collect(), plan.strip_counts(), implementation)
+            }
         };
-        let sequences = schedule.run.iter().map(|sequence| SequenceReport {
-            min_threads: *sequence.threads.start(),
-            rounds: sequence.rounds,
-            tasks: sequence.stages.iter().map(|stage| stage.tasks).collect(),
+        let (schedule, program) = match implementation {
+            Implementation::Machine(program) => (program.schedule.clone(), Some(program)),
+            Implementation::Portable { schedule, .. } => (schedule, None),
+        };
+        // The links of a part are one stage, which its last stands for.
+        let steps = (schedule.steps.iter().zip(strips))
+            .filter(|(step, _)| step.link.as_ref().is_none_or(|link| link.lines().is_none()));
+        let sequences = steps.flat_map(|(step, strips)| {
+            step.run.iter().map(move |sequence| SequenceReport {
+                min_threads: *sequence.threads.start(),
+                rounds: sequence.rounds,
+                tasks: sequence.stages.iter().map(|stage| strips.unwrap_or(stage.tasks)).collect(),
+            })
         });
         BodyReport {
             isa: isa.name(),
             plan,
+            links,
             code_bytes: program.as_ref().map(|program| program.bytes.len()),
             packed_bytes: schedule.packed_bytes,
             shared_scratch_bytes: schedule.shared_bytes,
-            thread_scratch_bytes: schedule.local_bytes,
+            thread_scratch_bytes: schedule.local_bytes.saturating_add(schedule.kept_bytes),
             sequences: sequences.collect(),
             disassembly: program.as_ref().filter(|_| self.disassembly).map(Program::listing),
         }
@@ -152,6 +191,10 @@ impl fmt::Display for BodyReport {
         writeln!(f, "  {}", self.isa)?;
         for (label, phrase) in self.plan.iter().chain(&code).chain(&sizes) {
             writeln!(f, "    {label:11} {phrase}")?;
+        }
+        for LinkReport { kernel, plan } in &self.links {
+            writeln!(f, "    {kernel}")?;
+            plan.iter().try_for_each(|(label, phrase)| writeln!(f, "      {label:11} {phrase}"))?;
         }
         self.disassembly.iter().try_for_each(|listing| writeln!(f, "\n{listing}"))
     }

@@ -30,7 +30,7 @@ impl Generate {
         driver::check(&spec)?;
         let runtime = self.runtime.unwrap_or_default();
         let options = Options { runtime, workspace_member: self.workspace_member };
-        let progress = Progress::new("generating", spec.kernels.len());
+        let progress = Progress::new("generating", spec.module_count());
         let report =
             driver::generate(&spec, &self.out, &options, &mut |name| progress.begin(name))?;
         drop(progress);
@@ -39,7 +39,7 @@ impl Generate {
             "{}: crate `{}` with {}; {} written, {} unchanged, {} removed",
             self.out.display(),
             spec.crate_name,
-            count(spec.kernels.len(), "kernel", "kernels"),
+            contents(&spec, ""),
             count(report.written.len(), "file", "files"),
             report.unchanged.len(),
             report.removed.len(),
@@ -57,7 +57,15 @@ impl Check {
     pub fn execute(self) -> Result<()> {
         let spec = Spec::read(&self.spec)?;
         driver::check(&spec)?;
-        let kernels = count(spec.kernels.len(), "valid kernel", "valid kernels");
-        print(format_args!("{}: {kernels}", self.spec.display()))
+        print(format_args!("{}: {}", self.spec.display(), contents(&spec, "valid ")))
     }
+}
+
+/// As in "3 kernels and 1 chain", with an adjective before each noun.
+fn contents(spec: &Spec, adjective: &str) -> String {
+    let kinds = [(spec.kernels.len(), "kernel"), (spec.chains.len(), "chain")];
+    let counts = kinds.into_iter().filter(|kind| kind.0 > 0).map(|(number, noun)| {
+        count(number, &format!("{adjective}{noun}"), &format!("{adjective}{noun}s"))
+    });
+    Vec::from_iter(counts).join(" and ")
 }

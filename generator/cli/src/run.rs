@@ -1,12 +1,12 @@
-//! `kernelgen run`: one kernel, from a safetensors file to another.
+//! `kernelgen run`: one kernel or chain, from a safetensors file to another.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use kernelgen::execute::{self, Body, CallOptions};
-use kernelgen::problem::{DType, Field, Problem, Role};
-use kernelgen::spec::KernelSpec;
+use kernelgen::problem::{Chain, DType, Field, Role};
+use kernelgen::spec::ModuleSpec;
 use kernelgen::tensor::{Placement, Tensor, Tensors, ensure_room};
 use kernelgen::zero_points;
 use kernelgen_runtime::internal;
@@ -22,7 +22,7 @@ use crate::tensor_file::{self, Reader};
 pub struct RunCommand {
     /// The TOML file
     spec: PathBuf,
-    /// The kernel's name
+    /// The name of the kernel or chain
     #[arg(long, value_name = "NAME")]
     kernel: String,
     /// A safetensors file with the fields of `Params` and the inputs among `Args`
@@ -43,18 +43,23 @@ impl RunCommand {
     pub fn execute(self) -> Result<()> {
         let sources = [&self.spec, &self.input].into_iter().chain(&self.params);
         save::spare(&self.output, sources.map(PathBuf::as_path))?;
-        let KernelSpec { name, problem, isas, tuning } = select::named(&self.spec, &self.kernel)?;
+        let ModuleSpec { name, chain, isas, tuning } = select::named(&self.spec, &self.kernel)?;
         let mut files = vec![TensorSource::open(&self.input, String::new())?];
         if let Some(params) = &self.params {
-            files.push(TensorSource::open(params, format!("{name}."))?);
+            // The fields of a chain have the names of their kernels in front already.
+            let prefix = chain.as_kernel().map(|_| format!("{name}."));
+            files.push(TensorSource {
+                is_shared: true,
+                ..TensorSource::open(params, prefix.unwrap_or_default())?
+            });
         }
-        let call = fit(&name, &problem, &files).with_context(|| unusable(&self.input))?;
+        let call = fit(&name, &chain, &files).with_context(|| unusable(&self.input))?;
         // The guarded copies.
         ensure_room(&call, 4)?;
         let inputs = read(&call, files)?;
         let faults = inputs.0.iter().filter_map(|tensor| bad_value(&call, tensor));
         refuse(&name, faults).with_context(|| unusable(&self.input))?;
-        let mut body = Body::new(&problem, &tuning, execute::best_isa(&isas)?)?;
+        let mut body = Body::of_chain(&chain, &tuning, execute::best_isa(&isas)?)?;
         body.resize(&call);
         let options = CallOptions { threads: self.threads, ..CallOptions::default() };
         let outputs = execute::run(&body, &inputs, options)?;
@@ -66,21 +71,32 @@ impl RunCommand {
 struct TensorSource<'a> {
     path: &'a Path,
     prefix: String,
+    /// Whether it also holds the parameters of other kernels.
+    is_shared: bool,
     reader: Reader,
 }
 
 impl<'a> TensorSource<'a> {
     fn open(path: &'a Path, prefix: String) -> Result<Self> {
-        Ok(Self { path, prefix, reader: Reader::open(path).with_context(|| unusable(path))? })
+        Ok(Self {
+            path,
+            prefix,
+            is_shared: false,
+            reader: Reader::open(path).with_context(|| unusable(path))?,
+        })
     }
 
     fn info(&self, field: &str) -> Option<&TensorInfo> {
         self.reader.header().info(&format!("{}{field}", self.prefix))
     }
 
-    fn fields(&self) -> impl Iterator<Item = String> {
+    /// The fields that it has for a kernel or a chain.
+    fn fields(&self, chain: &Chain) -> Vec<String> {
         let names = self.reader.header().offset_keys().into_iter();
-        names.filter_map(|name| Some(name.strip_prefix(&self.prefix)?.to_owned()))
+        let fields = names.filter_map(|name| Some(name.strip_prefix(&self.prefix)?.to_owned()));
+        let is_own =
+            |field: &String| chain.kernels().any(|it| field.starts_with(&it.param_name("")));
+        fields.filter(|field| !self.is_shared || is_own(field)).collect()
     }
 }
 
@@ -93,17 +109,17 @@ fn find<'a>(files: &'a [TensorSource], field: &Field) -> Option<&'a TensorInfo> 
     files.iter().find_map(|file| file.info(&field.name))
 }
 
-fn input_fields(problem: &Problem) -> Vec<Field> {
-    let mut fields = [problem.params(), problem.args()].concat();
+fn input_fields(chain: &Chain) -> Vec<Field> {
+    let mut fields = [chain.params(), chain.args()].concat();
     fields.retain(|field| field.role != Role::Output);
     fields
 }
 
-/// The problem at the sizes of the files' tensors, if they have each input's type and shape.
-fn fit(kernel: &str, problem: &Problem, files: &[TensorSource]) -> Result<Problem> {
-    let problem = sized(kernel, problem, files)?;
-    let fields = input_fields(&problem);
-    let mut unused = Vec::from_iter(files.iter().flat_map(TensorSource::fields));
+/// The kernel or chain at the sizes of the files' tensors, if they have each input's type and shape.
+fn fit(kernel: &str, chain: &Chain, files: &[TensorSource]) -> Result<Chain> {
+    let chain = sized(kernel, chain, files)?;
+    let fields = input_fields(&chain);
+    let mut unused = Vec::from_iter(files.iter().flat_map(|file| file.fields(&chain)));
     unused.retain(|name| fields.iter().all(|field| field.name != *name));
     unused.sort_unstable();
     unused.dedup();
@@ -111,20 +127,20 @@ fn fit(kernel: &str, problem: &Problem, files: &[TensorSource]) -> Result<Proble
         remark(format_args!("warning: `{kernel}` does not read the tensors {unused:?}"));
     }
     refuse(kernel, fields.iter().filter_map(|field| misfit(field, find(files, field))))?;
-    Ok(problem)
+    Ok(chain)
 }
 
-/// The problem with the `dynamic` sizes of the first tensor of `Args`. If that lacks them, `misfit` says so.
-fn sized(kernel: &str, problem: &Problem, files: &[TensorSource]) -> Result<Problem> {
-    let field = problem.args().swap_remove(0);
+/// The same with the `dynamic` sizes of the first tensor of `Args`. If that lacks them, `misfit` says so.
+fn sized(kernel: &str, chain: &Chain, files: &[TensorSource]) -> Result<Chain> {
+    let (field, first) = (chain.args().swap_remove(0), chain.first());
     let info = find(files, &field).filter(|info| info.shape.len() == field.shape.len());
     let size = |is_dynamic: bool, axis: Option<usize>, planned: i64| match (info, axis) {
         (Some(info), Some(axis)) if is_dynamic => info.shape[axis],
         _ => planned as usize,
     };
-    let batch = size(problem.dynamic_batch, Some(0), problem.batch);
-    let length = size(problem.dynamic_length, problem.length_axis(&field), problem.axes[0].input);
-    problem
+    let batch = size(first.dynamic_batch, Some(0), first.batch);
+    let length = size(first.dynamic_length, first.length_axis(&field), first.axes[0].input);
+    chain
         .resized(batch, length)
         .with_context(|| format!("`{}` does not fit `{kernel}`", field.name))
 }
@@ -141,9 +157,9 @@ fn misfit(field: &Field, info: Option<&TensorInfo>) -> Option<String> {
     Some(format!("`{name}` is {found}, expected {dtype} {shape:?}{reason}"))
 }
 
-/// The inputs of a problem that the files fit.
-fn read(problem: &Problem, files: Vec<TensorSource>) -> Result<Tensors> {
-    let tensors = input_fields(problem).into_iter().map(|it| Tensor::zeros(it, Placement::Start));
+/// The inputs of a call that the files fit.
+fn read(chain: &Chain, files: Vec<TensorSource>) -> Result<Tensors> {
+    let tensors = input_fields(chain).into_iter().map(|it| Tensor::zeros(it, Placement::Start));
     let mut tensors = tensors.collect::<Result<Vec<_>, _>>()?;
     let mut unread = Vec::from_iter(&mut tensors);
     for file in files {
@@ -156,14 +172,14 @@ fn read(problem: &Problem, files: Vec<TensorSource>) -> Result<Tensors> {
 }
 
 /// Why a kernel would refuse a tensor's values.
-fn bad_value(problem: &Problem, tensor: &Tensor) -> Option<String> {
+fn bad_value(chain: &Chain, tensor: &Tensor) -> Option<String> {
     let (field, words) = (tensor.field(), tensor.bytes().as_chunks().0.iter().copied());
     if field.is_divisor() {
         let values = Vec::from_iter(words.map(f32::from_le_bytes));
         let checked = internal::divisors("dst_scale", &values, values.len());
-        return checked.err().map(|error| error.to_string());
+        return checked.err().map(|error| error.to_string().replacen("dst_scale", &field.name, 1));
     }
-    let (name, valid) = (&field.name, zero_points::range(problem, field)?);
+    let (name, valid) = (&field.name, zero_points::in_chain(chain, field)?);
     let mut values = words.map(i32::from_le_bytes).enumerate();
     let (index, value) = values.find(|(_, value)| !valid.contains(value))?;
     let (least, greatest) = valid.into_inner();

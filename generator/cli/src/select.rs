@@ -1,19 +1,19 @@
-//! The kernels and instruction sets that a command works on.
+//! The kernels, chains and instruction sets that a command works on.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use kernelgen::plan;
+use kernelgen::driver;
 use kernelgen::problem::{Isa, Keyword, check_isas};
-use kernelgen::spec::{KernelSpec, Spec, SpecError};
+use kernelgen::spec::{ModuleSpec, Spec};
 use wildmatch::WildMatch;
 
 #[derive(clap::Args)]
 pub struct KernelSelection {
     /// The TOML file
     pub spec: PathBuf,
-    /// Only these kernels; `*` stands for any text
+    /// Only these kernels and chains; `*` stands for any text
     #[arg(long = "kernel", value_name = "NAME", value_delimiter = ',')]
     kernels: Vec<String>,
     /// Use these instruction sets in place of each kernel's `isa`
@@ -22,30 +22,30 @@ pub struct KernelSelection {
 }
 
 impl KernelSelection {
-    /// The chosen kernels, of which there is at least one.
-    pub fn kernels(&self) -> Result<Vec<KernelSpec>> {
+    /// The chosen kernels and chains, of which there is at least one.
+    pub fn modules(&self) -> Result<Vec<ModuleSpec>> {
         let spec = Spec::read(&self.spec)?;
         for pattern in &self.kernels {
-            if !spec.kernels.iter().any(|kernel| matches(pattern, kernel)) {
+            if !spec.module_names().iter().any(|name| matches(pattern, name)) {
                 return Err(no_such_kernel(&spec, pattern));
             }
         }
-        supported(&spec, &self.isas, |kernel| {
-            self.kernels.is_empty() || self.kernels.iter().any(|pattern| matches(pattern, kernel))
+        supported(&spec, &self.isas, |name| {
+            self.kernels.is_empty() || self.kernels.iter().any(|pattern| matches(pattern, name))
         })
     }
 
-    /// The kernels of another spec that are named like one of `kernels`.
-    pub fn namesakes(&self, path: &Path, kernels: &[KernelSpec]) -> Result<Vec<KernelSpec>> {
-        let is_named = |other: &KernelSpec| kernels.iter().any(|kernel| kernel.name == other.name);
+    /// Those of another spec that are named like one of `modules`.
+    pub fn namesakes(&self, path: &Path, modules: &[ModuleSpec]) -> Result<Vec<ModuleSpec>> {
+        let is_named = |name: &str| modules.iter().any(|module| module.name == name);
         supported(&Spec::read(path)?, &self.isas, is_named)
     }
 }
 
-/// The kernel with exactly this name.
-pub fn named(path: &Path, name: &str) -> Result<KernelSpec> {
+/// The kernel or chain with exactly this name.
+pub fn named(path: &Path, name: &str) -> Result<ModuleSpec> {
     let spec = Spec::read(path)?;
-    let found = supported(&spec, &[], |kernel| kernel.name == name)?.pop();
+    let found = supported(&spec, &[], |other| other == name)?.pop();
     found.ok_or_else(|| no_such_kernel(&spec, name))
 }
 
@@ -55,43 +55,37 @@ pub fn threads() -> RangedU64ValueParser<usize> {
 }
 
 /// The width of a column of kernel names that also holds `label`.
-pub fn name_width(kernels: &[KernelSpec], label: &str) -> usize {
-    kernels.iter().map(|kernel| kernel.name.len()).fold(label.len(), usize::max)
+pub fn name_width(modules: &[ModuleSpec], label: &str) -> usize {
+    modules.iter().map(|module| module.name.len()).fold(label.len(), usize::max)
 }
 
-/// The wanted kernels, with `isas` if there are any, unless this release cannot generate one.
-fn supported(
-    spec: &Spec,
-    isas: &[Isa],
-    wanted: impl Fn(&KernelSpec) -> bool,
-) -> Result<Vec<KernelSpec>> {
-    let (mut kernels, mut faults) = (Vec::new(), Vec::new());
-    for (index, kernel) in spec.kernels.iter().enumerate().filter(|(_, kernel)| wanted(kernel)) {
-        let mut kernel = kernel.clone();
-        if !isas.is_empty() {
-            kernel.isas = Isa::ALL.iter().copied().filter(|isa| isas.contains(isa)).collect();
-            let KernelSpec { name, problem, .. } = &kernel;
-            ensure!(
-                check_isas(isas, problem.types, &problem.post_ops).is_ok(),
-                "`{name}` is not f32, which sse41 needs"
-            );
+/// The modules with the wanted names, with `isas` if there are any, unless this release cannot
+/// generate one.
+fn supported(spec: &Spec, isas: &[Isa], wanted: impl Fn(&str) -> bool) -> Result<Vec<ModuleSpec>> {
+    driver::check_modules(spec, &wanted)?;
+    let chosen = spec.modules().filter(|module| wanted(&module.name));
+    let with_isas = |module: ModuleSpec| {
+        if isas.is_empty() {
+            return Ok(module);
         }
-        faults.extend(
-            plan::check(&kernel.problem, &kernel.tuning)
-                .err()
-                .map(|why| spec.fault(index, why.key, &why)),
+        let mut links = module.chain.links().iter().map(|link| &link.problem);
+        ensure!(
+            links.all(|problem| check_isas(isas, problem.types, &problem.post_ops).is_ok()),
+            "`{}` is not f32, which sse41 needs",
+            module.name
         );
-        kernels.push(kernel);
-    }
-    faults.into_iter().reduce(SpecError::and).map_or(Ok(kernels), |error| Err(error.into()))
+        let isas = Isa::ALL.iter().copied().filter(|isa| isas.contains(isa)).collect();
+        Ok(ModuleSpec { isas, ..module })
+    };
+    chosen.map(with_isas).collect()
 }
 
-fn matches(pattern: &str, kernel: &KernelSpec) -> bool {
-    WildMatch::new(pattern).matches(&kernel.name)
+fn matches(pattern: &str, name: &str) -> bool {
+    WildMatch::new(pattern).matches(name)
 }
 
 fn no_such_kernel(spec: &Spec, name: &str) -> anyhow::Error {
-    let names = spec.kernels.iter().map(|kernel| kernel.name.as_str());
+    let names = spec.module_names().into_iter();
     let nearest = names.min_by_key(|known| strsim::levenshtein(known, name)).unwrap_or_default();
     anyhow!("{} has no kernel `{name}`; the nearest is `{nearest}`", spec.path.display())
 }

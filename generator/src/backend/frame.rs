@@ -1,12 +1,14 @@
 //! What a body keeps in its stack frame: variables of one word, and vectors.
 
+use std::mem::offset_of;
+
 use kernelgen_runtime::internal::Task;
 
 use crate::int::Size;
 
 pub const VARIABLES: usize = 256;
-/// The first variables are the words of the task. The sizes of the call follow, if it has any.
-pub const TASK_WORDS: usize = size_of::<Task>() / size_of::<usize>();
+/// The first variables are the words of the task that bodies read. The sizes of the call follow, if it has any.
+pub const TASK_WORDS: usize = offset_of!(Task, follows) / size_of::<usize>();
 /// The vectors that an emitter may put aside.
 pub const STASHED_VECTORS: i64 = 64;
 

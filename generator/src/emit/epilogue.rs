@@ -78,6 +78,21 @@ impl<'a> Epilogue<'a> {
         fetched
     }
 
+    /// The same, with each operand that has a value for every element at the place that `moved` gives.
+    pub fn with_element_operands(&self, mut moved: impl FnMut(&Place) -> Place) -> Epilogue<'a> {
+        let (mut epilogue, mut places) = (self.clone(), Vec::new());
+        let readings = epilogue.post_ops.iter_mut().flat_map(|(_, reading)| reading);
+        for reading in readings.filter(|reading| reading.per == Per::Element) {
+            let known = places.iter().position(|(owner, _)| *owner == reading.owner);
+            let index = known.unwrap_or_else(|| {
+                places.push((reading.owner, moved(&reading.tensor)));
+                places.len() - 1
+            });
+            reading.tensor = places[index].1.clone();
+        }
+        epilogue
+    }
+
     /// The same, for sums that hold the bias from the start if `bias_first`.
     pub fn with_bias_first(self, bias_first: bool) -> Epilogue<'a> {
         Epilogue { bias_first, ..self }

@@ -20,10 +20,11 @@ mod product;
 mod ranges;
 mod schedule;
 mod stages;
+mod strip;
 mod sweep;
 mod tables;
 mod transfer;
 mod winograd;
 
 pub use peak::peak;
-pub use stages::program;
+pub use stages::{chain_program, program};

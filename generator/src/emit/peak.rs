@@ -24,5 +24,6 @@ pub fn peak(problem: &Problem, isa: Isa) -> (Program, f64) {
     let operations = (2 * TURNS * SUMS * m.lanes() * dot.channels()) as f64;
     let stage = EmittedStage { id: 0, tasks: 1.into(), nanoseconds: 0.0 };
     let stages = Stages { sequences: vec![sequence(1, vec![stage])], shared: 0, local: 0 };
-    (stages.finish(m, None, None), operations)
+    let schedule = stages.schedule(&mut m, None, None);
+    (m.finish(schedule), operations)
 }

@@ -2,11 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use kernelgen_runtime::internal::{self as runtime, ALIGNMENT, Counting, Schedule, Sizes};
+use kernelgen_runtime::internal::{self as runtime, ALIGNMENT, Counting, Schedule, Sizes, Step};
 
 use super::machine::{EmittedStage, Machine, TaskMemory};
 use crate::int::{Int, round_up};
-use crate::program::Program;
 
 /// The stages that compute a call, and the scratch that they use.
 pub struct Stages {
@@ -48,9 +47,14 @@ impl Stages {
         self.then(other)
     }
 
-    /// Ends the code. `open` holds the planned sizes if calls bring their own.
-    pub fn finish(self, mut m: Machine, packing: Option<Packing>, open: Option<Sizes>) -> Program {
-        let counting = open.map(|planned| Counting::new(self.counting_stage(&mut m).id, &planned));
+    /// `open` holds the planned sizes if the counts depend on those of a call.
+    pub fn schedule(
+        self,
+        m: &mut Machine,
+        packing: Option<Packing>,
+        open: Option<Sizes>,
+    ) -> Schedule {
+        let counting = open.map(|planned| Counting::new(self.counting_stage(m).id, &planned));
         let count = |count: &Int| count.at(&open.unwrap_or_default()) as usize;
         let stage = |stage: &EmittedStage| runtime::Stage {
             id: stage.id,
@@ -63,14 +67,19 @@ impl Stages {
             stages: sequence.stages.iter().map(stage).collect(),
         });
         let bytes = |elements: i64| aligned(elements) as usize * 4;
-        m.finish(Schedule {
-            packed_bytes: bytes(packing.as_ref().map_or(0, |packing| packing.words)),
-            shared_bytes: bytes(self.shared),
-            local_bytes: bytes(self.local),
+        let step = Step {
             pack: packing.iter().map(|packing| stage(&packing.stage)).collect(),
             run: run.collect(),
             counting,
-        })
+            link: None,
+        };
+        Schedule {
+            packed_bytes: bytes(packing.as_ref().map_or(0, |packing| packing.words)),
+            shared_bytes: bytes(self.shared),
+            local_bytes: bytes(self.local),
+            kept_bytes: 0,
+            steps: vec![step].into(),
+        }
     }
 
     fn counting_stage(&self, m: &mut Machine) -> EmittedStage {

@@ -1,31 +1,60 @@
 //! Joins the stages of a plan's method, and the one that packs, into a program.
 
+use kernelgen_runtime::internal::Schedule;
+
 use super::bindings::Bindings;
 use super::machine::Machine;
 use super::parameters::Parameters;
 use super::schedule::{Packing, Stages};
 use super::tables::ChannelTable;
 use super::winograd::PackedWeights;
-use super::{call, direct, gradient, panels, planes, winograd};
+use super::{call, direct, gradient, panels, planes, strip, winograd};
+use crate::plan::chain::{ChainPlan, LinkPlan};
 use crate::plan::{Method, Plan};
 use crate::program::Program;
 
 /// Emits the body of a plan.
 pub fn program(plan: &Plan) -> Program {
-    let (problem, mut m) = (&plan.problem, Machine::new(&plan.target));
-    let open = problem.is_open().then(|| problem.sizes());
-    if open.is_some() {
+    let mut m = start(plan);
+    let schedule = schedule(&mut m, plan, None);
+    m.finish(schedule)
+}
+
+/// Emits the body of a chain, for any ISA but `portable`. It holds the stages of every link.
+pub fn chain_program(chain: &ChainPlan) -> Program {
+    let mut m = start(chain.links[0].plan());
+    let links = chain.links.iter().map(|link| {
+        m.remark(format!("link `{}`", link.name));
+        schedule(&mut m, link.plan(), link.strips.is_some().then_some(link))
+    });
+    let schedule = chain.schedule(links.collect());
+    m.finish(schedule)
+}
+
+fn start(plan: &Plan) -> Machine {
+    let mut m = Machine::new(&plan.target);
+    if plan.problem.is_open() {
         m.load_sizes();
     }
+    m
+}
+
+/// Emits the stages of a plan: for a whole call, or else for one strip of a link.
+fn schedule(m: &mut Machine, plan: &Plan, in_strips: Option<&LinkPlan>) -> Schedule {
+    let problem = &plan.problem;
     let tables = call::tables(problem, plan.filter(), plan.dot(), m.lanes());
     let bindings = call::bindings(problem, plan.filter(), &tables);
-    let stages = compute(&mut m, plan, &bindings);
+    let stages = match in_strips {
+        Some(link) => strip::stages(m, link, &bindings),
+        None => compute(m, plan, &bindings),
+    };
     let packing = call::parameters(problem).map(|given| {
         let mut words = tables.words;
         let stage = m.stage("pack", 1, 0.0, |m, _| words += pack(m, plan, &given, &bindings));
         Packing { stage, words }
     });
-    stages.finish(m, packing, open)
+    let open = (problem.is_open() && in_strips.is_none()).then(|| problem.sizes());
+    stages.schedule(m, packing, open)
 }
 
 fn compute(m: &mut Machine, plan: &Plan, bindings: &Bindings) -> Stages {

@@ -8,6 +8,7 @@ mod bare;
 pub(crate) mod body;
 mod error;
 mod guarded;
+mod links;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -18,4 +19,5 @@ pub use body::{Body, best_isa, obstacle};
 pub use error::RunError;
 pub use guarded::{CallOptions, run};
 pub use kernelgen_runtime::Context;
+pub use links::run_links;
 pub use stream::run_stream;

@@ -20,7 +20,8 @@ pub fn run_stream(
     blocks: &[usize],
     options: CallOptions,
 ) -> Result<Tensors, RunError> {
-    let (streaming, batch) = (body.problem.stream().expect("a stream"), signal.batch as usize);
+    let (streaming, batch) =
+        (body.chain.first().stream().expect("a stream"), signal.batch as usize);
     let whole = signal.args().pop().expect("`dst` is the last field");
     let mut dst = Tensor::zeros(whole.clone(), Placement::Start)?;
     PackedBody::with(body, inputs, options, |packed| {

@@ -54,8 +54,10 @@ impl Lookahead {
                     .max(0)
                     .wrapping_mul(tensor.strides.axes[axis] * tensor.format.bytes())
             });
-            let served =
-                large && tensor.strides.is_channels_last() && steps.iter().all(|&step| step <= 4);
+            let served = large
+                && !filter.is_in_lines(is_output)
+                && tensor.strides.is_channels_last()
+                && steps.iter().all(|&step| step <= 4);
 
             served.then(|| Lookahead {
                 tensor,

@@ -31,6 +31,19 @@ pub struct Filter {
     pub shortest_fill: f64,
     /// Whether it belongs to a `deconv` whose padding crops. Its taps then have no product at all with the padding.
     pub crops: bool,
+    /// Present if it is applied a strip at a time.
+    pub striping: Option<Striping>,
+}
+
+/// How a link of a chain meets its strips.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Striping {
+    /// The axis that they are cut across, as it is before any are folded into the row.
+    pub axis: usize,
+    /// Whether the input lies in a line buffer, and so in cache.
+    pub reads_lines: bool,
+    /// Likewise the output.
+    pub writes_lines: bool,
 }
 
 /// How one of a filter's two tensors is stored.
@@ -144,6 +157,7 @@ impl Filter {
             weights,
             shortest_fill,
             crops: deconv && walks.iter().any(Walk::is_padded),
+            striping: None,
         };
         // A gradient's rows are of a known length.
         filter.with_long_rows(problem.pass != Pass::BackwardWeights)
@@ -169,6 +183,19 @@ impl Filter {
             }
         }
         self
+    }
+
+    /// Whether strips may start and end within the row: their axis is the row, or has a single
+    /// output, as one has that was folded into the row or passed over in folding.
+    pub fn has_cut_row(&self) -> bool {
+        self.striping.is_some_and(|Striping { axis, .. }| {
+            axis == ROW || self.walks[axis].outputs == 1 && self.walks[axis].open.is_none()
+        })
+    }
+
+    /// Whether the output, or else the input, lies in a line buffer.
+    pub fn is_in_lines(&self, is_output: bool) -> bool {
+        self.striping.is_some_and(|it| if is_output { it.writes_lines } else { it.reads_lines })
     }
 
     pub fn taps(&self) -> i64 {

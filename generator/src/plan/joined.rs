@@ -27,6 +27,7 @@ impl Filter {
             && is_dense
             && walk.taps > 1
             && walk.open.is_none()
+            && !self.has_cut_row()
             && problem.zero_points.src != Some(Per::Channel);
         let mut walks = self.walks;
         walks[ROW].taps = 1;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::direct::Direct;
-use super::filter::{Filter, ROW};
+use super::filter::{Filter, ROW, Striping};
 use super::gradient::{BiasPass, Gradient};
 use super::planes::Planes;
 use super::target::Target;
@@ -80,7 +80,21 @@ impl Plan {
 
     /// The same for a target that the tuning does not name.
     pub fn for_target(problem: &Problem, tuning: &Tuning, target: Target) -> Plan {
-        let filter = Filter::new(problem);
+        Plan::of_filter(Filter::new(problem), problem, tuning, target)
+    }
+
+    /// For a `forward` problem that is applied a strip at a time.
+    pub(crate) fn in_strips(
+        problem: &Problem,
+        tuning: &Tuning,
+        target: Target,
+        striping: Striping,
+    ) -> Plan {
+        let filter = Filter { striping: Some(striping), ..Filter::new(problem) };
+        Plan::of_filter(filter, problem, tuning, target)
+    }
+
+    fn of_filter(filter: Filter, problem: &Problem, tuning: &Tuning, target: Target) -> Plan {
         let blocking = tuning.blocking.get(&target.isa.id).copied().unwrap_or_default();
         let gradient = problem.pass == Pass::BackwardWeights;
         let (direct_cycles, direct) = if gradient {
@@ -136,6 +150,14 @@ impl Plan {
         }
     }
 
+    /// The estimate for the chosen method.
+    pub(crate) fn cycles(&self) -> f64 {
+        match &self.method {
+            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => plan.cycles.total(),
+            _ => self.estimates.direct,
+        }
+    }
+
     pub(crate) fn dot(&self) -> Dot {
         match &self.method {
             Method::Direct(plan) => plan.panels.channels.dot,
@@ -154,7 +176,8 @@ impl Method {
     ) -> (f64, Method) {
         let joined = filter.joined(problem, target).unwrap_or_else(|| filter.clone());
         let direct = Direct::new(joined, target, blocking, epilogue_bytes(problem));
-        match Planes::new(filter, target, blocking, epilogue_bytes(problem)) {
+        let planes = Planes::new(filter, target, blocking, epilogue_bytes(problem));
+        match planes.filter(|_| filter.striping.is_none()) {
             Some(plan) if blocking.source.is_some() || plan.beats(&direct, target) => {
                 (plan.cycles, Method::Planes(plan))
             }

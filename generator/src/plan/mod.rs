@@ -3,6 +3,7 @@
 pub(crate) mod ahead;
 mod arithmetic;
 pub(crate) mod band;
+pub mod chain;
 mod choices;
 pub mod cores;
 pub(crate) mod cuts;

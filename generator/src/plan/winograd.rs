@@ -170,7 +170,8 @@ impl Winograd {
         // A fused gradient needs a copy of its sums for each task, so it has few.
         let one_copy =
             gradient && (plan.sheets() <= 4 || weight_bytes > 2.0 * target.core.l2_bytes as f64);
-        plan.schedule = blocking.schedule.unwrap_or(match one_copy {
+        let asked = blocking.schedule.filter(|_| filter.striping.is_none());
+        plan.schedule = asked.unwrap_or(match one_copy {
             true => WinogradSchedule::Staged,
             false => WinogradSchedule::Fused,
         });
@@ -237,6 +238,7 @@ impl Winograd {
     pub fn widened(&self, target: &Target) -> Option<(usize, Winograd)> {
         let tasks = self.batches() * self.sheets();
         if self.gradient
+            || self.filter.striping.is_some()
             || self.schedule == WinogradSchedule::Staged
             || tasks
                 >= (self.points() * self.panels.blocks() * self.block_parts()).min(MOST_THREADS)
@@ -272,7 +274,7 @@ impl Winograd {
         let share = self.cells() * self.cell_tiles() * self.sheets() / (2 * MOST_THREADS);
         (target.core.l2_bytes / 2 / tile_bytes)
             .min(MOST_CACHED_TILES)
-            .min(share)
+            .min(if self.filter.striping.is_some() { i64::MAX } else { share })
             .max(least * if self.gradient { 2 } else { 1 })
     }
 

@@ -30,7 +30,7 @@ impl Field {
 
     /// Whether results are divided by its values.
     pub fn is_divisor(&self) -> bool {
-        self.name == "dst_scale"
+        self.name.rsplit('.').next() == Some("dst_scale")
     }
 
     fn input(name: &str, dtype: DType, shape: Vec<i64>) -> Self {

@@ -5,6 +5,7 @@
 
 mod axis;
 mod blocking;
+mod chain;
 mod checked;
 mod description;
 mod fault;
@@ -23,6 +24,7 @@ pub use axis::{Axis, Op};
 pub use blocking::{
     Algorithm, AlgorithmChoice, Blocking, Caches, CoreName, LoopOrder, TileSource, WinogradSchedule,
 };
+pub use chain::{Chain, Link};
 pub use checked::Problem;
 pub use description::{Description, ImageSide, Layout, Pass};
 pub use fault::Fault;
@@ -32,5 +34,5 @@ pub use isas::{check_isas, default_isas};
 pub use kernelgen_runtime::Isa;
 pub use keyword::Keyword;
 pub use post_op::{Binary, Operand, PostOp, Unary, UnaryParameter, UnaryRow};
-pub use tuning::Tuning;
+pub use tuning::{ChainBlocking, ChainTuning, Tuning};
 pub use types::{DType, Per, Quantisation, Types};

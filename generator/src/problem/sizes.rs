@@ -10,9 +10,6 @@ use super::fields::Field;
 use super::post_op::PostOp;
 use super::types::{DType, Per};
 
-/// The elements that a trial call may have, however small the planned one is.
-const AFFORDABLE_ELEMENTS: i64 = 1 << 26;
-
 impl Problem {
     /// Those of a call at the problem's own shape.
     pub fn sizes(&self) -> Sizes {
@@ -67,37 +64,6 @@ impl Problem {
         let (sizes, mut call) = (geometry.sizes(batch, length)?, self.to_description());
         (call.batch, call.axes[0].input) = (sizes.batch, sizes.input_length);
         Ok(Problem::new(call).expect("the geometry has checked all that depends on these sizes"))
-    }
-
-    /// Whether `call` differs from this problem at most in what is `dynamic`.
-    pub fn serves(&self, call: &Problem) -> bool {
-        let batch = if self.dynamic_batch { call.batch } else { self.batch };
-        let length = if self.dynamic_length { call } else { self }.axes[0].input;
-        self == call || self.resized(batch as usize, length as usize).is_ok_and(|own| own == *call)
-    }
-
-    /// Calls that try a `dynamic` kernel below and above its planned sizes, the shortest among them.
-    pub fn other_calls(&self) -> Vec<Problem> {
-        let (batch, length, shortest) =
-            (self.batch, self.axes[0].input, self.geometry().shortest());
-        let sizes = [
-            (1, shortest),
-            (3, shortest + self.axes[0].stride),
-            (batch + 1, length / 3),
-            (batch / 2, length + length / 2 + 1),
-        ];
-        // With a long stride, a second output can take far more memory than the planned call.
-        let elements = |call: &Problem| call.args().iter().map(Field::elements).sum::<i64>();
-        let most = (16 * elements(self)).max(AFFORDABLE_ELEMENTS);
-        let mut calls: Vec<Problem> = Vec::new();
-        for (other_batch, other_length) in sizes {
-            let batch = if self.dynamic_batch { other_batch.max(1) } else { batch };
-            let length = if self.dynamic_length { other_length } else { length };
-            let call = self.resized(batch as usize, length as usize).ok();
-            let call = call.filter(|call| elements(call) <= most);
-            calls.extend(call.filter(|call| call != self && !calls.contains(call)));
-        }
-        calls
     }
 
     /// The index of the length in the shape of a field of `Args`, if it has one.

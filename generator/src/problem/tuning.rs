@@ -16,3 +16,26 @@ pub struct Tuning {
     /// They override the core's.
     pub caches: Caches,
 }
+
+/// What the planner is told beside a chain.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ChainTuning {
+    /// One for each link.
+    pub links: Vec<Tuning>,
+    pub blocking: BTreeMap<Isa, ChainBlocking>,
+}
+
+/// A spec's overrides of where a chain is cut, and of its strips. The planner fills in what is absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ChainBlocking {
+    /// For each cut, the number of links before it, in rising order.
+    pub cuts: Option<Vec<usize>>,
+    /// The output pixels of a strip, which are rounded to what a part's last link can compute.
+    pub strip_pixels: Option<i64>,
+}
+
+impl From<Tuning> for ChainTuning {
+    fn from(tuning: Tuning) -> Self {
+        Self { links: vec![tuning], blocking: BTreeMap::new() }
+    }
+}

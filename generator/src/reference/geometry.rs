@@ -4,6 +4,7 @@
 //! whole batch, with the last axis varying fastest.
 
 use crate::problem::{Axis, ImageSide, Layout, Op, Problem};
+use crate::tensor::Tensor;
 
 /// The shape and storage of one side.
 #[derive(Clone, Copy, Debug)]
@@ -114,4 +115,16 @@ pub fn filter_start(problem: &Problem, in_channel: usize, out_channel: usize) ->
     };
     let width = (inner_channels / problem.groups) as usize;
     (outer * width + inner % width) * problem.taps() as usize
+}
+
+/// Copies a tensor in the layout of `dst` of one problem into `to`, for the same problem in another.
+pub fn in_layout_of(from: (&Problem, &Tensor), to: (&Problem, &mut Tensor)) {
+    let [old, new] = [from.0, to.0].map(|problem| Image::new(problem, ImageSide::Dst));
+    let size = from.1.field().dtype.bytes() as usize;
+    for pixel in 0..old.pixels() {
+        for (there, here) in old.indices(pixel).zip(new.indices(pixel)).take(old.channels) {
+            to.1.bytes_mut()[here * size..][..size]
+                .copy_from_slice(&from.1.bytes()[there * size..][..size]);
+        }
+    }
 }

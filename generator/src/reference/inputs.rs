@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use fastrand::Rng;
 
 use super::geometry::Image;
-use crate::problem::{Binary, DType, Field, ImageSide, Pass, Per, PostOp, Problem, Role};
+use crate::problem::{Binary, Chain, DType, Field, ImageSide, Pass, Per, PostOp, Problem, Role};
 use crate::tensor::{OutOfMemory, POISON, Placement, Tensor, Tensors};
 
 /// The kind of input values.
@@ -35,6 +35,24 @@ pub fn inputs(problem: &Problem, values: Values, seed: u64) -> Result<Tensors, O
         poison_spare_lanes(problem, tensor);
     }
     Ok(Tensors(tensors))
+}
+
+/// The same for a chain. Each field has the values that suit the first link to take it.
+pub fn chain_inputs(chain: &Chain, values: Values, seed: u64) -> Result<Tensors, OutOfMemory> {
+    let (args, mut all) = (chain.owned_args(), Tensors::default());
+    for (index, link) in chain.links().iter().enumerate() {
+        let own = inputs(&link.problem, values, seed.wrapping_add(index as u64))?;
+        let own_params = link.problem.params().len();
+        for (position, tensor) in own.0.into_iter().enumerate() {
+            let name = link.param_name(&tensor.field().name);
+            if position < own_params && all.find(&name).is_none() {
+                all.0.push(tensor.renamed(name));
+            } else if args.contains(&(index, tensor.field().clone())) {
+                all.0.push(tensor);
+            }
+        }
+    }
+    Ok(all)
 }
 
 #[derive(Clone, Copy)]

@@ -16,7 +16,8 @@ pub(crate) mod tests;
 use std::fmt;
 
 use geometry::Image;
-pub use inputs::{Values, inputs};
+pub use geometry::in_layout_of;
+pub use inputs::{Values, chain_inputs, inputs};
 pub use interval::Interval;
 use numbers::root_mean_square;
 pub use post_ops::{binary, unary};

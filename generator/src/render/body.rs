@@ -1,12 +1,12 @@
 //! The files of one body: its schedule, and its code in one of three forms.
 
+use kernelgen_runtime::internal::Schedule;
 use kernelgen_runtime::internal::portable::Convolution;
-use kernelgen_runtime::internal::{Counting, Schedule, Sequence, Stage};
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::quote;
 
 use super::rust::{self, number};
-use super::{constants, linked};
+use super::{constants, linked, schedule};
 use crate::problem::Isa;
 use crate::program::Program;
 use crate::spec::Bodies;
@@ -69,33 +69,45 @@ impl BodyFiles {
     /// On the targets of the `cfg` predicate `last_resort`, it is not specialised: that would take
     /// most of an optimised build's time, for a body that hardly any CPU picks.
     pub fn portable(
-        convolution: &Convolution,
+        convolutions: &[Convolution],
         schedule: Schedule,
         last_resort: Option<TokenStream>,
     ) -> Self {
-        let convolution = constants::tokens(convolution, &quote!(runtime));
+        let (count, links) = (number(convolutions.len()), (0..convolutions.len()).map(number));
+        let values = convolutions.iter().map(|it| constants::tokens(it, &quote!(runtime)));
         let safety = rust::comment("SAFETY: the runtime makes the tasks from the schedule above.");
-        let mut call = quote!(execute(&CONVOLUTION, task));
         let mut imports = quote!(execute);
         let mut docs =
             "The `portable` body: the runtime's loop nest, inlined with this kernel's constants."
                 .to_owned();
-        if let Some(targets) = last_resort {
-            call = quote!(if cfg!(#targets) { execute_shared(&CONVOLUTION, task) } else { #call });
+        if last_resort.is_some() {
             imports = quote!({execute, execute_shared});
             docs += "\n\nWhere machine code serves all but the oldest CPUs, it calls a shared copy \
                      instead, which builds faster.";
         }
+        let calls = links.clone().map(|link| {
+            let call = quote!(execute(&LINKS[#link], task));
+            last_resort.as_ref().map_or(call.clone(), |targets| {
+                quote!(if cfg!(#targets) { execute_shared(&LINKS[#link], task) } else { #call })
+            })
+        });
+        let call = match convolutions.len() {
+            1 => quote!(#(#calls)*),
+            _ => quote!(match task.stage / internal::portable::STAGES {
+                #(#links => #calls,)*
+                _ => unreachable!("each stage is a link's"),
+            }),
+        };
         let module = module(
             &docs,
             quote!(Task),
             &schedule,
             quote!(Entry::Rust(body)),
             quote! {
-                const CONVOLUTION: runtime::internal::portable::Convolution = #convolution;
+                const LINKS: &[internal::portable::Convolution; #count] = &[#(#values),*];
 
                 unsafe fn body(task: &Task) {
-                    use runtime::internal::portable::#imports;
+                    use internal::portable::#imports;
                     #safety
                     unsafe { #call }
                 }
@@ -118,57 +130,17 @@ fn module(
     items: TokenStream,
 ) -> String {
     let docs = rust::inner_docs(docs);
-    let Schedule { packed_bytes, shared_bytes, local_bytes, pack, run, counting } = schedule;
-    let counting = counting.map_or(quote!(None), |Counting { id, planned }| {
-        let (id, planned) = (number(id), number(planned));
-        quote!(Some(runtime::internal::Counting { id: #id, planned: #planned }))
-    });
-    let [packed_bytes, shared_bytes, local_bytes] =
-        [packed_bytes, shared_bytes, local_bytes].map(number);
-    let pack = stages(pack);
-    let rounds: Vec<_> = (1..=run.len()).map(|number| format_ident!("ROUND_{number}")).collect();
-    let threads = run.iter().map(|sequence| {
-        match (number(*sequence.threads.start()), *sequence.threads.end()) {
-            _ if sequence.threads == Sequence::ALWAYS => quote!(Sequence::ALWAYS),
-            (fewest, usize::MAX) => quote!(#fewest..=usize::MAX),
-            (fewest, most) => {
-                let most = number(most);
-                quote!(#fewest..=#most)
-            }
-        }
-    });
-    let counts = run.iter().map(|sequence| number(sequence.rounds));
-    let run = run.iter().map(|sequence| stages(&sequence.stages));
+    let (schedule, constants) = schedule::tokens(schedule);
     rust::format(quote! {
         #docs
 
         use super::runtime;
-        use runtime::internal::{Code, Cow, Entry, Schedule, Sequence, Stage, #imports};
+        use runtime::internal::{self, Code, Cow, Entry, #imports};
 
-        pub(super) static CODE: Code = Code {
-            schedule: Schedule {
-                packed_bytes: #packed_bytes,
-                shared_bytes: #shared_bytes,
-                local_bytes: #local_bytes,
-                pack: Cow::Borrowed(PACK),
-                run: Cow::Borrowed(RUN),
-                counting: #counting,
-            },
-            entry: #entry,
-        };
+        pub(super) static CODE: Code = Code { schedule: #schedule, entry: #entry };
 
-        const PACK: &[Stage] = #pack;
-        const RUN: &[Sequence] = &[#(Sequence { threads: #threads, rounds: #counts, stages: Cow::Borrowed(#rounds) }),*];
-        #(const #rounds: &[Stage] = #run;)*
+        #constants
 
         #items
     })
-}
-
-fn stages(stages: &[Stage]) -> TokenStream {
-    let stages = stages.iter().map(|Stage { id, tasks, nanoseconds }| {
-        let (id, tasks, nanoseconds) = (number(id), number(tasks), number(nanoseconds));
-        quote!(Stage { id: #id, tasks: #tasks, nanoseconds: #nanoseconds })
-    });
-    quote!(&[#(#stages),*])
 }

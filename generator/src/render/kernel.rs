@@ -1,4 +1,4 @@
-//! The module of one kernel: its constants, `Params`, `Args` and `Kernel`.
+//! The module of one kernel or chain: its constants, `Params`, `Args` and `Kernel`.
 
 use std::ops::RangeInclusive;
 
@@ -6,51 +6,29 @@ use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::body::BodyFiles;
+use super::fields::{self, ModuleField};
 use super::rust::{self, identifier, number};
-use super::{names, prose, sizes, stream};
+use super::{prose, sizes, stream};
 use crate::backend::{self, Architecture};
-use crate::problem::{DType, Field, Isa, Problem, Role};
+use crate::problem::{Chain, DType, Field, Isa, Role};
 use crate::zero_points;
 
-/// A field of `Params` or `Args`, with the names of its constants.
-struct RustField<'a> {
-    field: &'a Field,
-    shape: Ident,
-    length: Ident,
-    /// The values that a zero point may take.
-    valid: Option<RangeInclusive<i32>>,
-    /// `src` or `dst`, if it has that one's shape and a call decides it.
-    side: Option<&'static str>,
-}
-
-/// The text of the kernel's `mod.rs`. `names_isa` says that the spec chose the instruction sets.
-pub fn module(problem: &Problem, bodies: &[BodyFiles], names_isa: bool) -> String {
-    let (params, args) = (problem.params(), problem.args());
-    let fields: Vec<&Field> = params.iter().chain(&args).collect();
-    let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-    let tensors: Vec<RustField> = (fields.iter().zip(names::constant_prefixes(&names)))
-        .map(|(field, prefix)| RustField {
-            field,
-            shape: format_ident!("{prefix}_SHAPE"),
-            length: format_ident!("{prefix}_LEN"),
-            valid: zero_points::range(problem, field),
-            side: sizes::side(problem, field).filter(|_| args.contains(field)),
-        })
-        .collect();
-    let (params, args) = tensors.split_at(params.len());
-
-    let docs = format!("{}\n\n{}", prose::summary(problem), prose::table(problem));
-    let docs = rust::inner_docs(&docs);
+/// The text of the module's `mod.rs`. `names_isa` says that the spec chose the instruction sets.
+pub fn module(chain: &Chain, bodies: &[BodyFiles], names_isa: bool) -> String {
+    let ([params, args], first) = (fields::of(chain), chain.first());
+    let docs = rust::inner_docs(&prose::introduction(chain));
     let modules = bodies.iter().map(|body| {
         let (condition, name) = (condition(body.isa, names_isa), identifier(body.isa.name()));
         quote!(#condition mod #name;)
     });
-    let constants = tensors.iter().map(|tensor| tensor.constants(problem));
+    let constants = params.iter().chain(&args).map(ModuleField::constants);
     let bodies = body_constants(bodies, names_isa);
-    let (kernel, sizes, stream) =
-        (kernel(problem, params), sizes::items(problem), stream::items(problem));
-    let (params, args) =
-        (structure("Params", params, &[]), structure("Args", args, &sizes::fields(problem)));
+    let (kernel, sizes, stream) = (kernel(chain), sizes::items(chain, &args), stream::items(first));
+    let params = match chain.as_kernel() {
+        Some(_) => structure("Params", &params, &[]),
+        None => nested_params(chain),
+    };
+    let args = structure("Args", &args, &sizes::fields(first));
     rust::format(quote! {
         #docs
 
@@ -94,7 +72,7 @@ fn body_constants(bodies: &[BodyFiles], names_isa: bool) -> TokenStream {
     let modules = bodies.iter().map(|body| identifier(body.isa.name()));
     let most = |bytes: fn(&BodyFiles) -> usize| number(bodies.iter().map(bytes).max().unwrap_or(0));
     let shared = most(|body| body.schedule.shared_bytes);
-    let local = most(|body| body.schedule.local_bytes);
+    let local = most(|body| body.schedule.local_bytes.saturating_add(body.schedule.kept_bytes));
     quote! {
         /// Enough scratch for any body, to give to [`Context::reserve`].
         pub const SCRATCH: Scratch = Scratch::new(#shared, #local);
@@ -106,9 +84,22 @@ fn body_constants(bodies: &[BodyFiles], names_isa: bool) -> TokenStream {
     }
 }
 
-impl RustField<'_> {
-    fn constants(&self, problem: &Problem) -> TokenStream {
-        let Self { field, shape, length, .. } = self;
+impl ModuleField<'_> {
+    fn shape(&self) -> Ident {
+        format_ident!("{}_SHAPE", self.constant)
+    }
+
+    fn length(&self) -> Ident {
+        format_ident!("{}_LEN", self.constant)
+    }
+
+    /// The values that a zero point may take.
+    fn valid(&self) -> Option<RangeInclusive<i32>> {
+        zero_points::range(self.problem, &self.field)
+    }
+
+    fn constants(&self) -> TokenStream {
+        let (Self { field, problem, .. }, shape, length) = (self, self.shape(), self.length());
         let name = &field.name;
         let is_dynamic = self.side.is_some() && !sizes::fields(problem).is_empty();
         let planned = if is_dynamic { " at the planned sizes" } else { "" };
@@ -127,13 +118,13 @@ impl RustField<'_> {
     }
 
     fn declaration(&self, is_dynamic: bool) -> TokenStream {
-        let Self { field, shape, .. } = self;
+        let field = &self.field;
         let valid =
-            self.valid.as_ref().map(|valid| format!(", from {} to {}", valid.start(), valid.end()));
+            self.valid().map(|valid| format!(", from {} to {}", valid.start(), valid.end()));
         let (role, valid) = (prose::role(field), valid.unwrap_or_default());
-        let shape = match self.side.filter(|_| is_dynamic) {
-            Some(side) => format!("Sizes::{side}_shape"),
-            None => shape.to_string(),
+        let shape = match self.member("shape").filter(|_| is_dynamic) {
+            Some(member) => format!("Sizes::{member}"),
+            None => self.shape().to_string(),
         };
         let docs = rust::docs(&format!("{role}; of shape [`{shape}`]{valid}."));
         let name = identifier(&field.name);
@@ -149,11 +140,14 @@ impl RustField<'_> {
         quote!(#docs pub #name: &'a #mutability [#element])
     }
 
-    /// An expression that checks the slice and gives the address.
-    fn address(&self) -> TokenStream {
-        let Self { field, length, .. } = self;
-        let (text, name) = (&field.name, identifier(&field.name));
-        if let Some(valid) = &self.valid {
+    /// An expression that checks the slice and gives the address. In a chain's `Params`, the field
+    /// is that of a `kernel`.
+    fn address(&self, kernel: Option<&str>) -> TokenStream {
+        let (field, (text, module)) = (&self.field, self.within(kernel));
+        let (name, length, owner) =
+            (identifier(&field.name), self.length(), kernel.map(identifier).into_iter());
+        let (name, length) = (quote!(#(#owner.)* #name), quote!(#module #length));
+        if let Some(valid) = self.valid() {
             let [least, greatest] = [*valid.start(), *valid.end()].map(Literal::i32_unsuffixed);
             return quote!(internal::zero_points(#text, self.#name, #length, #least..=#greatest)?);
         }
@@ -161,16 +155,13 @@ impl RustField<'_> {
             return quote!(internal::divisors(#text, self.#name, #length)?);
         }
         let access = if field.role == Role::Input { quote!(input) } else { quote!(output) };
-        let length = self.side.map_or(quote!(#length), |side| {
-            let method = format_ident!("{side}_len");
-            quote!(GEOMETRY.#method(sizes))
-        });
+        let length = self.side.map_or(quote!(#length), |side| side.len(&quote!(sizes)));
         quote!(internal::#access(#text, self.#name, #length)?)
     }
 }
 
 /// `Params` or `Args`, after its docs. `sizes` are the fields before the tensors, with their docs.
-fn structure(name: &str, tensors: &[RustField], sizes: &[(&str, &str)]) -> TokenStream {
+fn structure(name: &str, tensors: &[ModuleField], sizes: &[(&str, &str)]) -> TokenStream {
     let name = identifier(name);
     let (declared, elided) = (!tensors.is_empty()).then(|| (quote!(<'a>), quote!(<'_>))).unzip();
     let allowance = tensors.iter().find_map(|tensor| rust::allow_name(&tensor.field.name));
@@ -181,7 +172,7 @@ fn structure(name: &str, tensors: &[RustField], sizes: &[(&str, &str)]) -> Token
     let fields = fields.chain(tensors.iter().map(|tensor| tensor.declaration(!sizes.is_empty())));
     let sizes =
         tensors.iter().any(|tensor| tensor.side.is_some()).then(|| quote!(sizes: &internal::Sizes));
-    let (count, addresses) = (number(tensors.len()), tensors.iter().map(RustField::address));
+    let (count, addresses) = (number(tensors.len()), tensors.iter().map(|it| it.address(None)));
     quote! {
         #allowance
         pub struct #name #declared { #(#fields),* }
@@ -194,14 +185,34 @@ fn structure(name: &str, tensors: &[RustField], sizes: &[(&str, &str)]) -> Token
     }
 }
 
-fn kernel(problem: &Problem, params: &[RustField]) -> TokenStream {
-    let range = params
-        .iter()
-        .any(|tensor| tensor.valid.is_some())
+/// The `Params` of a chain, which has those of each kernel.
+fn nested_params(chain: &Chain) -> TokenStream {
+    let names = || chain.kernels().flat_map(|link| link.name.as_deref());
+    let docs = names().map(|name| rust::docs(&format!("The parameters of `{name}`.")));
+    let (allowance, count) = (names().find_map(rust::allow_name), number(chain.params().len()));
+    let addresses = chain.kernels().flat_map(|link| {
+        let own = Chain::from(&link.problem);
+        let [params, _] = fields::of(&own);
+        Vec::from_iter(params.iter().map(|field| field.address(link.name.as_deref())))
+    });
+    let names = Vec::from_iter(names().map(identifier));
+    quote! {
+        #allowance
+        pub struct Params<'a> { #(#docs pub #names: super::#names::Params<'a>),* }
+
+        impl Params<'_> {
+            fn addresses(self) -> Result<[*mut u8; #count], Error> {
+                Ok([#(#addresses),*])
+            }
+        }
+    }
+}
+
+fn kernel(chain: &Chain) -> TokenStream {
+    let (problem, params) = (chain.first(), chain.params());
+    let range = (params.iter().any(|field| zero_points::in_chain(chain, field).is_some()))
         .then(|| rust::docs("Also if a zero point is outside the type of its tensor."));
-    let divisor = params
-        .iter()
-        .any(|tensor| tensor.field.is_divisor())
+    let divisor = (params.iter().any(Field::is_divisor))
         .then(|| rust::docs("Also if `dst_scale` is zero, too small to divide by, or not finite."));
     let params = if params.is_empty() { quote!(Params) } else { quote!(Params<'_>) };
     let paired = rust::comment(
@@ -212,10 +223,11 @@ fn kernel(problem: &Problem, params: &[RustField]) -> TokenStream {
     );
     let in_place = rust::comment("SAFETY: `run` leaves the context where it is.");
     let [batch, length] = sizes::of_call(problem, &quote!(args.));
-    let run = match problem.is_open() {
+    let lengths = problem.is_open().then(|| quote!(&sizes));
+    let run = match problem.is_open() || chain.as_kernel().is_none() {
         true => quote! {
             let sizes = GEOMETRY.sizes(#batch, #length)?;
-            let args = args.addresses(&sizes)?;
+            let args = args.addresses(#lengths)?;
             #checked
             unsafe { self.0.run_at(context, &args, &sizes) }
         },

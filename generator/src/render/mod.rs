@@ -5,6 +5,7 @@
 mod body;
 mod c;
 mod constants;
+mod fields;
 mod folder;
 mod kernel;
 mod linked;
@@ -15,6 +16,7 @@ mod package;
 mod prose;
 mod runtime_source;
 mod rust;
+mod schedule;
 mod sizes;
 mod stream;
 

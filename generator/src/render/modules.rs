@@ -1,4 +1,4 @@
-//! The Rust of a whole spec: a root file, and beside it a folder for each kernel.
+//! The Rust of a whole spec: a root file, and beside it a folder for each kernel and chain.
 
 use kernelgen_runtime::internal::VERSION;
 use proc_macro2::TokenStream;
@@ -9,12 +9,12 @@ use super::folder::Batch;
 use super::rust::{self, identifier};
 use super::{c, kernel, names};
 use crate::backend;
-use crate::problem::{Isa, Problem, Tuning};
+use crate::problem::{Chain, ChainTuning, Isa};
 use crate::program::Implementation;
-use crate::spec::{Bodies, Spec};
+use crate::spec::{Bodies, ModuleSpec, Spec};
 
 /// Gives a kernel's body. It is called when that kernel's turn comes, so that few are held at once.
-pub type Implement = fn(&Problem, &Tuning, Isa) -> Implementation;
+pub type Implement = fn(&Chain, &ChainTuning, Isa) -> Implementation;
 
 /// What the root file is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,11 +37,13 @@ impl Root<'_> {
 
 /// The files, relative to the root's folder.
 pub fn files<'a>(spec: &'a Spec, implement: Implement, root: Root<'a>) -> Vec<Batch<'a>> {
-    let names: Vec<&str> = spec.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+    let names = spec.module_names();
     let folders = names::folders(&names);
     let has_machine_code = Isa::ALL.iter().any(|&isa| isa != Isa::Portable && root.takes(isa));
     let mut files: Vec<Batch> = (folders.iter().enumerate())
-        .map(|(index, folder)| kernel_files(spec, index, implement, root).within(folder))
+        .map(|(index, folder)| {
+            module_files(spec, index, names[index], implement, root).within(folder)
+        })
         .collect();
 
     let modules = names.iter().zip(&folders).map(|(name, folder)| module(name, folder, root));
@@ -69,33 +71,32 @@ pub fn files<'a>(spec: &'a Spec, implement: Implement, root: Root<'a>) -> Vec<Ba
     files
 }
 
-/// A kernel's `mod.rs`, then the files of its bodies.
-fn kernel_files<'a>(
+/// The `mod.rs` of a kernel or a chain, then the files of its bodies.
+fn module_files<'a>(
     spec: &'a Spec,
     index: usize,
+    name: &'a str,
     implement: Implement,
     root: Root<'a>,
 ) -> Batch<'a> {
-    let kernel = &spec.kernels[index];
-    let problem = &kernel.problem;
-    let isas = move || kernel.isas.iter().copied().filter(move |&isa| root.takes(isa));
+    let mut isas = spec.module(index).isas;
+    isas.retain(|&isa| root.takes(isa));
     let mut paths = vec!["mod.rs".to_owned()];
-    paths.extend(isas().flat_map(|isa| BodyFiles::paths(isa, spec.bodies)));
-    Batch::new(&kernel.name, paths, move || {
-        let names_isa = spec.names_isa(index);
-        let common =
-            isas().find(|&isa| backend::facts(isa).is_some_and(|it| it.serves_most_cpus()));
-        let bodies = isas().map(|isa| match implement(problem, &kernel.tuning, isa) {
-            Implementation::Machine(program) => {
-                BodyFiles::machine_code(program, &kernel.name, spec.bodies)
-            }
-            Implementation::Portable { convolution, schedule } => {
+    paths.extend(isas.iter().flat_map(|&isa| BodyFiles::paths(isa, spec.bodies)));
+    Batch::new(name, paths, move || {
+        let (ModuleSpec { chain, tuning, .. }, names_isa) =
+            (spec.module(index), spec.names_isa(index));
+        let common = (isas.iter().copied())
+            .find(|&isa| backend::facts(isa).is_some_and(|it| it.serves_most_cpus()));
+        let bodies = isas.iter().map(|&isa| match implement(&chain, &tuning, isa) {
+            Implementation::Machine(program) => BodyFiles::machine_code(program, name, spec.bodies),
+            Implementation::Portable { convolutions, schedule } => {
                 let last_resort = common.and_then(|isa| kernel::targets(isa, names_isa));
-                BodyFiles::portable(&convolution, schedule, last_resort)
+                BodyFiles::portable(&convolutions, schedule, last_resort)
             }
         });
         let bodies: Vec<BodyFiles> = bodies.collect();
-        let mut texts = vec![kernel::module(problem, &bodies, names_isa)];
+        let mut texts = vec![kernel::module(&chain, &bodies, names_isa)];
         texts.extend(bodies.into_iter().flat_map(|body| body.texts));
         texts
     })

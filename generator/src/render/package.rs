@@ -29,11 +29,11 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'st
     let example = &spec.kernels[0];
     let sizes: Vec<&str> =
         sizes::fields(&example.problem).into_iter().map(|(name, _)| name).collect();
-    let kernels = spec.kernels.iter().map(|kernel| {
+    let kernels = spec.modules().map(|kernel| {
         let isas: Vec<String> = kernel.isas.iter().map(|isa| format!("`{isa}`")).collect();
         context! {
             name => kernel.name.as_str(),
-            summary => prose::summary(&kernel.problem),
+            summary => prose::headline(&kernel.chain),
             isas => isas.join(", "),
         }
     });

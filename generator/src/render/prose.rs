@@ -1,9 +1,25 @@
 //! What the generated docs say about a kernel and its tensors.
 
-use crate::problem::{Axis, Field, Layout, Op, Pass, PostOp, Problem, Role};
+use crate::problem::{Axis, Chain, Field, Layout, Link, Op, Pass, PostOp, Problem, Role};
+
+/// One sentence on a kernel or a chain.
+pub fn headline(chain: &Chain) -> String {
+    let names = chain.links().iter().flat_map(|link| &link.name).map(|name| format!("`{name}`"));
+    let of_chain = || format!("The chain of {}.", Vec::from_iter(names).join(" → "));
+    chain.as_kernel().map_or_else(of_chain, summary)
+}
+
+/// The docs of a module.
+pub fn introduction(chain: &Chain) -> String {
+    let row =
+        |link: &Link| Some(format!("| `{}` | {} |\n", link.name.as_ref()?, summary(&link.problem)));
+    let rows: String = chain.links().iter().filter_map(row).collect();
+    let of_chain = || format!("| Kernel | Computes |\n|---|---|\n{rows}");
+    format!("{}\n\n{}", headline(chain), chain.as_kernel().map_or_else(of_chain, table))
+}
 
 /// One sentence, such as "The 3×3 convolution with channels 64 → 128 and size 56×56 → 28×28."
-pub fn summary(problem: &Problem) -> String {
+fn summary(problem: &Problem) -> String {
     let extents =
         |extent: fn(&Axis) -> i64| per_axis(problem, "×", |axis| extent(axis).to_string());
     let subject = match problem.pass {
@@ -24,7 +40,7 @@ pub fn summary(problem: &Problem) -> String {
 }
 
 /// A Markdown table of what the summary leaves out.
-pub fn table(problem: &Problem) -> String {
+fn table(problem: &Problem) -> String {
     let list = |entry: fn(&Axis) -> String| per_axis(problem, ", ", entry);
     let post_ops: Vec<String> = problem.post_ops.iter().map(post_op).collect();
     let rows = [

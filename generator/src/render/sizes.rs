@@ -1,11 +1,12 @@
-//! What a kernel's module gains when calls bring their own sizes.
+//! What a module gains when calls bring their own sizes.
 
-use kernelgen_runtime::internal::{Extent, Geometry};
-use proc_macro2::{Literal, TokenStream};
-use quote::{format_ident, quote};
+use proc_macro2::TokenStream;
+use quote::quote;
 
+use super::fields::{ModuleField, Side};
 use super::rust::{self, identifier, number};
-use crate::problem::{Field, Problem};
+use super::schedule;
+use crate::problem::{Chain, Problem};
 
 /// The sizes among the fields of `Args`, each with its docs.
 pub fn fields(problem: &Problem) -> Vec<(&'static str, &'static str)> {
@@ -28,60 +29,66 @@ pub fn of_call(problem: &Problem, prefix: &TokenStream) -> [TokenStream; 2] {
     ]
 }
 
-/// The side whose shape a field of `Args` has, if that depends on the call.
-pub fn side(problem: &Problem, field: &Field) -> Option<&'static str> {
-    let is_src = matches!(field.name.as_str(), "src" | "diff_src");
-    problem
-        .length_axis(field)
-        .filter(|_| problem.is_open())
-        .map(|_| if is_src { "src" } else { "dst" })
-}
-
-/// `GEOMETRY`, and for a `dynamic` kernel `Sizes` and the function that gives them.
-pub fn items(problem: &Problem) -> TokenStream {
-    if !problem.is_open() {
-        return TokenStream::new();
-    }
-    let Geometry { transposed, stride, overhang, src, dst } = problem.geometry();
-    let [stride, overhang] = [stride, overhang].map(Literal::i64_unsuffixed);
-    let [src, dst] = [src, dst].map(|Extent { planes, position, element_bytes }| {
-        let [planes, position, bytes] = [planes, position, element_bytes].map(number);
-        quote!(internal::Extent { planes: #planes, position: #position, element_bytes: #bytes })
-    });
-    let public = (!fields(problem).is_empty()).then(|| public(problem));
+/// `GEOMETRY`, and for a `dynamic` module `Sizes` and the function that gives them.
+pub fn items(chain: &Chain, args: &[ModuleField]) -> TokenStream {
+    let links = chain.geometries();
+    let links = links.iter().map(schedule::geometry);
+    let geometry = match chain.as_kernel() {
+        Some(problem) if !problem.is_open() => return TokenStream::new(),
+        Some(_) => quote!(internal::Geometry = #(#links)*),
+        None => quote!(internal::Geometries = internal::Geometries(&[#(#links),*])),
+    };
+    let public = (!fields(chain.first()).is_empty()).then(|| public(chain, args));
     quote! {
-        pub(super) const GEOMETRY: internal::Geometry = internal::Geometry {
-            transposed: #transposed,
-            stride: #stride,
-            overhang: #overhang,
-            src: #src,
-            dst: #dst,
-        };
+        pub(super) const GEOMETRY: #geometry;
 
         #public
     }
 }
 
-fn public(problem: &Problem) -> TokenStream {
-    let args = problem.args();
-    let [(src_rank, src), (dst_rank, dst)] =
-        [("src", "input"), ("dst", "output")].map(|(name, length)| {
-            let field = args.iter().find(|field| side(problem, field) == Some(name));
-            let (field, length) =
-                (field.expect("each pass has both"), format_ident!("{length}_length"));
-            let extents =
-                field.shape.iter().enumerate().map(|(axis, extent)| match number(extent) {
-                    _ if axis == 0 && problem.dynamic_batch => quote!(batch),
-                    _ if problem.dynamic_length && problem.length_axis(field) == Some(axis) => {
-                        quote!(sizes.#length as usize)
-                    }
-                    extent => quote!(#extent),
-                });
-            (number(field.shape.len()), quote!([#(#extents),*]))
+/// The fields whose shapes are in `Sizes`: `src`, `dst`, and each operand of an earlier link.
+pub fn shaped<'a>(args: &'a [ModuleField<'a>]) -> Vec<&'a ModuleField<'a>> {
+    let end = |side| args.iter().find(|arg| arg.side == Some(side)).expect("each pass has both");
+    let operands = args.iter().filter(|arg| matches!(arg.side, Some(Side::Link(_))));
+    [end(Side::Src), end(Side::Dst)].into_iter().chain(operands).collect()
+}
+
+fn public(chain: &Chain, args: &[ModuleField]) -> TokenStream {
+    let problem = chain.first();
+    let members = shaped(args).into_iter().map(|arg| {
+        let (field, side) = (&arg.field, arg.side.expect("a call decides its shape"));
+        let (name, length) = match side {
+            Side::Src => ("src", quote!(sizes.input_length as usize)),
+            Side::Dst => ("dst", quote!(sizes.output_length as usize)),
+            Side::Link(link) => {
+                let link = number(link);
+                (&*field.name, quote!(GEOMETRY.link_length(#link, &sizes)))
+            }
+        };
+        let extents = field.shape.iter().enumerate().map(|(axis, extent)| match number(extent) {
+            _ if axis == 0 && problem.dynamic_batch => quote!(batch),
+            _ if problem.dynamic_length && arg.problem.length_axis(field) == Some(axis) => {
+                length.clone()
+            }
+            extent => quote!(#extent),
         });
+        let (shape, len, rank) =
+            (arg.member("shape"), arg.member("len"), number(field.shape.len()));
+        let shape_docs = rust::docs(&format!("The shape of `{name}`."));
+        let len_docs = rust::docs(&format!("The number of elements of `{name}`."));
+        let elements = side.len(&quote!(&sizes));
+        (
+            quote!(#shape_docs pub #shape: [usize; #rank], #len_docs pub #len: usize,),
+            quote!(#shape: [#(#extents),*], #len: #elements,),
+        )
+    });
+    let (declarations, values): (Vec<_>, Vec<_>) = members.unzip();
+    let allowance = shaped(args)[2..]
+        .iter()
+        .find_map(|arg| rust::allow_name(&format!("{}_len", arg.field.name)));
     let names = fields(problem).into_iter().map(|(name, _)| identifier(name));
     let [batch, length] = of_call(problem, &quote!());
-    let shortest = problem.geometry().shortest();
+    let shortest = chain.shortest();
     let errors = rust::docs(&match problem.dynamic_length {
         true => format!(
             "If the call has no output, or a tensor would exceed 2^40 bytes. The shortest length is {shortest}."
@@ -90,18 +97,12 @@ fn public(problem: &Problem) -> TokenStream {
     });
     quote! {
         /// The memory of one call. A gradient has the shape of its tensor, and an operand with a
-        /// value for each element has that of `dst`.
+        /// value for each element has that of `dst` unless it is listed.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
+        #allowance
         pub struct Sizes {
-            /// The shape of `src`.
-            pub src_shape: [usize; #src_rank],
-            /// The number of elements of `src`.
-            pub src_len: usize,
-            /// The shape of `dst`.
-            pub dst_shape: [usize; #dst_rank],
-            /// The number of elements of `dst`.
-            pub dst_len: usize,
+            #(#declarations)*
             /// The extent of the first spatial axis of `dst`.
             pub output_length: usize,
             /// Enough scratch for any body. It is [`SCRATCH`] at every size.
@@ -116,10 +117,7 @@ fn public(problem: &Problem) -> TokenStream {
         pub fn sizes(#(#names: usize),*) -> Result<Sizes, Error> {
             let sizes = GEOMETRY.sizes(#batch, #length)?;
             Ok(Sizes {
-                src_shape: #src,
-                src_len: GEOMETRY.src_len(&sizes),
-                dst_shape: #dst,
-                dst_len: GEOMETRY.dst_len(&sizes),
+                #(#values)*
                 output_length: sizes.output_length as usize,
                 scratch: SCRATCH,
             })

@@ -82,7 +82,12 @@ impl Overrides<'_> {
 }
 
 pub fn form() -> Form {
-    Form::Map(vector_isas(), Box::new(Form::Table(keys())))
+    form_by_isa(keys())
+}
+
+/// A table for each instruction set, with these keys.
+pub fn form_by_isa(keys: Vec<Key>) -> Form {
+    Form::Map(vector_isas(), Box::new(Form::Table(keys)))
 }
 
 pub fn caches_form() -> Form {
@@ -119,9 +124,12 @@ fn vector_isas() -> Vec<&'static str> {
     Isa::ALL.iter().filter(|&&isa| backend::facts(isa).is_some()).map(|isa| isa.name()).collect()
 }
 
-pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
-    let by_isa = node.any_table()?;
-    let mut overrides = Overrides::default();
+/// The tables of a `blocking` key, each read by `read` with the registers of its instruction set.
+pub fn by_isa<'a, T>(
+    node: &Node<'a>,
+    mut read: impl FnMut(&Node<'a>, Registers) -> Checked<T>,
+) -> Checked<BTreeMap<Isa, T>> {
+    let (by_isa, mut tables) = (node.any_table()?, BTreeMap::new());
     faults::all(by_isa.keys().take(SHOWN + 1).map(|(word, place)| {
         let (Some(isa), Some(node)) = (Isa::from_word(word), by_isa.get(word)) else {
             return Err(by_isa.unknown(word, &place, &vector_isas()));
@@ -129,20 +137,28 @@ pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
         let Some(facts) = backend::facts(isa) else {
             return Err(node.fault("cannot work: the portable body has no blocking"));
         };
+        match tables.insert(isa, read(&node, facts.registers)?) {
+            Some(_) => Err(node.fault(format_args!("is the second table for `{isa}`"))),
+            None => Ok(()),
+        }
+    }))?;
+    Ok(tables)
+}
+
+pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
+    let mut requests = Vec::new();
+    let tables = by_isa(node, |node, registers| {
         let table = node.table(&form::names(&keys()))?;
-        let blocking = read_table(&table, facts.registers)?;
+        let blocking = read_table(&table, registers)?;
         let implied = WINOGRAD_KEYS.iter().find_map(|key| table.get(key));
         if let (Some(Algorithm::Direct), Some(node)) = (blocking.algorithm, &implied) {
             return Err(node.fault("asks for `winograd`, but its table's `algorithm` is `direct`"));
         }
         let stated = blocking.algorithm.zip(table.get("algorithm"));
-        overrides.requests.extend(stated.or(implied.map(|node| (Algorithm::Winograd, node))));
-        match overrides.tables.insert(isa, blocking) {
-            Some(_) => Err(node.fault(format_args!("is the second table for `{isa}`"))),
-            None => Ok(()),
-        }
-    }))?;
-    Ok(overrides)
+        requests.extend(stated.or(implied.map(|node| (Algorithm::Winograd, node))));
+        Ok(blocking)
+    })?;
+    Ok(Overrides { tables, requests })
 }
 
 pub fn read_caches(node: &Node) -> Checked<Caches> {
@@ -153,7 +169,7 @@ pub fn read_caches(node: &Node) -> Checked<Caches> {
 }
 
 /// `remark` follows the range in a fault.
-fn within(node: &Node, range: RangeInclusive<i64>, remark: &str) -> Checked<i64> {
+pub fn within(node: &Node, range: RangeInclusive<i64>, remark: &str) -> Checked<i64> {
     match node.integer()? {
         number if range.contains(&number) => Ok(number),
         _ => Err(node.expected(format_args!("{} to {}{remark}", range.start(), range.end()))),

@@ -1,4 +1,4 @@
-//! A spec as a whole: its version, the crate's options, the defaults and the list of kernels.
+//! A spec as a whole: its version, the crate's options, the defaults, the kernels and the chains.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -10,10 +10,12 @@ use super::error::{LocatedFault, SourceText, SpecError};
 use super::faults::{self, Checked, Faults};
 use super::form::{self, Form, Key};
 use super::kernel::{self, KernelSpec};
+use super::module::ModuleSpec;
 use super::node::{Node, TableNode};
 use super::settings::{KeySpans, Settings};
 use super::text::{self, read_text};
-use super::{limits, names};
+use super::{chain, limits, names};
+use crate::problem::backquoted;
 use crate::problem::keyword::{Keyword, keywords};
 
 /// The newest version of the format that this release reads.
@@ -30,8 +32,13 @@ pub struct Spec {
     pub c_api: bool,
     /// Not empty, in the file's order.
     pub kernels: Vec<KernelSpec>,
+    /// In the file's order.
+    pub chains: Vec<ModuleSpec>,
     source: SourceText,
+    /// Those of each kernel, and then of each chain.
     spans: Vec<KeySpans>,
+    /// Likewise.
+    names_isa: Vec<bool>,
 }
 
 /// The form in which a generated crate holds its machine code.
@@ -64,16 +71,37 @@ impl Spec {
         }
     }
 
-    /// Whether a kernel's `isa` is written, in its table or in `[defaults]`.
-    pub fn names_isa(&self, kernel: usize) -> bool {
-        self.spans[kernel].has("isa")
+    /// The number of modules: one for each kernel, and after those one for each chain.
+    pub fn module_count(&self) -> usize {
+        self.spans.len()
     }
 
-    /// An error at `key` of a kernel, or at the kernel's header if the key is not written.
-    pub fn fault(&self, kernel: usize, key: &str, message: impl fmt::Display) -> SpecError {
-        let fault = LocatedFault::new(self.spans[kernel].of(key), message);
-        self.source
-            .error(vec![LocatedFault { kernel: Some(self.kernels[kernel].name.clone()), ..fault }])
+    pub fn module(&self, index: usize) -> ModuleSpec {
+        match self.kernels.get(index) {
+            Some(kernel) => kernel.clone().into(),
+            None => self.chains[index - self.kernels.len()].clone(),
+        }
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = ModuleSpec> {
+        (0..self.module_count()).map(|index| self.module(index))
+    }
+
+    pub fn module_names(&self) -> Vec<&str> {
+        let kernels = self.kernels.iter().map(|kernel| kernel.name.as_str());
+        kernels.chain(self.chains.iter().map(|chain| chain.name.as_str())).collect()
+    }
+
+    /// Whether a module's `isa` is written, in a kernel's table or in `[defaults]`.
+    pub fn names_isa(&self, module: usize) -> bool {
+        self.names_isa[module]
+    }
+
+    /// An error at `key` of a module, or at the module's header if the key is not written.
+    pub fn fault(&self, module: usize, key: &str, message: impl fmt::Display) -> SpecError {
+        let fault = LocatedFault::new(self.spans[module].of(key), message);
+        let kernel = self.kernels.get(module).map(|kernel| kernel.name.clone());
+        self.source.error(vec![LocatedFault { kernel, ..fault }])
     }
 
     fn check(
@@ -94,15 +122,27 @@ impl Spec {
         let bodies = options.optional("bodies", Node::keyword);
         let c_api = options.optional("c_api", Node::boolean);
 
-        let (kernels, spans) = read_kernels(&root, faults)?.into_iter().unzip();
+        let kernels = read_kernels(&root, faults)?;
+        let chains = read_chains(&root, &kernels, faults);
+        let kernels = faults::all(kernels.into_iter().map(|(_, kernel)| kernel))?;
+        let (kernels, mut spans): (Vec<_>, Vec<_>) = kernels.into_iter().unzip();
+        let mut names_isa = Vec::from_iter(spans.iter().map(|spans| spans.has("isa")));
+        let chains = chains?.into_iter().map(|(chain, own_spans, is_named)| {
+            spans.push(own_spans);
+            names_isa.push(is_named);
+            chain
+        });
+        let chains = chains.collect();
         Ok(Self {
             path: path.to_owned(),
             crate_name: crate_name?.unwrap_or_else(|| names::package_of_file(path)),
             bodies: bodies?.unwrap_or(Bodies::Linked),
             c_api: c_api?.unwrap_or(false),
             kernels,
+            chains,
             source: source.clone(),
             spans,
+            names_isa,
         })
     }
 }
@@ -122,6 +162,7 @@ fn root_keys() -> Vec<Key> {
         Key::new("crate", Form::Table(crate_keys())).meaning("Options of the generated crate."),
         Key::new("defaults", defaults).meaning("Keys for each kernel that lacks them."),
         Key::new("kernel", Form::Table(own).list(1..=limits::KERNELS)).required(),
+        Key::new("chain", Form::Table(chain::keys()).list(0..=limits::CHAINS)),
     ]
 }
 
@@ -143,24 +184,36 @@ fn check_version(node: &Node) -> Checked<()> {
     }
 }
 
-fn read_kernels(root: &TableNode, faults: &Faults) -> Checked<Vec<(KernelSpec, KeySpans)>> {
+/// A `[[kernel]]` table: its name, if that is valid, and what it describes.
+type ReadKernel = (Option<String>, Checked<(KernelSpec, KeySpans)>);
+
+/// The tables that are each headed `[[key]]`.
+fn tables<'a>(root: &TableNode<'a>, key: &str, limit: usize) -> Checked<Vec<Node<'a>>> {
+    let nodes = root.optional(key, |node| match node.value {
+        DeValue::Array(_) => node.list(limit),
+        _ => Err(node.fault(format_args!("must be a list of tables, each headed `[[{key}]]`"))),
+    });
+    Ok(nodes?.unwrap_or_default())
+}
+
+fn read_kernels(root: &TableNode, faults: &Faults) -> Checked<Vec<ReadKernel>> {
     // `name` is the first key.
     let defaults = root.optional("defaults", |node| node.section(&Settings::KEYS[1..]));
     let defaults = defaults?.unwrap_or_else(|| root.empty());
     let mut inherited = Settings::read(&defaults, None);
     inherited.name.clear();
 
-    let nodes = root.optional("kernel", |node| match node.value {
-        DeValue::Array(_) => node.list(limits::KERNELS),
-        _ => Err(node.fault("must be a list of tables, each headed `[[kernel]]`")),
-    })?;
-    let Some(nodes) = nodes.filter(|nodes| !nodes.is_empty()) else {
+    let nodes = tables(root, "kernel", limits::KERNELS)?;
+    if nodes.is_empty() {
         return Err(root.place.fault("the spec has no `[[kernel]]` table"));
-    };
+    }
 
     let mut names = HashSet::new();
     let kernels = nodes.iter().take_while(|_| !faults.is_full()).map(|node| {
-        let table = node.section(Settings::KEYS)?;
+        let table = match node.section(Settings::KEYS) {
+            Ok(table) => table,
+            Err(reported) => return (None, Err(reported)),
+        };
         let settings = Settings::read(&table, Some(&inherited));
         let name = settings.name.get().ok().flatten();
         if let Some(name) = &name
@@ -168,8 +221,33 @@ fn read_kernels(root: &TableNode, faults: &Faults) -> Checked<Vec<(KernelSpec, K
         {
             settings.name.fault(format_args!("`{name}` is already taken by an earlier kernel"));
         }
-        let kernel = faults.in_kernel(name, || kernel::resolve(&settings, faults))?;
-        Ok((kernel, KeySpans::new(&table, Some(&defaults), Settings::KEYS)))
+        let kernel = faults.in_kernel(name.clone(), || kernel::resolve(&settings, faults));
+        (name, kernel.map(|it| (it, KeySpans::new(&table, Some(&defaults), Settings::KEYS))))
     });
-    faults::all(kernels)
+    Ok(kernels.collect())
+}
+
+/// Each chain, with whether it names its instruction sets.
+fn read_chains(
+    root: &TableNode,
+    kernels: &[ReadKernel],
+    faults: &Faults,
+) -> Checked<Vec<(ModuleSpec, KeySpans, bool)>> {
+    let kernels = kernels.iter().filter_map(|(name, kernel)| {
+        Some((name.as_deref()?, kernel.as_ref().map_err(|reported| *reported)))
+    });
+    let (kernels, keys): (chain::Kernels, _) = (kernels.collect(), form::names(&chain::keys()));
+    let (nodes, mut names) = (tables(root, "chain", limits::CHAINS)?, HashSet::new());
+    faults::all(nodes.iter().take_while(|_| !faults.is_full()).map(|node| {
+        let table = node.section(&keys)?;
+        if let Some(node) = table.get("name")
+            && let Some(name) = node.value.as_str()
+            && (kernels.contains_key(name) || !names.insert(name))
+        {
+            let owner = if kernels.contains_key(name) { "a kernel" } else { "an earlier chain" };
+            node.fault(format_args!("{} is already taken by {owner}", backquoted(name)));
+        }
+        let (chain, names_isa) = chain::read(&table, &kernels)?;
+        Ok((chain, KeySpans::new(&table, None, &keys), names_isa))
+    }))
 }

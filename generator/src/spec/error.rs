@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet, Title};
 
 use crate::problem::backquoted;
 
@@ -24,11 +24,13 @@ pub(super) struct LocatedFault {
     pub message: String,
     /// The kernel that a rule refused, since the span may lie in `[defaults]`.
     pub kernel: Option<String>,
+    /// Other places that have a share in it, each with a sentence.
+    pub notes: Vec<(TextSpan, String)>,
 }
 
 impl LocatedFault {
     pub fn new(span: TextSpan, message: impl fmt::Display) -> Self {
-        Self { span, message: message.to_string(), kernel: None }
+        Self { span, message: message.to_string(), kernel: None, notes: Vec::new() }
     }
 }
 
@@ -126,24 +128,29 @@ impl SourceText {
     }
 
     fn paragraph(&self, fault: &LocatedFault) -> String {
-        let number = self.line_starts.partition_point(|&start| start <= fault.span.start);
+        let label = fault.kernel.as_ref().map(|name| format!("in kernel `{name}`"));
+        let first = self.quoted(Level::ERROR.primary_title(&fault.message), &fault.span, label);
+        let notes = (fault.notes.iter())
+            .map(|(span, note)| self.quoted(Level::NOTE.secondary_title(note), span, None));
+        Renderer::plain().render(&Vec::from_iter([first].into_iter().chain(notes)))
+    }
+
+    fn quoted<'a>(&'a self, title: Title<'a>, span: &TextSpan, label: Option<String>) -> Group<'a> {
+        let number = self.line_starts.partition_point(|&start| start <= span.start);
         let line_start = self.line_starts[number - 1];
         let line = self.text[line_start..].lines().next().unwrap_or_default();
-        let [start, end] = [fault.span.start, fault.span.end].map(|offset| {
+        let [start, end] = [span.start, span.end].map(|offset| {
             let offset = (offset - line_start).min(line.len());
             (0..=offset).rfind(|&offset| line.is_char_boundary(offset)).unwrap_or(0)
         });
 
-        let title = Level::ERROR.primary_title(&fault.message);
-        let group = if line.is_empty() || line.len() > QUOTED_LINE_BYTES {
+        if line.is_empty() || line.len() > QUOTED_LINE_BYTES {
             let column = line[..start].chars().count() + 1;
             title.element(Origin::path(&self.path).line(number).char_column(column))
         } else {
-            let label = fault.kernel.as_ref().map(|name| format!("in kernel `{name}`"));
             let mark = AnnotationKind::Primary.span(start..end).label(label);
             title
                 .element(Snippet::source(line).path(&self.path).line_start(number).annotation(mark))
-        };
-        Renderer::plain().render(&[group])
+        }
     }
 }

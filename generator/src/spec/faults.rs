@@ -66,7 +66,17 @@ impl Spot<'_> {
     }
 
     pub fn fault(&self, message: impl fmt::Display) -> Reported {
-        self.faults.0.borrow_mut().push(LocatedFault::new(self.span.clone(), message));
+        self.fault_with(message, Vec::new())
+    }
+
+    /// With other places that have a share in it.
+    pub fn fault_with(
+        &self,
+        message: impl fmt::Display,
+        notes: Vec<(TextSpan, String)>,
+    ) -> Reported {
+        let fault = LocatedFault { notes, ..LocatedFault::new(self.span.clone(), message) };
+        self.faults.0.borrow_mut().push(fault);
         Reported(())
     }
 }

@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use super::buffer::{GuardedBuffer, OutOfMemory, Placement};
-use crate::problem::{DType, Field, Problem};
+use crate::problem::{Chain, DType, Field};
 
 /// The value of one field.
 #[derive(Debug)]
@@ -28,6 +28,11 @@ impl Tensor {
         &self.field
     }
 
+    /// The same values as those of a field with another name.
+    pub fn renamed(self, name: String) -> Self {
+        Self { field: Field { name, ..self.field }, bytes: self.bytes }
+    }
+
     pub fn elements(&self) -> usize {
         self.field.elements() as usize
     }
@@ -43,6 +48,14 @@ impl Tensor {
     /// The element at a position in storage.
     pub fn get(&self, index: usize) -> f64 {
         self.get_as(self.field.dtype, index)
+    }
+
+    /// The first position at which a tensor of the same shape has another value. NaN is one value.
+    pub fn first_difference(&self, other: &Tensor) -> Option<usize> {
+        (0..self.elements()).find(|&index| {
+            let (own, other) = (self.get(index), other.get(index));
+            own != other && !(own.is_nan() && other.is_nan())
+        })
     }
 
     /// Reads an element as a type of the same size.
@@ -89,10 +102,11 @@ pub fn rounded(dtype: DType, value: f64) -> f64 {
     }
 }
 
-/// Fails if memory could never hold a problem's tensors and `extra` more bytes for each element.
+/// Fails if memory could never hold the tensors of a problem or a chain and `extra` more bytes for each element.
 /// A system refuses such an amount as a whole, but may grant it in parts and then kill the process.
-pub fn ensure_room(problem: &Problem, extra: i64) -> Result<(), OutOfMemory> {
-    let fields = [problem.params(), problem.args()].concat();
+pub fn ensure_room(chain: impl Into<Chain>, extra: i64) -> Result<(), OutOfMemory> {
+    let chain = chain.into();
+    let fields = [chain.params(), chain.args()].concat();
     let bytes = fields.iter().map(|field| field.elements() * (field.dtype.bytes() + extra));
     GuardedBuffer::new(bytes.sum::<i64>() as usize, 1, Placement::Start).map(drop)
 }

@@ -3,20 +3,18 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use kernelgen_runtime::internal::{History, Instance, Sizes};
+use kernelgen_runtime::internal::{History, Instance, Link, Sizes};
 
 use crate::emit;
 use crate::execute::body::map;
 use crate::execute::{Body, Context, RunError, addresses};
 use crate::plan::Plan;
-use crate::problem::{Problem, Role};
+use crate::problem::{Chain, Problem, Role};
 use crate::program::Program;
 use crate::reference::{self, Values};
 use crate::tensor::{Placement, Tensor, Tensors, ensure_room};
 
 const CACHE_LINE: usize = 64;
-/// `src`, `dst`, and an operand for each post-op.
-const MOST_ARGS: usize = 2 + crate::problem::limits::POST_OPS;
 
 /// Random inputs of a problem, and its outputs. They stay on one thread and are never lent, so that
 /// only the body being called reaches them.
@@ -40,10 +38,11 @@ pub struct Emitted {
 }
 
 impl SharedTensors {
-    pub fn new(problem: &Problem) -> Result<Self, RunError> {
-        ensure_room(problem, 0)?;
-        let mut tensors = reference::inputs(problem, Values::Normal, 0)?;
-        for field in problem.args() {
+    pub fn new(chain: impl Into<Chain>) -> Result<Self, RunError> {
+        let chain = chain.into();
+        ensure_room(&chain, 0)?;
+        let mut tensors = reference::chain_inputs(&chain, Values::Normal, 0)?;
+        for field in chain.args() {
             if tensors.find(&field.name).is_none() {
                 tensors.0.push(Tensor::zeros(field, Placement::Start)?);
             }
@@ -70,7 +69,7 @@ impl SharedTensors {
         let instance = unsafe { Instance::new(body.schedule.clone(), &params, &*body.code) }?;
         let (batch, length) = (body.sizes.batch as usize, body.sizes.input_length as usize);
         let history =
-            body.problem.stream().map(|stream| History::new(stream, batch)).transpose()?;
+            body.chain.first().stream().map(|stream| History::new(stream, batch)).transpose()?;
         let stream = history.and_then(|history| {
             history.block(batch, length).ok().map(|block| (RefCell::new(history), block))
         });
@@ -94,7 +93,7 @@ impl Entrant {
         let Some((history, block)) = &self.stream else {
             return Ok(run(&self.args, &self.body.sizes)?);
         };
-        let mut args = [std::ptr::null_mut(); MOST_ARGS];
+        let mut args = [std::ptr::null_mut(); Link::MOST_ARGS];
         args[..self.args.len()].copy_from_slice(&self.args);
         let with_history = |src, sizes: &Sizes| {
             args[0] = src;

@@ -126,6 +126,7 @@ impl Peak {
             index: 0,
             sizes: ptr::null(),
             subnormals: Subnormals::Keep,
+            follows: false,
         });
     }
 }

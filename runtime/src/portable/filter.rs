@@ -4,6 +4,7 @@
 //! channels of a group. The packed parameters are each [`Parameter`](super::Parameter), then for each tile of columns the
 //! [`LaneValues`] of every term, sorted by phase.
 
+use core::ops::Range;
 use core::slice;
 
 use super::axis::{AxisPhase, Side, div_ceil, each, flatten, unflatten, volume};
@@ -12,6 +13,7 @@ use super::extents::{LANES, ROWS, TERMS, TILE_ROWS};
 use super::product::{ColumnSpan, Columns, InputShape, LaneValues, TaskScratch};
 use super::tensor::PixelChannels;
 use super::{flush, post_op};
+use crate::link::Strip;
 use crate::schedule::Task;
 
 #[derive(Clone, Copy)]
@@ -71,8 +73,8 @@ impl<'a> FilterPass<'a> {
 
     /// The columns, the phase and the block of rows of a task. Packing has only the first block.
     #[inline(always)]
-    fn decode(self, task: &Task) -> (ColumnSpan, [AxisPhase; 3], i64) {
-        let (index, spans) = (task.index as i64, self.columns.spans());
+    fn decode(self, index: i64) -> (ColumnSpan, [AxisPhase; 3], i64) {
+        let spans = self.columns.spans();
         let (block, phase) = unflatten(index / spans, self.phase_counts());
         (self.columns.span(index % spans), self.phase(phase), block)
     }
@@ -94,15 +96,47 @@ impl<'a> FilterPass<'a> {
         (outer.earlier_taps * height * width + outer.taps.count * in_plane) * self.columns.depth
     }
 
+    /// The rows of a phase that come before a pixel at which a strip starts or ends.
+    #[inline(always)]
+    fn rows_before(self, phase: &[AxisPhase; 3], pixel: i64) -> i64 {
+        let (image, at) =
+            unflatten(pixel, each(|axis| self.convolution.axes[axis].extent(self.output)));
+        let outputs = each(|axis| phase[axis].outputs);
+        let before = each(|axis| div_ceil(at[axis] - outputs[axis].first, outputs[axis].step));
+        let counts = each(|axis| outputs[axis].count);
+        image * volume(counts) + flatten(before, counts)
+    }
+
+    /// Computes the task's block of rows, or else all blocks of a strip.
+    ///
     /// # Safety
     ///
     /// As for [`execute`](super::execute).
     #[inline(always)]
-    pub unsafe fn compute(self, task: &Task) {
+    pub unsafe fn compute(self, task: &Task, strip: Option<Strip>) {
+        let index = task.index as i64;
+        for index in if strip.is_some() { 0..self.packing_tasks() } else { index..index + 1 } {
+            let ((span, phase, block), size) = (self.decode(index), self.row_blocks().1);
+            let all = self.convolution.batch * volume(each(|axis| phase[axis].outputs.count));
+            // A block may have no rows in a phase that is shorter than the first.
+            let rows = strip.map_or(block * size..all.min((block + 1) * size), |strip| {
+                self.rows_before(&phase, strip.first)..self.rows_before(&phase, strip.end)
+            });
+            for first in rows.clone().step_by(size as usize) {
+                // SAFETY: the caller's promise.
+                unsafe { self.block(task, span, &phase, first..rows.end.min(first + size)) };
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`execute`](super::execute), and these outputs are the task's.
+    #[inline(always)]
+    unsafe fn block(self, task: &Task, span: ColumnSpan, phase: &[AxisPhase; 3], own: Range<i64>) {
         let Self { convolution, columns, .. } = self;
-        let (span, phase, block_index) = self.decode(task);
         let mut rows = [OutputPixel::default(); ROWS];
-        let rows = self.rows(&phase, block_index, span, &mut rows);
+        let rows = self.rows(phase, own, span, &mut rows);
         // SAFETY: this thread's scratch is as large, aligned and initialised, and any bits will do.
         let block = unsafe { &mut *task.local.cast::<TaskScratch>() };
         block.sums[..rows.len()].as_flattened_mut().fill(0.0);
@@ -135,7 +169,7 @@ impl<'a> FilterPass<'a> {
             }
             let terms = tap_count * channels;
             for tile in 0..span.count.div_ceil(LANES) {
-                let first = self.earlier_terms(&phase) + term;
+                let first = self.earlier_terms(phase) + term;
                 let first = self.packed_index(span.earlier_tiles + tile as i64, first) as usize;
                 // SAFETY: these terms are inside the packed parameters, which nothing writes now.
                 let weights = unsafe {
@@ -155,20 +189,18 @@ impl<'a> FilterPass<'a> {
         }
     }
 
-    /// The rows of a block, which may be none in a phase that is shorter than the first.
     #[inline(always)]
     fn rows<'r>(
         self,
         phase: &[AxisPhase; 3],
-        block: i64,
+        indices: Range<i64>,
         span: ColumnSpan,
         rows: &'r mut [OutputPixel],
     ) -> &'r [OutputPixel] {
-        let (counts, size) = (each(|axis| phase[axis].outputs.count), self.row_blocks().1);
-        let count = (self.convolution.batch * volume(counts) - block * size).clamp(0, size);
+        let counts = each(|axis| phase[axis].outputs.count);
         let extents = each(|axis| self.convolution.axes[axis].extent(self.output));
-        let rows = &mut rows[..count as usize];
-        for (row, index) in rows.iter_mut().zip(block * size..) {
+        let rows = &mut rows[..(indices.end - indices.start) as usize];
+        for (row, index) in rows.iter_mut().zip(indices) {
             let (image, at) = unflatten(index, counts);
             let pixel = flatten(each(|axis| phase[axis].outputs.at(at[axis])), extents);
             row.place = PixelChannels { image, pixel, channel: span.first };
@@ -209,7 +241,7 @@ impl<'a> FilterPass<'a> {
 /// As for [`execute`](super::execute).
 pub unsafe fn pack_weights(convolution: &Convolution, output: Side, task: &Task) {
     let filter = FilterPass::new(convolution, output);
-    let (span, phase, _) = filter.decode(task);
+    let (span, phase, _) = filter.decode(task.index as i64);
     let (counts, depth) = (each(|axis| phase[axis].taps.count), filter.columns.depth);
     // SAFETY: an earlier stage packed it, for every output channel.
     let zero_points =

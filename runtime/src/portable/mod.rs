@@ -27,6 +27,6 @@ pub use convolution::Convolution;
 pub use dtype::DType;
 pub use element::Parameter;
 pub use post_op::{Binary, FinishingStep};
-pub use stages::{execute, execute_shared};
+pub use stages::{Calling, STAGES, execute, execute_shared};
 pub use tensor::{Stretch, StridedTensor};
 pub use unary::{Unary, UnaryParameter, UnaryRow};

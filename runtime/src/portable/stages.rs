@@ -9,7 +9,8 @@ use super::filter::{self, FilterPass};
 use super::gradient::{self, GradientPass};
 use super::product;
 use crate::float_mode::DefaultMode;
-use crate::schedule::{Counting, Schedule, Sequence, Stage, Task};
+use crate::link::Strip;
+use crate::schedule::{Counting, Schedule, Sequence, Stage, Step, Task};
 use crate::sizes::Sizes;
 
 const PACK_PARAMETERS: usize = 0;
@@ -18,14 +19,26 @@ const FILTER: usize = 2;
 const WEIGHTS_GRADIENT: usize = 3;
 const BIAS_GRADIENT: usize = 4;
 const COUNT: usize = 5;
+const STRIP: usize = 6;
+/// The numbers that one convolution's stages take. Those of a chain's next link follow them.
+pub const STAGES: usize = 7;
+
+/// How a convolution's stages are called.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Calling {
+    /// Its position in its chain.
+    pub link: usize,
+    /// Whether it runs a strip at a time.
+    pub in_strips: bool,
+}
 
 impl Convolution<'_> {
     /// The stages and memory that [`execute`] expects, where `planned` are its own sizes.
-    pub fn schedule(&self, planned: &Sizes) -> Schedule {
+    pub fn schedule(&self, planned: &Sizes, Calling { link, in_strips }: Calling) -> Schedule {
         // A size past the address space saturates, and then fails to allocate.
         let size = |count: i64| usize::try_from(count).unwrap_or(usize::MAX);
         let stage = |id, tasks, nanoseconds: f64| Stage {
-            id,
+            id: link * STAGES + id,
             tasks: size(tasks),
             nanoseconds: nanoseconds as u64,
         };
@@ -44,7 +57,8 @@ impl Convolution<'_> {
                 (FilterPass::new(self, output), self.parameters.len() as i64);
             pack.extend((parameters > 0).then(|| stage(PACK_PARAMETERS, parameters, 0.0)));
             pack.push(stage(PACK_WEIGHTS, filter.packing_tasks(), 0.0));
-            run.push(stage(FILTER, filter.tasks(), nanoseconds));
+            let (id, tasks) = if in_strips { (STRIP, 1) } else { (FILTER, filter.tasks()) };
+            run.push(stage(id, tasks, nanoseconds));
             (size(filter.packed_bytes()), size_of::<product::TaskScratch>())
         } else {
             let gradient = GradientPass::new(self);
@@ -57,8 +71,10 @@ impl Convolution<'_> {
         };
         let run =
             vec![Sequence { threads: Sequence::ALWAYS, rounds: 1, stages: run.into() }].into();
-        let counting = self.is_open().then(|| Counting::new(COUNT, planned));
-        Schedule { packed_bytes, shared_bytes: 0, local_bytes, pack: pack.into(), run, counting }
+        let counting =
+            (self.is_open() && !in_strips).then(|| Counting::new(link * STAGES + COUNT, planned));
+        let steps = vec![Step { pack: pack.into(), run, counting, link: None }].into();
+        Schedule { packed_bytes, shared_bytes: 0, local_bytes, kept_bytes: 0, steps }
     }
 
     /// What the stage of [`Counting`] writes.
@@ -85,11 +101,14 @@ pub unsafe fn execute(convolution: &Convolution, task: &Task) {
     // SAFETY: the caller's promise, and each stage is the one that the schedule gave this number.
     unsafe {
         let call = &convolution.resized(&*task.sizes);
-        match (convolution.output, task.stage, convolution.diff_bias) {
+        match (convolution.output, task.stage % STAGES, convolution.diff_bias) {
             (_, COUNT, _) if convolution.is_open() => {
                 task.shared.cast::<[usize; 3]>().write(call.counts())
             }
-            (Some(output), FILTER, _) => FilterPass::new(call, output).compute(task),
+            (Some(output), stage @ (FILTER | STRIP), _) => {
+                let strip = (stage == STRIP).then(|| task.shared.cast::<Strip>().read());
+                FilterPass::new(call, output).compute(task, strip)
+            }
             (Some(output), PACK_WEIGHTS, _) => filter::pack_weights(convolution, output, task),
             (Some(_), _, _) => convolution.parameters[task.index].pack(task),
             (None, BIAS_GRADIENT, Some((side, dtype))) => {

@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kernelgen_runtime::Context;
-use kernelgen_runtime::internal::{Instance, Schedule, Sequence, Stage, Task, TaskFn};
+use kernelgen_runtime::internal::{Instance, Schedule, Sequence, Stage, Step, Task, TaskFn};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const LONG: u64 = 1 << 30;
@@ -23,14 +23,10 @@ fn pool(threads: usize) -> ThreadPool {
 /// Runs `rounds` of one stage.
 fn run(context: &mut Context, rounds: usize, tasks: usize, nanoseconds: u64, body: TaskFn) {
     let stages = vec![Stage { id: 0, tasks, nanoseconds }].into();
-    let schedule = Schedule {
-        counting: None,
-        packed_bytes: 0,
-        shared_bytes: 0,
-        local_bytes: 64,
-        pack: Vec::new().into(),
-        run: vec![Sequence { threads: Sequence::ALWAYS, rounds, stages }].into(),
-    };
+    let run = vec![Sequence { threads: Sequence::ALWAYS, rounds, stages }].into();
+    let steps = vec![Step { pack: Vec::new().into(), run, counting: None, link: None }].into();
+    let schedule =
+        Schedule { packed_bytes: 0, shared_bytes: 0, local_bytes: 64, kept_bytes: 0, steps };
     // SAFETY: these bodies are safe closures that use no tensor.
     unsafe { Instance::new(schedule, &[], body).unwrap().run(context, &[], body).unwrap() }
 }

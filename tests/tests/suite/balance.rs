@@ -14,7 +14,8 @@ const NANOSECONDS_PER_THREAD: f64 = 16_000.0;
 /// The time of a call with its work spread perfectly, over its time when each stage waits for the
 /// thread with the most tasks. A call too short for all threads is measured on fewer.
 fn balance(schedule: &Schedule, threads: usize) -> f64 {
-    let sequences = schedule.run.iter().filter(|sequence| sequence.threads.contains(&threads));
+    let sequences =
+        schedule.steps[0].run.iter().filter(|sequence| sequence.threads.contains(&threads));
     let stages = sequences.flat_map(|sequence| {
         sequence
             .stages

@@ -1,7 +1,7 @@
 //! Kernels that are called with other sizes than they were planned for, against the reference.
 
 use kernelgen::execute::CallOptions;
-use kernelgen::problem::{Pass, Problem};
+use kernelgen::problem::{Chain, Pass, Problem};
 use kernelgen::reference::{Accuracy, Reference, Values};
 use kernelgen_tests::cases::{Case, check_each, random, seed};
 use kernelgen_tests::properties::{expect, inputs, run};
@@ -19,6 +19,10 @@ fn made_dynamic(kernel: Kernel) -> Kernel {
     kernel.with("padding", format!("{padding:?}")).with("dynamic", format!("{sizes:?}"))
 }
 
+fn other_calls(problem: &Problem) -> Vec<Problem> {
+    Chain::from(problem).other_calls().iter().map(|call| call.first().clone()).collect()
+}
+
 /// One body serves each call in turn, with the same bits on one thread and on three.
 fn serves(case: &Case, calls: &[Problem]) {
     let inputs: Vec<_> = calls.iter().map(|call| inputs(call, Values::Normal)).collect();
@@ -30,7 +34,7 @@ fn serves(case: &Case, calls: &[Problem]) {
         let mut body = case.body(isa).eager_for_threads();
         for (index, (call, reference, inputs)) in trials.iter().enumerate() {
             eprintln!("{}: batch {}, length {}", case.name, call.batch, call.axes[0].input);
-            body.resize(call);
+            body.resize(*call);
             let outputs = run(&body, inputs, CallOptions::default());
             expect(reference, &outputs, Accuracy::promised(&case.tuning, isa));
             if index + 1 == trials.len() && isa.is_available() {
@@ -46,7 +50,7 @@ fn serves(case: &Case, calls: &[Problem]) {
 #[test]
 fn every_family_serves_other_sizes() {
     check_each(random(&Family::ALL, 10).into_iter().map(made_dynamic), |case| {
-        serves(case, &[vec![case.problem.clone()], case.problem.other_calls()].concat());
+        serves(case, &[vec![case.problem.clone()], other_calls(&case.problem)].concat());
     });
 }
 
@@ -85,7 +89,7 @@ fn a_long_stride_keeps_the_trial_calls_small() {
         ("stride = 65536; op = 'deconv'", &[1, 3, 14]),
     ] {
         let kernel = Kernel::new("k").with_keys(shape).with_keys(keys);
-        let calls = kernel.with("dynamic", "['length']").problem().other_calls();
+        let calls = other_calls(&kernel.with("dynamic", "['length']").problem());
         assert_eq!(Vec::from_iter(calls.iter().map(|call| call.axes[0].input)), expected, "{keys}");
     }
 }

@@ -57,7 +57,8 @@ fn threads_do_not_change_kernels_that_the_planner_cuts_up() {
     check_each(kernels, |case| {
         same_bits(case, |isa, inputs| {
             let body = case.body(isa);
-            let mut stages = body.schedule().run.iter().flat_map(|sequence| &*sequence.stages);
+            let mut stages =
+                body.schedule().steps[0].run.iter().flat_map(|sequence| &*sequence.stages);
             assert!(stages.any(|stage| stage.tasks > 1), "no stage has work for two threads");
             on_two_and_seven_threads(&body, inputs)
         });
@@ -76,9 +77,10 @@ fn tasks_may_run_backwards() {
 
 fn backwards(Case { problem, tuning, .. }: &Case, isa: Isa) -> Body {
     let (engine, mut schedule) = Engine::new(problem, tuning, isa);
-    let running = schedule.run.to_mut().iter_mut().flat_map(|sequence| sequence.stages.to_mut());
+    let step = &mut schedule.steps.to_mut()[0];
+    let running = step.run.to_mut().iter_mut().flat_map(|sequence| sequence.stages.to_mut());
     let mut stages = Vec::new();
-    for stage in schedule.pack.to_mut().iter_mut().chain(running) {
+    for stage in step.pack.to_mut().iter_mut().chain(running) {
         stages.push(*stage);
         stage.id = stages.len() - 1;
     }

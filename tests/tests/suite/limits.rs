@@ -65,8 +65,9 @@ fn every_variant(shapes: &[&str]) -> Vec<Kernel> {
 fn generates(case: &Case) {
     case.on_each_isa(|isa| {
         let (_, schedule) = Engine::new(&case.problem, &case.tuning, isa);
-        let stages: usize = schedule.run.iter().map(|sequence| sequence.stages.len()).sum();
-        assert!(stages + schedule.pack.len() <= 1000, "the schedule has {stages} stages");
+        let stages: usize =
+            schedule.steps[0].run.iter().map(|sequence| sequence.stages.len()).sum();
+        assert!(stages + schedule.steps[0].pack.len() <= 1000, "the schedule has {stages} stages");
     });
 }
 
@@ -92,7 +93,7 @@ fn the_longest_stride_on_a_dynamic_length_does_not_inflate_the_work() {
             &Default::default(),
             Isa::Portable,
         );
-        schedule.run[0].stages[0].nanoseconds
+        schedule.steps[0].run[0].stages[0].nanoseconds
     };
     assert_eq!(estimate(1 << 40), estimate(3));
 }

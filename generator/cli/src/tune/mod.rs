@@ -86,7 +86,8 @@ struct Choice {
 
 impl Tune {
     pub fn execute(self) -> Result<()> {
-        let chosen = self.selection.kernels()?;
+        let modules = self.selection.modules()?;
+        let chosen = Vec::from_iter(modules.iter().filter_map(|module| module.as_kernel()));
         let (mut bodies, mut notes) = (Vec::new(), BTreeSet::new());
         for kernel in &chosen {
             for &isa in kernel.isas.iter().filter(|&&isa| isa != Isa::Portable) {
@@ -103,7 +104,7 @@ impl Tune {
         let open = || Store::open(&self.selection.spec, self.out.as_deref());
         let mut store = (!self.dry_run).then(open).transpose()?;
 
-        let width = name_width(&chosen, MEAN);
+        let width = name_width(&modules, MEAN);
         let progress = Progress::new("tuning", bodies.len());
         if !self.json {
             progress

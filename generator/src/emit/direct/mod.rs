@@ -13,4 +13,4 @@ mod tile;
 
 pub use compensation::pack as pack_compensation;
 pub use outputs::{OutputBox, outputs, scratch_elements};
-pub use stages::stages;
+pub use stages::{stages, strip};

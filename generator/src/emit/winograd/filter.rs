@@ -5,7 +5,7 @@ use super::points::Selection;
 use super::room::{Room, Used};
 use super::rounds::{product_stage, transform_stage};
 use super::screen::Screen;
-use super::sheet::Sheet;
+use super::sheet::{Batches, Sheet};
 use super::spectra::Finish;
 use super::verdicts::{Verdict, Verdicts};
 use super::weights::PackedWeights;
@@ -13,7 +13,9 @@ use crate::emit::bindings::Bindings;
 use crate::emit::direct;
 use crate::emit::machine::{EmittedStage, Machine};
 use crate::emit::place::Place;
+use crate::emit::ranges::Ranges;
 use crate::emit::schedule::{Stages, sequence};
+use crate::int::Int;
 use crate::plan::direct::Direct;
 use crate::plan::winograd::Winograd;
 use crate::problem::WinogradSchedule;
@@ -22,75 +24,100 @@ use crate::problem::WinogradSchedule;
 struct Steps<'a> {
     plan: &'a Winograd,
     room: Room<'a>,
-    weights: &'a Place,
+    weights: Place,
     screen: Screen,
     fallback: Fallback<'a>,
+    /// The elements of each kind of scratch that they take.
+    shared: i64,
+    local: i64,
 }
 
 pub fn stages(m: &mut Machine, plan: &Winograd, fallback: &Direct, bindings: &Bindings) -> Stages {
-    let packed = PackedWeights::new(plan, fallback, &bindings.weights);
-    let mut used = Used { bindings, shared: 0, local: 0 };
-    let verdicts = Verdicts(used.take(plan, Verdicts::elements(plan)).address());
-    let fallback_end = used.local + direct::scratch_elements(fallback);
-    let band = used.take_band(plan);
-    let after_band = bindings.local.plus(used.local);
-    let screen = Screen::new(plan, m.lanes(), &after_band, verdicts, packed.gains.clone());
-    used.local += screen.elements;
-    let steps = Steps {
-        plan,
-        fallback: Fallback {
-            plan: fallback,
-            // The rest of the task no longer needs the band and what follows it.
-            bindings: Bindings {
-                weights: packed.plain.clone(),
-                local: band.clone(),
-                ..bindings.clone()
-            },
-        },
-        room: Room::new(plan, band, &mut used),
-        weights: &packed.transformed,
-        screen,
-    };
+    let steps = Steps::new(m, plan, fallback, bindings);
     let sequence = match plan.schedule {
         WinogradSchedule::Staged => sequence(plan.batch_count() * plan.sheets(), steps.staged(m)),
-        WinogradSchedule::Fused => sequence(1, vec![steps.fused(m)]),
+        WinogradSchedule::Fused => {
+            let grid = [plan.batch_count(), plan.sheets().into()];
+            let (tasks, nanoseconds) = (&grid[0] * &grid[1], m.nanoseconds(plan.cycles.total()));
+            let stage = m.stage("fused Winograd", tasks, nanoseconds, |m, index| {
+                let [batch, sheet] = m.unravel(&index, grid);
+                steps.fused(m, &batch, &sheet, None);
+            });
+            sequence(1, vec![stage])
+        }
     };
-    Stages { sequences: vec![sequence], shared: used.shared, local: used.local.max(fallback_end) }
+    Stages { sequences: vec![sequence], shared: steps.shared, local: steps.local }
 }
 
-impl Steps<'_> {
-    fn fused(&self, m: &mut Machine) -> EmittedStage {
+/// Computes these outputs of each phase, which are whole cells that follow one another. Returns
+/// the elements of scratch that it takes.
+pub fn strip(
+    m: &mut Machine,
+    plan: &Winograd,
+    fallback: &Direct,
+    bindings: &Bindings,
+    outputs: &Ranges,
+) -> i64 {
+    let (steps, batches) =
+        (Steps::new(m, plan, fallback, bindings), Batches::of_strip(m, plan, outputs));
+    m.for_range(0, &batches.count, |m, batch| {
+        m.for_range(0, plan.sheets(), |m, sheet| steps.fused(m, &batch, &sheet, Some(&batches)));
+    });
+    steps.local
+}
+
+impl<'a> Steps<'a> {
+    fn new(
+        m: &Machine,
+        plan: &'a Winograd,
+        fallback: &'a Direct,
+        bindings: &'a Bindings<'a>,
+    ) -> Self {
+        let packed = PackedWeights::new(plan, fallback, &bindings.weights);
+        let mut used = Used { bindings, shared: 0, local: 0 };
+        let verdicts = Verdicts(used.take(plan, Verdicts::elements(plan)).address());
+        let fallback_end = used.local + direct::scratch_elements(fallback);
+        let band = used.take_band(plan);
+        let after_band = bindings.local.plus(used.local);
+        let screen = Screen::new(plan, m.lanes(), &after_band, verdicts, packed.gains.clone());
+        used.local += screen.elements;
+        // The rest of the task no longer needs the band and what follows it.
+        let bindings = Bindings { weights: packed.plain, local: band.clone(), ..bindings.clone() };
+        Steps {
+            plan,
+            fallback: Fallback { plan: fallback, bindings },
+            room: Room::new(plan, band, &mut used),
+            weights: packed.transformed,
+            screen,
+            shared: used.shared,
+            local: used.local.max(fallback_end),
+        }
+    }
+
+    /// Takes a batch of a sheet through all three. It is one of `batches`, or else of the whole sheet.
+    fn fused(&self, m: &mut Machine, batch: &Int, sheet: &Int, batches: Option<&Batches>) {
         let Steps { plan, room, weights, screen, .. } = self;
-        let (grid, panels) = ([plan.batch_count(), plan.sheets().into()], &plan.panels);
-        let nanoseconds = m.nanoseconds(plan.cycles.total());
-        m.stage("fused Winograd", &grid[0] * &grid[1], nanoseconds, |m, index| {
-            let ([batch, sheet], epilogue) =
-                (m.unravel(&index, grid.clone()), room.bindings.epilogue.fetched(m));
-            let sheet = Sheet::new(m, plan, &sheet);
-            let cells = sheet.batch(m, &batch);
-            sheet.transform_inputs(m, &cells, room, Some(screen));
-            let finish = Finish { cells: &cells, verdicts: &screen.verdicts, epilogue: &epilogue };
-            let trusted = screen.verdicts.any(m, &cells, Verdict::Trusted);
-            m.for_range(0, trusted.min(1) * panels.blocks(), |m, block| {
-                let points = 0.into()..plan.points().into();
-                sheet.multiply(
-                    m,
-                    room,
-                    weights,
-                    Selection { batch: &batch, block: &block, points, part: None },
-                );
-                m.with_block_size(
-                    &block,
-                    panels.block_outputs(),
-                    plan.filter.outputs,
-                    |m, count| {
-                        let first = &block * panels.block_outputs();
-                        sheet.transform_outputs(m, &finish, room, &first, count);
-                    },
-                );
+        let (epilogue, panels) = (room.bindings.epilogue.fetched(m), &plan.panels);
+        let mut sheet = Sheet::new(m, plan, sheet);
+        sheet.batches = batches.cloned().unwrap_or(sheet.batches);
+        let cells = sheet.batch(m, batch);
+        sheet.transform_inputs(m, &cells, room, Some(screen));
+        let finish = Finish { cells: &cells, verdicts: &screen.verdicts, epilogue: &epilogue };
+        let trusted = screen.verdicts.any(m, &cells, Verdict::Trusted);
+        m.for_range(0, trusted.min(1) * panels.blocks(), |m, block| {
+            let points = 0.into()..plan.points().into();
+            sheet.multiply(
+                m,
+                room,
+                weights,
+                Selection { batch, block: &block, points, part: None },
+            );
+            m.with_block_size(&block, panels.block_outputs(), plan.filter.outputs, |m, count| {
+                let first = &block * panels.block_outputs();
+                sheet.transform_outputs(m, &finish, room, &first, count);
             });
-            self.fallback.run(m, &sheet, &finish);
-        })
+        });
+        self.fallback.run(m, &sheet, &finish);
     }
 
     fn staged(&self, m: &mut Machine) -> Vec<EmittedStage> {

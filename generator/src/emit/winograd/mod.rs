@@ -17,6 +17,6 @@ mod strips;
 mod verdicts;
 mod weights;
 
-pub use filter::stages as filter_stages;
+pub use filter::{stages as filter_stages, strip as filter_strip};
 pub use gradient::stages as gradient_stages;
 pub use weights::PackedWeights;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::products::Point;
 use super::room::{Room, Spectra};
-use super::sheet::Sheet;
+use super::sheet::{Batches, Sheet};
 use crate::emit::bindings::Bindings;
 use crate::emit::machine::Machine;
 use crate::emit::place::Place;
@@ -69,12 +69,13 @@ impl Sheet<'_> {
                 point.multiply(m);
             });
         };
-        match self.cells.known() {
-            Some(total) => m.with_block_size(batch, plan.batch_cells, total, |m, cells| {
-                at_points(m, cells.into())
-            }),
+        let Batches { cells, size, .. } = &self.batches;
+        match cells.known().zip(size.known()) {
+            Some((total, size)) => {
+                m.with_block_size(batch, size, total, |m, cells| at_points(m, cells.into()))
+            }
             None => {
-                let cells = m.bind((&self.cells - batch * plan.batch_cells).min(plan.batch_cells));
+                let cells = m.bind((cells - batch * size).min(size));
                 at_points(m, cells);
             }
         }
@@ -104,7 +105,8 @@ impl Sheet<'_> {
         if plan.lookaheads.is_empty() || plan.filter.groups > 1 {
             return Vec::new();
         }
-        let at = m.unravel(&(batch * plan.batch_cells), self.grid.clone());
+        let Batches { first_cell, size, .. } = &self.batches;
+        let at = m.unravel(&(first_cell + batch * size), self.grid.clone());
         let cell = plan.strip_outputs(1);
         let share = |ahead: &Lookahead| {
             let cell_bytes = ahead.region(cell.iter().product(), ahead.tensor.channels).bytes;
@@ -115,7 +117,7 @@ impl Sheet<'_> {
             let batches = i64::from(plan.gradient || !ahead.is_output);
             let start = bindings.side(ahead.is_output).start.fetched(m).address()
                 + rows
-                + (&at[ROW] + batches * plan.batch_cells) * cell_bytes;
+                + (&at[ROW] + size * batches) * cell_bytes;
             Share::new(start + ahead.lead + next_row, plan.batch_cells * cell_bytes)
         };
         plan.lookaheads.iter().map(share).collect()

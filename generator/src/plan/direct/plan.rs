@@ -1,6 +1,6 @@
 //! The tile, the chunks of the reduction, and how borders are met.
 
-use crate::int::{Int, ceil_div, round_up};
+use crate::int::{ceil_div, round_up};
 use crate::plan::ahead::Lookahead;
 use crate::plan::band::{Band, pitch};
 use crate::plan::cuts::{cheapest, even_block, fill_box, open_pieces};
@@ -140,7 +140,9 @@ impl Direct {
             Direct::with_least_tasks(filter, channels, tile, target, blocking, specialise);
         let banded = plan.band.is_some();
         plan.size_tasks(target, blocking);
-        plan.split_tasks(target, blocking, banded);
+        if filter.striping.is_none() {
+            plan.split_tasks(target, blocking, banded);
+        }
         plan.band = banded.then(|| plan.band());
         plan.choose_prefetches(target);
         plan
@@ -160,10 +162,12 @@ impl Direct {
         let fixed = specialise.phases && chunk_taps[ROW] == walk.phase_taps();
         let rows = |padded| -> Option<Rows> {
             let row = |phase| Row::new(walk, phase, tile.rows, tile.held_taps, padded);
-            match (fixed, walk.open) {
+            match (fixed, walk.open.is_some() || filter.has_cut_row()) {
                 (false, _) => None,
-                (true, Some(_)) => Some(Rows::Open),
-                (true, None) => (0..walk.phases()).map(row).collect::<Option<_>>().map(Rows::Fixed),
+                (true, true) => Some(Rows::Open),
+                (true, false) => {
+                    (0..walk.phases()).map(row).collect::<Option<_>>().map(Rows::Fixed)
+                }
             }
         };
         let bordered = if specialise.borders && reads_in_place(filter, &channels, &tile) {
@@ -216,11 +220,6 @@ impl Direct {
         }
     }
 
-    /// The boxes of a call along each axis.
-    pub fn box_counts(&self) -> [Int; AXES] {
-        std::array::from_fn(|axis| self.filter.walks[axis].blocks(self.block[axis]))
-    }
-
     /// Boxes along each axis, at the planned sizes.
     pub fn boxes(&self) -> [i64; AXES] {
         std::array::from_fn(|axis| {
@@ -232,6 +231,11 @@ impl Direct {
         std::array::from_fn(|axis| {
             ceil_div(self.filter.walks[axis].phase_taps(), self.chunk_taps[axis])
         })
+    }
+
+    /// The taps along an axis whose inputs a box may read, whether or not its phase has them.
+    pub fn read_taps(&self, axis: usize) -> i64 {
+        self.tap_chunks()[axis] * self.chunk_taps[axis]
     }
 
     pub fn chunks(&self) -> i64 {

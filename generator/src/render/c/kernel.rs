@@ -1,33 +1,28 @@
-//! The part of a C interface that belongs to one kernel. It calls the kernel's Rust module.
+//! The part of a C interface that belongs to one kernel or chain. It calls the Rust module.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use quote::{format_ident, quote};
 
 use super::item::{self, Item, Scope, Type, Variable};
-use crate::problem::{Field, Problem, Role};
+use crate::problem::{Chain, Problem, Role};
+use crate::render::fields::{self, ModuleField};
 use crate::render::rust::{identifier, number};
-use crate::render::{names, prose, sizes};
-use crate::spec::KernelSpec;
-
-/// A field of `Params` or `Args`, with what its constants start with.
-struct CField {
-    field: Field,
-    constant: String,
-    /// `src` or `dst`, if it has that one's shape and a call can decide it.
-    side: Option<&'static str>,
-}
+use crate::render::{prose, sizes};
+use crate::spec::ModuleSpec;
 
 struct CKernel<'a> {
+    chain: &'a Chain,
+    /// The first link, whose `dynamic` sizes all have.
     problem: &'a Problem,
     scope: Scope<'a>,
     /// The path of its Rust module.
     module: TokenStream,
-    params: Vec<CField>,
-    args: Vec<CField>,
+    params: Vec<ModuleField<'a>>,
+    args: Vec<ModuleField<'a>>,
 }
 
-/// The expression for `src_len` or `dst_len`, in a call that decides them.
-type Lengths = fn(Ident) -> TokenStream;
+/// The expression for a tensor's elements, in a call that decides them.
+type Lengths = fn(&ModuleField) -> Option<TokenStream>;
 
 /// Where a kernel's call and a stream's differ.
 struct CallSteps {
@@ -38,9 +33,9 @@ struct CallSteps {
     call: TokenStream,
 }
 
-pub fn items(library: &str, KernelSpec { name, problem, .. }: &KernelSpec) -> Vec<Item> {
-    let kernel = CKernel::new(library, name, problem);
-    let title = format!("---- {name} ----\n{}", prose::summary(problem));
+pub fn items(library: &str, ModuleSpec { name, chain, .. }: &ModuleSpec) -> Vec<Item> {
+    let kernel = CKernel::new(library, name, chain);
+    let title = format!("---- {name} ----\n{}", prose::headline(chain));
     // A compiler may read the header in the code page of its system.
     let title = title.replace('×', "x").replace('→', "->");
     let mut items = vec![Item::Text(item::comment(&title))];
@@ -53,28 +48,16 @@ pub fn items(library: &str, KernelSpec { name, problem, .. }: &KernelSpec) -> Ve
 }
 
 impl<'a> CKernel<'a> {
-    fn new(library: &'a str, name: &str, problem: &'a Problem) -> Self {
-        let (params, args) = (problem.params(), problem.args());
-        let count = params.len();
-        let fields = [params, args].concat();
-        let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-        let constants = names::constant_prefixes(&names);
-        let mut params: Vec<CField> = (fields.into_iter().zip(constants))
-            .enumerate()
-            .map(|(index, (field, constant))| {
-                let side = sizes::side(problem, &field).filter(|_| index >= count);
-                CField { field, constant, side }
-            })
-            .collect();
-        let (args, name) = (params.split_off(count), identifier(name));
+    fn new(library: &'a str, name: &str, chain: &'a Chain) -> Self {
+        let ([params, args], name) = (fields::of(chain), identifier(name));
         let scope = Scope { library, prefix: format!("{library}_{name}") };
-        Self { problem, scope, module: quote!(super::#name), params, args }
+        Self { chain, problem: chain.first(), scope, module: quote!(super::#name), params, args }
     }
 
-    fn constants(&self, CField { field, constant, side }: &CField) -> Item {
+    fn constants(&self, ModuleField { field, problem, constant, side }: &ModuleField) -> Item {
         let extents: Vec<String> = field.shape.iter().map(i64::to_string).collect();
         let name = |suffix| self.scope.name(&format!("{constant}_{suffix}"));
-        let (role, axes) = (prose::role(field), prose::axes(self.problem, field));
+        let (role, axes) = (prose::role(field), prose::axes(problem, field));
         let planned = if side.is_some() { " at the planned sizes" } else { "" };
         Item::Constants {
             docs: format!("`{}`{planned}: {axes}. {role}.", field.name),
@@ -85,13 +68,30 @@ impl<'a> CKernel<'a> {
         }
     }
 
+    /// The members of its params, and the fields of the Rust struct that is made of them. A chain
+    /// has the params of each kernel.
+    fn params(&self) -> (Vec<Variable>, TokenStream) {
+        if self.chain.as_kernel().is_some() {
+            return (members(&self.params), borrowed(&self.params, None, None));
+        }
+        let kernels = self.chain.kernels().filter_map(|link| {
+            let (name, own) = (link.name.as_ref()?, Chain::from(&link.problem));
+            let (member, module) = (format_ident!("{name}_params"), identifier(name));
+            let [params, _] = fields::of(&own);
+            let fields = borrowed(&params, Some(name), None);
+            let declared = self.scope.shared(&member.to_string()).called(&member.to_string());
+            Some((declared, quote!(#module: super::#module::Params { #fields },)))
+        });
+        kernels.unzip()
+    }
+
     /// Making, changing and freeing a kernel. C has no empty struct, so there may be no params.
     fn life(&self) -> Vec<Item> {
-        let Self { scope, module, params, .. } = self;
+        let (Self { scope, module, .. }, (params, fields)) = (self, self.params());
         let kernel = scope.own("kernel").mutable();
         let argument =
             (!params.is_empty()).then(|| scope.own("params").constant().called("params"));
-        let (count, fields) = (number(params.len()), borrowed(params, None));
+        let count = number(self.chain.params().len());
         let read = argument.is_some().then(|| {
             quote! {
                 let given = *c::shared("params", params)?;
@@ -106,11 +106,7 @@ impl<'a> CKernel<'a> {
             quote!(#module::Kernel),
         )];
         if argument.is_some() {
-            items.push(scope.structure(
-                "params",
-                "What a kernel packs once and keeps.",
-                members(params),
-            ));
+            items.push(scope.structure("params", "What a kernel packs once and keeps.", params));
         }
         items.push(scope.fallible(
             "kernel_new",
@@ -152,7 +148,7 @@ impl<'a> CKernel<'a> {
     fn run(&self, suffix: &str, docs: &str, receiver: Option<Variable>, steps: CallSteps) -> Item {
         let (Self { scope, module, args, .. }, CallSteps { prepare, lengths, call }) =
             (self, steps);
-        let (count, fields) = (number(args.len() + 1), borrowed(args, lengths));
+        let (count, fields) = (number(args.len() + 1), borrowed(args, None, lengths));
         let dynamic = self.dynamic_names();
         let parameters = receiver.into_iter().chain([
             scope.own("kernel").constant().called("kernel"),
@@ -181,7 +177,7 @@ impl<'a> CKernel<'a> {
             CallSteps { prepare: quote!(), lengths: None, call: quote!(kernel.run(context, args)) };
         if !dynamic.is_empty() {
             steps.prepare = quote!(let sizes = sizes(#(given.#dynamic),*)?;);
-            steps.lengths = Some(|method| quote!(sizes.#method));
+            steps.lengths = Some(|arg| arg.member("len").map(|member| quote!(sizes.#member)));
         }
         vec![
             scope.structure(
@@ -211,24 +207,22 @@ impl<'a> CKernel<'a> {
     fn sizes(&self) -> Option<[Item; 2]> {
         let Self { scope, module, args, .. } = self;
         let dynamic = Some(self.dynamic_names()).filter(|names| !names.is_empty())?;
-        let shape = |side| {
-            let tensor = args.iter().find(|tensor| tensor.side == Some(side));
-            Type::shape(tensor.expect("each pass has both").field.shape.len())
+        let of_tensor = |arg: &&ModuleField| {
+            let name = |suffix| arg.member(suffix).expect("a call decides its shape").to_string();
+            [
+                Type::shape(arg.field.shape.len()).called(&name("shape")),
+                Type::size().called(&name("len")),
+            ]
         };
-        let members = vec![
-            shape("src").called("src_shape"),
-            Type::size().called("src_len"),
-            shape("dst").called("dst_shape"),
-            Type::size().called("dst_len"),
-            Type::size().called("output_length"),
-        ];
+        let mut members = Vec::from_iter(sizes::shaped(args).iter().flat_map(of_tensor));
+        members.push(Type::size().called("output_length"));
         let names: Vec<Ident> = members.iter().map(|(name, _)| identifier(name)).collect();
         let structure = identifier(&scope.name("sizes"));
         Some([
             scope.structure(
                 "sizes",
                 "The tensors' sizes in one call. A gradient has those of its tensor, and an operand \
-                 with a value for each element has those of `dst`.",
+                 with a value for each element has those of `dst` unless it is listed.",
                 members,
             ),
             scope.fallible(
@@ -262,7 +256,7 @@ impl<'a> CKernel<'a> {
                 let length = #length;
                 let block = stream.0.block(#images, length)?;
             },
-            lengths: Some(|method| quote!(GEOMETRY.#method(&block))),
+            lengths: Some(|arg| Some(arg.side?.len(&quote!(&block)))),
             call: quote!(stream.run(kernel, context, args)),
         };
         Some([
@@ -302,8 +296,8 @@ impl<'a> CKernel<'a> {
     }
 }
 
-fn members(tensors: &[CField]) -> Vec<Variable> {
-    let members = tensors.iter().flat_map(|CField { field, .. }| {
+fn members(tensors: &[ModuleField]) -> Vec<Variable> {
+    let members = tensors.iter().flat_map(|ModuleField { field, .. }| {
         let element = Type::element(field.dtype);
         let data = if field.role == Role::Input { element.constant() } else { element.mutable() };
         [(format!("{}_data", field.name), data), (format!("{}_len", field.name), Type::size())]
@@ -312,16 +306,21 @@ fn members(tensors: &[CField]) -> Vec<Variable> {
 }
 
 /// The fields of a Rust struct expression, taken from the C struct `given` through `borrows`.
-fn borrowed(tensors: &[CField], lengths: Option<Lengths>) -> TokenStream {
-    let fields = tensors.iter().map(|CField { field, constant, side }| {
-        let (text, name) = (&field.name, identifier(&field.name));
-        let (data, length) = (format_ident!("{text}_data"), format_ident!("{text}_len"));
+/// In a chain's params, they are those of a `kernel`.
+fn borrowed(
+    tensors: &[ModuleField],
+    kernel: Option<&str>,
+    lengths: Option<Lengths>,
+) -> TokenStream {
+    let member = kernel.map(|kernel| format_ident!("{kernel}_params")).into_iter();
+    let given = quote!(given #(.#member)*);
+    let fields = tensors.iter().map(|tensor @ ModuleField { field, constant, .. }| {
+        let ((text, path), name) = (tensor.within(kernel), identifier(&field.name));
+        let (data, length) = (format_ident!("{name}_data"), format_ident!("{name}_len"));
         let access = if field.role == Role::Input { quote!(input) } else { quote!(output) };
-        let expected = match side.zip(lengths) {
-            Some((side, lengths)) => lengths(format_ident!("{side}_len")),
-            None => format_ident!("{constant}_LEN").into_token_stream(),
-        };
-        quote!(#name: borrows.#access(#text, given.#data, given.#length, #expected)?)
+        let constant = format_ident!("{constant}_LEN");
+        let expected = lengths.and_then(|of| of(tensor)).unwrap_or(quote!(#path #constant));
+        quote!(#name: borrows.#access(#text, #given.#data, #given.#length, #expected)?)
     });
     quote!(#(#fields),*)
 }

@@ -4,7 +4,7 @@
 //!
 //! No name needs escaping. A kernel's are `<library>_<kernel>_<suffix>`, and no suffix is the end
 //! of another or of a shared name, so no two kernels can clash. Members that are named after a field
-//! end in `_data` or `_len`, as no keyword of C or C++ does.
+//! or a kernel end in `_data`, `_len`, `_shape` or `_params`, as no keyword of C or C++ does.
 
 mod item;
 mod kernel;
@@ -43,7 +43,7 @@ impl<'a> Interface<'a> {
     fn items(self) -> impl Iterator<Item = Item> {
         let library = self.library();
         let shared = shared::items(&library).into_iter();
-        shared.chain(self.0.kernels.iter().flat_map(move |kernel| kernel::items(&library, kernel)))
+        shared.chain(self.0.modules().flat_map(move |module| kernel::items(&library, &module)))
     }
 
     /// Relative to the folder to search. Its subfolder keeps a library such as `signal` or
