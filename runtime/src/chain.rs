@@ -16,12 +16,12 @@ use crate::sizes::Sizes;
 /// The bytes at the start of the kept scratch, before any line buffer.
 pub const CURSOR_BYTES: usize = size_of::<[Cursor; Link::MOST]>();
 
-/// How far a link has come on one thread, in its units.
+/// How far a link has come on one thread.
 #[derive(Clone, Copy)]
 struct Cursor {
-    /// The first that its line buffer holds.
+    /// The first position that its line buffer holds.
     base: i64,
-    /// Those that it computes for the present strip.
+    /// The units that it computes for the present strip.
     first: i64,
     end: i64,
 }
@@ -155,7 +155,8 @@ impl<'a> Part<'a> {
         let mut tensors = [ptr::null_mut(); Link::MOST_ARGS];
         for (own, (step, cursor)) in self.steps.iter().zip(cursors).enumerate() {
             let Walker { link, strips, extent, position_bytes } = self.walker(own);
-            let [base, first, end] = [cursor.base, cursor.first, cursor.end]
+            let base = image * extent + cursor.base;
+            let [first, end] = [cursor.first, cursor.end]
                 .map(|units| image * extent + (units * strips.unit).min(extent));
             let origin = |at| kept.wrapping_add(at).wrapping_sub((base * position_bytes) as usize);
             let lines = link.lines().map_or(ptr::null_mut(), origin);
@@ -192,20 +193,19 @@ impl Walker<'_> {
         kept: *mut u8,
     ) {
         let (unit, [first, end]) = (self.strips.unit, needed.map(|at| at.clamp(0, self.extent)));
-        let oldest = first / unit;
-        let (base, done) = if continues { (cursor.base, cursor.end) } else { (oldest, oldest) };
-        let first = done.max(oldest);
-        *cursor = Cursor { base, first, end: div_ceil(end, unit).max(first) };
-        if cursor.end - base > self.strips.room {
+        let (oldest, room) = (first / unit, self.strips.room * unit);
+        let goes_on = continues && oldest < cursor.end;
+        let (base, done) =
+            if goes_on { (cursor.base, cursor.end) } else { (oldest * unit, oldest) };
+        *cursor = Cursor { base, first: done, end: div_ceil(end, unit).max(done) };
+        if cursor.end * unit - base > room && goes_on {
             let lines = kept.wrapping_add(self.link.lines().expect("only the last link has none"));
-            let bytes = |units: i64| (units * unit * self.position_bytes) as usize;
-            if oldest < done {
-                // SAFETY: the buffer holds the units from `base` to `done`.
-                unsafe { ptr::copy(lines.add(bytes(oldest - base)), lines, bytes(done - oldest)) };
-            }
-            cursor.base = oldest;
+            let bytes = |positions: i64| (positions * self.position_bytes) as usize;
+            // SAFETY: the buffer holds the positions from `base` to the end of the units done.
+            unsafe { ptr::copy(lines.add(bytes(first - base)), lines, bytes(done * unit - first)) };
+            cursor.base = first;
         }
-        assert!(cursor.end - cursor.base <= self.strips.room, "a line buffer holds any strip");
+        assert!(cursor.end * unit - cursor.base <= room, "a line buffer holds any strip");
     }
 }
 

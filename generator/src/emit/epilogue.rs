@@ -93,6 +93,18 @@ impl<'a> Epilogue<'a> {
         epilogue
     }
 
+    /// Where each operand of the output's shape and size has the element at `address` of the output.
+    pub fn in_operands(&self, address: &Int) -> Vec<Int> {
+        let mut addresses = Vec::new();
+        for Reading { tensor, per, .. } in self.post_ops.iter().flat_map(|(_, reading)| reading) {
+            let own = address - self.output.address() + tensor.address();
+            let is_like =
+                *per == Per::Element && tensor.format.bytes() == self.output.format.bytes();
+            addresses.extend(Some(own).filter(|own| is_like && !addresses.contains(own)));
+        }
+        addresses
+    }
+
     /// The same, for sums that hold the bias from the start if `bias_first`.
     pub fn with_bias_first(self, bias_first: bool) -> Epilogue<'a> {
         Epilogue { bias_first, ..self }

@@ -271,10 +271,17 @@ impl Winograd {
             bytes if bytes > target.core.l2_bytes as f64 / 3.0 => 9 * target.lanes() / 4,
             _ => FEWEST_TILES,
         };
-        let share = self.cells() * self.cell_tiles() * self.sheets() / (2 * MOST_THREADS);
-        (target.core.l2_bytes / 2 / tile_bytes)
+        // A strip is one task, and shares the cache with the lines of its chain.
+        let (room, share) = match self.filter.striping {
+            Some(_) => (target.core.l2_bytes / 6, i64::MAX),
+            None => {
+                let tiles = self.cells() * self.cell_tiles() * self.sheets();
+                (target.core.l2_bytes / 2, tiles / (2 * MOST_THREADS))
+            }
+        };
+        (room / tile_bytes)
             .min(MOST_CACHED_TILES)
-            .min(if self.filter.striping.is_some() { i64::MAX } else { share })
+            .min(share)
             .max(least * if self.gradient { 2 } else { 1 })
     }
 

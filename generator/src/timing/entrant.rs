@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use kernelgen_runtime::internal::{History, Instance, Link, Sizes};
+use kernelgen_runtime::internal::{
+    History, Instance, Link, Schedule, Sequence, Sizes, Stage, Step, Task,
+};
 
 use crate::emit;
 use crate::execute::body::map;
@@ -103,21 +105,51 @@ impl Entrant {
         Ok(unsafe { history.borrow_mut().advance(self.args[0], block, with_history) }?)
     }
 
-    /// Brings `Args` into the caches as a network would: the outputs are a buffer that it used
-    /// before, and the inputs were written last.
-    pub(super) fn touch_args(&self) {
+    /// Brings `Args` and the scratch into the caches as a network would: the outputs and the scratch
+    /// are buffers that it used before, and the inputs were written last.
+    pub(super) fn touch_memory(&self, context: &mut Context) {
+        self.touch_scratch(context);
         // Twice, since a last-level cache may soon drop lines that were used only once.
         for is_output in [true, false, true, false] {
             let fields = self.body.args.iter();
             for field in fields.filter(|field| (field.role == Role::Output) == is_output) {
                 let bytes = self.tensors[&field.name].bytes();
-                for offset in (0..bytes.len()).step_by(CACHE_LINE) {
-                    let byte = bytes.address().wrapping_add(offset);
-                    // SAFETY: the byte is the tensor's, and nothing else reaches it now.
-                    unsafe { byte.write_volatile(byte.read_volatile()) };
-                }
+                // SAFETY: the bytes are the tensor's, and nothing else reaches them now.
+                unsafe { touch(bytes.address(), bytes.len()) };
             }
         }
+    }
+
+    /// A chain keeps there what its kernels have in `Args`.
+    fn touch_scratch(&self, context: &mut Context) {
+        let own = &self.body.schedule;
+        let stage = Stage { id: 0, tasks: 2 * context.threads(), nanoseconds: 1 << 40 };
+        let run =
+            vec![Sequence { threads: Sequence::ALWAYS, rounds: 1, stages: vec![stage].into() }];
+        let step = Step { pack: Vec::new().into(), run: run.into(), counting: None, link: None };
+        let schedule = Schedule { packed_bytes: 0, steps: vec![step].into(), ..own.clone() };
+        // SAFETY: a task has its thread's scratch to itself, and only the first takes the shared.
+        let body = |task: &Task| unsafe {
+            touch(task.local, own.local_bytes + own.kept_bytes);
+            touch(task.shared, if task.index == 0 { own.shared_bytes } else { 0 });
+        };
+        // SAFETY: that body uses no tensor.
+        let touched = unsafe {
+            Instance::new(schedule, &[], &body).and_then(|it| it.run(context, &[], &body))
+        };
+        touched.expect("the first call reserved the scratch");
+    }
+}
+
+/// Writes a byte of each cache line as it was.
+///
+/// # Safety
+///
+/// The bytes are initialised, and nothing else reaches them.
+unsafe fn touch(start: *mut u8, bytes: usize) {
+    for byte in (0..bytes).step_by(CACHE_LINE).map(|offset| start.wrapping_add(offset)) {
+        // SAFETY: the caller's promise.
+        unsafe { byte.write_volatile(byte.read_volatile()) };
     }
 }
 

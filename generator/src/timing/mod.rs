@@ -53,7 +53,7 @@ pub fn in_sequence(
             let turn = Instant::now();
             loop {
                 for (kernel, samples) in network.iter().zip(&mut *samples) {
-                    kernel.touch_args();
+                    kernel.touch_memory(context);
                     samples.push(time(&mut || kernel.call(context), 1).as_secs_f64());
                 }
                 if turn.elapsed() >= TURN {

@@ -122,7 +122,10 @@ impl DirectTask<'_> {
                 row_step: ahead.tensor.strides.axes[ROW - 1] * ahead.tensor.format.bytes(),
                 bytes: ceil_div(rows * ahead.step_bytes(ROW), parts),
             };
-            shares.push(Share { address: at + &part * region.bytes, region });
+            let address = at + &part * region.bytes;
+            let operands = ahead.is_output.then(|| self.bindings.epilogue.in_operands(&address));
+            let addresses = [address].into_iter().chain(operands.into_iter().flatten());
+            shares.extend(addresses.map(|address| Share { address, region }));
         }
         shares
     }

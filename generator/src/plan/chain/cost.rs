@@ -6,7 +6,7 @@ use crate::plan::method::Method;
 use crate::plan::target::Target;
 
 /// The threads whose waiting and repeated work count against a plan.
-const THREADS: f64 = 3.0;
+const THREADS: f64 = 1.5;
 /// The cycles to call a link for a strip, and those for which a thread waits between two stages.
 const CALL_CYCLES: f64 = 400.0;
 const STAGE_CYCLES: f64 = 3000.0;
@@ -14,8 +14,6 @@ const STAGE_CYCLES: f64 = 3000.0;
 const USABLE_CACHE: f64 = 0.6;
 /// The pixels, or Winograd tiles, that the uneven end of a strip costs a link.
 const RAGGED_ROWS: f64 = 1.5;
-/// The share of a transfer's time that arithmetic does not hide.
-const EXPOSED: f64 = 0.5;
 /// The multiply-adds of `portable` in a cycle.
 const PORTABLE_PRODUCTS: f64 = 2.0;
 
@@ -71,7 +69,7 @@ fn spill_cycles(target: &Target, bytes: f64, working_set: f64) -> f64 {
     let beyond = |capacity: f64| (2.0 * (1.0 - capacity / working_set)).clamp(0.0, 1.0);
     let from_l3 = beyond(USABLE_CACHE * core.l2_bytes as f64) / core.bandwidth.l3;
     let from_memory = beyond(core.l3_bytes as f64) / core.bandwidth.memory;
-    EXPOSED * bytes * (from_l3 + from_memory)
+    bytes * (from_l3 + from_memory)
 }
 
 /// The cycles of a part, and of the cut after it if it `is_cut`.
@@ -79,7 +77,7 @@ pub fn cycles(part: &[LinkPlan], is_cut: bool, target: &Target) -> f64 {
     let work: f64 = part.iter().map(LinkPlan::cycles).sum();
     let value = part[part.len() - 1].output_bytes();
     let cut = match is_cut {
-        true => spill_cycles(target, 2.0 * value, 1.5 * value) + THREADS * STAGE_CYCLES,
+        true => spill_cycles(target, 2.0 * value, 2.0 * value) + THREADS * STAGE_CYCLES,
         false => 0.0,
     };
     if part.len() == 1 {
@@ -88,12 +86,17 @@ pub fn cycles(part: &[LinkPlan], is_cut: bool, target: &Target) -> f64 {
     let (count, footprint) = (strips::count(part) as f64, footprint(part));
     let for_each_strip = part.iter().map(|link| {
         let ragged = link.cycles() / link.pixels() * link.row_pixels() * RAGGED_ROWS;
+        // Tiles ask for their weights ahead, so most of that time is hidden.
         let weights = link.weight_bytes();
-        let fetched = target.core.overlap * weights / target.core.bandwidth.l2;
-        let lost = spill_cycles(target, weights + 2.0 * link.line_bytes() as f64, footprint);
-        CALL_CYCLES + ragged + fetched + lost
+        let fetched = weights / target.core.bandwidth.l2 + spill_cycles(target, weights, footprint);
+        let lines = if link.writes_lines() { 2.0 * link.output_bytes() / count } else { 0.0 };
+        CALL_CYCLES
+            + ragged
+            + target.core.overlap * fetched
+            + spill_cycles(target, lines, footprint)
     });
+    let moved = 2.0 * strips::moved_bytes(part) / target.core.bandwidth.l2;
     let repeated = part.iter().zip(strips::repeated(part)).map(|(it, share)| it.cycles() * share);
     let for_each_thread = 0.5 * work / count + repeated.sum::<f64>();
-    work + cut + count * for_each_strip.sum::<f64>() + THREADS * for_each_thread
+    work + cut + count * (moved + for_each_strip.sum::<f64>()) + THREADS * for_each_thread
 }

@@ -115,7 +115,8 @@ impl Search<'_> {
             return cuts.clone();
         }
         let whole = self.in_strips(0..count, self.length_axis());
-        let (repeated, cache) = (strips::repeated(&whole), self.planner.target(0).core.l3_bytes);
+        let (repeated, cache) =
+            (strips::repeated(&whole), self.planner.target(0).core.l3_bytes / 4);
         let may_cut = |&before: &usize| {
             whole[before - 1].output_bytes() <= cache as f64 || repeated[before - 1] > MOST_REPEATED
         };

@@ -127,12 +127,26 @@ pub fn repeated(part: &[LinkPlan]) -> Vec<f64> {
     // The units by which a link is ahead of its share of the strips so far.
     let mut lead = 0.0;
     for index in (0..part.len() - 1).rev() {
-        let (link, Strips { step, reads, .. }) = (&part[index], part[index + 1].own_strips());
-        let unit = link.own_strips().unit;
-        let overlap = (reads.end - reads.start - step + unit - gcd(*step, unit)).max(0);
-        lead = (lead * *step as f64 + overlap as f64) / unit as f64;
+        let (link, reader) = (&part[index], &part[index + 1]);
+        let ahead = lead * reader.own_strips().step as f64 + overlap(link, reader) as f64;
+        lead = ahead / link.own_strips().unit as f64;
         let images = if link.is_along_batch() { 1 } else { link.problem.batch };
         shares[index] = (lead / link.units() as f64).min(1.0) / images as f64;
     }
     shares
+}
+
+/// The bytes that a thread moves to the front of its line buffers between two strips.
+pub fn moved_bytes(part: &[LinkPlan]) -> f64 {
+    let moved = |pair: &[LinkPlan]| {
+        let pixels = overlap(&pair[0], &pair[1]) as f64 * pair[0].own_strips().pixels as f64;
+        (pixels * pair[0].pixel_bytes() as f64).min(pair[0].line_bytes() as f64)
+    };
+    part.windows(2).map(moved).sum()
+}
+
+/// About the positions that a link computes for one unit of its reader, and the next reads too.
+fn overlap(link: &LinkPlan, reader: &LinkPlan) -> i64 {
+    let (unit, Strips { step, reads, .. }) = (link.own_strips().unit, reader.own_strips());
+    (reads.end - reads.start - step + unit - gcd(*step, unit)).max(0)
 }
