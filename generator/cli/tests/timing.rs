@@ -111,3 +111,48 @@ fn a_sequence_totals_its_kernels() {
         assert!((report["total"][key].as_f64().unwrap() / sum - 1.0).abs() < 1e-9);
     }
 }
+
+/// Two kernels, and a chain of them whose strips are as small as can be.
+fn chain_folder() -> TempDir {
+    let (folder, chain) = (folder(), "\n[[chain]]\nname = 'both'\nkernels = ['first', 'second']\n");
+    let blocking =
+        "blocking.avx2.cuts = [1] # stays\nblocking.sse41 = { cuts = [], strip_pixels = 1 }\n";
+    let second = "kernel_size = 1\nin_channels = 24\ninput_size = [7, 6]";
+    let text = SPEC.replace("kernel_size = 1", second) + chain + blocking;
+    fs::write(folder.path().join("spec.toml"), text).unwrap();
+    folder
+}
+
+#[test]
+fn tune_takes_a_chain_after_its_kernels() {
+    if !Isa::Sse41.is_available() {
+        return eprintln!("skipped: this CPU lacks sse41");
+    }
+    let folder = chain_folder();
+    let report = json(&folder, "tune spec.toml --seconds 0.1");
+    let names =
+        Vec::from_iter(report["kernels"].as_array().unwrap().iter().map(|it| &it["kernel"]));
+    assert_eq!(names, ["first", "second", "both"]);
+    // A note would say that the chain was timed with other tables than its kernels now have.
+    assert_eq!(report["notes"], serde_json::json!([]));
+
+    let (row, path) = (&report["kernels"][2], folder.path().join("spec.toml"));
+    let table = Spec::read(&path).unwrap().chains[0].tuning.blocking.remove(&Isa::Sse41);
+    assert_eq!(row["tuned"], table.is_some());
+    assert!(row["winner"]["blocking"]["cuts"].is_array());
+    assert!(table.is_none_or(|it| row["winner"]["blocking"]["cuts"] == serde_json::json!(it.cuts)));
+    assert!(fs::read_to_string(&path).unwrap().contains("blocking.avx2.cuts = [1] # stays"));
+    assert_eq!(json(&folder, "verify spec.toml")["failed"], 0);
+}
+
+#[test]
+fn a_total_leaves_out_a_chain_whose_kernels_are_all_listed() {
+    for (kernels, counted) in [("*", &[0, 1][..]), ("first,both", &[0, 1]), ("both", &[0])] {
+        let line = format!("bench spec.toml --sequence --seconds 0 --kernel {kernels}");
+        let report = json(&chain_folder(), &line);
+        let rows = report["kernels"].as_array().unwrap();
+        assert_eq!(rows[rows.len() - 1]["kernel"], "both");
+        let sum: f64 = counted.iter().map(|&row| rows[row]["microseconds"].as_f64().unwrap()).sum();
+        assert!((report["total"]["microseconds"].as_f64().unwrap() / sum - 1.0).abs() < 1e-9);
+    }
+}

@@ -11,7 +11,8 @@ use crate::emit;
 use crate::execute::body::map;
 use crate::execute::{Body, Context, RunError, addresses};
 use crate::plan::Plan;
-use crate::problem::{Chain, Problem, Role};
+use crate::plan::chain::ChainPlan;
+use crate::problem::{Chain, Role};
 use crate::program::Program;
 use crate::reference::{self, Values};
 use crate::tensor::{Placement, Tensor, Tensors, ensure_room};
@@ -35,7 +36,7 @@ pub struct Entrant {
 
 /// A plan's program, which can be compared with others before it is mapped.
 pub struct Emitted {
-    problem: Problem,
+    chain: Chain,
     program: Program,
 }
 
@@ -155,7 +156,12 @@ unsafe fn touch(start: *mut u8, bytes: usize) {
 
 impl Emitted {
     pub fn new(plan: &Plan) -> Self {
-        Self { problem: plan.problem.clone(), program: emit::program(plan) }
+        Self { chain: plan.problem.clone().into(), program: emit::program(plan) }
+    }
+
+    /// For any ISA but `portable`.
+    pub fn of_chain(plan: &ChainPlan) -> Self {
+        Self { chain: plan.chain.clone(), program: emit::chain_program(plan) }
     }
 
     pub fn program(&self) -> &Program {
@@ -165,7 +171,7 @@ impl Emitted {
     /// Fails if the CPU lacks the instruction set.
     pub fn body(&self) -> Result<Body, RunError> {
         let schedule = self.program.schedule.clone();
-        // SAFETY: schedule and code were made together, for this problem.
-        unsafe { Ok(Body::with_code(&self.problem, schedule, map(&self.program)?)) }
+        // SAFETY: schedule and code were made together, for this chain.
+        unsafe { Ok(Body::with_code(&self.chain, schedule, map(&self.program)?)) }
     }
 }

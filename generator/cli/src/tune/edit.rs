@@ -3,26 +3,29 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use kernelgen::problem::{Blocking, Isa};
-use kernelgen::spec::{BlockingValue, blocking_entries};
+use kernelgen::problem::Isa;
+use kernelgen::spec::BlockingValue;
 use toml_edit::{Decor, DocumentMut, InlineTable, Item, RawString, TableLike, Value};
+
+use super::table::Table;
 
 const KEY: &str = "blocking";
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-/// Sets or removes a table of the kernel at `index` in a valid spec. `present` is what the kernel
-/// has now, perhaps from `[defaults]`.
-pub fn set(
+/// Sets or removes a table of the kernel or chain at `index` among its kind in a valid spec.
+/// `present` is what it has now, perhaps from `[defaults]`.
+pub fn set<B: Table>(
     text: &str,
     index: usize,
-    present: &BTreeMap<Isa, Blocking>,
+    present: &BTreeMap<Isa, B>,
     isa: Isa,
-    blocking: Option<Blocking>,
+    blocking: Option<B>,
 ) -> Result<String> {
     let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let mut document: DocumentMut = body.parse()?;
-    let has_default = document.get("defaults").is_some_and(|defaults| defaults.get(KEY).is_some());
-    let kernel = document["kernel"][index].as_table_like_mut().context("a kernel is no table")?;
+    let has_default =
+        B::INHERITS && document.get("defaults").is_some_and(|defaults| defaults.get(KEY).is_some());
+    let kernel = document[B::OWNER][index].as_table_like_mut().context("its owner is no table")?;
 
     let mut changes = BTreeMap::new();
     if !kernel.contains_key(KEY) {
@@ -47,7 +50,7 @@ pub fn set(
 }
 
 /// A blocking as a table on one line.
-pub fn inline(blocking: &Blocking) -> InlineTable {
+pub fn inline(blocking: &impl Table) -> InlineTable {
     fn toml(value: BlockingValue) -> Value {
         match value {
             BlockingValue::Number(number) => number.into(),
@@ -55,11 +58,11 @@ pub fn inline(blocking: &Blocking) -> InlineTable {
             BlockingValue::List(values) => values.into_iter().map(toml).collect(),
         }
     }
-    blocking_entries(blocking).map(|(key, value)| (key, toml(value))).collect()
+    blocking.entries().map(|(key, value)| (key, toml(value))).collect()
 }
 
 /// Rewrites a table key by key, so that it keeps its form: inline, dotted or under a header.
-fn update(tables: &mut dyn TableLike, isa: Isa, blocking: &Blocking, keep_empty: bool) {
+fn update(tables: &mut dyn TableLike, isa: Isa, blocking: &impl Table, keep_empty: bool) {
     let typed = tables.iter().map(|(key, _)| key).find(|key| key.eq_ignore_ascii_case(isa.name()));
     let name = typed.unwrap_or(isa.name()).to_owned();
     if !tables.contains_key(&name) {

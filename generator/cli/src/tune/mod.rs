@@ -1,22 +1,25 @@
 //! `kernelgen tune`: searches each body's blocking by measurement, and writes it into the spec.
 
+mod candidate;
+mod chain_space;
 mod edit;
 mod search;
 mod space;
 mod store;
+mod table;
 #[cfg(test)]
 mod tests;
 mod timer;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kernelgen::execute::{self, CallOptions};
-use kernelgen::problem::{Algorithm, Blocking, Isa};
+use kernelgen::problem::{Algorithm, Blocking, ChainBlocking, Isa};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
-use kernelgen::spec::{BlockingValue, KernelSpec, blocking_entries};
+use kernelgen::spec::{BlockingValue, KernelSpec, ModuleSpec};
 use kernelgen::tensor::ensure_room;
 use kernelgen::timing::geometric_mean;
 use serde::{Serialize, Serializer};
@@ -25,9 +28,13 @@ use serde_json::Value;
 use crate::bench::seconds;
 use crate::output::{Progress, print, print_json, remark};
 use crate::select::{self, KernelSelection, name_width};
+use crate::verify::{Judgement, judge_chain};
+use candidate::{Candidate, SearchSpace};
+use chain_space::ChainSpace;
 use search::Outcome;
-use space::{Candidate, Space};
+use space::Space;
 use store::Store;
+use table::Table;
 use timer::Stopwatch;
 
 const MEAN: &str = "geometric mean";
@@ -45,7 +52,7 @@ pub struct Tune {
     /// The most threads to use
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = select::threads())]
     threads: usize,
-    /// The time to spend on each kernel, for each instruction set
+    /// The time to spend on each kernel and chain, for each instruction set
     #[arg(long, value_name = "S", default_value = "2", value_parser = seconds)]
     seconds: Duration,
     /// Print JSON
@@ -54,17 +61,17 @@ pub struct Tune {
 }
 
 #[derive(Serialize)]
-struct TuneReport<'a> {
+struct TuneReport {
     threads: usize,
-    kernels: Vec<TuneRow<'a>>,
+    kernels: Vec<TuneRow>,
     /// The geometric mean.
     gain: f64,
     notes: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
-struct TuneRow<'a> {
-    kernel: &'a str,
+struct TuneRow {
+    kernel: String,
     isa: &'static str,
     planner: Choice,
     /// The planner's choice again, unless `tuned`.
@@ -81,19 +88,19 @@ struct Choice {
     microseconds: f64,
     estimated_microseconds: f64,
     #[serde(serialize_with = "as_in_a_spec")]
-    blocking: Blocking,
+    blocking: Vec<(&'static str, BlockingValue)>,
 }
 
 impl Tune {
     pub fn execute(self) -> Result<()> {
         let modules = self.selection.modules()?;
-        let chosen = Vec::from_iter(modules.iter().filter_map(|module| module.as_kernel()));
         let (mut bodies, mut notes) = (Vec::new(), BTreeSet::new());
-        for kernel in &chosen {
-            for &isa in kernel.isas.iter().filter(|&&isa| isa != Isa::Portable) {
+        // Chains come after all kernels, and so are timed with the tables that these get.
+        for module in &modules {
+            for &isa in module.isas.iter().filter(|&&isa| isa != Isa::Portable) {
                 match execute::obstacle(isa)? {
                     Some(obstacle) => _ = notes.insert(obstacle),
-                    None => bodies.push((kernel, isa)),
+                    None => bodies.push((module, isa)),
                 }
             }
         }
@@ -110,15 +117,26 @@ impl Tune {
             progress
                 .print(line(width, ["kernel", "isa", "planned µs", "tuned µs", "gain", "tried"]))?;
         }
-        let mut kernels = Vec::new();
-        for (kernel, isa) in bodies {
-            progress.begin(&kernel.name);
-            let (row, blocking) = self
-                .tune(kernel, isa)
-                .with_context(|| format!("cannot tune `{}` for {isa}", kernel.name))?;
-            if let Some(store) = &mut store {
-                store.record(kernel, isa, blocking);
-            }
+        let (mut kernels, mut results) = (Vec::new(), Results::new());
+        for (module, isa) in bodies {
+            progress.begin(&module.name);
+            let row = match module.as_kernel() {
+                Some(kernel) => {
+                    let space = Space::new(&kernel, isa);
+                    let verify = |winner: &_| verify(&kernel, isa, winner);
+                    self.tune(module, isa, &space, verify, store.as_mut()).map(|(row, table)| {
+                        results.insert((kernel.name.clone(), isa), table);
+                        row
+                    })
+                }
+                None => {
+                    let chain = with_results(module, isa, &results);
+                    let space = ChainSpace::new(&chain, isa);
+                    let verify = |winner: &_| verify_chain(&chain, isa, winner);
+                    self.tune(&chain, isa, &space, verify, store.as_mut()).map(|(row, _)| row)
+                }
+            };
+            let row = row.with_context(|| format!("cannot tune `{}` for {isa}", module.name))?;
             if !self.json {
                 progress.print(row.line(width))?;
             }
@@ -137,28 +155,33 @@ impl Tune {
         store.map_or(Ok(()), Store::close)
     }
 
-    /// Also returns the table to write, if one is needed.
-    fn tune<'a>(
+    /// Searches one body, and records the table that it needs, if any. Also returns that.
+    fn tune<B: Table>(
         &self,
-        kernel: &'a KernelSpec,
+        module: &ModuleSpec,
         isa: Isa,
-    ) -> Result<(TuneRow<'a>, Option<Blocking>)> {
-        let space = Space::new(kernel, isa);
+        space: &(impl SearchSpace<B> + Sync),
+        verify: impl Fn(&Candidate<B>) -> Result<Option<String>>,
+        store: Option<&mut Store>,
+    ) -> Result<(TuneRow, Option<B>)> {
         let Outcome { planner, winner, noise, candidates } =
             execute::on_threads(self.threads, |context| {
-                search::run(&space, &mut Stopwatch::new(&kernel.problem, context)?, self.seconds)
+                search::run(space, &mut Stopwatch::new(&module.chain, context)?, self.seconds)
             })??;
-        if let Some((winner, _)) = &winner {
-            verify(kernel, isa, winner)?;
+        if let Some((winner, _)) = &winner
+            && let Some(reason) = verify(winner)?
+        {
+            let blocking = edit::inline(&winner.asked);
+            bail!("the blocking {blocking} gives wrong results, and was not written: {reason}");
         }
-        let choice = |(candidate, seconds): &(Candidate, f64)| Choice {
+        let choice = |(candidate, seconds): &(Candidate<B>, f64)| Choice {
             microseconds: seconds * 1e6,
             estimated_microseconds: candidate.estimated_nanoseconds / 1e3,
-            blocking: candidate.resolved,
+            blocking: candidate.resolved.entries().collect(),
         };
         let best = winner.as_ref().unwrap_or(&planner);
         let row = TuneRow {
-            kernel: &kernel.name,
+            kernel: module.name.clone(),
             isa: isa.name(),
             planner: choice(&planner),
             winner: choice(best),
@@ -167,12 +190,32 @@ impl Tune {
             noise,
             candidates,
         };
-        Ok((row, space.table(winner.as_ref().map(|(winner, _)| winner))))
+        let table = space.table(winner.as_ref().map(|(winner, _)| winner));
+        if let Some(store) = store {
+            store.record(module, isa, table.clone());
+        }
+        Ok((row, table))
     }
 }
 
-/// Compares every output with the reference, to the bound of the winner's algorithm.
-fn verify(kernel: &KernelSpec, isa: Isa, winner: &Candidate) -> Result<()> {
+/// The table that each tuned body of a kernel is left with, by the kernel's name.
+type Results = BTreeMap<(String, Isa), Option<Blocking>>;
+
+/// A chain as the spec has it once those results are saved.
+fn with_results(module: &ModuleSpec, isa: Isa, results: &Results) -> ModuleSpec {
+    let mut tuning = module.tuning.clone();
+    for (link, own) in module.chain.links().iter().zip(&mut tuning.links) {
+        match link.name.clone().and_then(|name| results.get(&(name, isa))) {
+            Some(&Some(blocking)) => _ = own.blocking.insert(isa, blocking),
+            Some(None) => _ = own.blocking.remove(&isa),
+            None => {}
+        }
+    }
+    ModuleSpec { tuning, ..module.clone() }
+}
+
+/// The first output that is further from the reference than the winner's algorithm allows.
+fn verify(kernel: &KernelSpec, isa: Isa, winner: &Candidate<Blocking>) -> Result<Option<String>> {
     let KernelSpec { problem, tuning, .. } = kernel;
     // The reference's `f64`, and the guarded copies.
     ensure_room(problem, 8 + 4)?;
@@ -185,18 +228,29 @@ fn verify(kernel: &KernelSpec, isa: Isa, winner: &Candidate) -> Result<()> {
         _ => Accuracy::promised(tuning, isa),
     };
     let checked = Reference::new(problem, &inputs)?.check(&outputs, accuracy);
-    checked.map(drop).map_err(|mismatch| {
-        let blocking = edit::inline(&winner.asked);
-        anyhow!("the blocking {blocking} gives wrong results, and was not written: {mismatch}")
+    Ok(checked.err().map(|mismatch| mismatch.to_string()))
+}
+
+/// Why `verify` would not pass a chain with the winner's blocking, if it would not.
+fn verify_chain(
+    chain: &ModuleSpec,
+    isa: Isa,
+    winner: &Candidate<ChainBlocking>,
+) -> Result<Option<String>> {
+    let mut tuned = chain.clone();
+    tuned.tuning.blocking.insert(isa, winner.asked.clone());
+    Ok(match judge_chain(&tuned, isa, 0)? {
+        Judgement::Passed { .. } => None,
+        Judgement::Failed { reason } | Judgement::Skipped { reason } => Some(reason),
     })
 }
 
-impl TuneRow<'_> {
+impl TuneRow {
     fn line(&self, width: usize) -> String {
         let [planned, tuned] =
             [&self.planner, &self.winner].map(|choice| format!("{:.2}", choice.microseconds));
         let gain = if self.tuned { format!("{:.3}", self.gain) } else { "-".to_owned() };
-        line(width, [self.kernel, self.isa, &planned, &tuned, &gain, &self.candidates.to_string()])
+        line(width, [&self.kernel, self.isa, &planned, &tuned, &gain, &self.candidates.to_string()])
     }
 }
 
@@ -204,7 +258,10 @@ fn line(width: usize, [kernel, isa, planned, tuned, gain, tried]: [&str; 6]) -> 
     format!("{kernel:width$}  {isa:11} {planned:>11} {tuned:>11} {gain:>7} {tried:>6}")
 }
 
-fn as_in_a_spec<S: Serializer>(blocking: &Blocking, serializer: S) -> Result<S::Ok, S::Error> {
+fn as_in_a_spec<S: Serializer>(
+    entries: &[(&str, BlockingValue)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     fn json(value: BlockingValue) -> Value {
         match value {
             BlockingValue::Number(number) => number.into(),
@@ -212,5 +269,5 @@ fn as_in_a_spec<S: Serializer>(blocking: &Blocking, serializer: S) -> Result<S::
             BlockingValue::List(values) => values.into_iter().map(json).collect(),
         }
     }
-    serializer.collect_map(blocking_entries(blocking).map(|(key, value)| (key, json(value))))
+    serializer.collect_map(entries.iter().map(|(key, value)| (key, json(value.clone()))))
 }

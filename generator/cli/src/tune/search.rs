@@ -6,10 +6,10 @@
 use std::time::Duration;
 
 use kernelgen::execute::RunError;
-use kernelgen::problem::Blocking;
 use kernelgen::timing::median;
 
-use super::space::{Candidate, Space};
+use super::candidate::{Candidate, SearchSpace};
+use super::table::Table;
 use super::timer::Timer;
 
 /// The share of the budget for the search. The rest is for confirming.
@@ -28,26 +28,30 @@ const STANDARD_ERRORS: f64 = 2.57;
 const LEAST_NOISE: f64 = 0.01;
 
 /// Each candidate comes with the seconds of a call.
-pub struct Outcome {
-    pub planner: (Candidate, f64),
+pub struct Outcome<B> {
+    pub planner: (Candidate<B>, f64),
     /// `None` unless one beats the planner's choice by more than the noise.
-    pub winner: Option<(Candidate, f64)>,
+    pub winner: Option<(Candidate<B>, f64)>,
     /// The relative gain that the confirmation could not tell from none.
     pub noise: f64,
     /// The distinct programs that ran.
     pub candidates: usize,
 }
 
-struct Search<'a, T: Timer> {
-    space: &'a Space<'a>,
+struct Search<'a, B, S, T> {
+    space: &'a S,
     timer: &'a mut T,
     deadline: Duration,
-    asked: Vec<Blocking>,
-    tried: Vec<Candidate>,
+    asked: Vec<B>,
+    tried: Vec<Candidate<B>>,
 }
 
-pub fn run(space: &Space, timer: &mut impl Timer, budget: Duration) -> Result<Outcome, RunError> {
-    let planner = space.candidate(Blocking::default());
+pub fn run<B: Table>(
+    space: &impl SearchSpace<B>,
+    timer: &mut impl Timer<B>,
+    budget: Duration,
+) -> Result<Outcome<B>, RunError> {
+    let planner = space.candidate(B::default());
     let present = space.present().map(|blocking| space.candidate(blocking));
     let present = present.filter(|present| !present.has_program_of(&planner));
     let mut finalists: Vec<_> = [planner].into_iter().chain(present).collect();
@@ -80,9 +84,9 @@ pub fn run(space: &Space, timer: &mut impl Timer, budget: Duration) -> Result<Ou
     Ok(Outcome { planner: (finalists.swap_remove(0), seconds), winner, noise, candidates })
 }
 
-impl<T: Timer> Search<'_, T> {
+impl<B: Table, S: SearchSpace<B>, T: Timer<B>> Search<'_, B, S, T> {
     /// `tried` starts as the planner's choice and the spec's, which run whatever the budget.
-    fn best(&mut self) -> Result<Candidate, RunError> {
+    fn best(&mut self) -> Result<Candidate<B>, RunError> {
         let planner = self.tried[0].clone();
         let loaded = self.timer.load(&planner)?;
         let mut starts = vec![(0.0, planner.clone())];
@@ -111,7 +115,7 @@ impl<T: Timer> Search<'_, T> {
     }
 
     /// Goes round the steps, repeating one that gains, until none does.
-    fn climb(&mut self, mut best: Candidate) -> Result<(Candidate, T::Loaded), RunError> {
+    fn climb(&mut self, mut best: Candidate<B>) -> Result<(Candidate<B>, T::Loaded), RunError> {
         let mut loaded = self.timer.load(&best)?;
         let steps = self.space.steps();
         let (mut index, mut failures) = (0, 0);
@@ -129,11 +133,11 @@ impl<T: Timer> Search<'_, T> {
     }
 
     /// The candidate for a blocking, if it is new, stands a chance, and there is time.
-    fn untried(&mut self, blocking: Blocking, incumbent: &Candidate) -> Option<Candidate> {
+    fn untried(&mut self, blocking: B, incumbent: &Candidate<B>) -> Option<Candidate<B>> {
         if self.is_late() || self.asked.contains(&blocking) {
             return None;
         }
-        self.asked.push(blocking);
+        self.asked.push(blocking.clone());
         let limit = HOPELESS * incumbent.estimated_nanoseconds;
         let candidate = self.space.candidate_within(blocking, limit)?;
         if self.tried.iter().any(|tried| tried.has_program_of(&candidate)) {
@@ -147,7 +151,7 @@ impl<T: Timer> Search<'_, T> {
     fn duel(
         &mut self,
         incumbent: &T::Loaded,
-        challenger: &Candidate,
+        challenger: &Candidate<B>,
     ) -> Result<(f64, Option<T::Loaded>), RunError> {
         let challenger = self.timer.load(challenger)?;
         let (mut lags, mut lag) = (Vec::new(), 0.0);
@@ -175,7 +179,7 @@ impl<T: Timer> Search<'_, T> {
 }
 
 /// One turn for each, in an order that rotates with the round's number.
-fn round<T: Timer>(timer: &mut T, loaded: &[&T::Loaded], number: usize) -> Vec<f64> {
+fn round<B, T: Timer<B>>(timer: &mut T, loaded: &[&T::Loaded], number: usize) -> Vec<f64> {
     let mut times = vec![0.0; loaded.len()];
     for index in (0..loaded.len()).map(|turn| (turn + number) % loaded.len()) {
         times[index] = timer.turn(loaded[index]);
@@ -190,9 +194,9 @@ struct Heat {
     lags: Vec<f64>,
 }
 
-fn heats(
-    finalists: &[Candidate],
-    timer: &mut impl Timer,
+fn heats<B>(
+    finalists: &[Candidate<B>],
+    timer: &mut impl Timer<B>,
     budget: Duration,
 ) -> Result<Vec<Heat>, RunError> {
     let (start, mut number) = (timer.elapsed(), 0);

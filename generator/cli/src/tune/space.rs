@@ -1,4 +1,4 @@
-//! The blockings of one body: where a search starts, and the steps that it may take.
+//! The blockings of one kernel's body: where a search starts, and the steps that it may take.
 //!
 //! A step sets few keys and leaves the rest to the planner, which adapts them to it. Every
 //! candidate keeps the choice of algorithm that the user wrote.
@@ -13,6 +13,8 @@ use kernelgen::problem::{
 use kernelgen::spec::KernelSpec;
 use kernelgen::timing::Emitted;
 
+use super::candidate::{Candidate, SearchSpace};
+
 /// Wider tiles have too few rows to pay for loading their weights.
 const MAX_VECTORS: i64 = 6;
 /// More than any cache holds.
@@ -24,16 +26,6 @@ pub struct Space<'a> {
     registers: Registers,
     /// What the spec says of the algorithm, and no earlier search put there.
     fixed: AlgorithmChoice,
-}
-
-#[derive(Clone)]
-pub struct Candidate {
-    /// As a spec would have it.
-    pub asked: Blocking,
-    /// With the planner's choices filled in.
-    pub resolved: Blocking,
-    pub estimated_nanoseconds: f64,
-    pub emitted: Arc<Emitted>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,113 +41,11 @@ pub enum SearchStep {
     Scale(fn(&mut Blocking) -> &mut Option<i64>, f64),
 }
 
-impl Candidate {
-    pub fn has_program_of(&self, other: &Candidate) -> bool {
-        let (own, other) = (self.emitted.program(), other.emitted.program());
-        // A stage's estimated time is part of the schedule, and decides how threads share it.
-        own.bytes == other.bytes && own.schedule == other.schedule
-    }
-}
-
 impl<'a> Space<'a> {
     pub fn new(kernel: &'a KernelSpec, isa: Isa) -> Self {
         let registers = backend::facts(isa).expect("a vector instruction set").registers;
         let present = kernel.tuning.blocking.get(&isa).copied().unwrap_or_default();
         Self { kernel, isa, registers, fixed: present.choice_apart_from(present.tuned) }
-    }
-
-    pub fn candidate(&self, asked: Blocking) -> Candidate {
-        self.candidate_within(asked, f64::INFINITY).expect("every estimate is within infinity")
-    }
-
-    /// `None` if the planner expects it to take longer than `nanoseconds`.
-    pub fn candidate_within(&self, asked: Blocking, nanoseconds: f64) -> Option<Candidate> {
-        let asked = self.confined(asked);
-        let tuning = Tuning { blocking: [(self.isa, asked)].into(), ..self.kernel.tuning.clone() };
-        let plan = Plan::new(&self.kernel.problem, &tuning, self.isa);
-        let estimated_nanoseconds = plan.estimated_nanoseconds();
-        (estimated_nanoseconds <= nanoseconds).then(|| Candidate {
-            asked,
-            resolved: plan.blocking(),
-            estimated_nanoseconds,
-            emitted: Arc::new(Emitted::new(&plan)),
-        })
-    }
-
-    /// The spec's own blocking.
-    pub fn present(&self) -> Option<Blocking> {
-        self.kernel.tuning.blocking.get(&self.isa).map(|&blocking| self.confined(blocking))
-    }
-
-    /// Each algorithm and Winograd tile that the kernel allows.
-    pub fn methods(&self) -> Vec<Blocking> {
-        let direct = Blocking { algorithm: Some(Algorithm::Direct), ..Blocking::default() };
-        let tiles = Blocking::WINOGRAD_TILES.rev().map(|tile| Blocking {
-            algorithm: Some(Algorithm::Winograd),
-            winograd_tile: Some(tile),
-            ..Blocking::default()
-        });
-        let allowed = |method: &Blocking| {
-            [Some(Algorithm::Auto), method.algorithm].contains(&Some(self.kernel.tuning.algorithm))
-        };
-        [direct].into_iter().chain(tiles).filter(allowed).map(|it| self.confined(it)).collect()
-    }
-
-    /// Those that tend to gain most come first, since a search may not get through them all.
-    pub fn steps(&self) -> Vec<SearchStep> {
-        let scale = |factor: f64| {
-            [
-                SearchStep::Scale(|blocking| &mut blocking.row_block, factor),
-                SearchStep::Scale(|blocking| &mut blocking.channel_block, factor),
-                SearchStep::Scale(|blocking| &mut blocking.reduction_block, factor),
-                SearchStep::Scale(|blocking| &mut blocking.unroll, factor),
-            ]
-        };
-        let mut steps = vec![SearchStep::Source, SearchStep::Order, SearchStep::Schedule];
-        steps.extend((1..=MAX_VECTORS).map(SearchStep::Vectors));
-        steps.extend([2.0, 0.5].into_iter().flat_map(scale));
-        steps.extend([-1, 1, -2, 2, -4].map(SearchStep::Rows));
-        steps.extend([4.0, 0.25, 1.5, 0.7, 16.0].into_iter().flat_map(scale));
-        steps
-    }
-
-    /// `None` if the step does not apply to the candidate's method, or leaves what a spec allows.
-    pub fn take(&self, step: SearchStep, from: &Candidate) -> Option<Blocking> {
-        use {LoopOrder::*, TileSource::*, WinogradSchedule::*};
-        let mut now = from.resolved;
-        // Or else a step that worsens the estimate would change the algorithm.
-        let mut next = Blocking { algorithm: now.algorithm, ..from.asked };
-        match step {
-            SearchStep::Source => next.source = Some(other(now.source?, [InPlace, Band])),
-            SearchStep::Order => next.order = Some(other(now.order?, [RowsInner, ChannelsInner])),
-            SearchStep::Schedule => next.schedule = Some(other(now.schedule?, [Fused, Staged])),
-            SearchStep::Vectors(vectors) => {
-                (next.tile_vectors, next.tile_rows) = (Some(vectors), None);
-            }
-            SearchStep::Rows(more) => {
-                (next.tile_vectors, next.tile_rows) =
-                    (now.tile_vectors, Some(now.tile_rows? + more));
-            }
-            SearchStep::Scale(key, factor) => {
-                *key(&mut next) = Some(((*key(&mut now))? as f64 * factor).round().max(1.0) as i64);
-            }
-        }
-        self.allows(&next).then(|| self.confined(next))
-    }
-
-    /// The table to write. With every key of a winner given, later changes to the planner leave it
-    /// alone. If the planner's choice stands, only the user's choice of algorithm is left.
-    pub fn table(&self, winner: Option<&Candidate>) -> Option<Blocking> {
-        let Some(winner) = winner else {
-            return (self.fixed != AlgorithmChoice::default())
-                .then(|| self.confined(Blocking::default()));
-        };
-        let resolved = self.confined(winner.resolved);
-        let is_faithful = Some(winner.asked) != self.present()
-            && self.allows(&resolved)
-            && self.candidate(resolved).has_program_of(winner);
-        let blocking = if is_faithful { resolved } else { winner.asked };
-        Some(Blocking { tuned: blocking.choice_apart_from(self.fixed), ..blocking })
     }
 
     /// With the user's choice of algorithm in place of any other.
@@ -182,6 +72,95 @@ impl<'a> Space<'a> {
             && within(blocking.unroll, Blocking::MAX_UNROLL)
             && blocks.into_iter().all(|block| within(block, MAX_BLOCK))
             && blocking.winograd_tile.is_none_or(|tile| Blocking::WINOGRAD_TILES.contains(&tile))
+    }
+}
+
+impl SearchSpace<Blocking> for Space<'_> {
+    type Step = SearchStep;
+
+    fn candidate_within(&self, asked: Blocking, nanoseconds: f64) -> Option<Candidate<Blocking>> {
+        let asked = self.confined(asked);
+        let tuning = Tuning { blocking: [(self.isa, asked)].into(), ..self.kernel.tuning.clone() };
+        let plan = Plan::new(&self.kernel.problem, &tuning, self.isa);
+        let estimated_nanoseconds = plan.estimated_nanoseconds();
+        (estimated_nanoseconds <= nanoseconds).then(|| Candidate {
+            asked,
+            resolved: plan.blocking(),
+            estimated_nanoseconds,
+            emitted: Arc::new(Emitted::new(&plan)),
+        })
+    }
+
+    fn present(&self) -> Option<Blocking> {
+        self.kernel.tuning.blocking.get(&self.isa).map(|&blocking| self.confined(blocking))
+    }
+
+    /// Each algorithm and Winograd tile that the kernel allows.
+    fn methods(&self) -> Vec<Blocking> {
+        let direct = Blocking { algorithm: Some(Algorithm::Direct), ..Blocking::default() };
+        let tiles = Blocking::WINOGRAD_TILES.rev().map(|tile| Blocking {
+            algorithm: Some(Algorithm::Winograd),
+            winograd_tile: Some(tile),
+            ..Blocking::default()
+        });
+        let allowed = |method: &Blocking| {
+            [Some(Algorithm::Auto), method.algorithm].contains(&Some(self.kernel.tuning.algorithm))
+        };
+        [direct].into_iter().chain(tiles).filter(allowed).map(|it| self.confined(it)).collect()
+    }
+
+    fn steps(&self) -> Vec<SearchStep> {
+        let scale = |factor: f64| {
+            [
+                SearchStep::Scale(|blocking| &mut blocking.row_block, factor),
+                SearchStep::Scale(|blocking| &mut blocking.channel_block, factor),
+                SearchStep::Scale(|blocking| &mut blocking.reduction_block, factor),
+                SearchStep::Scale(|blocking| &mut blocking.unroll, factor),
+            ]
+        };
+        let mut steps = vec![SearchStep::Source, SearchStep::Order, SearchStep::Schedule];
+        steps.extend((1..=MAX_VECTORS).map(SearchStep::Vectors));
+        steps.extend([2.0, 0.5].into_iter().flat_map(scale));
+        steps.extend([-1, 1, -2, 2, -4].map(SearchStep::Rows));
+        steps.extend([4.0, 0.25, 1.5, 0.7, 16.0].into_iter().flat_map(scale));
+        steps
+    }
+
+    fn take(&self, step: SearchStep, from: &Candidate<Blocking>) -> Option<Blocking> {
+        use {LoopOrder::*, TileSource::*, WinogradSchedule::*};
+        let mut now = from.resolved;
+        // Or else a step that worsens the estimate would change the algorithm.
+        let mut next = Blocking { algorithm: now.algorithm, ..from.asked };
+        match step {
+            SearchStep::Source => next.source = Some(other(now.source?, [InPlace, Band])),
+            SearchStep::Order => next.order = Some(other(now.order?, [RowsInner, ChannelsInner])),
+            SearchStep::Schedule => next.schedule = Some(other(now.schedule?, [Fused, Staged])),
+            SearchStep::Vectors(vectors) => {
+                (next.tile_vectors, next.tile_rows) = (Some(vectors), None);
+            }
+            SearchStep::Rows(more) => {
+                (next.tile_vectors, next.tile_rows) =
+                    (now.tile_vectors, Some(now.tile_rows? + more));
+            }
+            SearchStep::Scale(key, factor) => {
+                *key(&mut next) = Some(((*key(&mut now))? as f64 * factor).round().max(1.0) as i64);
+            }
+        }
+        self.allows(&next).then(|| self.confined(next))
+    }
+
+    /// If the planner's choice stands, only the user's choice of algorithm is left.
+    fn table(&self, winner: Option<&Candidate<Blocking>>) -> Option<Blocking> {
+        let Some(winner) = winner else {
+            return (self.fixed != AlgorithmChoice::default())
+                .then(|| self.confined(Blocking::default()));
+        };
+        let resolved = self.confined(winner.resolved);
+        let is_faithful = Some(winner.asked) != self.present()
+            && self.allows(&resolved)
+            && self.candidate(resolved).has_program_of(winner);
+        let blocking = if is_faithful { resolved } else { winner.asked };
+        Some(Blocking { tuned: blocking.choice_apart_from(self.fixed), ..blocking })
     }
 }
 

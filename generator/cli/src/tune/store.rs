@@ -7,18 +7,29 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use kernelgen::atomic::{self, Staged};
 use kernelgen::problem::{Blocking, Isa};
-use kernelgen::spec::{KernelSpec, Spec, read_text};
+use kernelgen::spec::{ModuleSpec, Spec, read_text};
 
 use super::edit;
+use super::table::Table;
 use crate::save::{self, OutputFile};
 
 pub struct Store {
     /// With links resolved, so that all results go into one file.
     path: PathBuf,
-    /// Results that are not saved yet, each with its kernel as it was timed.
-    pending: Vec<(KernelSpec, Isa, Option<Blocking>)>,
+    pending: Vec<Pending>,
     notes: Vec<String>,
 }
+
+/// A result that is not saved yet.
+struct Pending {
+    name: String,
+    /// As a spec would have it.
+    line: String,
+    edit: Edit,
+}
+
+/// Puts a result into the text of a spec, unless its kernel or chain is no longer as it was timed.
+type Edit = Box<dyn Fn(&str) -> Result<Option<String>>>;
 
 impl Store {
     /// Starts `out` as a copy of the spec. Fails now if no result could be saved later.
@@ -43,10 +54,16 @@ impl Store {
         Ok(Self { path: resolved, pending: vec![], notes: vec![] })
     }
 
-    /// `None` removes the kernel's table for `isa`.
-    pub fn record(&mut self, kernel: &KernelSpec, isa: Isa, blocking: Option<Blocking>) {
-        if blocking != kernel.tuning.blocking.get(&isa).copied() {
-            self.pending.push((kernel.clone(), isa, blocking));
+    /// `None` removes the table for `isa` of a kernel or chain, which is given as it was timed.
+    pub fn record<B: Table>(&mut self, timed: &ModuleSpec, isa: Isa, blocking: Option<B>) {
+        let (mut timed, path) = (timed.clone(), self.path.clone());
+        if blocking.as_ref() != B::tables(&mut timed).get(&isa) {
+            let table = edit::inline(&blocking.clone().unwrap_or_default());
+            self.pending.push(Pending {
+                name: timed.name.clone(),
+                line: format!("blocking.{isa} = {table}"),
+                edit: Box::new(move |text| edited(text, &path, &timed, isa, blocking.clone())),
+            });
         }
         // The file may be in the middle of an edit. The result stays pending, and `close` reports
         // a failure that lasts.
@@ -59,35 +76,18 @@ impl Store {
 
     pub fn close(mut self) -> Result<()> {
         self.save().with_context(|| {
-            let results = self.pending.iter().map(|(kernel, isa, blocking)| {
-                let table = edit::inline(&blocking.unwrap_or_default());
-                format!("  {}: blocking.{isa} = {table}\n", kernel.name)
-            });
+            let results = self.pending.iter().map(|it| format!("  {}: {}\n", it.name, it.line));
             let results: String = results.collect();
             format!("these results are not saved:\n{results}cannot update {}", self.path.display())
         })
     }
 
     fn save(&mut self) -> Result<()> {
-        while let Some((timed, isa, blocking)) = self.pending.first() {
+        while let Some(Pending { name, edit, .. }) = self.pending.first() {
             // From here on another `tune` waits, and so it will read this result.
             let mut file = Staged::begin(&self.path)?;
             let text = read_text(&self.path)?;
-            let mut kernels = Spec::parse(&text, &self.path)?.kernels;
-            if let Some(index) = kernels.iter().position(|kernel| is_as_timed(kernel, timed, *isa))
-            {
-                let edited =
-                    edit::set(&text, index, &kernels[index].tuning.blocking, *isa, *blocking)?;
-                kernels[index].tuning.blocking.remove(isa);
-                kernels[index].tuning.blocking.extend(blocking.map(|blocking| (*isa, blocking)));
-                // An emptied table may stay for its comments.
-                let mut found = Spec::parse(&edited, &self.path)?.kernels;
-                found[index]
-                    .tuning
-                    .blocking
-                    .retain(|key, table| key != isa || *table != Blocking::default());
-                ensure!(found == kernels, "the edit would change more than one blocking");
-
+            if let Some(edited) = edit(&text)? {
                 file.write_all(edited.as_bytes())?;
                 file.sync()?;
                 // An editor does not wait.
@@ -96,7 +96,6 @@ impl Store {
                 }
                 file.replace()?;
             } else {
-                let name = &timed.name;
                 self.notes.push(format!("`{name}` was edited meanwhile, and is left as it is"));
             }
             self.pending.remove(0);
@@ -105,12 +104,45 @@ impl Store {
     }
 }
 
-/// Whether a kernel's body for `isa` is still the one that was timed.
-fn is_as_timed(kernel: &KernelSpec, timed: &KernelSpec, isa: Isa) -> bool {
-    let body = |kernel: &KernelSpec| {
-        let mut kernel = KernelSpec { isas: vec![isa], ..kernel.clone() };
-        kernel.tuning.blocking.retain(|&key, _| key == isa);
-        kernel
+/// The text of a spec with one table set or removed, if its owner is as it was `timed`.
+fn edited<B: Table>(
+    text: &str,
+    path: &Path,
+    timed: &ModuleSpec,
+    isa: Isa,
+    blocking: Option<B>,
+) -> Result<Option<String>> {
+    let (spec, timed) = (Spec::parse(text, path)?, body(timed.clone(), isa));
+    let index = spec.module_names().iter().position(|name| *name == timed.name);
+    let Some(index) = index.filter(|&index| body(spec.module(index), isa) == timed) else {
+        return Ok(None);
     };
-    body(kernel) == body(timed)
+    let mut expected = own_keys(&spec);
+    let tables = B::tables(&mut expected[index]);
+    let among_its_kind = index.checked_sub(spec.kernels.len()).unwrap_or(index);
+    let edited = edit::set(text, among_its_kind, tables, isa, blocking.clone())?;
+    tables.remove(&isa);
+    tables.extend(blocking.map(|blocking| (isa, blocking)));
+
+    let mut found = own_keys(&Spec::parse(&edited, path)?);
+    // An emptied table may stay for its comments.
+    B::tables(&mut found[index]).retain(|key, table| *key != isa || *table != B::default());
+    ensure!(found == expected, "the edit would change more than one blocking");
+    Ok(Some(edited))
+}
+
+/// The modules of a spec, where a chain lacks the tunings that it has from its kernels.
+fn own_keys(spec: &Spec) -> Vec<ModuleSpec> {
+    let mut modules = Vec::from_iter(spec.modules());
+    modules[spec.kernels.len()..].iter_mut().for_each(|chain| chain.tuning.links.clear());
+    modules
+}
+
+/// Only what decides a module's body for `isa`.
+fn body(mut module: ModuleSpec, isa: Isa) -> ModuleSpec {
+    for link in &mut module.tuning.links {
+        link.blocking.retain(|&key, table| key == isa && *table != Blocking::default());
+    }
+    module.tuning.blocking.retain(|&key, _| key == isa);
+    ModuleSpec { isas: vec![isa], ..module }
 }

@@ -5,13 +5,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use kernelgen::execute::RunError;
-use kernelgen::problem::{Algorithm, AlgorithmChoice, Blocking, Isa, TileSource};
-use kernelgen::spec::{KernelSpec, Spec};
+use kernelgen::problem::{Algorithm, AlgorithmChoice, Blocking, ChainBlocking, Isa, TileSource};
+use kernelgen::spec::{KernelSpec, ModuleSpec, Spec};
 use tempfile::TempDir;
 
+use super::candidate::{Candidate, SearchSpace};
+use super::chain_space::ChainSpace;
 use super::edit;
 use super::search::{self, Outcome};
-use super::space::{Candidate, Space};
+use super::space::Space;
 use super::store::Store;
 use super::timer::Timer;
 
@@ -37,33 +39,37 @@ fn kernels(text: &str) -> Vec<KernelSpec> {
     Spec::parse(text, Path::new("spec.toml")).unwrap().kernels
 }
 
+fn modules(text: &str) -> Vec<ModuleSpec> {
+    Spec::parse(text, Path::new("spec.toml")).unwrap().modules().collect()
+}
+
 fn kernel(keys: &str) -> KernelSpec {
     kernels(&format!("{DEFAULTS}[[kernel]]\nname = 'k'\n{keys}")).remove(0)
 }
 
 /// A machine on which a call takes what `cost` says in milliseconds, give or take `jitter` for
 /// each turn and for each load.
-struct Simulation {
-    cost: fn(&Blocking) -> f64,
+struct Simulation<B> {
+    cost: fn(&B) -> f64,
     jitter: f64,
     random: fastrand::Rng,
     seconds: f64,
 }
 
-impl Simulation {
+impl<B> Simulation<B> {
     fn disturbed(&mut self, seconds: f64) -> f64 {
         seconds * (1.0 + self.jitter * self.random.f64())
     }
 }
 
-impl Timer for Simulation {
+impl<B> Timer<B> for Simulation<B> {
     type Loaded = f64;
 
     fn elapsed(&self) -> Duration {
         Duration::from_secs_f64(self.seconds)
     }
 
-    fn load(&mut self, candidate: &Candidate) -> Result<f64, RunError> {
+    fn load(&mut self, candidate: &Candidate<B>) -> Result<f64, RunError> {
         Ok(self.disturbed((self.cost)(&candidate.resolved) / 1e3))
     }
 
@@ -78,7 +84,12 @@ impl Timer for Simulation {
     }
 }
 
-fn simulate(keys: &str, budget: f64, jitter: f64, cost: fn(&Blocking) -> f64) -> (Outcome, f64) {
+fn simulate(
+    keys: &str,
+    budget: f64,
+    jitter: f64,
+    cost: fn(&Blocking) -> f64,
+) -> (Outcome<Blocking>, f64) {
     let (kernel, random) = (kernel(keys), fastrand::Rng::with_seed(1));
     let mut machine = Simulation { cost, jitter, random, seconds: 0.0 };
     let budget = Duration::from_secs_f64(budget);
@@ -269,7 +280,7 @@ fn edits_made_meanwhile_survive() {
     let path = folder.path().join("spec.toml");
     let text = format!("{DEFAULTS}[[kernel]]\nname = 'a'\n[[kernel]]\nname = 'b'\n");
     fs::write(&path, &text).unwrap();
-    let (timed, mut store) = (kernels(&text), Store::open(&path, None).unwrap());
+    let (timed, mut store) = (modules(&text), Store::open(&path, None).unwrap());
 
     fs::write(&path, "half [typed").unwrap();
     store.record(&timed[0], Isa::Avx2, UNROLL);
@@ -295,7 +306,7 @@ fn runs_at_the_same_time_lose_no_result() {
     let tables = (0..12).map(|index| format!("[[kernel]]\nname = 'k{index}'\n"));
     let text = DEFAULTS.to_owned() + &String::from_iter(tables);
     fs::write(&path, &text).unwrap();
-    let (timed, isas) = (kernels(&text), [Isa::Avx512, Isa::Avx2, Isa::Sse41]);
+    let (timed, isas) = (modules(&text), [Isa::Avx512, Isa::Avx2, Isa::Sse41]);
     let run = |isa| {
         let mut store = Store::open(&path, None).unwrap();
         timed.iter().for_each(|kernel| store.record(kernel, isa, UNROLL));
@@ -315,8 +326,74 @@ fn links_and_permissions_survive() {
     fs::write(&path, format!("{DEFAULTS}[[kernel]]\nname = 'k'\n")).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     symlink("spec.toml", &link).unwrap();
-    Store::open(&link, None).unwrap().record(&kernel(""), Isa::Avx2, UNROLL);
+    Store::open(&link, None).unwrap().record(&kernel("").into(), Isa::Avx2, UNROLL);
     assert!(link.is_symlink() && fs::read_to_string(&path).unwrap().contains("unroll = 2"));
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+/// A spec whose last table is a chain of three links with these keys.
+fn chain_spec(defaults: &str, keys: &str) -> String {
+    let kernels = "[[kernel]]\nname = 'a'\n[[kernel]]\nname = 'b'\n";
+    let chain = "[[chain]]\nname = 'c'\nkernels = ['a', 'b', 'a']\n";
+    format!("{DEFAULTS}padding = 1\nalgorithm = 'direct'\n{defaults}\n{kernels}{chain}{keys}")
+}
+
+fn chain(defaults: &str, keys: &str) -> ModuleSpec {
+    modules(&chain_spec(defaults, keys)).remove(2)
+}
+
+#[test]
+fn a_search_finds_the_best_cuts_and_strips_of_a_chain() {
+    let cost = |blocking: &ChainBlocking| {
+        let cuts = blocking.cuts.as_ref().unwrap();
+        let misses = usize::from(cuts.contains(&1)) + usize::from(!cuts.contains(&2));
+        let strips = blocking.strip_pixels.map_or(0.2, |it| 0.1 * (it as f64 / 36.0).ln().abs());
+        1.0 + 0.5 * misses as f64 + strips
+    };
+    let own = chain("", "");
+    let space = ChainSpace::new(&own, Isa::Avx2);
+    let mut machine =
+        Simulation { cost, jitter: 0.0, random: fastrand::Rng::with_seed(1), seconds: 0.0 };
+    let winner = search::run(&space, &mut machine, Duration::from_secs(5)).unwrap().winner;
+    let best = ChainBlocking { cuts: Some(vec![2]), strip_pixels: Some(36) };
+    assert_eq!(space.table(winner.map(|(winner, _)| winner).as_ref()), Some(best));
+    assert_eq!(space.table(None), None);
+}
+
+#[test]
+fn each_step_of_a_chain_gives_a_table_that_a_spec_accepts_and_the_same_program() {
+    for defaults in ["batch = 3", "dynamic = ['batch']", "dynamic = ['length']"] {
+        let own = chain(defaults, "");
+        let space = ChainSpace::new(&own, Isa::Avx2);
+        let start = space.candidate(space.methods().remove(0));
+        let steps = space.steps().into_iter().filter_map(|step| space.take(step, &start));
+        for candidate in steps.chain(space.methods()).map(|asked| space.candidate(asked)) {
+            let table = edit::inline(&space.table(Some(&candidate)).unwrap());
+            let mut read = chain(defaults, &format!("blocking.avx2 = {table}")).tuning.blocking;
+            let read = space.candidate(read.remove(&Isa::Avx2).unwrap());
+            assert!(read.has_program_of(&candidate), "{defaults}: {table}");
+        }
+    }
+}
+
+#[test]
+fn a_chains_result_is_saved_only_while_its_kernels_are_as_timed() {
+    const TABLE: &str = "blocking.avx2 = { cuts = [2], strip_pixels = 24 }\n";
+    let result = Some(ChainBlocking { cuts: Some(vec![2]), strip_pixels: Some(24) });
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("spec.toml");
+    let (defaults, read) = ("blocking.avx2.unroll = 1", || fs::read_to_string(&path).unwrap());
+    fs::write(&path, chain_spec(defaults, "")).unwrap();
+    let mut store = Store::open(&path, None).unwrap();
+    store.record(&chain(defaults, ""), Isa::Avx2, result.clone());
+    assert_eq!(read(), chain_spec(defaults, TABLE));
+    store.record(&chain(defaults, TABLE), Isa::Avx2, None::<ChainBlocking>);
+    assert_eq!(read(), chain_spec(defaults, ""));
+
+    store.record(&modules(&read())[1], Isa::Avx2, UNROLL);
+    store.record(&chain(defaults, ""), Isa::Avx2, result);
+    assert!(read().contains("unroll = 2") && !read().contains("cuts"));
+    assert_eq!(store.notes(), ["`c` was edited meanwhile, and is left as it is"]);
+    store.close().unwrap();
 }

@@ -3,22 +3,23 @@
 use std::time::{Duration, Instant};
 
 use kernelgen::execute::{Context, RunError};
-use kernelgen::problem::Problem;
+use kernelgen::problem::Chain;
 use kernelgen::timing::{Entrant, SharedTensors, time};
 
-use super::space::Candidate;
+use super::candidate::Candidate;
 
 /// Short, so that a change in the machine's speed rarely falls between two rivals' turns.
 const TURN: Duration = Duration::from_micros(400);
 /// A call this long loses next to nothing to what its rival left in the caches.
 const LONG_CALL: Duration = Duration::from_millis(4);
 
-pub trait Timer {
+/// Times candidates whose blockings are a `B`.
+pub trait Timer<B> {
     type Loaded;
 
     /// The time since the search began.
     fn elapsed(&self) -> Duration;
-    fn load(&mut self, candidate: &Candidate) -> Result<Self::Loaded, RunError>;
+    fn load(&mut self, candidate: &Candidate<B>) -> Result<Self::Loaded, RunError>;
     /// The seconds of one call, from one short turn.
     fn turn(&mut self, loaded: &Self::Loaded) -> f64;
     /// Gives candidates that are loaded from now on their tensors at other addresses.
@@ -32,19 +33,19 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
-    pub fn new(problem: &Problem, context: Context) -> Result<Self, RunError> {
-        Ok(Self { tensors: SharedTensors::new(problem)?, context, start: Instant::now() })
+    pub fn new(chain: &Chain, context: Context) -> Result<Self, RunError> {
+        Ok(Self { tensors: SharedTensors::new(chain)?, context, start: Instant::now() })
     }
 }
 
-impl Timer for Stopwatch {
+impl<B> Timer<B> for Stopwatch {
     type Loaded = Entrant;
 
     fn elapsed(&self) -> Duration {
         self.start.elapsed()
     }
 
-    fn load(&mut self, candidate: &Candidate) -> Result<Entrant, RunError> {
+    fn load(&mut self, candidate: &Candidate<B>) -> Result<Entrant, RunError> {
         self.tensors.enter(candidate.emitted.body()?, &mut self.context)
     }
 

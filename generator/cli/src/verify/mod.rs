@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use crate::output::{Progress, count, print, print_json};
 use crate::select::{KernelSelection, name_width};
-use kernel::Judgement;
+pub use chain::outcome as judge_chain;
+pub use kernel::Judgement;
 
 #[derive(clap::Args)]
 pub struct Verify {
