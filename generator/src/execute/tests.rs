@@ -12,13 +12,14 @@ use crate::tensor::{Placement, Tensors};
 fn run_tasks(code: unsafe fn(&Task, [*mut f32; 2])) -> Result<Tensors, RunError> {
     let problem = problem("in_channels = 1; out_channels = 1; input_size = [6]; kernel_size = 1");
     let stages = vec![Stage { id: 0, tasks: 2, nanoseconds: 0 }].into();
-    let run = vec![Sequence { threads: Sequence::ALWAYS, rounds: 1, stages }].into();
+    let sequences = vec![Sequence { threads: Sequence::ALWAYS, rounds: 1, stages }].into();
     let schedule = Schedule {
         packed_bytes: 100,
         shared_bytes: 100,
         local_bytes: 100,
         kept_bytes: 0,
-        steps: vec![Step { pack: Vec::new().into(), run, counting: None, link: None }].into(),
+        steps: vec![Step { pack: Vec::new().into(), run: sequences, counting: None, link: None }]
+            .into(),
     };
     // SAFETY: the call is serial and has two tensors, and the tests stray only into the accessible
     // bytes that surround an unaligned buffer.
