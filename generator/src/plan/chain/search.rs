@@ -12,8 +12,9 @@ use crate::problem::{Chain, ChainBlocking, ChainTuning, Isa, limits};
 
 /// The most pixels of a strip that the planner tries, unless one unit has more.
 const MOST_STRIP_PIXELS: i64 = 1 << 16;
-/// The share of a link's work that threads may repeat before a cut is allowed whatever it stores.
-const MOST_REPEATED: f64 = 0.25;
+/// The share of a value that threads may compute twice, or that the smallest line buffer may hold,
+/// before a cut is allowed whatever it stores.
+const MOST_SHARE: f64 = 0.25;
 
 /// Every decision about the body of a chain.
 #[derive(Clone, Debug)]
@@ -118,7 +119,9 @@ impl Search<'_> {
         let (repeated, cache) =
             (strips::repeated(&whole), self.planner.target(0).core.l3_bytes / 4);
         let may_cut = |&before: &usize| {
-            whole[before - 1].output_bytes() <= cache as f64 || repeated[before - 1] > MOST_REPEATED
+            let link = &whole[before - 1];
+            let held = link.line_bytes() as f64 / link.output_bytes();
+            link.output_bytes() <= cache as f64 || held.max(repeated[before - 1]) > MOST_SHARE
         };
         (1..count).filter(may_cut).collect()
     }
@@ -147,7 +150,7 @@ impl Search<'_> {
         };
         let options = axes.into_iter().map(|axis| {
             let mut part = self.in_strips(links.clone(), axis);
-            let priced = self.sizes(&mut part).into_iter().map(|units| {
+            let priced = self.sizes(&mut part, target.core.l2_bytes).into_iter().map(|units| {
                 strips::size(&mut part, units);
                 (cost::cycles(&part, is_cut, &target), units)
             });
@@ -172,22 +175,28 @@ impl Search<'_> {
     }
 
     /// The units of a strip that are worth comparing, for a part with strips of one.
-    fn sizes(&self, part: &mut [LinkPlan]) -> Vec<i64> {
+    fn sizes(&self, part: &mut [LinkPlan], l2_bytes: i64) -> Vec<i64> {
         let (unit_pixels, all) = (part[part.len() - 1].most_pixels(), part[part.len() - 1].units());
+        let weights: f64 = part.iter().map(LinkPlan::weight_bytes).sum();
+        let mut fits = |units: i64, most_bytes: i64| {
+            strips::size(part, units.max(1));
+            let bytes = part.iter().map(LinkPlan::line_bytes).fold(0, i64::saturating_add);
+            units <= 1 || bytes <= most_bytes
+        };
         if let Some(pixels) = self.blocking.strip_pixels {
             // Strips are halved until their line buffers are within the limit.
             let sizes = std::iter::successors(Some(pixels / unit_pixels), |units| Some(units / 2));
-            let fits = |&units: &i64| {
-                strips::size(part, units.max(1));
-                let bytes = part.iter().map(LinkPlan::line_bytes).fold(0, i64::saturating_add);
-                units <= 1 || bytes <= limits::LINE_BUFFER_BYTES
-            };
-            return sizes.filter(fits).take(1).map(|units| units.max(1)).collect();
+            let fitting = sizes.filter(|&units| fits(units, limits::LINE_BUFFER_BYTES));
+            return fitting.take(1).map(|units| units.max(1)).collect();
         }
         let most = (MOST_STRIP_PIXELS / unit_pixels).clamp(1, all);
         let rising = std::iter::successors(Some(1), |units| Some(units + ceil_div(*units, 4)));
         // Strips are of even size, so each number of them has a least size that gives it.
         let even = |units: i64| ceil_div(all, ceil_div(all, units));
-        rising.take_while(|&units| units < most).chain([most]).map(even).collect()
+        let sizes = rising.take_while(|&units| units < most).chain([most]).map(even);
+        // Lines that have left the cache cost no more for being many, so the estimate alone would
+        // let them grow with the image. Only large weights repay that, by being read less often.
+        let most_bytes = (2 * l2_bytes).saturating_add(weights as i64);
+        sizes.take_while(|&units| fits(units, most_bytes)).collect()
     }
 }
