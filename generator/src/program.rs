@@ -4,7 +4,7 @@ use kernelgen_runtime::Isa;
 use kernelgen_runtime::internal::Schedule;
 use kernelgen_runtime::internal::portable::Convolution;
 
-/// The contract's limit on [`Program::bytes`].
+/// The contract's limit on [`Program::bytes`] of a kernel. A chain may have that for each link.
 pub const MAX_BODY_BYTES: usize = 256 << 10;
 
 pub enum Implementation {

@@ -4,7 +4,7 @@ use iced_x86::{Decoder, DecoderOptions};
 use kernelgen::driver;
 use kernelgen::execute::Body;
 use kernelgen::portable;
-use kernelgen::problem::{Isa, Problem, Tuning};
+use kernelgen::problem::{Chain, Isa, Problem, Tuning};
 use kernelgen::program::{MAX_BODY_BYTES, Program};
 use kernelgen_runtime::internal::{self, Schedule, Task};
 
@@ -14,9 +14,15 @@ use crate::native::Native;
 
 /// Emits a body, and checks its size and that it holds only instructions of `isa`.
 pub fn program(problem: &Problem, tuning: &Tuning, isa: Isa) -> Program {
-    let program = driver::program(problem, tuning, isa);
-    let bytes = program.bytes.len();
-    assert!(bytes < MAX_BODY_BYTES, "the body has {bytes} bytes");
+    checked(driver::program(problem, tuning, isa))
+}
+
+/// Checks the size of a body, whose limit in a chain is for each link, and
+/// that it holds only instructions of its set.
+pub fn checked(program: Program) -> Program {
+    let (bytes, isa) = (program.bytes.len(), program.isa);
+    let links = program.schedule.steps.len();
+    assert!(bytes < links * MAX_BODY_BYTES, "the body has {bytes} bytes");
     let code = &program.bytes[..program.constants_at];
     for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
         let is_allowed = !instruction.is_invalid() && features::allows(isa, &instruction);
@@ -88,7 +94,7 @@ impl Engine {
     ///
     /// # Safety
     /// The engine and the schedule belong to one body of this problem.
-    pub unsafe fn into_body(self, problem: &Problem, schedule: Schedule) -> Body {
+    pub unsafe fn into_body(self, problem: impl Into<Chain>, schedule: Schedule) -> Body {
         // SAFETY: the caller's promise, and a `Body` gets its tasks from such an instance.
         unsafe { Body::with_code(problem, schedule, move |task| self.execute(task)) }
     }

@@ -3,12 +3,13 @@
 //! | Variable | Chooses |
 //! |---|---|
 //! | `KERNELGEN_TEST_SEED` | the seed of shapes and values |
-//! | `KERNELGEN_TEST_CASES` | how many kernels of each family a test takes |
-//! | `KERNELGEN_TEST_KERNEL` | the one kernel to check, by name |
+//! | `KERNELGEN_TEST_CASES` | how many kernels or chains of each family a test takes |
+//! | `KERNELGEN_TEST_KERNEL` | the one kernel or chain to check, by name |
 //! | `KERNELGEN_TEST_ISA` | the one instruction set to check |
 
 use std::any::Any;
 use std::env;
+use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 
 use kernelgen::execute::Body;
@@ -21,7 +22,7 @@ use crate::random::{Family, Kernel};
 /// How many failures are printed in full.
 const SHOWN: usize = 3;
 
-fn number(variable: &str) -> Option<u64> {
+pub(crate) fn number(variable: &str) -> Option<u64> {
     let text = env::var(variable).ok()?;
     Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a number, not {text:?}")))
 }
@@ -74,56 +75,66 @@ impl Case {
     }
 
     /// Checks a property on each listed instruction set that can run here, even after one has failed.
-    pub fn on_each_isa(&self, mut property: impl FnMut(Isa)) {
-        let only = env::var("KERNELGEN_TEST_ISA").ok();
-        let is_chosen = |isa: &Isa| only.as_ref().is_none_or(|name| name == isa.name());
-        assert!(Isa::ALL.iter().any(is_chosen), "KERNELGEN_TEST_ISA names no instruction set");
-        let mut failures = Vec::new();
-        for isa in self.isas.iter().copied().filter(is_chosen) {
-            if !bodies::is_runnable(isa) {
-                eprintln!("skipped: this CPU lacks {isa}");
-            } else if let Err(why) = self.attempt(isa, || property(isa)) {
-                failures.push(format!("{isa}: {why}"));
-            }
-        }
-        if !failures.is_empty() {
-            panic::resume_unwind(Box::new(failures.join("\n# ")));
-        }
+    pub fn on_each_isa(&self, property: impl FnMut(Isa)) {
+        on_each_isa(&self.isas, &self.kernel, property);
     }
+}
 
-    fn attempt(&self, isa: Isa, work: impl FnOnce()) -> Result<(), String> {
-        #[cfg(unix)]
-        let work = || {
-            let note = format!("\n# The {isa} body crashed with seed {}.\n{}", seed(), self.kernel);
-            crate::crash::noting(&note, work);
-        };
-        catch(work)
+/// The same for any instruction sets, where `spec` is the text to print after a crash.
+pub(crate) fn on_each_isa(isas: &[Isa], spec: &dyn Display, mut property: impl FnMut(Isa)) {
+    let only = env::var("KERNELGEN_TEST_ISA").ok();
+    let is_chosen = |isa: &Isa| only.as_ref().is_none_or(|name| name == isa.name());
+    assert!(Isa::ALL.iter().any(is_chosen), "KERNELGEN_TEST_ISA names no instruction set");
+    let mut failures = Vec::new();
+    for isa in isas.iter().copied().filter(is_chosen) {
+        if !bodies::is_runnable(isa) {
+            eprintln!("skipped: this CPU lacks {isa}");
+        } else if let Err(why) = attempt(isa, spec, || property(isa)) {
+            failures.push(format!("{isa}: {why}"));
+        }
     }
+    if !failures.is_empty() {
+        panic::resume_unwind(Box::new(failures.join("\n# ")));
+    }
+}
+
+#[cfg_attr(not(unix), allow(unused_variables, reason = "no crash is caught"))]
+fn attempt(isa: Isa, spec: &dyn Display, work: impl FnOnce()) -> Result<(), String> {
+    #[cfg(unix)]
+    let work = || {
+        let note = format!("\n# The {isa} body crashed with seed {}.\n{spec}", seed());
+        crate::crash::noting(&note, work);
+    };
+    catch(work)
 }
 
 /// Checks a property of every kernel, and then panics with the smallest of those that failed.
 pub fn check_each(kernels: impl IntoIterator<Item = Kernel>, property: impl Fn(&Case)) {
-    let only = env::var("KERNELGEN_TEST_KERNEL").ok();
-    let (mut count, mut failures) = (0, Vec::new());
-    for kernel in kernels {
-        let case = Case::new(kernel);
-        if only.as_ref().is_some_and(|name| *name != case.name) {
-            continue;
-        }
-        count += 1;
+    let cases = kernels.into_iter().map(Case::new).filter(|case| is_chosen(&case.name));
+    report(cases.map(|case| {
         let accepted =
             kernelgen::plan::check(&case.problem, &case.tuning).map_err(|why| why.to_string());
-        if let Err(why) = accepted.and_then(|()| catch(|| property(&case))) {
-            failures.push((case.problem.flops(), format!("\n# {why}\n{}", case.kernel)));
-        }
-    }
-    failures.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let shown: String = failures.iter().take(SHOWN).map(|failure| failure.1.as_str()).collect();
-    let failed = failures.len();
-    assert!(failed == 0, "{failed} of {count} kernels fail with seed {}:\n{shown}", seed());
+        let why = accepted.and_then(|()| catch(|| property(&case))).err()?;
+        Some((case.problem.flops(), format!("\n# {why}\n{}", case.kernel)))
+    }));
 }
 
-fn catch(work: impl FnOnce()) -> Result<(), String> {
+/// Whether the environment leaves a kernel or a chain to be checked.
+pub(crate) fn is_chosen(name: &str) -> bool {
+    env::var("KERNELGEN_TEST_KERNEL").ok().is_none_or(|only| only == name)
+}
+
+/// Panics with the smallest failures, if any case has one. Each comes after the size of its case.
+pub(crate) fn report(cases: impl Iterator<Item = Option<(f64, String)>>) {
+    let cases = Vec::from_iter(cases);
+    let mut failures = Vec::from_iter(cases.iter().flatten());
+    failures.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let shown: String = failures.iter().take(SHOWN).map(|failure| failure.1.as_str()).collect();
+    let (failed, count) = (failures.len(), cases.len());
+    assert!(failed == 0, "{failed} of {count} cases fail with seed {}:\n{shown}", seed());
+}
+
+pub(crate) fn catch(work: impl FnOnce()) -> Result<(), String> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload: Box<dyn Any + Send>| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         text.or(payload.downcast_ref().copied()).unwrap_or("a panic").to_owned()

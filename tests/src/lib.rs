@@ -2,6 +2,7 @@
 
 pub mod bodies;
 pub mod cases;
+pub mod chains;
 #[cfg(unix)]
 mod crash;
 pub mod features;

@@ -1,5 +1,8 @@
 //! The program as a user calls it: exit statuses, messages, JSON and files.
 
+#[path = "commands/chains.rs"]
+mod chains;
+
 use std::fs;
 use std::process::{Command, Output, Stdio};
 

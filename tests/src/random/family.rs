@@ -5,7 +5,7 @@ use super::types::{self, Readable};
 use super::{Kernel, Rng, one_in, pick, post_ops};
 
 const PASSES: &[&str] = &["forward", "backward_data", "backward_weights"];
-const LAYOUTS: &[&str] = &["nhwc", "nchw", "nchw8c", "nchw16c"];
+pub const LAYOUTS: &[&str] = &["nhwc", "nchw", "nchw8c", "nchw16c"];
 
 /// A kind of random kernel. The first five are dense, forward and channels-last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 //! spec that the command line takes.
 
 mod blocking;
+mod chain;
 mod family;
 mod post_ops;
 mod shape;
@@ -10,6 +11,7 @@ mod types;
 use std::fmt;
 use std::path::Path;
 
+pub use chain::{ChainFamily, ChainText};
 pub use family::Family;
 pub use fastrand::Rng;
 use kernelgen::problem::{Isa, Problem};

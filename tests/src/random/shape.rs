@@ -109,7 +109,7 @@ impl Axis {
         Self { kernel, stride, dilation, padding, ..Self::usual(rng, rank) }
     }
 
-    fn reach(&self) -> i64 {
+    pub fn reach(&self) -> i64 {
         (self.kernel - 1) * self.dilation + 1
     }
 }

@@ -16,7 +16,7 @@ pub struct Readable {
 
 impl Readable {
     pub const F32: Self = Self { operands: &["f32"], sum: None };
-    const ANY: Self = Self { operands: &["f32", "bf16", "f16", "u8", "i8"], sum: None };
+    pub const ANY: Self = Self { operands: &["f32", "bf16", "f16", "u8", "i8"], sum: None };
 }
 
 impl Kernel {

@@ -23,7 +23,7 @@ const OTHER_CHANNELS: [&str; 5] = [
 ];
 
 /// Shapes too large to run. Generation that took time or space in proportion would never end.
-const VAST: [&str; 9] = [
+pub const VAST: [&str; 9] = [
     "input_size = [11000000000]; kernel_size = 3; padding = 1",
     "input_size = [100003, 100019]; kernel_size = 3; padding = 1",
     "input_size = [2203, 2207, 2213]; kernel_size = 3; padding = 1",
@@ -36,7 +36,7 @@ const VAST: [&str; 9] = [
 ];
 
 /// Small tensors with long steps.
-const SPARSE: [&str; 8] = [
+pub const SPARSE: [&str; 8] = [
     "input_size = [5, 9]; kernel_size = 3; stride = 1000000000",
     "input_size = [20]; kernel_size = 3; dilation = 1000000000; padding = 1000000000",
     "input_size = [6, 20]; kernel_size = 3; dilation = 1000000000; padding = 1000000000",

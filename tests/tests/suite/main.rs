@@ -3,6 +3,7 @@
 mod adjoint;
 mod balance;
 mod block_products;
+mod chains;
 mod conversions;
 mod dynamic;
 mod families;

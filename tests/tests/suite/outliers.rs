@@ -13,7 +13,7 @@ const LEAK: f64 = 1e-3;
 
 /// A way to disturb normally distributed values.
 #[derive(Clone, Copy, Debug)]
-enum Pattern {
+pub enum Pattern {
     /// This value in the first, the last and one more element.
     Spikes(f64),
     /// All past a cut are scaled by this.
@@ -22,7 +22,7 @@ enum Pattern {
     Sparse(u32),
 }
 
-const PATTERNS: [Pattern; 12] = [
+pub const PATTERNS: [Pattern; 12] = [
     Pattern::Spikes(f64::NAN),
     Pattern::Spikes(f64::NEG_INFINITY),
     Pattern::Spikes(1e20),
@@ -39,7 +39,7 @@ const PATTERNS: [Pattern; 12] = [
 
 impl Pattern {
     /// Returns the size of the smaller values that are left.
-    fn apply(self, tensor: &mut Tensor, rng: &mut Rng) -> f64 {
+    pub fn apply(self, tensor: &mut Tensor, rng: &mut Rng) -> f64 {
         let (count, at) = (tensor.elements(), rng.usize(..tensor.elements()));
         for index in 0..count {
             match self {
@@ -212,7 +212,8 @@ fn spikes_of_every_size_under_every_tile() {
             let src = &mut given["src"];
             (0..src.elements()).step_by(101 * 128).for_each(|index| src.set(index, size));
             let weights = &mut given["weights"];
-            for index in (0..weights.elements()).filter(|index| index / taps % 128 == 0) {
+            for index in (0..weights.elements()).filter(|index| (index / taps).is_multiple_of(128))
+            {
                 weights.set(index, weights.get(index) * gain);
             }
             (format!("spikes of {size} in a channel with {gain} times the weights"), given, 1.0)

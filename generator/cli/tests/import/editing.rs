@@ -71,6 +71,19 @@ fn the_schema_and_the_parser_agree() {
     judge(&format!("version = 2\n{KERNEL}"), false);
     judge(&KERNEL.replace("[defaults]", "[defaults]\nname = 'all'"), false);
     judge("version = 1", false);
+    let chain = |keys: &str| format!("{KERNEL}padding = 1\n[[chain]]\nname = 'c'\n{keys}");
+    let pair = |keys: &str| chain(&format!("kernels = ['probe', 'probe']\n{keys}"));
+    for keys in ["", "blocking.avx2.cuts = []", "blocking.AVX2 = { cuts = [1], strip_pixels = 9 }"]
+    {
+        judge(&pair(keys), true);
+    }
+    for keys in ["isa = 'avx2'", "blocking.avx2.cuts = [0]", "blocking.avx2.strip_pixels = 0"] {
+        judge(&pair(keys), false);
+    }
+    let too_many = format!("kernels = {:?}", ["probe"; 33]);
+    for keys in ["", "kernels = []", "kernels = 'probe'", "kernels = [1]", &too_many] {
+        judge(&chain(keys), false);
+    }
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernel-specs")).unwrap() {
         judge(&fs::read_to_string(entry.unwrap().path()).unwrap(), true);
     }

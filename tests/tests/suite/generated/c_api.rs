@@ -7,6 +7,7 @@ use kernelgen::Builder;
 use kernelgen::problem::Isa;
 use kernelgen::render::Options;
 
+use super::chains::odd_chains;
 use super::package::odd_names;
 use super::project::{
     Project, assert_mentions, failure, repository, shared_runtime, small, spec, stdout, target,
@@ -63,6 +64,23 @@ fn a_client_gets_right_results_and_a_status_for_every_mistake() {
 }
 
 #[test]
+fn a_client_calls_fixed_and_dynamic_chains() {
+    let project = Project::new("c-chains");
+    let text = format!("[crate]\nname = 'c-chains'\nc_api = true\n{}", super::chains::SPEC);
+    project.generate(&spec(&text), &shared_runtime()).unwrap();
+    project.lint("kernels", &[]);
+    stdout(&mut project.cargo("kernels", &["build"]));
+    for language in [C99, CPP] {
+        stdout(&mut compile(
+            &project,
+            language,
+            &repository("tests/fixtures/chains.c"),
+            "c_chains",
+        ));
+    }
+}
+
+#[test]
 fn no_name_clashes_with_a_keyword_a_macro_a_header_or_another_name() {
     let operands = "int class restrict errno NULL linux size_t args given borrows context kernel \
                     c block sizes stream x x_len x_data b_c";
@@ -76,7 +94,9 @@ fn no_name_clashes_with_a_keyword_a_macro_a_header_or_another_name() {
     let names = "a_kernel a_kernel_new a_args a_stream a_sizes context context_new status last_error int \
                  new c c_api include STATUS";
     let kernels: String = names.split(' ').map(|name| small(name, "isa = 'sse41'")).collect();
-    let kernels = [kernels, small("a", &post_ops), small("a_B", &post_ops), odd_names()].concat();
+    let kernels =
+        [kernels, small("a", &post_ops), small("a_B", &post_ops), odd_names(), odd_chains()]
+            .concat();
     let with = |c_api| spec(&format!("[crate]\nname = 'stdint'\nc_api = {c_api}\n{kernels}"));
 
     let project = Project::new("c-names");

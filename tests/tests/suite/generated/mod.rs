@@ -3,6 +3,7 @@
 mod build_script;
 #[cfg(unix)]
 mod c_api;
+mod chains;
 #[cfg(target_os = "linux")]
 mod confined;
 mod golden;

@@ -1,6 +1,7 @@
 //! What specs mean, and how bad ones are refused.
 
 mod accepted;
+mod chains;
 mod described;
 mod files;
 mod refused;

@@ -1,0 +1,4 @@
+//! Chains against their links run one by one.
+
+mod limits;
+mod results;
