@@ -1,4 +1,4 @@
-//! The spec that an import builds up: kernels with unique names, and comments between them.
+//! The spec that an import builds up: kernels and chains with unique names, and comments.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -27,14 +27,20 @@ pub struct Document {
     /// The files that were read, beside the one that the user named.
     pub sources: Vec<PathBuf>,
     body: String,
+    /// Those of kernels and chains.
     names: HashSet<String>,
+    chains: usize,
     /// The last number that was tried after each stem.
     numbers: HashMap<String, usize>,
 }
 
 impl Document {
     pub fn kernels(&self) -> usize {
-        self.names.len()
+        self.names.len() - self.chains
+    }
+
+    pub fn chains(&self) -> usize {
+        self.chains
     }
 
     /// Adds a kernel, and returns the name that `label` gives it.
@@ -44,6 +50,13 @@ impl Document {
         self.comment(comments);
         self.body += &spec::table(&name, problem);
         Ok(name)
+    }
+
+    /// Adds a chain of kernels that have been added.
+    pub fn add_chain(&mut self, label: &str, kernels: &[String]) {
+        let name = self.new_name(label, "chain");
+        self.chains += 1;
+        self.body += &format!("\n[[chain]]\nname = {name:?}\nkernels = {kernels:?}\n");
     }
 
     /// Starts a paragraph. Text from the file must have passed through `quoted`.

@@ -57,7 +57,11 @@ impl Import {
 
         document.warnings.iter().for_each(|warning| remark(format_args!("warning: {warning}")));
         let kernels = count(document.kernels(), "kernel", "kernels");
-        print(format_args!("{}: {kernels}", spec.display()))?;
+        let chains = match document.chains() {
+            0 => String::new(),
+            chains => format!(" and {}", count(chains, "chain", "chains")),
+        };
+        print(format_args!("{}: {kernels}{chains}", spec.display()))?;
         if let Some(params) = params {
             print(format_args!("{}: their parameters", params.display()))?;
         }

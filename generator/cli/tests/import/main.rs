@@ -6,6 +6,7 @@ mod fusion;
 mod library;
 mod model;
 mod onednn;
+mod onednn_chains;
 mod onednn_options;
 mod shapes;
 

@@ -3,11 +3,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use kernelgen::import::quoted;
-use kernelgen::problem::{DType, ImageSide, Per, PostOp};
+use kernelgen::problem::{DType, ImageSide, PostOp};
 
 use super::kernel::{NotedDraft, dtype};
-use super::masks::Axes;
-use super::post_ops;
+use super::masks::{Axes, QUANTISED};
+use super::{depthwise, post_ops};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attribute {
@@ -43,9 +43,12 @@ impl Attribute {
         // Older releases put a list in quotes, and join post-ops by `;` and tensors by `_`.
         let mut value = value.trim_matches('\'').to_owned();
         if matches!(self, Self::Scales | Self::ZeroPoints) {
+            let [whole, uncut] = OF_DEPTHWISE;
+            value = value.to_lowercase().replace(whole, uncut);
             for tensor in ["src", "wei", "dst"] {
-                value = value.to_lowercase().replace(&format!("_{tensor}"), &format!("+{tensor}"));
+                value = value.replace(&format!("_{tensor}"), &format!("+{tensor}"));
             }
+            value = value.replace(uncut, whole);
         }
         let mut entries = Vec::<String>::new();
         for piece in value.split(['+', ';']).filter(|piece| !piece.is_empty()) {
@@ -58,12 +61,21 @@ impl Attribute {
         entries
     }
 
+    pub fn has_depthwise(self, value: &str) -> bool {
+        self.entries(value).iter().any(|entry| self.depthwise(entry).is_some())
+    }
+
+    /// The parameters of an entry that is the `dw` post-op.
+    fn depthwise(self, entry: &str) -> Option<String> {
+        depthwise::parameters(entry).filter(|_| self == Self::PostOps)
+    }
+
     fn apply(self, kernel: &mut NotedDraft, entry: &str) -> Result<()> {
         let mut parts = entry.split(':');
         let (first, rest) = (parts.next().unwrap_or_default(), Vec::from_iter(parts));
         let last = rest.last().unwrap_or(&first).to_lowercase();
         match self {
-            Self::PostOps => post_ops::append(kernel, first, &rest)?,
+            Self::PostOps => post_ops::append(kernel.last(), first, &rest)?,
             Self::Scales | Self::ZeroPoints => self.quantise(kernel, first, &rest)?,
             Self::OutputScale => output_scale(kernel, &first.to_lowercase())?,
             Self::Accumulation => ensure!(
@@ -81,6 +93,12 @@ impl Attribute {
 
     /// `parameters` are a mask, and then any of a value, a type and the shape of a group.
     fn quantise(self, kernel: &mut NotedDraft, tensor: &str, parameters: &[&str]) -> Result<()> {
+        let (kernel, tensor) = match tensor.strip_prefix(OF_DEPTHWISE[0]) {
+            Some(tensor @ ("wei" | "dst")) if self == Self::Scales => {
+                (kernel.depthwise.as_deref_mut().context("there is no `dw` post-op")?, tensor)
+            }
+            _ => (kernel, tensor),
+        };
         let (owner, axes) = match tensor {
             "src" | "src0" => ("src", Axes::image(kernel, ImageSide::Src)),
             "wei" => ("weights", Axes::weights(kernel)),
@@ -110,21 +128,32 @@ impl Attribute {
     }
 }
 
-const QUANTISED: [Per; 2] = [Per::Scalar, Per::Channel];
+/// How the name of a tensor of the `dw` post-op starts, and the same without a `_` to cut at.
+const OF_DEPTHWISE: [&str; 2] = ["attr_post_op_dw_", "dw."];
 
 /// Gives a kernel that has its types, bias and layouts all its attributes, with their values.
+/// `complete` tells the kernel of a `dw` post-op what the file says of its tensors elsewhere.
 pub fn apply<'a>(
     kernel: &mut NotedDraft,
     attributes: impl IntoIterator<Item = (Attribute, &'a str)>,
+    complete: impl Fn(&mut NotedDraft) -> Result<()>,
 ) -> Result<()> {
+    // The post-ops go first, since a scale may be that of `dw`.
+    let mut attributes = Vec::from_iter(attributes);
+    attributes.sort_by_key(|&(attribute, _)| attribute != Attribute::PostOps);
     for (attribute, value) in attributes {
         for entry in attribute.entries(value) {
-            let applied = attribute.apply(kernel, &entry);
+            let applied = match attribute.depthwise(&entry) {
+                Some(parameters) => depthwise::kernel(kernel, &parameters)
+                    .and_then(|second| complete(kernel.depthwise.insert(second.into()))),
+                None => attribute.apply(kernel, &entry),
+            };
             applied.with_context(|| format!("in the attribute {}", quoted(&entry)))?;
         }
     }
+    depthwise::join_scales(kernel)?;
     // oneDNN's `sum` passes over the quantisation of `dst`, which needs saying only if there is one.
-    let draft = &mut kernel.draft;
+    let draft = &mut kernel.last().draft;
     if draft.scales.dst.or(draft.zero_points.dst).is_none() {
         for op in &mut draft.post_ops {
             if let PostOp::Sum { zero_point, .. } = op {

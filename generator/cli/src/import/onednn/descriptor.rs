@@ -56,7 +56,7 @@ impl Descriptor {
         let number = |key: &str, default| self.numbers.get(key).copied().unwrap_or(default);
         let draft = Description::new(op, number("ic", 0), number("oc", 0), axes);
         let draft = Description { batch: number("mb", 2), groups: number("g", 1), ..draft };
-        Ok(NotedDraft { draft, has_groups: self.numbers.contains_key("g"), notes: Vec::new() })
+        Ok(NotedDraft::new(draft, self.numbers.contains_key("g")))
     }
 
     /// The letter that describes each axis. Height alone is a square, and depth alone a cube.

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use kernelgen::import::quoted;
 use kernelgen::problem::{DType, Description, ImageSide, Keyword, Layout, Op};
+use kernelgen::spec;
 
 pub struct NotedDraft {
     pub draft: Description,
@@ -10,6 +11,10 @@ pub struct NotedDraft {
     pub has_groups: bool,
     /// Sentences for the spec, on each tensor that the kernel takes in another form than oneDNN.
     pub notes: Vec<String>,
+    /// The kernel that its `dw` post-op makes, which has the post-ops after that.
+    pub depthwise: Option<Box<NotedDraft>>,
+    /// The entries of oneDNN's list before its own, which keep the operands of a chain apart.
+    pub earlier_post_ops: usize,
 }
 
 /// oneDNN's format tags for each layout: one for any rank, and two for each rank.
@@ -36,6 +41,32 @@ fn layout(tag: &str) -> Option<Layout> {
 }
 
 impl NotedDraft {
+    pub fn new(draft: Description, has_groups: bool) -> Self {
+        Self { draft, has_groups, notes: Vec::new(), depthwise: None, earlier_post_ops: 0 }
+    }
+
+    /// The kernel that writes oneDNN's `dst`.
+    pub fn last(&mut self) -> &mut Self {
+        match self.depthwise {
+            Some(ref mut depthwise) => depthwise,
+            None => self,
+        }
+    }
+
+    /// The same for all drafts that give the same kernels.
+    pub fn identity(&self) -> String {
+        let second = self.depthwise.as_deref().map(Self::identity);
+        spec::table("", &self.draft) + &second.unwrap_or_default()
+    }
+
+    /// Takes the notes of a draft with the same identity.
+    pub fn merge(&mut self, other: Self) {
+        other.notes.into_iter().for_each(|note| self.note(note));
+        if let (Some(own), Some(other)) = (&mut self.depthwise, other.depthwise) {
+            own.merge(*other);
+        }
+    }
+
     pub fn note(&mut self, sentence: String) {
         if !self.notes.contains(&sentence) {
             self.notes.push(sentence);

@@ -6,6 +6,9 @@ use kernelgen::problem::{ImageSide, Per};
 
 use super::kernel::NotedDraft;
 
+/// What the mask of a scale or a zero point may mean.
+pub const QUANTISED: [Per; 2] = [Per::Scalar, Per::Channel];
+
 /// The axes of the tensor that a mask is about.
 pub struct Axes {
     extents: Vec<i64>,

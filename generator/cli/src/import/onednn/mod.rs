@@ -2,10 +2,12 @@
 
 mod attributes;
 mod benchdnn;
+mod depthwise;
 mod descriptor;
 mod entry;
 mod kernel;
 mod lines;
+mod logged;
 mod masks;
 mod post_ops;
 mod settings;
@@ -15,9 +17,9 @@ use std::collections::HashMap;
 use std::io::BufRead;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use kernelgen::import::{check, quoted};
-use kernelgen::problem::{Keyword, Layout, Op};
+use kernelgen::problem::{Chain, Keyword, Layout, Op, Problem};
 
 use super::document::Document;
 use crate::output::count;
@@ -29,6 +31,11 @@ use kernel::NotedDraft;
 use lines::{FOREIGN, for_each_line};
 
 const NO_BIAS: &str = "Without `--dir` a kernel has no bias, while benchdnn assumes `--dir=FWD_B`.";
+/// What the names of the two kernels of a chain end with.
+const LINKS: [&str; 2] = ["conv", "dw"];
+
+/// A kernel with its notes.
+type Noted = (Problem, Vec<String>);
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(id = "onednn")]
@@ -82,13 +89,7 @@ pub fn import(
     document.header.extend(layout.map(replaced));
     let (mut ops, mut noted) = (HashMap::<_, usize>::new(), 0);
     for Occurrence { place, descriptor, name, kernel, calls } in entries {
-        let checked = kernel.and_then(|NotedDraft { mut draft, notes, .. }| {
-            if let Some(layout) = layout {
-                (draft.src_layout, draft.dst_layout) = (layout, layout);
-            }
-            check(&draft).map(|problem| (problem, notes))
-        });
-        let (problem, notes) = match checked {
+        let ((problem, notes), depthwise) = match kernel.and_then(|it| checked(it, layout)) {
             Ok(checked) => checked,
             Err(reason) => {
                 document.warn(format!("{place} gets no kernel: {reason:#}"));
@@ -105,7 +106,17 @@ pub fn import(
         let number = ops.entry(problem.op.word()).or_default();
         *number += 1;
         let label = name.unwrap_or_else(|| format!("{}{number}", problem.op.word()));
-        document.add(&label, &comments, &problem)?;
+        let Some((second, notes)) = depthwise else {
+            document.add(&label, &comments, &problem)?;
+            continue;
+        };
+        noted += usize::from(!notes.is_empty());
+        let comments_after = [vec!["Its `dw` post-op.".to_owned()], notes].concat();
+        let kernels = [
+            document.add(&format!("{label}_{}", LINKS[0]), &comments, &problem)?,
+            document.add(&format!("{label}_{}", LINKS[1]), &comments_after, &second)?,
+        ];
+        document.add_chain(&label, &kernels);
     }
     let counts =
         Op::VALUES.iter().filter_map(|op| Some(format!("{} `{}`", ops.get(op.word())?, op.word())));
@@ -115,4 +126,23 @@ pub fn import(
         document.summary.push(format!("{kernels} a tensor in another form; see the comments"));
     }
     Ok(document)
+}
+
+/// The kernel of a draft, and that of its `dw` post-op if the two make a chain.
+fn checked(mut kernel: NotedDraft, layout: Option<Layout>) -> Result<(Noted, Option<Noted>)> {
+    let one = |NotedDraft { mut draft, notes, .. }| {
+        if let Some(layout) = layout {
+            (draft.src_layout, draft.dst_layout) = (layout, layout);
+        }
+        check(&draft).map(|problem| (problem, notes))
+    };
+    let depthwise = kernel.depthwise.take();
+    let first = one(kernel)?;
+    let Some(depthwise) = depthwise else { return Ok((first, None)) };
+    let second = one(*depthwise).context("in its `dw` post-op")?;
+    let links = LINKS.map(str::to_owned).into_iter().zip([first.0.clone(), second.0.clone()]);
+    Chain::new(links.collect()).map_err(|faults| {
+        anyhow!(Vec::from_iter(faults.into_iter().map(|it| it.message)).join("; "))
+    })?;
+    Ok((first, Some(second)))
 }

@@ -47,7 +47,7 @@ fn binary(kernel: &mut NotedDraft, op: Binary, parameters: &[&str]) -> Result<Po
     let kinds = [Per::Scalar, Per::Channel, Per::Element];
     let per =
         Axes::image(kernel, ImageSide::Dst).spread(&parameter(1, "0").to_lowercase(), &kinds)?;
-    let name = format!("operand{}", kernel.draft.post_ops.len() + 1);
+    let name = format!("operand{}", kernel.earlier_post_ops + kernel.draft.post_ops.len() + 1);
     if per == Per::Element {
         kernel.set_operand_tag(&name, parameter(2, ANY));
     }

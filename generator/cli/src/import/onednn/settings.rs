@@ -110,7 +110,12 @@ impl BatchOptions {
             BatchOption::Attribute(attribute) => Some((*attribute, value.as_str())),
             _ => None,
         });
-        attributes::apply(&mut kernel, attributes)?;
+        attributes::apply(&mut kernel, attributes, |depthwise| {
+            if let Some(tag) = self.get(BatchOption::DstTag) {
+                depthwise.set_tag(ImageSide::Dst, tag);
+            }
+            self.set_direction(depthwise)
+        })?;
         Ok(kernel)
     }
 

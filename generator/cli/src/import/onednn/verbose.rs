@@ -10,15 +10,18 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
-use kernelgen::import::quoted;
-use kernelgen::problem::{ImageSide, Keyword, Op, Pass};
+use kernelgen::import::{MAGNITUDE, quoted};
+use kernelgen::problem::{Keyword, Op, Pass};
 
 use super::attributes::{self, Attribute};
 use super::descriptor::Descriptor;
 use super::entry::{Occurrence, push};
-use super::kernel::{NotedDraft, dtype};
+use super::kernel::NotedDraft;
+use super::logged::LoggedTensors;
 
 const MARKS: [&str; 3] = ["onednn_verbose,", "dnnl_verbose,", "mkldnn_verbose,"];
+const UNLOGGED: &str =
+    "The log omits its `src`, `weights` and `bias`, so they follow those of the kernel before.";
 
 #[derive(Default)]
 pub struct Log {
@@ -71,9 +74,8 @@ impl Log {
 
     fn add(&mut self, number: usize, fields: &[&str], kernel: Result<NotedDraft>) -> Result<usize> {
         let next = self.entries.len();
-        let index = kernel.as_ref().map_or(next, |it| {
-            *self.seen.entry(kernelgen::spec::table("", &it.draft)).or_insert(next)
-        });
+        let index =
+            kernel.as_ref().map_or(next, |it| *self.seen.entry(it.identity()).or_insert(next));
         if index == next {
             let descriptor = fields[fields.len() - 1].to_owned();
             let place = format!("line {number}");
@@ -82,7 +84,7 @@ impl Log {
                 Occurrence { place, descriptor, name: None, kernel, calls: None },
             )?;
         } else if let (Ok(first), Ok(kernel)) = (&mut self.entries[index].kernel, kernel) {
-            kernel.notes.into_iter().for_each(|note| first.note(note));
+            first.merge(kernel);
         }
         Ok(index)
     }
@@ -102,34 +104,39 @@ fn kernel(fields: &[&str]) -> Result<NotedDraft> {
         }
     };
 
-    let tensors: Vec<_> = tensors.split(' ').map(LoggedTensor::parse).collect();
-    let find = |name| tensors.iter().find(|tensor| tensor.name == name);
-    let need = |name| find(name).with_context(|| format!("it has no tensor `{name}`"));
-    let (src, weights, dst) = (need("src")?, need("wei")?, need("dst")?);
-    if src.dtype.is_none() && implementation.contains("int8") {
+    let tensors = LoggedTensors::parse(tensors);
+    if !tensors.need("src")?.has_type() && implementation.contains("int8") {
         bail!("this release of MKL-DNN does not log its integer types");
     }
-    let dtype = |tensor: &LoggedTensor| dtype(tensor.dtype.unwrap_or("f32"));
-    let types = &mut kernel.draft.types;
-    (types.src, types.weights, types.dst) = (dtype(src)?, dtype(weights)?, dtype(dst)?);
-    for (image, tensor) in [(ImageSide::Src, src), (ImageSide::Dst, dst)] {
-        match tensor.strides {
-            Some(strides) => kernel.set_strides(image, strides),
-            None => kernel.set_tag(image, tensor.tag),
-        }
-    }
-    match weights.strides {
-        Some(strides) => kernel.replace_layout("weights", "strides", strides),
-        None => kernel.set_weights_tag(weights.tag),
-    }
-    if let Some(bias) = find("bia").filter(|bias| bias.tag != "undef") {
-        kernel.set_bias(bias.dtype.unwrap_or("f32"))?;
-    }
-
     let listed = others.iter().flat_map(|field| attributes::list(field));
     let listed = listed.filter(|text| !text.starts_with("alg:")).map(attribute);
-    attributes::apply(&mut kernel, listed.collect::<Result<Vec<_>>>()?)?;
+    let listed = listed.collect::<Result<Vec<_>>>()?;
+
+    if tensors.has("src_fused") {
+        tensors.give(&mut kernel, ["src", "wei", "bia", "src_fused"])?;
+        let names = ["src_fused", "wei_fused", "bia_fused", "dst"];
+        attributes::apply(&mut kernel, listed, |depthwise| tensors.give(depthwise, names))?;
+        return Ok(kernel);
+    }
+    tensors.give(&mut kernel, ["src", "wei", "bia", "dst"])?;
+    if listed.iter().any(|(attribute, value)| attribute.has_depthwise(value)) {
+        infer_output(&mut kernel);
+    }
+    attributes::apply(&mut kernel, listed, |depthwise| {
+        depthwise.note(UNLOGGED.to_owned());
+        Ok(())
+    })?;
     Ok(kernel)
+}
+
+/// Older releases do not log the value that `dw` reads, so its type and size follow from `src`.
+fn infer_output(kernel: &mut NotedDraft) {
+    let draft = &mut kernel.draft;
+    draft.types.dst = draft.types.src;
+    for axis in &mut draft.axes {
+        axis.pad_end = axis.pad_begin;
+        axis.output = axis.implied_output(Op::Conv).clamp(0, MAGNITUDE);
+    }
 }
 
 /// From `attr-a:x`, or the older `a:'y;z;'`.
@@ -137,26 +144,4 @@ fn attribute(text: &str) -> Result<(Attribute, &str)> {
     let named = text.trim_start_matches("attr-").split_once(':');
     let known = named.and_then(|(name, value)| Some((Attribute::named(name)?, value)));
     known.with_context(|| format!("kernels have no attribute like {}", quoted(text)))
-}
-
-struct LoggedTensor<'a> {
-    name: &'a str,
-    dtype: Option<&'a str>,
-    tag: &'a str,
-    /// A log has them if the tensor has gaps.
-    strides: Option<&'a str>,
-}
-
-impl<'a> LoggedTensor<'a> {
-    /// From `src:f32:a:blocked:acdb::f0`, `src_f32::blocked:acdb:f0` or `fsrc:nhwc`.
-    fn parse(text: &'a str) -> Self {
-        let parts: Vec<_> = text.trim_start_matches("diff_").split([':', '_']).collect();
-        let part = |index: usize| parts.get(index).copied().unwrap_or_default();
-        let strides = Some(part(5))
-            .filter(|it| it.starts_with(|first: char| first.is_ascii_digit()) && it.contains('x'));
-        match part(0).strip_prefix('f') {
-            Some(name) => Self { name, dtype: None, tag: part(1), strides: None },
-            None => Self { name: part(0), dtype: Some(part(1)), tag: part(4), strides },
-        }
-    }
 }
