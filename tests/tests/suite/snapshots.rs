@@ -11,8 +11,10 @@ use std::{env, fs};
 use fnv::FnvHasher;
 use kernelgen::emit;
 use kernelgen::plan::Plan;
+use kernelgen::plan::chain::ChainPlan;
 use kernelgen::problem::{Isa, Pass, Problem};
-use kernelgen::spec::{KernelSpec, Spec};
+use kernelgen::program::Program;
+use kernelgen::spec::{KernelSpec, ModuleSpec, Spec};
 use kernelgen_tests::random::{Family, Kernel};
 
 const TYPES: [&str; 5] = ["f32", "bf16", "f16", "u8", "i8"];
@@ -27,24 +29,41 @@ fn folder(name: &str) -> PathBuf {
 }
 
 /// The hash of the code and schedule, the code's size, the estimated time and the decisions.
-fn line(kernel: &KernelSpec, isa: Isa) -> String {
-    let plan = Plan::new(&kernel.problem, &kernel.tuning, isa);
-    let (program, mut hasher) = (emit::program(&plan), FnvHasher::default());
+fn summary(program: &Program, nanoseconds: f64, phrases: &[String]) -> String {
+    let mut hasher = FnvHasher::default();
     hasher.write(&program.bytes);
     hasher.write(format!("{:?}", program.schedule).as_bytes());
+    let (hash, bytes) = (hasher.finish() >> 32, program.bytes.len());
+    format!("{hash:08x} {bytes} B {:.1} µs: {}", nanoseconds / 1e3, phrases.join("; "))
+}
+
+fn line(kernel: &KernelSpec, isa: Isa) -> String {
+    let plan = Plan::new(&kernel.problem, &kernel.tuning, isa);
     let phrases = plan.describe().into_iter().filter(|(label, phrase)| {
         !["reason", "outliers", "core"].contains(label) && !USUAL.contains(&phrase.as_str())
     });
     let phrases: Vec<_> = phrases.map(|(_, phrase)| phrase).collect();
-    let (hash, bytes) = (hasher.finish() >> 32, program.bytes.len());
-    let microseconds = plan.estimated_nanoseconds() / 1e3;
-    format!("{hash:08x} {bytes} B {microseconds:.1} µs: {}", phrases.join("; "))
+    summary(&emit::program(&plan), plan.estimated_nanoseconds(), &phrases)
+}
+
+/// The decisions about a chain as a whole. Its kernels go without the start of their names.
+fn chain_line(module: &ModuleSpec, isa: Isa) -> String {
+    let plan = ChainPlan::new(&module.chain, &module.tuning, isa);
+    let phrases = plan.describe().into_iter();
+    let phrases = phrases.filter(|(label, _)| ["parts", "strips", "values"].contains(label));
+    let prefix = format!("{}_", module.name);
+    let phrases: Vec<_> = phrases.map(|(_, phrase)| phrase.replace(&prefix, "")).collect();
+    summary(&emit::chain_program(&plan), plan.nanoseconds, &phrases)
+}
+
+fn describe(text: &mut String, label: &str, kernel: &KernelSpec) {
+    describe_bodies(text, label, &kernel.isas, |isa| line(kernel, isa));
 }
 
 /// A line for each body. Instruction sets with the same body share one.
-fn describe(text: &mut String, label: &str, kernel: &KernelSpec) {
-    let isas = kernel.isas.iter().filter(|&&isa| isa != Isa::Portable);
-    let lines: Vec<_> = isas.map(|&isa| (isa.name(), line(kernel, isa))).collect();
+fn describe_bodies(text: &mut String, label: &str, isas: &[Isa], line: impl Fn(Isa) -> String) {
+    let isas = isas.iter().filter(|&&isa| isa != Isa::Portable);
+    let lines: Vec<_> = isas.map(|&isa| (isa.name(), line(isa))).collect();
     for same in lines.chunk_by(|a, b| a.1 == b.1) {
         let isas: Vec<_> = same.iter().map(|(isa, _)| *isa).collect();
         writeln!(text, "  {label} {} {}", isas.join(","), same[0].1).unwrap();
@@ -71,7 +90,8 @@ fn of_the_workloads_in_every_type() {
     for entry in fs::read_dir(folder("../kernel-specs")).unwrap() {
         let (path, mut text) = (entry.unwrap().path(), String::new());
         let spec = fs::read_to_string(&path).unwrap();
-        let mut tables = spec.split("[[kernel]]");
+        let chains = Spec::read(&path).unwrap().chains;
+        let mut tables = spec.split("[[kernel]]").flat_map(|text| text.split("[[chain]]").next());
         let defaults = tables.next().unwrap();
         for table in tables {
             let parse = |keys: &str| {
@@ -79,12 +99,20 @@ fn of_the_workloads_in_every_type() {
                 Spec::parse(&text, &path).unwrap().kernels.remove(0)
             };
             let plain = parse("");
+            let mut links = chains.iter().flat_map(|module| module.chain.links());
+            if links.any(|link| link.name.as_ref() == Some(&plain.name)) {
+                continue;
+            }
             writeln!(text, "{}", plain.name).unwrap();
             for dtype in &TYPES[..if plain.problem.pass == Pass::Forward { 5 } else { 3 }] {
                 let isas = Isa::ALL.iter().filter(|&&isa| isa != Isa::Sse41 || *dtype == "f32");
                 let isas: Vec<_> = isas.map(|isa| isa.name()).collect();
                 describe(&mut text, dtype, &parse(&format!("dtype = {dtype:?}\nisa = {isas:?}")));
             }
+        }
+        for module in &chains {
+            writeln!(text, "{}", module.name).unwrap();
+            describe_bodies(&mut text, "chain", &module.isas, |isa| chain_line(module, isa));
         }
         compare(path.file_stem().unwrap().to_str().unwrap(), &text);
     }

@@ -17,8 +17,9 @@ fn the_ready_specs_are_valid() {
     let files: Vec<_> = fs::read_dir(project("kernel-specs")).unwrap().collect();
     assert!(files.len() >= 8);
     for path in files.into_iter().map(|entry| entry.unwrap().path()) {
-        let headers = fs::read_to_string(&path).unwrap().matches("[[kernel]]").count();
-        assert_eq!(Spec::read(&path).unwrap().kernels.len(), headers);
+        let (text, spec) = (fs::read_to_string(&path).unwrap(), Spec::read(&path).unwrap());
+        let headers = ["[[kernel]]", "[[chain]]"].map(|header| text.matches(header).count());
+        assert_eq!([spec.kernels.len(), spec.chains.len()], headers);
     }
 }
 
