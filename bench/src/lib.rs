@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use options::Options;
+use options::{Options, Workload};
 use report::Report;
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -36,12 +36,12 @@ fn run(options: &Options) -> Result<(), Failure> {
         onednn::cap_isa(isa)?;
     }
     let mut report = Report::start(onednn::version(), options)?;
-    for workload in &workloads {
-        report.begin_workload(&workload.name)?;
-        for kernel in &workload.kernels {
-            let outcome = race::race(kernel, options)
-                .map_err(|cause| format!("{}, kernel `{}`: {cause}", workload.name, kernel.name))?;
-            report.add(kernel, outcome)?;
+    for Workload { name, kind, modules } in &workloads {
+        report.begin_workload(name, *kind)?;
+        for module in modules {
+            let outcome = race::race(module, options)
+                .map_err(|cause| format!("{name}, {} `{}`: {cause}", kind.word(), module.name))?;
+            report.add(module, outcome)?;
         }
         report.end_workload()?;
     }

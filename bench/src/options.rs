@@ -1,12 +1,13 @@
-//! The command line, and the kernels that it selects.
+//! The command line, and the kernels and chains that it selects.
 
+use std::collections::HashSet;
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kernelgen::problem::{Algorithm, DType, Isa, Keyword, Layout};
-use kernelgen::spec::{KernelSpec, Spec};
+use kernelgen::spec::{ModuleSpec, Spec};
 use toml::{Table, Value};
 
 use crate::Failure;
@@ -18,7 +19,7 @@ pub struct Options {
     /// Spec files [default: all of kernel-specs/]
     #[arg(value_name = "SPEC")]
     specs: Vec<PathBuf>,
-    /// Race only the kernels whose name contains this
+    /// Race only the kernels and chains whose name contains this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
     /// Use this body, and hold oneDNN to the same instruction set
@@ -52,10 +53,39 @@ fn keyword<T: Keyword + Send + Sync>() -> impl TypedValueParser<Value = T> {
         .try_map(|word| T::from_word(&word).ok_or("unknown value"))
 }
 
-/// The selected kernels of one spec.
+/// The selected kernels of one spec, or its selected chains. No mean has both.
 pub struct Workload {
     pub name: String,
-    pub kernels: Vec<KernelSpec>,
+    pub kind: Kind,
+    pub modules: Vec<ModuleSpec>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Kernel,
+    Chain,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Kernel, Self::Chain];
+
+    fn of(module: &ModuleSpec) -> Self {
+        if module.chain.as_kernel().is_some() { Self::Kernel } else { Self::Chain }
+    }
+
+    /// Also the key of its tables in a spec.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Chain => "chain",
+        }
+    }
+}
+
+/// The names of the kernels in some chains.
+fn links<'a>(chains: impl IntoIterator<Item = &'a ModuleSpec>) -> HashSet<&'a str> {
+    let links = chains.into_iter().flat_map(|module| module.chain.links());
+    links.filter_map(|link| link.name.as_deref()).collect()
 }
 
 impl Options {
@@ -72,30 +102,47 @@ impl Options {
         let mut workloads = Vec::new();
         for path in &paths {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            workloads.extend(self.kernels(path)?.map(|kernels| Workload { name, kernels }));
+            let (kernels, chains): (Vec<_>, _) =
+                self.modules(path)?.into_iter().partition(|it| Kind::of(it) == Kind::Kernel);
+            for (kind, modules) in [(Kind::Kernel, kernels), (Kind::Chain, chains)] {
+                if !modules.is_empty() {
+                    workloads.push(Workload { name: name.clone(), kind, modules });
+                }
+            }
         }
         if workloads.is_empty() {
-            return Err("no kernel's name contains the text of --only".into());
+            return Err(
+                "the text of --only is in the name of no chain, nor of a kernel outside one".into(),
+            );
         }
         Ok(workloads)
     }
 
     /// The options go through the parser as keys of each kernel, so that all its rules hold.
-    fn kernels(&self, path: &Path) -> Result<Option<Vec<KernelSpec>>, Failure> {
+    /// A kernel of a chain is not raced on its own.
+    fn modules(&self, path: &Path) -> Result<Vec<ModuleSpec>, Failure> {
         // Faults of the file itself are shown at their true lines.
-        Spec::read(path)?;
-        let mut document: Table = fs::read_to_string(path)?.parse()?;
-        let Some(Value::Array(kernels)) = document.get_mut("kernel") else { return Ok(None) };
-        let only = self.only.as_deref().unwrap_or_default();
-        kernels.retain(|kernel| kernel["name"].as_str().is_some_and(|name| name.contains(only)));
-        if kernels.is_empty() {
-            return Ok(None);
+        let spec = Spec::read(path)?;
+        let (only, linked) = (self.only.as_deref().unwrap_or_default(), links(&spec.chains));
+        let is_raced = |name: &str| name.contains(only) && !linked.contains(name);
+        if !spec.module_names().into_iter().any(is_raced) {
+            return Ok(Vec::new());
         }
-        for kernel in kernels.iter_mut().filter_map(Value::as_table_mut) {
-            kernel.extend(self.overrides());
+        let needed = links(spec.chains.iter().filter(|chain| is_raced(&chain.name)));
+        let mut document: Table = fs::read_to_string(path)?.parse()?;
+        for kind in Kind::ALL {
+            let Some(Value::Array(tables)) = document.get_mut(kind.word()) else { continue };
+            tables.retain(|table| {
+                table["name"].as_str().is_some_and(|name| is_raced(name) || needed.contains(name))
+            });
+            if kind == Kind::Kernel {
+                let kernels = tables.iter_mut().filter_map(Value::as_table_mut);
+                kernels.for_each(|kernel| kernel.extend(self.overrides()));
+            }
         }
         let label = format!("{} with the options applied", path.display());
-        Ok(Some(Spec::parse(&document.to_string(), Path::new(&label))?.kernels))
+        let spec = Spec::parse(&document.to_string(), Path::new(&label))?;
+        Ok(spec.modules().filter(|module| is_raced(&module.name)).collect())
     }
 
     fn overrides(&self) -> Table {
@@ -127,10 +174,11 @@ mod tests {
 
     #[test]
     fn options_select_kernels_and_replace_their_keys() {
-        let selected = workloads("--only lenet --isa AVX2 --dtype u8 --algorithm direct").unwrap();
-        let [Workload { name, kernels }] = &selected[..] else { panic!("several workloads") };
-        assert_eq!((&**name, kernels.len()), ("odd", 2));
-        for kernel in kernels {
+        let selected =
+            workloads("--only lenet_1 --isa AVX2 --dtype u8 --algorithm direct").unwrap();
+        let [Workload { name, kind, modules }] = &selected[..] else { panic!("several workloads") };
+        assert_eq!((&**name, *kind, modules.len()), ("odd", Kind::Kernel, 1));
+        for kernel in modules.iter().map(|module| module.as_kernel().unwrap()) {
             assert_eq!(
                 (&kernel.isas[..], kernel.tuning.algorithm),
                 (&[Isa::Avx2][..], Algorithm::Direct)
@@ -140,6 +188,16 @@ mod tests {
                 (DType::U8, Some(Per::Channel))
             );
         }
+    }
+
+    #[test]
+    fn a_chain_is_raced_in_place_of_its_kernels() {
+        let selected = workloads("--only mobilenet_v1_112 --dtype bf16").unwrap();
+        let [Workload { name, kind, modules }] = &selected[..] else { panic!("several workloads") };
+        assert_eq!((&**name, *kind, modules.len()), ("blocks", Kind::Chain, 1));
+        let types = modules[0].chain.links().iter().map(|link| link.problem.types.src);
+        assert_eq!(Vec::from_iter(types), [DType::Bf16; 2]);
+        assert!(workloads("--only mobilenet_v1_112_a").is_err());
     }
 
     #[test]

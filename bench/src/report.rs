@@ -3,12 +3,12 @@
 use std::fmt::Arguments;
 use std::io::{self, Write};
 
-use kernelgen::spec::KernelSpec;
+use kernelgen::spec::ModuleSpec;
 use kernelgen::timing::geometric_mean;
 use serde_json::{Value, json};
 
 use crate::onednn::Activations;
-use crate::options::Options;
+use crate::options::{Kind, Options};
 use crate::race::Outcome;
 
 pub struct Report {
@@ -21,8 +21,9 @@ pub struct Report {
 
 struct Workload {
     name: String,
+    kind: Kind,
     rows: Vec<Value>,
-    /// Those that count, with their kernels' names.
+    /// Those that count, with their names.
     speed_ups: Vec<(String, f64)>,
 }
 
@@ -46,16 +47,17 @@ impl Report {
         if self.json { writeln!(io::stderr(), "{text}") } else { writeln!(io::stdout(), "{text}") }
     }
 
-    pub fn begin_workload(&mut self, name: &str) -> io::Result<()> {
-        self.workloads.push(Workload { name: name.into(), rows: vec![], speed_ups: vec![] });
+    pub fn begin_workload(&mut self, name: &str, kind: Kind) -> io::Result<()> {
+        self.workloads.push(Workload { name: name.into(), kind, rows: vec![], speed_ups: vec![] });
+        let name = if kind == Kind::Chain { &format!("{name} (chains)") } else { name };
         self.line(format_args!(
             "\n{name:28} {:12} {:>12} {:>12} {:>9}  oneDNN's choice",
             "body", "kernelgen µs", "oneDNN µs", "speed-up"
         ))
     }
 
-    pub fn add(&mut self, kernel: &KernelSpec, outcome: Outcome) -> io::Result<()> {
-        let (name, isa, speed_up) = (&kernel.name, outcome.isa, outcome.speed_up());
+    pub fn add(&mut self, module: &ModuleSpec, outcome: Outcome) -> io::Result<()> {
+        let (name, isa, speed_up) = (&module.name, outcome.isa, outcome.speed_up());
         let ours = outcome.seconds * 1e6;
         let theirs = outcome.rival.as_ref().ok().map(|rival| rival.seconds * 1e6);
         let (remark, onednn) = match outcome.rival {
@@ -66,11 +68,13 @@ impl Report {
                 };
                 let (implementation, accurate) = (rival.implementation, rival.accurate);
                 let doubt = if accurate { "" } else { ", inaccurate" };
-                let remark = format!("{implementation}, {layout} layout{doubt}");
+                let fusion = if rival.fused { ", `dw` post-op" } else { "" };
+                let remark = format!("{implementation}{fusion}, {layout} layout{doubt}");
                 let details = json!({
                     "microseconds": theirs,
                     "implementation": implementation,
                     "layout": layout,
+                    "fused": rival.fused,
                     "accurate": accurate,
                 });
                 (remark, details)
@@ -81,7 +85,7 @@ impl Report {
         workload.speed_ups.extend(speed_up.map(|speed_up| (name.clone(), speed_up)));
         workload.rows.push(json!({
             "name": name,
-            "flops": kernel.problem.flops(),
+            "flops": module.chain.flops(),
             "kernelgen": { "microseconds": ours, "isa": isa.name() },
             "onednn": onednn,
             "speed_up": speed_up,
@@ -99,31 +103,40 @@ impl Report {
 
     /// Returns the lowest speed-up, if any counts.
     pub fn finish(self) -> io::Result<Option<f64>> {
-        let counted = self.workloads.iter().flat_map(|workload| {
-            workload.speed_ups.iter().map(|(kernel, speed_up)| (&workload.name, kernel, *speed_up))
-        });
-        let mean = geometric_mean(counted.clone().map(|(.., speed_up)| speed_up));
-        let lowest = counted.clone().min_by(|a, b| a.2.total_cmp(&b.2));
-        if let Some((workload, kernel, lowest)) = lowest {
-            let (count, mean) = (counted.count(), figure(mean));
-            self.line(format_args!(
-                "\nkernels counted: {count}; geometric mean: {mean}; lowest: {lowest:.2} ({workload}, {kernel})"
-            ))?;
+        let mut all =
+            json!({ "onednn": self.onednn, "threads": self.threads, "repack": self.repack });
+        for (kind, prefix) in [(Kind::Kernel, ""), (Kind::Chain, "chain_")] {
+            let rows = format!("{}s", kind.word());
+            let workloads = self.workloads.iter().filter(|workload| workload.kind == kind);
+            all[format!("{prefix}speed_up")] = self.summarise(&rows, workloads.clone())?.into();
+            all[format!("{prefix}workloads")] = Value::from_iter(workloads.map(|workload| {
+                json!({ "name": workload.name, "speed_up": workload.mean(), &rows: workload.rows })
+            }));
         }
         if self.json {
-            let workloads = self.workloads.iter().map(|workload| {
-                json!({ "name": workload.name, "speed_up": workload.mean(), "kernels": workload.rows })
-            });
-            let all = json!({
-                "onednn": self.onednn,
-                "threads": self.threads,
-                "repack": self.repack,
-                "speed_up": mean,
-                "workloads": workloads.collect::<Vec<_>>(),
-            });
             writeln!(io::stdout(), "{all:#}")?;
         }
-        Ok(lowest.map(|(.., speed_up)| speed_up))
+        let speed_ups = self.workloads.iter().flat_map(|workload| &workload.speed_ups);
+        Ok(speed_ups.map(|&(_, speed_up)| speed_up).reduce(f64::min))
+    }
+
+    /// Prints the figures of some workloads together, and returns their mean.
+    fn summarise<'a>(
+        &self,
+        rows: &str,
+        workloads: impl Iterator<Item = &'a Workload> + Clone,
+    ) -> io::Result<Option<f64>> {
+        let counted = workloads.flat_map(|workload| {
+            workload.speed_ups.iter().map(|(name, speed_up)| (&workload.name, name, *speed_up))
+        });
+        let mean = geometric_mean(counted.clone().map(|(.., speed_up)| speed_up));
+        if let Some((workload, name, lowest)) = counted.clone().min_by(|a, b| a.2.total_cmp(&b.2)) {
+            let (count, mean) = (counted.count(), figure(mean));
+            self.line(format_args!(
+                "\n{rows} counted: {count}; geometric mean: {mean}; lowest: {lowest:.2} ({workload}, {name})"
+            ))?;
+        }
+        Ok(mean)
     }
 }
 

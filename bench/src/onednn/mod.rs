@@ -1,6 +1,7 @@
 //! oneDNN's side of the race, through `shim.cpp`.
 
 mod describe;
+mod fusion;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
@@ -10,6 +11,17 @@ use kernelgen::tensor::{Placement, Tensor, Tensors};
 
 use crate::Failure;
 use describe::{Convolution, PostOp, View};
+pub use fusion::can_fuse;
+
+/// The shim's `Layer`.
+#[repr(C)]
+struct RawLayer {
+    convolution: Convolution,
+    views: *const View,
+    view_count: usize,
+    post_ops: *const PostOp,
+    post_op_count: usize,
+}
 
 // A function that returns a string returns null on success, and otherwise a message that is valid
 // until the thread's next call.
@@ -17,11 +29,9 @@ unsafe extern "C" {
     safe fn race_version(part: c_int) -> c_int;
     fn race_cap_isa(name: *const c_char) -> *const c_char;
     fn race_create(
-        convolution: &Convolution,
-        views: *const View,
-        view_count: usize,
-        post_ops: *const PostOp,
-        post_op_count: usize,
+        layer: &RawLayer,
+        depthwise: Option<&RawLayer>,
+        previous: Option<NonNull<c_void>>,
         primitive: &mut *mut c_void,
     ) -> *const c_char;
     fn race_run(primitive: NonNull<c_void>) -> *const c_char;
@@ -60,6 +70,17 @@ pub enum Activations {
     ChannelsLast,
 }
 
+impl Activations {
+    pub const ALL: [Self; 2] = [Self::Preferred, Self::ChannelsLast];
+}
+
+/// A channels-last problem with the tensors that it reads.
+#[derive(Clone, Copy)]
+pub struct Layer<'a> {
+    pub problem: &'a Problem,
+    pub inputs: &'a Tensors,
+}
+
 /// A convolution with its own copies of the tensors. It stays on the thread that made it, since
 /// that is where OpenMP keeps the thread count.
 pub struct Primitive {
@@ -68,29 +89,33 @@ pub struct Primitive {
 }
 
 impl Primitive {
-    /// Takes a channels-last problem. Fails with the reason if oneDNN cannot compute it.
+    /// Computes `layer`, and `depthwise` as its post-op if [`can_fuse`] allows that. Its `src` is
+    /// the very `dst` of `previous` if they agree on the layout. Fails with the reason if oneDNN
+    /// cannot compute it.
     pub fn new(
-        problem: &Problem,
-        inputs: &Tensors,
+        layer: Layer,
+        depthwise: Option<Layer>,
+        previous: Option<&Primitive>,
         activations: Activations,
         threads: usize,
     ) -> Result<Self, String> {
-        let convolution = Convolution::new(problem, activations, threads);
-        let (views, post_ops) = describe::tensors_and_post_ops(problem, inputs)?;
-        let mut handle = ptr::null_mut();
-        // SAFETY: each view describes the tensor that it points to, and the shim copies it.
-        unsafe {
-            status(race_create(
-                &convolution,
-                views.as_ptr(),
-                views.len(),
-                post_ops.as_ptr(),
-                post_ops.len(),
-                &mut handle,
-            ))
-        }?;
-        let outputs =
-            problem.args().into_iter().filter(|field| field.role != Role::Input).collect();
+        let layers = Vec::from_iter([layer].into_iter().chain(depthwise));
+        let lists = layers.iter().map(|it| describe::tensors_and_post_ops(it.problem, it.inputs));
+        let lists = lists.collect::<Result<Vec<_>, _>>()?;
+        let raw = layers.iter().zip(&lists).map(|(layer, (views, post_ops))| RawLayer {
+            convolution: Convolution::new(layer.problem, activations, threads),
+            views: views.as_ptr(),
+            view_count: views.len(),
+            post_ops: post_ops.as_ptr(),
+            post_op_count: post_ops.len(),
+        });
+        let (raw, mut handle) = (Vec::from_iter(raw), ptr::null_mut());
+        let previous = previous.map(|primitive| primitive.handle);
+        // SAFETY: the lists outlive the call. Each view describes the tensor that it points to,
+        // and the shim copies it. `previous` is live, and oneDNN counts references to its `dst`.
+        unsafe { status(race_create(&raw[0], raw.get(1), previous, &mut handle)) }?;
+        let mut outputs = depthwise.unwrap_or(layer).problem.args();
+        outputs.retain(|field| field.role != Role::Input);
         Ok(Self { handle: NonNull::new(handle).expect("success sets the handle"), outputs })
     }
 

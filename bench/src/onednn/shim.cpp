@@ -39,6 +39,14 @@ struct PostOp {
     float alpha, beta;
 };
 
+struct Layer {
+    Convolution convolution;
+    const View *views;
+    size_t view_count;
+    const PostOp *post_ops;
+    size_t post_op_count;
+};
+
 namespace {
 
 template <class Value> using Dictionary = std::map<std::string, Value>;
@@ -80,6 +88,9 @@ const Dictionary<algorithm> BINARY = {
     ROW(binary, add), ROW(binary, sub), ROW(binary, mul), ROW(binary, div), ROW(binary, min), ROW(binary, max),
 };
 
+// Marks an argument as one of the `dw` post-op.
+constexpr int FUSED = DNNL_ARG_ATTR_POST_OP_DW;
+
 // The view as it lies in the caller's memory.
 memory::desc stored(const View &view) {
     return {memory::dims(view.extents, view.extents + view.rank), TYPES.at(view.dtype),
@@ -95,30 +106,52 @@ memory::desc unconstrained(const View &view) {
 struct Arguments {
     std::map<int, View> views;
     dnnl::primitive_attr attributes;
+    dnnl::post_ops chain;
 
-    Arguments(const Convolution &convolution, const std::vector<View> &given, const std::vector<PostOp> &post_ops) {
-        std::map<size_t, View> operands;
-        for (const View &view : given) {
-            if (view.name == std::string("operand")) operands[view.post_op] = view;
-            else if (ARGUMENTS.count(view.name)) views[ARGUMENTS.at(view.name)] = view;
-            else add_quantisation(convolution, view);
-        }
-        dnnl::post_ops chain;
-        for (size_t position = 0; position < post_ops.size(); ++position) {
-            const PostOp &op = post_ops[position];
-            if (operands.count(position)) add_binary(convolution, op, operands[position], chain);
-            else if (ELTWISE.count(op.name)) chain.append_eltwise(ELTWISE.at(op.name), op.alpha, op.beta);
-            else add_sum(op, chain);
-        }
+    Arguments(const Layer &layer, const Layer *depthwise) {
+        add_layer(layer, 0);
+        if (depthwise) add_layer(*depthwise, FUSED);
         attributes.set_post_ops(chain);
         // Otherwise each run may allocate.
         attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     }
 
+    // `mark` is `FUSED` or 0.
+    void add_layer(const Layer &layer, int mark) {
+        std::map<size_t, View> operands;
+        for (size_t index = 0; index < layer.view_count; ++index) {
+            const View &view = layer.views[index];
+            const std::string name = view.name;
+            // The post-op takes these from the `dst` of the layer before.
+            if (mark && (name == "src" || name == "src_scale")) continue;
+            if (name == "operand") operands[view.post_op] = view;
+            else if (ARGUMENTS.count(name)) views[mark | ARGUMENTS.at(name)] = view;
+            else add_quantisation(layer.convolution, view, mark);
+        }
+        if (mark) add_depthwise(layer.convolution);
+        for (size_t position = 0; position < layer.post_op_count; ++position) {
+            const PostOp &op = layer.post_ops[position];
+            const View &dst = views.at(mark | DNNL_ARG_DST);
+            if (operands.count(position)) add_binary(layer.convolution, op, operands[position], dst);
+            else if (ELTWISE.count(op.name)) chain.append_eltwise(ELTWISE.at(op.name), op.alpha, op.beta);
+            else add_sum(op, dst);
+        }
+    }
+
+    void add_depthwise(const Convolution &convolution) {
+        const auto type = [&](int argument) {
+            const auto found = views.find(FUSED | argument);
+            return found == views.end() ? memory::data_type::undef : TYPES.at(found->second.dtype);
+        };
+        const View &weights = views.at(FUSED | DNNL_ARG_WEIGHTS);
+        chain.append_dw(type(DNNL_ARG_WEIGHTS), type(DNNL_ARG_BIAS), type(DNNL_ARG_DST),
+                        weights.extents[weights.rank - 1], convolution.stride[0], convolution.pad_begin[0]);
+    }
+
     // A field such as `weights_scale`. The weights come before these among the views.
-    void add_quantisation(const Convolution &convolution, const View &view) {
+    void add_quantisation(const Convolution &convolution, const View &view, int mark) {
         const std::string name = view.name, tensor = name.substr(0, name.find('_'));
-        const int argument = ARGUMENTS.at(tensor);
+        const int argument = mark | ARGUMENTS.at(tensor);
         // A mask has a bit for each axis along which the values differ.
         int mask = 0;
         if (view.extents[0] > 1 && tensor != "weights") mask = 0b10;
@@ -129,14 +162,14 @@ struct Arguments {
         views[(is_scale ? DNNL_ARG_ATTR_SCALES : DNNL_ARG_ATTR_ZERO_POINTS) | argument] = view;
     }
 
-    void add_sum(const PostOp &op, dnnl::post_ops &chain) {
-        const bool as_dst = !std::strcmp(op.dtype, views.at(DNNL_ARG_DST).dtype);
+    void add_sum(const PostOp &op, const View &dst) {
+        const bool as_dst = !std::strcmp(op.dtype, dst.dtype);
         chain.append_sum(op.alpha, int32_t(op.beta), as_dst ? memory::data_type::undef : TYPES.at(op.dtype));
     }
 
-    void add_binary(const Convolution &convolution, const PostOp &op, const View &operand, dnnl::post_ops &chain) {
+    void add_binary(const Convolution &convolution, const PostOp &op, const View &operand, const View &dst) {
         const int slot = DNNL_ARG_ATTR_MULTIPLE_POST_OP(chain.len());
-        const bool is_whole = stored(operand).get_dims() == stored(views.at(DNNL_ARG_DST)).get_dims();
+        const bool is_whole = stored(operand).get_dims() == stored(dst).get_dims();
         if (BINARY.count(op.name)) {
             const bool follows_dst = is_whole && !convolution.channels_last;
             chain.append_binary(BINARY.at(op.name), follows_dst ? unconstrained(operand) : stored(operand));
@@ -213,7 +246,7 @@ template <class Action> const char *message_of(Action action) {
 } // namespace
 
 struct Primitive {
-    dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+    dnnl::engine engine;
     dnnl::stream stream{engine};
     dnnl::primitive_desc description;
     dnnl::primitive primitive;
@@ -222,12 +255,19 @@ struct Primitive {
     // The same tensors, in the form that a run takes without allocating.
     std::vector<dnnl_exec_arg_t> bound;
 
-    Primitive(const Convolution &convolution, const Arguments &arguments)
-        : description((convolution.transposed ? choose<Deconv> : choose<Conv>)(engine, convolution, arguments)),
+    Primitive(const Convolution &convolution, const Arguments &arguments, const Primitive *previous)
+        : engine(previous ? previous->engine : dnnl::engine(dnnl::engine::kind::cpu, 0)),
+          description((convolution.transposed ? choose<Deconv> : choose<Conv>)(engine, convolution, arguments)),
           primitive(description), views(arguments.views) {
+        // The first layer's `dst` only describes the value in between.
+        if (auto last = views.extract(FUSED | DNNL_ARG_DST)) views[DNNL_ARG_DST] = last.mapped();
         for (const auto &[argument, view] : views) {
             // Scales, zero points and the slopes of `prelu` have no layout to choose.
             const memory::desc chosen = description.query_md(dnnl::query::exec_arg_md, argument);
+            if (argument == DNNL_ARG_SRC && previous && previous->tensors.at(DNNL_ARG_DST).get_desc() == chosen) {
+                tensors[argument] = previous->tensors.at(DNNL_ARG_DST);
+                continue;
+            }
             tensors[argument] = memory(chosen.is_zero() ? stored(view) : chosen, engine);
             if (view.data) copy(memory(stored(view), engine, view.data), tensors[argument]);
         }
@@ -255,12 +295,10 @@ const char *race_cap_isa(const char *name) {
     });
 }
 
-const char *race_create(const Convolution *convolution, const View *views, size_t view_count, const PostOp *post_ops,
-                        size_t post_op_count, Primitive **primitive) {
+const char *race_create(const Layer *layer, const Layer *depthwise, const Primitive *previous, Primitive **primitive) {
     return message_of([&] {
-        omp_set_num_threads(int(convolution->threads));
-        const Arguments arguments(*convolution, {views, views + view_count}, {post_ops, post_ops + post_op_count});
-        *primitive = new Primitive(*convolution, arguments);
+        omp_set_num_threads(int(layer->convolution.threads));
+        *primitive = new Primitive(layer->convolution, Arguments(*layer, depthwise), previous);
     });
 }
 

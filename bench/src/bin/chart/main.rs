@@ -29,11 +29,14 @@ struct Race {
     #[serde(skip)]
     label: String,
     workloads: Vec<Workload>,
+    #[serde(default)]
+    chain_workloads: Vec<Workload>,
 }
 
 #[derive(Deserialize)]
 struct Workload {
     name: String,
+    #[serde(alias = "chains")]
     kernels: Vec<Kernel>,
 }
 
@@ -44,32 +47,42 @@ struct Kernel {
     speed_up: Option<f64>,
 }
 
-/// A kernel that counts.
+/// A kernel or a chain that counts.
 #[derive(Clone)]
 struct Layer<'a> {
     workload: &'a str,
     name: &'a str,
     speed_up: f64,
+    is_chain: bool,
 }
 
 impl Race {
     fn parse(label: &str, json: &str) -> Result<Self> {
-        let race = Self { label: label.to_owned(), ..serde_json::from_str(json)? };
+        let mut race = Self { label: label.to_owned(), ..serde_json::from_str(json)? };
+        // A spec may have kernels too, and the two get a row each.
+        race.chain_workloads.iter_mut().for_each(|workload| workload.name += " (chains)");
         let layers = race.layers(None);
-        ensure!(!layers.is_empty(), "no kernel in it has a speed-up");
+        ensure!(!layers.is_empty(), "no kernel or chain in it has a speed-up");
         ensure!(layers.iter().all(|layer| layer.speed_up > 0.0), "a speed-up is not positive");
         Ok(race)
     }
 
     /// Those of one workload, or of all.
     fn layers(&self, only: Option<&str>) -> Vec<Layer<'_>> {
-        let chosen = self.workloads.iter().filter(|own| only.is_none_or(|name| own.name == name));
-        let layers = chosen.flat_map(|Workload { name: workload, kernels }| {
-            kernels.iter().filter_map(|Kernel { name, speed_up }| {
-                Some(Layer { workload, name, speed_up: (*speed_up)? })
+        let chains = self.chain_workloads.iter().map(|own| (own, true));
+        let all = self.workloads.iter().map(|own| (own, false)).chain(chains);
+        let chosen = all.filter(|(own, _)| only.is_none_or(|name| own.name == name));
+        let layers = chosen.flat_map(|(Workload { name: workload, kernels }, is_chain)| {
+            kernels.iter().filter_map(move |Kernel { name, speed_up }| {
+                Some(Layer { workload, name, speed_up: (*speed_up)?, is_chain })
             })
         });
         layers.collect()
+    }
+
+    /// The chains of all workloads, or else their kernels.
+    fn all(&self, chains: bool) -> Vec<Layer<'_>> {
+        self.layers(None).into_iter().filter(|layer| layer.is_chain == chains).collect()
     }
 }
 
@@ -114,7 +127,8 @@ mod tests {
 
     fn races() -> [Race; 2] {
         let first = r#"{"workloads": [{"name": "net", "kernels": [{"name": "slow", "speed_up": 0.5},
-            {"name": "fast", "speed_up": 8}, {"name": "alone", "speed_up": null}]}]}"#;
+            {"name": "fast", "speed_up": 8}, {"name": "alone", "speed_up": null}]}],
+            "chain_workloads": [{"name": "net", "chains": [{"name": "pair", "speed_up": 0.25}]}]}"#;
         let second =
             r#"{"workloads": [{"name": "other", "kernels": [{"name": "k", "speed_up": 3}]}]}"#;
         [Race::parse("a|b", first).unwrap(), Race::parse("<2>", second).unwrap()]
@@ -126,7 +140,9 @@ mod tests {
         for line in [
             r"| net | a\|b | 2 | 2.00× | 0.50× (slow) |",
             r"| other | \<2> | 1 | 3.00× | 3.00× (k) |",
-            r"| all | a\|b | 2 | 2.00× | 0.50× (slow) |",
+            r"| net (chains) | a\|b | 1 | 0.25× | 0.25× (pair) |",
+            r"- a\|b, 1 of 1: net (chains)/pair 0.250×",
+            r"| all layers | a\|b | 2 | 2.00× | 0.50× (slow) |",
             r"- a\|b, 1 of 2: net/slow 0.500×",
             r"- \<2>: none",
         ] {
@@ -137,7 +153,7 @@ mod tests {
     #[test]
     fn the_chart_has_a_dot_for_each_layer_that_counts() {
         let chart = svg::chart(&races()).unwrap();
-        assert_eq!(chart.matches("<circle").count(), 3);
+        assert_eq!(chart.matches("<circle").count(), 4);
         assert!(chart.contains("&lt;2&gt;"));
     }
 }

@@ -1,20 +1,25 @@
-//! Checks and times both sides on one problem.
+//! Checks and times both sides on one kernel or chain.
+
+mod chain;
+mod kernel;
+mod sides;
 
 use std::cell::Cell;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kernelgen::execute::{self, BareKernel, Body};
-use kernelgen::problem::{Description, Isa, Layout, Problem};
-use kernelgen::reference::{self, Accuracy, Reference, Values};
-use kernelgen::spec::KernelSpec;
-use kernelgen::{plan, timing};
+use kernelgen::execute::{self, BareKernel};
+use kernelgen::problem::Isa;
+use kernelgen::reference::{self, Values};
+use kernelgen::spec::ModuleSpec;
+use kernelgen::timing;
 
 use crate::Failure;
-use crate::onednn::{Activations, Primitive};
+use crate::onednn::Activations;
 use crate::options::Options;
+use sides::Sides;
 
-/// The time that the turns of one kernel share.
+/// The time that the turns of one kernel or chain share.
 const BUDGET: Duration = Duration::from_millis(300);
 /// Longer than OpenMP's workers spin after a call.
 const REST: Duration = Duration::from_millis(25);
@@ -33,6 +38,8 @@ pub struct Rival {
     pub seconds: f64,
     pub implementation: String,
     pub activations: Activations,
+    /// Whether it uses the `dw` post-op.
+    pub fused: bool,
     /// Whether its results are as close to the reference as kernelgen's must be.
     pub accurate: bool,
 }
@@ -41,38 +48,24 @@ impl Outcome {
     /// `None` unless oneDNN has an optimised implementation: beating its reference loops says nothing.
     pub fn speed_up(&self) -> Option<f64> {
         let rival = self.rival.as_ref().ok()?;
-        let is_reference = rival.implementation.split('+').any(|part| part.starts_with("ref"));
+        let is_reference = rival.implementation.split(['+', ' ']).any(|part| {
+            // This one only calls two others, whose names follow.
+            let called = part.strip_prefix("ref_fused_convolution");
+            called.map_or(part.starts_with("ref"), |names| names.contains(":ref"))
+        });
         (!is_reference).then(|| rival.seconds / self.seconds)
     }
 }
 
-pub fn race(kernel: &KernelSpec, options: &Options) -> Result<Outcome, Failure> {
-    let KernelSpec { problem, isas, tuning, .. } = kernel;
-    let threads = options.threads.get();
-    plan::check(problem, tuning).map_err(|unsupported| unsupported.to_string())?;
-    let isa = execute::best_isa(isas)?;
-    let body = Body::new(problem, tuning, isa)?;
-    let inputs = reference::inputs(problem, Values::Normal, SEED)?;
-    let expected = Reference::new(problem, &inputs)?;
-    let outputs =
-        execute::run(&body, &inputs, execute::CallOptions { threads, ..Default::default() })?;
-    expected
-        .check(&outputs, Accuracy::promised(tuning, isa))
-        .map_err(|mismatch| format!("wrong result on {isa}: {mismatch}"))?;
-
-    // oneDNN reorders its tensors from channels-last ones, whatever the spec's layout.
-    let plain = Description {
-        src_layout: Layout::Nhwc,
-        dst_layout: Layout::Nhwc,
-        ..problem.to_description()
-    };
-    let plain = Problem::new(plain).expect("no layout takes less memory than `nhwc`");
-    let plain_inputs = reference::inputs(&plain, Values::Normal, SEED)?;
-    let expected =
-        if plain == *problem { expected } else { Reference::new(&plain, &plain_inputs)? };
-
+pub fn race(module: &ModuleSpec, options: &Options) -> Result<Outcome, Failure> {
+    let (isa, threads) = (execute::best_isa(&module.isas)?, options.threads.get());
     execute::on_threads(threads, |mut context| {
-        let mut kernel = BareKernel::new(&body, reference::inputs(problem, Values::Normal, SEED)?)?;
+        let Sides { body, entrants } = match module.as_kernel() {
+            Some(kernel) => kernel::sides(&kernel, isa, threads)?,
+            None => chain::sides(module, isa, threads)?,
+        };
+        let inputs = reference::chain_inputs(&module.chain, Values::Normal, SEED)?;
+        let mut kernel = BareKernel::new(&body, inputs)?;
         kernel.run(&mut context)?;
         let mut ours = || {
             if options.repack {
@@ -81,31 +74,23 @@ pub fn race(kernel: &KernelSpec, options: &Options) -> Result<Outcome, Failure> 
             kernel.run(&mut context).expect("only the first call can fail");
         };
 
-        let (mut rivals, mut refusal) = (Vec::new(), String::new());
-        for activations in [Activations::Preferred, Activations::ChannelsLast] {
-            match Primitive::new(&plain, &plain_inputs, activations, threads) {
-                Ok(primitive) => {
-                    let accurate = expected.check(&primitive.outputs()?, Accuracy::Fast).is_ok();
-                    rivals.push((primitive, activations, accurate));
-                }
-                Err(reason) => refusal = reason,
-            }
-        }
-
+        let rivals = Vec::from_iter(entrants.iter().flatten());
+        let refusal = entrants.iter().rev().find_map(|entrant| entrant.as_ref().err());
         let mut heat = || {
-            let mut theirs: Vec<_> =
-                rivals.iter().map(|(primitive, ..)| || primitive.run()).collect();
+            let mut theirs: Vec<_> = rivals.iter().map(|entrant| || entrant.run()).collect();
             let mut contestants: Vec<&mut dyn FnMut()> = vec![&mut ours];
             contestants.extend(theirs.iter_mut().map(|call| call as &mut dyn FnMut()));
             let seconds = time(contestants, threads);
             let fastest = rivals.iter().zip(&seconds[1..]).min_by(|a, b| a.1.total_cmp(b.1));
-            let rival = fastest.map(|(&(ref primitive, activations, accurate), &seconds)| Rival {
+            let rival = fastest.map(|(entrant, &seconds)| Rival {
                 seconds,
-                implementation: primitive.implementation(),
-                activations,
-                accurate,
+                implementation: entrant.implementation(),
+                activations: entrant.activations,
+                fused: entrant.fused,
+                accurate: entrant.accurate,
             });
-            Outcome { isa, seconds: seconds[0], rival: rival.ok_or_else(|| refusal.clone()) }
+            let rival = rival.ok_or_else(|| refusal.cloned().unwrap_or_default());
+            Outcome { isa, seconds: seconds[0], rival }
         };
         let first = heat();
         if first.speed_up().is_none_or(|speed_up| speed_up >= options.floor) {
@@ -152,11 +137,15 @@ mod tests {
     fn only_optimised_rivals_give_a_speed_up() {
         let against = |name: &str| {
             let (implementation, activations) = (name.into(), Activations::Preferred);
-            let rival = Rival { seconds: 3.0, implementation, activations, accurate: true };
+            let rival =
+                Rival { seconds: 3.0, implementation, activations, fused: false, accurate: true };
             Outcome { isa: Isa::Portable, seconds: 2.0, rival: Ok(rival) }.speed_up()
         };
         assert_eq!(against("brgconv:avx2"), Some(1.5));
         assert_eq!(against("ref:any"), None);
         assert_eq!(against("conv:any+ref:any"), None);
+        assert_eq!(against("brgconv:avx2 → ref:any"), None);
+        assert_eq!(against("ref_fused_convolution:any:brgconv_1x1:avx2:jit_dw:avx2"), Some(1.5));
+        assert_eq!(against("ref_fused_convolution:any:brgconv_1x1:avx2:ref:any"), None);
     }
 }
