@@ -44,7 +44,7 @@ fn the_portable_body_is_specialised_unless_it_is_a_last_resort() {
     ] {
         project.generate(&spec(&small("layer", keys)), &shared_runtime()).unwrap();
         let body = project.read("kernels/src/layer/portable.rs");
-        assert_eq!(body.contains("execute_shared(&CONVOLUTION"), shares, "{keys}");
-        assert!(body.contains("execute(&CONVOLUTION"), "{keys}");
+        assert_eq!(body.contains("execute_shared(&LINKS[0]"), shares, "{keys}");
+        assert!(body.contains("execute(&LINKS[0]"), "{keys}");
     }
 }
