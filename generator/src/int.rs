@@ -25,28 +25,46 @@ pub enum Atom {
     Formula(Rc<Formula>),
 }
 
-/// A field of the call's [`Sizes`].
+/// A field of the call's [`Sizes`]. An index is that of a spatial axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Size {
     Batch,
-    InputLength,
-    OutputLength,
-    InputRoom,
-    History,
+    Input(usize),
+    Output(usize),
+    /// The positions that the input has room for.
+    Room(usize),
+    History(usize),
 }
 
 impl Size {
-    /// In the order of the fields.
-    pub const ALL: [Size; 5] =
-        [Size::Batch, Size::InputLength, Size::OutputLength, Size::InputRoom, Size::History];
+    /// The words of [`Sizes`] that a kernel of a spec can depend on.
+    pub const OUTER_WORDS: usize = 5;
+
+    /// Its index among the words of [`Sizes`].
+    pub fn word(self) -> usize {
+        let inner = |axis: usize| Size::OUTER_WORDS + 3 * (axis - 1);
+        match self {
+            Size::Batch => 0,
+            Size::Input(0) => 1,
+            Size::Output(0) => 2,
+            Size::Room(0) => 3,
+            Size::History(0) => 4,
+            Size::Input(axis) | Size::Room(axis) => inner(axis),
+            Size::Output(axis) => inner(axis) + 1,
+            Size::History(axis) => inner(axis) + 2,
+        }
+    }
 
     fn of(self, sizes: &Sizes) -> i64 {
         match self {
             Size::Batch => sizes.batch,
-            Size::InputLength => sizes.input_length,
-            Size::OutputLength => sizes.output_length,
-            Size::InputRoom => sizes.input_room,
-            Size::History => sizes.history,
+            Size::Input(0) => sizes.input_length,
+            Size::Output(0) => sizes.output_length,
+            Size::Room(0) => sizes.input_room,
+            Size::History(0) => sizes.history,
+            Size::Input(axis) | Size::Room(axis) => sizes.inner[axis - 1].input,
+            Size::Output(axis) => sizes.inner[axis - 1].output,
+            Size::History(axis) => sizes.inner[axis - 1].history,
         }
     }
 }

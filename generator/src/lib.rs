@@ -61,7 +61,19 @@ pub mod emit;
 pub mod execute;
 #[cfg(feature = "onnx")]
 #[doc(hidden)]
+pub mod graph;
+#[cfg(feature = "onnx")]
+#[doc(hidden)]
 pub mod import;
+#[cfg(feature = "onnx")]
+#[doc(hidden)]
+pub mod layers;
+#[cfg(feature = "onnx")]
+#[doc(hidden)]
+pub mod lower;
+#[cfg(feature = "onnx")]
+#[doc(hidden)]
+pub mod model;
 #[cfg(feature = "onnx")]
 #[doc(hidden)]
 pub mod onnx;

@@ -27,18 +27,25 @@ pub fn describe_chain(plan: &ChainPlan) -> (Vec<Convolution<'static>>, Schedule)
     (convolutions, plan.schedule(schedules))
 }
 
-fn convolution(problem: &Problem, operand_layout: Layout) -> Convolution<'static> {
+pub(crate) fn convolution(problem: &Problem, operand_layout: Layout) -> Convolution<'static> {
     let (parameters, args) = (parameters(problem), problem.args());
+    let open_inner = problem.embedding.has_open_inner();
+    let is_stretched = problem.has_open_length() || open_inner;
     let parameter =
         |name: &str| parameters.iter().find(|found| found.0 == name).map(|found| found.1);
     let tensor = |name: &str, layout: Layout, channels: i64, stretch: Stretch| {
         let field = args.iter().position(|field| field.name == name).expect("the pass has it");
         let extent = |axis: &Axis| if stretch == Stretch::Input { axis.input } else { axis.output };
-        let fixed_axes = &problem.axes[usize::from(problem.has_open_length())..];
+        let open_axes = if open_inner { problem.axes.len() } else { usize::from(is_stretched) };
+        let fixed_axes = &problem.axes[open_axes..];
+        let pitch = problem.embedding.pitches[usize::from(stretch == Stretch::Output)];
         let pixels: i64 = fixed_axes.iter().map(extent).product();
         let block = layout.block().unwrap_or(1);
-        let (block_stride, pixel_stride) =
-            if layout == Layout::Nhwc { (1, channels) } else { (pixels * block, block) };
+        let (block_stride, pixel_stride) = if layout == Layout::Nhwc {
+            (1, pitch.unwrap_or(channels))
+        } else {
+            (pixels * block, block)
+        };
         StridedTensor {
             field,
             dtype: args[field].dtype,
@@ -47,8 +54,8 @@ fn convolution(problem: &Problem, operand_layout: Layout) -> Convolution<'static
             block,
             block_stride,
             pixel_stride,
-            image_stride: (channels + block - 1) / block * block * pixels,
-            stretch: if problem.has_open_length() { stretch } else { Stretch::Fixed },
+            image_stride: pitch.unwrap_or((channels + block - 1) / block * block) * pixels,
+            stretch: if is_stretched { stretch } else { Stretch::Fixed },
             planar: layout != Layout::Nhwc,
         }
     };
@@ -74,8 +81,9 @@ fn convolution(problem: &Problem, operand_layout: Layout) -> Convolution<'static
         *described = FilterAxis { narrow, wide, kernel, stride, dilation, padding };
     }
 
-    let open_axis = problem.has_open_length().then(|| axes.len() - problem.axes.len());
-    if let Some(index) = open_axis.filter(|_| problem.op == Op::Deconv) {
+    let open_axis = is_stretched.then(|| axes.len() - problem.axes.len());
+    let open_axes = open_axis.map_or(0..0, |first| first..if open_inner { 3 } else { first + 1 });
+    for index in open_axes.filter(|_| problem.op == Op::Deconv) {
         // Weights are packed for every phase that some call has.
         let axis = &mut axes[index];
         axis.wide = axis.wide.max(axis.stride);
@@ -133,6 +141,7 @@ fn convolution(problem: &Problem, operand_layout: Layout) -> Convolution<'static
         post_ops: before.chain(post_ops).chain(after).collect(),
         open_batch: problem.dynamic_batch,
         open_axis,
+        open_inner,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use kernelgen_runtime::Isa;
 use kernelgen_runtime::internal::Schedule;
-use kernelgen_runtime::internal::portable::Convolution;
+use kernelgen_runtime::internal::portable::{Convolution, PortableKernel};
 
 /// The contract's limit on [`Program::bytes`] of a kernel. A chain may have that for each link.
 pub const MAX_BODY_BYTES: usize = 256 << 10;
@@ -14,6 +14,19 @@ pub enum Implementation {
         convolutions: Vec<Convolution<'static>>,
         schedule: Schedule,
     },
+}
+
+/// The same for a model.
+pub struct ModelBody {
+    pub code: ModelCode,
+    /// One for each of its kernels.
+    pub schedules: Vec<Schedule>,
+}
+
+pub enum ModelCode {
+    /// Its own schedule is empty.
+    Machine(Program),
+    Portable(Vec<PortableKernel>),
 }
 
 /// Machine code and plain data.

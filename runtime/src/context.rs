@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::float_mode;
 use crate::job::{Crew, Job};
 use crate::schedule::{Schedule, Stage, Subnormals, Task, TaskFn};
-use crate::scratch::{Loan, Reserve, Scratch};
+use crate::scratch::{Areas, Loan, Reserve, Scratch};
 use crate::sizes::Sizes;
 
 /// The threads and scratch memory of a call.
@@ -102,26 +102,53 @@ impl Context {
         packed: *mut u8,
         body: TaskFn<'_>,
     ) -> Result<(), Error> {
-        let (scratch, threads) = (schedule.scratch(), self.threads());
+        self.call(schedule.scratch(), |session| {
+            let call = Task { tensors: tensors.as_ptr(), packed, sizes, ..session.task };
+            // SAFETY: the caller's promise.
+            unsafe { session.run(schedule, call, sizes, body) }
+        })
+    }
+
+    /// Gives `work` the threads and the scratch of one call.
+    #[inline]
+    pub(crate) fn call<T>(
+        &mut self,
+        scratch: Scratch,
+        work: impl FnOnce(&mut Session) -> T,
+    ) -> Result<T, Error> {
+        let threads = self.threads();
         let areas = match &self.loan {
             Some(loan) => loan.divide(scratch, threads)?,
             None => Reserve::grow(&mut self.reserve, self.allocator, scratch, threads)?,
         };
         let flushes = self.flushes || float_mode::thread_flushes();
         let subnormals = if flushes { Subnormals::Flush } else { Subnormals::Keep };
-        let (tensors, shared, local) = (tensors.as_ptr(), areas.shared(), areas.local(0));
-        let call = Task {
-            tensors,
-            packed,
-            shared,
-            local,
-            stage: 0,
-            round: 0,
-            index: 0,
-            sizes,
-            subnormals,
-            follows: false,
-        };
+        let task =
+            Task { shared: areas.shared(), local: areas.local(0), subnormals, ..Task::EMPTY };
+        let crew = self.crew.as_mut().map(|crew| &mut ***crew);
+        Ok(work(&mut Session { task, areas, threads, crew }))
+    }
+}
+
+/// A context during one call.
+pub(crate) struct Session<'a> {
+    /// With the scratch and the floating-point mode.
+    pub task: Task,
+    areas: Areas<'a>,
+    threads: usize,
+    crew: Option<&'a mut (dyn Crew + 'static)>,
+}
+
+impl Session<'_> {
+    /// Gives `body` every task of a kernel or a chain.
+    ///
+    /// # Safety
+    ///
+    /// `call` is [`Session::task`] with tensors, sizes and packed parameters that suit the
+    /// schedule, as does the body. The session has the schedule's scratch.
+    #[inline]
+    pub unsafe fn run(&mut self, schedule: &Schedule, call: Task, sizes: &Sizes, body: TaskFn<'_>) {
+        let Self { areas, threads, .. } = *self;
         let mut complete = |stage: &Stage, task: Task, body: TaskFn<'_>| {
             if let Some(crew) = &mut self.crew
                 && let Some(job) = Job::new(stage, task, body, areas, threads)
@@ -138,7 +165,6 @@ impl Context {
             // SAFETY: the caller's promise.
             _ => unsafe { chain::run(schedule, call, sizes, threads, body, &mut complete) },
         }
-        Ok(())
     }
 }
 

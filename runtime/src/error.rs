@@ -6,7 +6,8 @@ use core::ops::RangeInclusive;
 
 use crate::isa::Isa;
 
-/// Why a kernel could not be created or run. No output has been written.
+/// Why a kernel or a model could not be created or run. No output has been written, unless it is
+/// [`Error::Index`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
@@ -37,6 +38,24 @@ pub enum Error {
         batch: usize,
         /// That of the call, or of the history.
         length: usize,
+    },
+    /// A model cannot serve the sizes of a call.
+    #[non_exhaustive]
+    Unserved {
+        /// What they fail, with the names of their symbols.
+        condition: &'static str,
+    },
+    /// A model met an index that is out of range. Its outputs are arbitrary.
+    #[non_exhaustive]
+    Index {
+        /// The node that took it.
+        node: &'static str,
+    },
+    /// The bytes given to a model are not the weights that were generated with it.
+    #[non_exhaustive]
+    Weights {
+        /// How they differ.
+        reason: &'static str,
     },
     /// A stream takes no block of this length.
     #[non_exhaustive]
@@ -124,6 +143,11 @@ impl fmt::Display for Error {
             Error::NoOutput { length, shortest, .. } => {
                 write!(f, "`length` is {length}, but the shortest with an output is {shortest}")
             }
+            Error::Unserved { condition } => {
+                write!(f, "the model cannot serve these sizes: {condition}")
+            }
+            Error::Index { node } => write!(f, "an index of {node} is out of range"),
+            Error::Weights { reason } => write!(f, "these are not the model's weights: {reason}"),
             Error::TooLarge { batch, length } => write!(
                 f,
                 "with a batch of {batch} and a length of {length}, a tensor exceeds the limit of \

@@ -1,11 +1,11 @@
 //! A kernel's state: its schedule and its packed parameters.
 
-use core::{fmt, ptr};
+use core::fmt;
 
 use crate::buffer::{Allocator, Buffer, Global};
 use crate::context::{Context, run_serially};
 use crate::error::Error;
-use crate::schedule::{Schedule, Subnormals, Task, TaskFn};
+use crate::schedule::{Schedule, Task, TaskFn};
 use crate::scratch::Scratch;
 use crate::sizes::Sizes;
 
@@ -58,25 +58,7 @@ impl Instance {
     ///
     /// See [`Instance`].
     pub unsafe fn repack(&mut self, params: &[*mut u8], body: TaskFn<'_>) {
-        for step in self.schedule.steps.iter() {
-            let (first_param, packed_at) =
-                step.link.as_ref().map_or((0, 0), |link| (link.first_param, link.packed_at));
-            for stage in step.pack.iter() {
-                let task = Task {
-                    tensors: params[first_param..].as_ptr(),
-                    packed: self.packed.start().wrapping_add(packed_at),
-                    shared: ptr::null_mut(),
-                    local: ptr::null_mut(),
-                    stage: stage.id,
-                    round: 0,
-                    index: 0,
-                    sizes: &Sizes::default(),
-                    subnormals: Subnormals::Keep,
-                    follows: false,
-                };
-                run_serially(stage, task, body);
-            }
-        }
+        pack(&self.schedule, params, self.packed.start(), body);
     }
 
     /// Computes one call from the fields of `Args`. It fails only if scratch cannot be allocated.
@@ -115,6 +97,23 @@ impl Instance {
     /// The scratch that [`Instance::run`] needs.
     pub fn scratch(&self) -> Scratch {
         self.schedule.scratch()
+    }
+}
+
+/// Gives `body` the tasks that pack the fields of `Params`, on this thread.
+pub(crate) fn pack(schedule: &Schedule, params: &[*mut u8], packed: *mut u8, body: TaskFn<'_>) {
+    for step in schedule.steps.iter() {
+        let (first_param, packed_at) =
+            step.link.as_ref().map_or((0, 0), |link| (link.first_param, link.packed_at));
+        let (tensors, packed) = (params[first_param..].as_ptr(), packed.wrapping_add(packed_at));
+        for stage in step.pack.iter() {
+            let sizes = &Sizes::default();
+            run_serially(
+                stage,
+                Task { tensors, packed, stage: stage.id, sizes, ..Task::EMPTY },
+                body,
+            );
+        }
     }
 }
 

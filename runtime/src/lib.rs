@@ -33,6 +33,7 @@ mod instance;
 mod isa;
 mod job;
 mod link;
+mod model;
 mod portable;
 mod schedule;
 mod scratch;
@@ -103,7 +104,7 @@ pub mod internal {
         dynasmrt::dynasm,
     };
 
-    pub use crate::buffer::{ALIGNMENT, Allocator};
+    pub use crate::buffer::{ALIGNMENT, Allocator, Global};
     pub use crate::chain::CURSOR_BYTES;
     pub use crate::compiled::{
         Code, Compiled, Entry, USES_SEH, divisors, input, output, zero_points,
@@ -116,7 +117,7 @@ pub mod internal {
     pub use crate::schedule::{
         Counting, Schedule, Sequence, Stage, Step, Subnormals, Task, TaskFn,
     };
-    pub use crate::sizes::{Extent, Geometries, Geometry, Sizes};
+    pub use crate::sizes::{Extent, Geometries, Geometry, InnerSizes, Sizes};
     #[cfg(feature = "source")]
     pub use crate::source::SOURCE;
     pub use crate::stream::{History, Streaming};
@@ -126,6 +127,11 @@ pub mod internal {
     #[cfg(feature = "std")]
     pub mod c {
         pub use crate::c::*;
+    }
+
+    /// What a model is made of.
+    pub mod model {
+        pub use crate::model::*;
     }
 
     /// The body in plain Rust.

@@ -2,13 +2,14 @@
 
 use alloc::borrow::Cow;
 use core::ops::RangeInclusive;
+use core::ptr;
 
 use crate::link::Link;
 use crate::scratch::Scratch;
 use crate::sizes::Sizes;
 
 /// The work and the memory of one body.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
     /// Bytes of packed parameters. They start as zeros, and packing may rely on that for filler.
     pub packed_bytes: usize,
@@ -41,7 +42,7 @@ pub struct Step {
 pub struct Counting {
     /// Selects the stage's code within the body.
     pub id: usize,
-    /// The batch times the output length for which the stages' times are estimated.
+    /// The output pixels for which the stages' times are estimated.
     pub planned: u64,
 }
 
@@ -51,7 +52,8 @@ impl Counting {
 
     /// For a schedule that was planned for these sizes.
     pub const fn new(id: usize, planned: &Sizes) -> Self {
-        Self { id, planned: (planned.batch * planned.output_length) as u64 }
+        let pixels = planned.output_length * planned.inner[0].output * planned.inner[1].output;
+        Self { id, planned: (planned.batch * pixels) as u64 }
     }
 }
 
@@ -108,6 +110,22 @@ pub struct Task {
     pub subnormals: Subnormals,
     /// Whether this thread's scratch was last used by the task before this one. No body reads it.
     pub follows: bool,
+}
+
+impl Task {
+    /// One that points to nothing.
+    pub const EMPTY: Task = Task {
+        tensors: ptr::null(),
+        packed: ptr::null_mut(),
+        shared: ptr::null_mut(),
+        local: ptr::null_mut(),
+        stage: 0,
+        round: 0,
+        index: 0,
+        sizes: ptr::null(),
+        subnormals: Subnormals::Keep,
+        follows: false,
+    };
 }
 
 /// How a task treats subnormal operands and results. Machine code multiplies by the number.

@@ -17,8 +17,34 @@ pub struct Sizes {
     pub output_length: i64,
     /// The positions that `src` has room for.
     pub input_room: i64,
-    /// The first positions of `src`, whose outputs a stream has given already.
+    /// The first positions of `src`, whose outputs a stream has given already. In a model it is
+    /// how much less padding the call has before them than the plan.
     pub history: i64,
+    /// The second and third spatial axes, which only a model leaves to its calls.
+    pub inner: [InnerSizes; 2],
+}
+
+/// What a call says of a later spatial axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct InnerSizes {
+    /// The extent of `src`.
+    pub input: i64,
+    /// The extent of `dst`.
+    pub output: i64,
+    /// As [`Sizes::history`].
+    pub history: i64,
+}
+
+impl InnerSizes {
+    /// Those of an axis that is absent, or of a body that does not read them.
+    pub const NONE: Self = Self { input: 1, output: 1, history: 0 };
+}
+
+impl Default for InnerSizes {
+    fn default() -> Self {
+        Self::NONE
+    }
 }
 
 /// A tensor whose size depends on the call: for each image, `planes` runs of positions.
@@ -111,6 +137,7 @@ impl Geometry {
             output_length: outputs as i64,
             input_room: length as i64,
             history: 0,
+            inner: [InnerSizes::NONE; 2],
         })
     }
 

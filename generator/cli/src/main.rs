@@ -7,6 +7,7 @@ mod explain;
 mod generate;
 mod import;
 mod init;
+mod model;
 mod output;
 mod run;
 mod save;

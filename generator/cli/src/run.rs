@@ -1,11 +1,11 @@
-//! `kernelgen run`: one kernel or chain, from a safetensors file to another.
+//! `kernelgen run`: one kernel, chain or model, from a safetensors file to another.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use kernelgen::execute::{self, Body, CallOptions};
-use kernelgen::problem::{Chain, DType, Field, Role};
+use kernelgen::problem::{Chain, Field, Role};
 use kernelgen::spec::ModuleSpec;
 use kernelgen::tensor::{Placement, Tensor, Tensors, ensure_room};
 use kernelgen::zero_points;
@@ -15,16 +15,19 @@ use safetensors::tensor::{TensorInfo, TensorView};
 
 use crate::output::remark;
 use crate::save::{self, OutputFile};
-use crate::select;
 use crate::tensor_file::{self, Reader};
+use crate::{model, select};
 
 #[derive(clap::Args)]
 pub struct RunCommand {
-    /// The TOML file
+    /// The TOML file, or an ONNX model
     spec: PathBuf,
     /// The name of the kernel or chain
     #[arg(long, value_name = "NAME")]
-    kernel: String,
+    kernel: Option<String>,
+    /// The name of the model, which a spec with only one can leave out
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["kernel", "params"])]
+    model: Option<String>,
     /// A safetensors file with the fields of `Params` and the inputs among `Args`
     #[arg(long, value_name = "IN")]
     input: PathBuf,
@@ -43,7 +46,11 @@ impl RunCommand {
     pub fn execute(self) -> Result<()> {
         let sources = [&self.spec, &self.input].into_iter().chain(&self.params);
         save::spare(&self.output, sources.map(PathBuf::as_path))?;
-        let ModuleSpec { name, chain, isas, tuning } = select::named(&self.spec, &self.kernel)?;
+        let Some(kernel) = &self.kernel else {
+            let spec = model::named(&self.spec, self.model.as_deref())?;
+            return model::run(&spec, &self.input, &self.output, self.threads);
+        };
+        let ModuleSpec { name, chain, isas, tuning } = select::named(&self.spec, kernel)?;
         let mut files = vec![TensorSource::open(&self.input, String::new())?];
         if let Some(params) = &self.params {
             // The fields of a chain have the names of their kernels in front already.
@@ -207,13 +214,6 @@ fn write(path: &Path, tensors: &Tensors) -> Result<()> {
 }
 
 fn stored(field: &Field) -> (Dtype, Vec<usize>) {
-    let dtype = match field.dtype {
-        DType::F32 => Dtype::F32,
-        DType::Bf16 => Dtype::BF16,
-        DType::F16 => Dtype::F16,
-        DType::U8 => Dtype::U8,
-        DType::I8 => Dtype::I8,
-        DType::I32 => Dtype::I32,
-    };
+    let dtype = tensor_file::stored_type(field.dtype);
     (dtype, field.shape.iter().map(|&extent| extent as usize).collect())
 }

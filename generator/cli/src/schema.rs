@@ -38,6 +38,8 @@ fn schema(form: &Form) -> Value {
             "propertyNames": schema(&Form::Word(words.clone())),
             "additionalProperties": schema(value),
         }),
+        Form::Text => json!({ "type": "string" }),
+        Form::Named(value) => json!({ "type": "object", "additionalProperties": schema(value) }),
         Form::Any(forms) => json!({ "anyOf": Vec::from_iter(forms.iter().map(schema)) }),
     }
 }

@@ -10,6 +10,8 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kernelgen::problem::DType;
+use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use serde::Serialize;
 
@@ -126,4 +128,15 @@ pub fn write(
     file.write_all(&(json.len() as u64).to_le_bytes())?;
     file.write_all(&json)?;
     tensors.iter().try_for_each(|(_, view)| file.write_all(view.data()))
+}
+
+pub fn stored_type(dtype: DType) -> Dtype {
+    match dtype {
+        DType::F32 => Dtype::F32,
+        DType::Bf16 => Dtype::BF16,
+        DType::F16 => Dtype::F16,
+        DType::U8 => Dtype::U8,
+        DType::I8 => Dtype::I8,
+        DType::I32 => Dtype::I32,
+    }
 }

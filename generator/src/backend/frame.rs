@@ -20,5 +20,5 @@ pub const BYTES: i64 = STASH_AT + STASHED_VECTORS * VECTOR_BYTES;
 
 /// The variable that holds a size of the call.
 pub fn size_variable(size: Size) -> usize {
-    TASK_WORDS + size as usize
+    TASK_WORDS + size.word()
 }

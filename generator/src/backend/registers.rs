@@ -69,13 +69,14 @@ impl Pointer {
         self.0.number
     }
 
-    /// The offset is known, or else has a multiple of one size, which costs two instructions a use.
+    /// The offset is known, or else has a multiple of one variable, which costs two instructions a use.
     pub fn at(&self, bytes: impl Into<Int>) -> Memory {
         let (offset, rest) = bytes.into().split();
         let stretch = match *rest.terms() {
             [] => None,
             [(factor, Atom::Size(size))] => Some(Term { factor, variable: size_variable(size) }),
-            _ => unreachable!("an offset depends on one size at most"),
+            [(factor, Atom::Variable(variable))] => Some(Term { factor, variable }),
+            _ => unreachable!("an offset depends on one variable at most"),
         };
         Memory { base: self.0.number, offset, stretch }
     }

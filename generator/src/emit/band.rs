@@ -26,6 +26,7 @@ pub struct Fill<'a> {
 /// Inputs indexed by output and tap, from where the first tap of the first output falls.
 pub struct Window {
     pub start: Place,
+    /// From one output to the next.
     pub strides: Strides,
     /// In bytes.
     pub output_steps: [i64; AXES],
@@ -49,11 +50,9 @@ impl Window {
 
     /// The bytes from the first output to one along an axis.
     pub fn output_offset(&self, axis: usize, output: &Int) -> Int {
-        match axis {
-            0 if self.strides.length.is_some() => {
-                output * (self.strides.axis_step(0) * self.start.format.bytes())
-            }
-            _ => output * self.output_steps[axis],
+        match self.strides.is_stretched(axis) {
+            true => output * (self.strides.axis_step(axis) * self.start.format.bytes()),
+            false => output * self.output_steps[axis],
         }
     }
 
@@ -63,7 +62,7 @@ impl Window {
         };
         Window {
             start: view.start.clone(),
-            strides: view.strides,
+            strides: view.every(per_output).strides,
             output_steps: bytes(per_output),
             tap_steps: bytes(per_tap),
         }

@@ -9,6 +9,8 @@ mod gradient;
 mod linear;
 mod machine;
 mod math;
+mod model;
+mod nest;
 mod panels;
 mod parameters;
 mod peak;
@@ -26,5 +28,6 @@ mod tables;
 mod transfer;
 mod winograd;
 
+pub use model::model_program;
 pub use peak::peak;
 pub use stages::{chain_program, program};

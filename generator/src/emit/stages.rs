@@ -34,13 +34,13 @@ pub fn chain_program(chain: &ChainPlan) -> Program {
 fn start(plan: &Plan) -> Machine {
     let mut m = Machine::new(&plan.target);
     if plan.problem.is_open() {
-        m.load_sizes();
+        m.load_sizes(false);
     }
     m
 }
 
 /// Emits the stages of a plan: for a whole call, or else for one strip of a link.
-fn schedule(m: &mut Machine, plan: &Plan, in_strips: Option<&LinkPlan>) -> Schedule {
+pub(super) fn schedule(m: &mut Machine, plan: &Plan, in_strips: Option<&LinkPlan>) -> Schedule {
     let problem = &plan.problem;
     let tables = call::tables(problem, plan.filter(), plan.dot(), m.lanes());
     let bindings = call::bindings(problem, plan.filter(), &tables);

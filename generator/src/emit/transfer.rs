@@ -244,7 +244,7 @@ impl Transfer<'_> {
 }
 
 /// A vector for each of `lines`, with the given elements along `lane`.
-fn read(
+pub fn read(
     m: &mut Machine,
     from: &Pointer,
     format: Format,

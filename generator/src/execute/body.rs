@@ -104,10 +104,14 @@ impl Body {
 
     /// Makes every stage seem long, so that the runtime shares even a small one among threads.
     pub fn eager_for_threads(mut self) -> Self {
-        for sequence in self.schedule.steps.to_mut().iter_mut().flat_map(|step| step.run.to_mut()) {
-            sequence.stages.to_mut().iter_mut().for_each(|stage| stage.nanoseconds = 1 << 40);
-        }
+        make_eager(&mut self.schedule);
         self
+    }
+}
+
+pub(super) fn make_eager(schedule: &mut Schedule) {
+    for sequence in schedule.steps.to_mut().iter_mut().flat_map(|step| step.run.to_mut()) {
+        sequence.stages.to_mut().iter_mut().for_each(|stage| stage.nanoseconds = 1 << 40);
     }
 }
 

@@ -86,7 +86,7 @@ impl PackedBody<'_> {
             // SAFETY: the instance is the body's, and `CallFn` asks for tensors of these sizes.
             unsafe { self.instance.run_at(&mut self.context, args, sizes, &poisoning) }
         })?;
-        if AREAS.with_borrow(|areas| areas.iter().any(GuardedBuffer::is_overrun)) {
+        if has_overrun() {
             return Err(RunError::StrayWrite(
                 "outside its scratch or packed parameters".to_owned(),
             ));
@@ -121,6 +121,11 @@ fn outputs(mut copies: Tensors, inputs: &Tensors) -> Result<Tensors, RunError> {
     }
     copies.0.retain(|tensor| tensor.field().role != Role::Input);
     Ok(copies)
+}
+
+/// Whether a body has written next to the memory that [`allocator`] has lent on this thread.
+pub(super) fn has_overrun() -> bool {
+    AREAS.with_borrow(|areas| areas.iter().any(GuardedBuffer::is_overrun))
 }
 
 pub(super) fn allocator(placement: Placement) -> Allocator {

@@ -9,6 +9,8 @@ pub(crate) mod body;
 mod error;
 mod guarded;
 mod links;
+#[cfg(feature = "onnx")]
+pub mod model;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -1,19 +1,18 @@
-//! ONNX models: a kernel for each convolution, with what follows it folded or fused.
+//! Reads an ONNX file into a [`Graph`](crate::graph::Graph).
+//!
+//! `walk` goes through the nodes, and a row of `operators` turns each into the graph's own. `read`
+//! chooses the part of the model that is asked for, and `refusal` says what stands in its way.
 
-mod activation;
-mod constants;
-mod finding;
-mod fuse;
-mod graph;
-mod layer;
-mod nesting;
-mod options;
+mod call;
+mod census;
+mod file;
+mod operators;
+mod proto;
 mod read;
-mod shapes;
-mod tensor;
-mod window;
+mod refusal;
+mod types;
+mod walk;
 
-pub use finding::{Finding, FoundKernel};
-pub use layer::Content;
-pub use options::{ModelOptions, StatedSize};
-pub use read::{Provenance, read};
+pub use file::ModelFile;
+pub use operators::served;
+pub use read::read;

@@ -1,97 +1,187 @@
-//! Goes through a model in the order in which it runs.
+//! Reads the part of a model that is asked for.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result};
-use onnx_rs::ast::Node;
+use anyhow::{Context, Result, bail, ensure};
 
-use super::constants::{self, Constants};
-use super::finding::Finding;
-use super::graph::{self, Graph, convolution_op, describe};
-use super::layer::{self, Layer};
-use super::options::ModelOptions;
-use super::shapes::Shapes;
-use super::tensor::Storage;
-use super::{fuse, nesting};
-use crate::import::check_count;
+use super::file::ModelFile;
+use super::proto::Node;
+use super::refusal::{Signature, Survey};
+use super::types::Element;
+use super::walk::Walk;
+use crate::graph::Graph;
+use crate::import::quoted;
+use crate::problem::{ChannelsLast, ModelChoices, StatedSize};
 
-/// What a model was read from.
-#[derive(Clone, Debug)]
-pub struct Provenance {
-    /// Of its bytes, and of the external data that was read.
-    pub checksum: u64,
-    /// The files of that data.
-    pub external_files: Vec<PathBuf>,
-}
+/// The graph from the chosen inputs to the chosen outputs. If a node between them is not served,
+/// the error lists all such, and the largest part that is.
+pub fn read(file: &ModelFile, choices: &ModelChoices) -> Result<Graph> {
+    let (mut walk, main) = (Walk::new(file), &file.graph);
+    let producers = producers(&walk, &main.nodes)?;
+    let own_inputs = Vec::from_iter(
+        main.inputs.iter().map(|it| &*it.name).filter(|it| !walk.is_initializer(it)),
+    );
+    let names = |chosen: &'_ Option<Vec<String>>| {
+        let find = |name: &String| {
+            let input = own_inputs.iter().copied().find(|it| it == name);
+            let found = input.or(producers.get_key_value(&**name).map(|it| *it.0));
+            found.with_context(|| format!("it has no input or computed value {}", quoted(name)))
+        };
+        chosen.as_ref().map(|all| all.iter().map(find).collect::<Result<Vec<_>>>()).transpose()
+    };
+    let outputs = names(&choices.outputs)?
+        .unwrap_or_else(|| main.outputs.iter().map(|it| &*it.name).collect());
+    ensure!(!outputs.is_empty(), "it has no output");
+    let cut = names(&choices.inputs)?;
 
-/// Gives `found` the model's kernels and other nodes, one at a time so that the weights need not all
-/// be in memory. `path` is the model's, beside which its external data lies.
-pub fn read(
-    bytes: &[u8],
-    path: &Path,
-    options: &ModelOptions,
-    mut found: impl FnMut(Finding) -> Result<()>,
-) -> Result<Provenance> {
-    const DAMAGED: &str = "it is truncated, damaged or not an ONNX model";
-    options.check()?;
-    nesting::check(bytes)?;
-    let file = onnx_rs::parse(bytes).context(DAMAGED)?;
-    let graph = Graph::new(&file).context(DAMAGED)?;
-    check_count(graph.nodes.iter().filter_map(convolution_op).count())?;
-    let storage = Storage::new(path);
-    let shapes = Shapes::infer(&graph, &storage, options)?;
-    let model = Constants { graph: &graph, shapes: &shapes, storage: &storage };
-
-    let mut claimed = vec![false; graph.nodes.len()];
-    // By their last node, which is where they run.
-    let mut waiting = BTreeMap::new();
-    for (index, node) in graph.nodes.iter().enumerate() {
-        let mut remark = None;
-        let warn = |text: &str| remark = Some(text.to_owned());
-        let draft = |op| layer::draft(node, op, model, options.layout, options.dtype, warn);
-        match convolution_op(node).map(draft) {
-            Some(Ok(draft)) => {
-                let context = || format!("in {}", describe(node));
-                let mut layer = Layer::new(index, draft, model).with_context(context)?;
-                if options.fuse {
-                    fuse::extend(&mut layer, &claimed, model).with_context(context)?;
-                }
-                layer.nodes.iter().for_each(|&node| claimed[node] = true);
-                waiting.insert(layer.nodes[layer.nodes.len() - 1], layer);
-            }
-            Some(Err(reason)) => remark = Some(format!("gets no kernel: {reason:#}")),
-            None if claimed[index] => {}
-            None => {
-                let reason = hidden_convolution(node, &file.functions);
-                remark = reason.map(|reason| format!("gets no kernel: {reason}"));
-            }
-        }
-        if let Some(remark) = remark {
-            found(Finding::Warning(format!("{} {remark}", describe(node))))?;
-        }
-        if let Some(layer) = waiting.remove(&index) {
-            found(Finding::kernel(layer, &graph)?)?;
-        } else if !claimed[index] && !model.only_wraps(node, constants::DEPTH) {
-            found(Finding::left(node))?;
+    // What the outputs depend on, short of the inputs.
+    let (mut reached, mut waiting) =
+        (HashSet::<&str>::from_iter(cut.iter().flatten().copied()), outputs.clone());
+    let mut is_needed = vec![false; main.nodes.len()];
+    while let Some(name) = waiting.pop() {
+        if reached.insert(name)
+            && let Some(&node) = producers.get(name)
+            && !std::mem::replace(&mut is_needed[node], true)
+        {
+            waiting.extend(main.nodes[node].reads());
         }
     }
-    Ok(Provenance { checksum: storage.checksum(bytes), external_files: storage.opened() })
+    let is_whole = cut.is_none() && choices.outputs.is_none();
+    let mut used = own_inputs.iter().copied().filter(|name| is_whole || reached.contains(name));
+    let inputs = cut.unwrap_or_else(|| used.clone().collect());
+    if let Some(missing) = used.find(|name| !inputs.contains(name)) {
+        bail!("its outputs also depend on {}; add that to `inputs`", quoted(missing));
+    }
+    for (list, names) in [("inputs", &inputs), ("outputs", &outputs)] {
+        ensure!(
+            HashSet::<&&str>::from_iter(names).len() == names.len(),
+            "a value is among its {list} twice"
+        );
+    }
+
+    let is_inner = |name: &&str| producers.contains_key(name);
+    let inferred = match inputs.iter().any(is_inner) {
+        true => Survey::signatures(file, &own_signatures(&walk, &own_inputs, choices), &inputs),
+        false => HashMap::new(),
+    };
+    let mut signatures = own_signatures(&walk, &inputs, choices);
+    for (name, signature) in &mut signatures {
+        if let Some((element, shape)) = inferred.get(name).cloned() {
+            *signature = Some((
+                element,
+                choices.shapes.get(*name).cloned().unwrap_or_else(|| fixed(shape, choices)),
+            ));
+        }
+    }
+    check_choices(&walk, &signatures, &outputs, choices)?;
+    for (name, signature) in &signatures {
+        let shown = quoted(name);
+        let (element, shape) = signature.as_ref().with_context(|| {
+            format!("the input {shown} is no tensor of a known type and rank; give its shape in `shapes`")
+        })?;
+        let channels_last = is_channels_last(choices, name, shape.len())?;
+        walk.input(name, *element, shape, channels_last)
+            .with_context(|| format!("cannot use the input {shown}"))?;
+    }
+
+    let nodes = Vec::from_iter(main.nodes.iter().zip(is_needed).filter(|it| it.1).map(|it| it.0));
+    let mut walk = Survey::new(walk, &nodes).served(&inputs, &outputs)?;
+    for name in outputs {
+        let rank = walk.get(name)?.map_or(0, |found| walk.graph.rank(found.value));
+        let channels_last = is_channels_last(choices, name, rank)?;
+        walk.output(name, channels_last)
+            .with_context(|| format!("cannot give the output {}", quoted(name)))?;
+    }
+    Ok(walk.graph)
 }
 
-/// Why a node that convolves in some other way gets no kernel.
-fn hidden_convolution<'a>(
-    node: &'a Node<'a>,
-    functions: &[onnx_rs::ast::Function],
-) -> Option<&'static str> {
-    let convolves = |node: &Node| node.op_type.as_str().contains("Conv");
-    let mut called =
-        functions.iter().filter(|it| (it.domain, it.name) == (node.domain, node.op_type.as_str()));
-    if called.any(|function| function.node.iter().any(convolves)) {
-        Some("it calls a function with a convolution; inline the model's functions first")
-    } else if graph::nested_nodes(node).into_iter().any(convolves) {
-        Some("its convolutions are in a subgraph")
-    } else {
-        convolves(node).then_some("only the standard Conv and ConvTranspose are imported")
+/// The node that gives each value.
+fn producers<'a>(walk: &Walk, nodes: &'a [Node]) -> Result<HashMap<&'a str, usize>> {
+    let mut producers = HashMap::new();
+    for (index, node) in nodes.iter().enumerate() {
+        for name in node.outputs.iter().filter(|name| !name.is_empty()) {
+            let is_new = producers.insert(&**name, index).is_none() && !walk.is_initializer(name);
+            ensure!(is_new, "the value {} is defined twice", quoted(name));
+        }
     }
+    for (index, node) in nodes.iter().enumerate() {
+        if let Some(late) =
+            node.inputs.iter().find(|name| producers.get(&***name).is_some_and(|&at| at >= index))
+        {
+            bail!("the value {} is read before it is computed", quoted(late));
+        }
+    }
+    Ok(producers)
+}
+
+/// What the file and the choices say of each value.
+fn own_signatures<'a>(
+    walk: &Walk,
+    names: &[&'a str],
+    choices: &ModelChoices,
+) -> Vec<(&'a str, Option<Signature>)> {
+    let signature = |name: &str| {
+        let element = Element::of_code(walk.declared.get(name)?.tensor()?.code.into()).ok()?;
+        let shape =
+            choices.shapes.get(name).cloned().or_else(|| Some(Survey::stated(walk, name)?.1))?;
+        Some((element, fixed(shape, choices)))
+    };
+    names.iter().map(|&name| (name, signature(name))).collect()
+}
+
+/// With the symbols of `dims` as numbers.
+fn fixed(shape: Vec<StatedSize>, choices: &ModelChoices) -> Vec<StatedSize> {
+    let size = |size: StatedSize| match &size {
+        StatedSize::Symbol(name) => {
+            choices.dims.get(name).map_or(size, |&it| StatedSize::Fixed(it))
+        }
+        _ => size,
+    };
+    shape.into_iter().map(size).collect()
+}
+
+/// Each name among the choices is one of the model's.
+fn check_choices(
+    walk: &Walk,
+    inputs: &[(&str, Option<Signature>)],
+    outputs: &[&str],
+    choices: &ModelChoices,
+) -> Result<()> {
+    let is_input = |name: &str| inputs.iter().any(|input| input.0 == name);
+    let listed = || Vec::from_iter(inputs.iter().take(16).map(|input| quoted(input.0))).join(", ");
+    for (name, shape) in &choices.shapes {
+        ensure!(is_input(name), "`shapes` names {}, but its inputs are {}", quoted(name), listed());
+        let rank = Survey::stated(walk, name).map_or(shape.len(), |it| it.1.len());
+        ensure!(
+            rank == shape.len(),
+            "the input {} has {rank} axes, and not those of `shapes`",
+            quoted(name)
+        );
+    }
+    let stated =
+        walk.declared.keys().filter_map(|name| Survey::stated(walk, name)).flat_map(|it| it.1);
+    let stated = Vec::from_iter(stated.chain(choices.shapes.values().flatten().cloned()));
+    for name in choices.dims.keys() {
+        let is_known =
+            choices.inputs.is_some() || stated.contains(&StatedSize::Symbol(name.clone()));
+        ensure!(is_known, "`dims` names {}, which is no symbol of the model", quoted(name));
+    }
+    if let ChannelsLast::Named(named) = &choices.channels_last
+        && let Some(name) =
+            named.keys().find(|name| !is_input(name) && !outputs.contains(&name.as_str()))
+    {
+        bail!("`layout` names {}, which is neither an input nor an output", quoted(name));
+    }
+    Ok(())
+}
+
+fn is_channels_last(choices: &ModelChoices, name: &str, rank: usize) -> Result<bool> {
+    let ChannelsLast::Named(named) = &choices.channels_last else { return Ok(rank >= 3) };
+    let is_asked = named.get(name) == Some(&true);
+    ensure!(
+        !is_asked || rank >= 3,
+        "`layout` names {}, which has {rank} axes and so is no image",
+        quoted(name)
+    );
+    Ok(is_asked)
 }

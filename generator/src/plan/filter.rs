@@ -27,8 +27,8 @@ pub struct Filter {
     pub input: FilterSide,
     pub output: FilterSide,
     pub weights: Weights,
-    /// The terms of an average output of the shortest call, along the length, up to 1.
-    pub shortest_fill: f64,
+    /// The terms of an average output of the shortest call along each axis, up to 1.
+    pub shortest_fill: [f64; AXES],
     /// Whether it belongs to a `deconv` whose padding crops. Its taps then have no product at all with the padding.
     pub crops: bool,
     /// Present if it is applied a strip at a time.
@@ -65,9 +65,9 @@ pub struct Strides {
     /// Within a block, if there are blocks.
     pub channel: i64,
     pub block: Option<ChannelBlock>,
-    /// If the length is open: that of a call, and the one for which the steps above hold. Those
-    /// outside the length grow with it, so a body takes them from the methods.
-    pub length: Option<(Size, i64)>,
+    /// For each spatial axis that is open: its extent in a call, and the one for which the steps
+    /// above hold. Those outside it grow with it, so a body takes them from the methods.
+    pub open: [Option<(Size, i64)>; AXES],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -97,12 +97,15 @@ impl Filter {
         let transposed = from_src == deconv;
         let mut walks = [Walk::pointwise(1); AXES];
         let length_axis = AXES - problem.axes.len();
-        let open = Open { unit: 1, batch: false, length: false, history: false };
         let history = problem.stream().is_some_and(|stream| stream.kept > 0);
         walks[0] = Walk::pointwise(problem.batch);
-        walks[0].open = problem.dynamic_batch.then_some(Open { batch: true, ..open });
-        walks[length_axis].open =
-            problem.has_open_length().then_some(Open { length: true, history, ..open });
+        walks[0].open = problem.dynamic_batch.then_some(Open { batch: true, ..Open::fixed(1) });
+        let open_axes = || (0..problem.axes.len()).filter(|&axis| problem.is_open_axis(axis));
+        for axis in open_axes() {
+            let history = history || problem.embedding.open_padding[axis];
+            let axes = std::array::from_fn(|other| other == axis);
+            walks[length_axis + axis].open = Some(Open { axes, history, ..Open::fixed(1) });
+        }
         for (walk, axis) in walks[length_axis..].iter_mut().zip(&problem.axes) {
             let (inputs, outputs) =
                 if from_src { (axis.input, axis.output) } else { (axis.output, axis.input) };
@@ -111,24 +114,28 @@ impl Filter {
             *walk = Walk { inputs, outputs, taps, stride, dilation, pad, transposed, ..*walk }
                 .simplified();
         }
-        let side = |is_src: bool, extents, length| {
+        let side = |is_src: bool, mut extents: [i64; AXES], size: fn(usize) -> Size| {
             let (dtype, channels, layout) = match is_src {
                 true => (problem.types.src, problem.in_channels, problem.src_layout),
                 false => (problem.types.dst, problem.out_channels, problem.dst_layout),
             };
+            let mut open = [None; AXES];
+            for (axis, index) in open_axes().map(|axis| (axis, length_axis + axis)) {
+                // An extent of one would hide the layout.
+                extents[index] = extents[index].max(2);
+                open[index] = Some((size(axis), extents[index]));
+            }
+            let pitch = problem.embedding.pitches[usize::from(!is_src)].unwrap_or(channels);
             FilterSide {
                 is_src,
                 format: dtype.into(),
                 has_zero_point: is_src && problem.zero_points.src.is_some(),
                 channels,
-                strides: match problem.has_open_length() {
-                    true => Strides::open(layout, channels, extents, length, length_axis),
-                    false => Strides::new(layout, channels, extents),
-                },
+                strides: Strides { open, ..Strides::new(layout, pitch, extents) },
             }
         };
-        let input = side(from_src, walks.map(|walk| walk.inputs), Size::InputRoom);
-        let output = side(!from_src, walks.map(|walk| walk.outputs), Size::OutputLength);
+        let input = side(from_src, walks.map(|walk| walk.inputs), Size::Room);
+        let output = side(!from_src, walks.map(|walk| walk.outputs), Size::Output);
         let (groups, taps) = (problem.groups, problem.taps());
         let (inputs, outputs) = (input.channels / groups, output.channels / groups);
         let (input_step, output_step) =
@@ -141,11 +148,10 @@ impl Filter {
             input: input_step,
             output: output_step,
         };
-        let shortest_fill = if problem.has_open_length() {
-            shortest_fill(problem, walks[length_axis])
-        } else {
-            1.0
-        };
+        let mut shortest_fill = [1.0; AXES];
+        for (axis, index) in open_axes().map(|axis| (axis, length_axis + axis)) {
+            shortest_fill[index] = fill_of_shortest(problem, axis, walks[index]);
+        }
         let filter = Filter {
             walks,
             groups,
@@ -217,12 +223,12 @@ impl Filter {
 
     /// Estimates the terms of an average output, as a share of the most that one can have.
     pub fn fill(&self) -> f64 {
-        let fill = |walk: &Walk| {
+        let fill = |(walk, shortest): (&Walk, f64)| {
             let planned = walk.valid_products() / walk.phase_taps() as f64 / walk.outputs as f64;
-            let is_length = walk.open.is_some_and(|open| open.length);
-            if is_length { planned.min(self.shortest_fill) } else { planned }
+            let is_open = walk.open.is_some_and(|open| open.axes.contains(&true));
+            if is_open { planned.min(shortest) } else { planned }
         };
-        self.walks.iter().map(fill).product()
+        self.walks.iter().zip(self.shortest_fill).map(fill).product()
     }
 
     /// The product of some figure of each walk.
@@ -232,8 +238,8 @@ impl Filter {
 }
 
 /// Outputs that meet no input make the results smaller. A short call has the most of them.
-fn shortest_fill(problem: &Problem, walk: Walk) -> f64 {
-    let geometry = problem.geometry();
+fn fill_of_shortest(problem: &Problem, axis: usize, walk: Walk) -> f64 {
+    let geometry = problem.geometry_along(axis);
     let Ok(sizes) = geometry.sizes(1, geometry.shortest() as usize) else { return 1.0 };
     let walk =
         Walk { inputs: sizes.input_length, outputs: sizes.output_length, open: None, ..walk };
@@ -268,50 +274,45 @@ impl Strides {
         let mut axes = dense_strides(extents, block);
         axes[0] *= ceil_div(channels, block);
         match block {
-            1 => Strides { axes, channel: pixels, block: None, length: None },
+            1 => Strides { axes, channel: pixels, block: None, open: [None; AXES] },
             _ => Strides {
                 axes,
                 channel: 1,
                 block: Some(ChannelBlock { channels: block, step: pixels * block }),
-                length: None,
+                open: [None; AXES],
             },
         }
     }
 
-    /// With the extent of `axis` left to the call. A length of one would hide the layout.
-    fn open(
-        layout: Layout,
-        channels: i64,
-        mut extents: [i64; AXES],
-        size: Size,
-        axis: usize,
-    ) -> Strides {
-        extents[axis] = extents[axis].max(2);
-        Strides { length: Some((size, extents[axis])), ..Strides::new(layout, channels, extents) }
-    }
-
     /// Channels-last, with `pitch` elements from one pixel to the next.
     pub fn channels_last(extents: [i64; AXES], pitch: i64) -> Strides {
-        Strides { axes: dense_strides(extents, pitch), channel: 1, block: None, length: None }
+        Strides { axes: dense_strides(extents, pitch), channel: 1, block: None, open: [None; AXES] }
     }
 
-    /// A step outside the length, in the call.
-    fn stretched(&self, step: i64) -> Int {
-        self.length.map_or(step.into(), |(size, nominal)| Int::from(size) * (step / nominal))
+    /// A step that spans the axes after this one, in the call.
+    fn stretched(&self, step: i64, axis: usize) -> Int {
+        let open = self.open[axis + 1..].iter().flatten();
+        let nominal: i64 = open.clone().map(|(_, nominal)| nominal).product();
+        open.map(|&(size, _)| Int::from(size)).product::<Int>() * (step / nominal)
     }
 
     pub fn axis_step(&self, axis: usize) -> Int {
-        if axis == 0 { self.stretched(self.axes[0]) } else { self.axes[axis].into() }
+        self.stretched(self.axes[axis], axis)
+    }
+
+    /// Whether the step of an axis depends on the call.
+    pub fn is_stretched(&self, axis: usize) -> bool {
+        self.open[axis + 1..].iter().any(Option::is_some)
     }
 
     /// Within a block, if there are blocks.
     pub fn channel_step(&self) -> Int {
-        if self.channel == 1 { 1.into() } else { self.stretched(self.channel) }
+        if self.channel == 1 { 1.into() } else { self.stretched(self.channel, 0) }
     }
 
     /// Whether each channel lies at a known offset in its pixel.
     pub fn has_known_channels(&self) -> bool {
-        self.length.is_none() || self.is_channels_last()
+        !self.is_stretched(0) || self.is_channels_last()
     }
 
     pub fn channel_offset(&self, channel: &Int) -> Int {
@@ -320,7 +321,7 @@ impl Strides {
             Some(block) => {
                 channel
                     + channel.floor_div(block.channels)
-                        * (self.stretched(block.step) - block.channels)
+                        * (self.stretched(block.step, 0) - block.channels)
             }
         }
     }

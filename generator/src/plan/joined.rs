@@ -26,6 +26,7 @@ impl Filter {
             && self.input.strides.is_channels_last()
             && is_dense
             && walk.taps > 1
+            && self.input.strides.axes[ROW] == self.inputs
             && walk.open.is_none()
             && !self.has_cut_row()
             && problem.zero_points.src != Some(Per::Channel);

@@ -172,7 +172,7 @@ impl Planes {
 fn suits(filter: &Filter) -> bool {
     let [_, depth, column, row] = &filter.walks;
     let is_planar = |side: &FilterSide| {
-        side.strides.channel > 1 && side.strides.length.is_none() && !side.format.is_integer()
+        side.strides.channel > 1 && !side.strides.is_stretched(0) && !side.format.is_integer()
     };
     let is_plain = |walk: &Walk| {
         let distances = [walk.stride, walk.dilation, walk.pad.abs()];

@@ -20,14 +20,26 @@ pub struct Walk {
     pub open: Option<Open>,
 }
 
-/// Extents that each call decides: `unit`, times its batch, its length or both.
+/// Extents that each call decides: `unit`, times its batch, and times some of its spatial extents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Open {
     pub unit: i64,
     pub batch: bool,
-    pub length: bool,
-    /// Whether a stream's history precedes the inputs.
+    pub axes: [bool; 3],
+    /// Whether the call moves the start of the inputs, as a stream's history does.
     pub history: bool,
+}
+
+impl Open {
+    /// Extents that no call changes.
+    pub fn fixed(unit: i64) -> Open {
+        Open { unit, batch: false, axes: [false; 3], history: false }
+    }
+
+    /// The call's size for each of its spatial axes.
+    fn sizes(self, size: fn(usize) -> Size) -> impl Iterator<Item = Size> {
+        (0..3).filter(move |&axis| self.axes[axis]).map(size)
+    }
 }
 
 /// The outputs of a walk that have one remainder by the stride. They are a plain convolution:
@@ -67,13 +79,9 @@ impl Walk {
     /// One pointwise walk for this one and the next inner, which are pointwise.
     pub fn joined(&self, inner: &Walk) -> Walk {
         let open = (self.open.is_some() || inner.open.is_some()).then(|| {
-            let fixed = |unit| Open { unit, batch: false, length: false, history: false };
-            let [a, b] = [self, inner].map(|walk| walk.open.unwrap_or(fixed(walk.inputs)));
-            Open {
-                batch: a.batch || b.batch,
-                length: a.length || b.length,
-                ..fixed(a.unit * b.unit)
-            }
+            let [a, b] = [self, inner].map(|walk| walk.open.unwrap_or(Open::fixed(walk.inputs)));
+            let axes = std::array::from_fn(|axis| a.axes[axis] || b.axes[axis]);
+            Open { batch: a.batch || b.batch, axes, ..Open::fixed(a.unit * b.unit) }
         });
         Walk { open, ..Walk::pointwise(self.inputs * inner.inputs) }
     }
@@ -84,17 +92,17 @@ impl Walk {
     }
 
     pub fn input_count(&self) -> Int {
-        self.count(self.inputs, Size::InputLength)
+        self.count(self.inputs, Size::Input)
     }
 
     pub fn output_count(&self) -> Int {
-        self.count(self.outputs, Size::OutputLength)
+        self.count(self.outputs, Size::Output)
     }
 
-    fn count(&self, planned: i64, length: Size) -> Int {
+    fn count(&self, planned: i64, size: fn(usize) -> Size) -> Int {
         let Some(open) = self.open else { return planned.into() };
-        let sizes = [open.batch.then_some(Size::Batch), open.length.then_some(length)];
-        sizes.into_iter().flatten().map(Int::from).product::<Int>() * open.unit
+        let sizes = open.batch.then_some(Size::Batch).into_iter().chain(open.sizes(size));
+        sizes.map(Int::from).product::<Int>() * open.unit
     }
 
     /// The blocks of this many outputs that cover the longest phase.
@@ -158,8 +166,8 @@ impl Walk {
 
     pub fn phase(&self, index: &Int) -> Phase {
         let first_output = index.clone();
-        let history =
-            Int::from(Size::History) * i64::from(self.open.is_some_and(|open| open.history));
+        let moved = self.open.filter(|open| open.history);
+        let history: Int = moved.iter().flat_map(|it| it.sizes(Size::History)).map(Int::from).sum();
         if !self.transposed {
             let (outputs, taps) = (self.output_count(), self.taps.into());
             return Phase {
@@ -244,6 +252,7 @@ impl Walk {
             // At another length, the inputs that the stride leaves over may be padding.
             let spare = if self.open.is_some() { self.stride - 1 } else { 0 };
             self.pad > 0
+                || self.open.is_some_and(|open| open.history)
                 || (self.outputs - 1) * self.stride + reach - self.pad + spare > self.inputs
         }
     }

@@ -28,6 +28,25 @@ pub struct Description {
     pub dynamic_batch: bool,
     pub dynamic_length: bool,
     pub streaming: bool,
+    pub embedding: Embedding,
+}
+
+/// What a model can ask of a `forward` pass, and a spec cannot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Embedding {
+    /// For `src` and `dst` in `nhwc`: the elements from one pixel to the next, if they are more
+    /// than the channels. An operand with a value for each element has those of `dst`.
+    pub pitches: [Option<i64>; 2],
+    /// Whether a call brings the extents of the second and of the third spatial axis. It needs `nhwc`.
+    pub open_inner: [bool; 2],
+    /// Whether it brings the padding before each spatial axis too. It needs a `conv`.
+    pub open_padding: [bool; 3],
+}
+
+impl Embedding {
+    pub fn has_open_inner(&self) -> bool {
+        self.open_inner.contains(&true)
+    }
 }
 
 impl Description {
@@ -51,6 +70,7 @@ impl Description {
             dynamic_batch: false,
             dynamic_length: false,
             streaming: false,
+            embedding: Embedding::default(),
         }
     }
 
@@ -61,7 +81,12 @@ impl Description {
 
     /// Whether its bodies take any size from the call.
     pub fn is_open(&self) -> bool {
-        self.dynamic_batch || self.has_open_length()
+        self.dynamic_batch || self.has_open_length() || self.embedding.has_open_inner()
+    }
+
+    /// Whether they take the extents of this spatial axis from the call.
+    pub fn is_open_axis(&self, axis: usize) -> bool {
+        if axis == 0 { self.has_open_length() } else { self.embedding.open_inner[axis - 1] }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a problem leaves to each call, and the problem that one call poses.
 
 use kernelgen_runtime::Error;
-use kernelgen_runtime::internal::{Extent, Geometry, Sizes, Streaming};
+use kernelgen_runtime::internal::{Extent, Geometry, InnerSizes, Sizes, Streaming};
 
 use super::axis::Op;
 use super::checked::Problem;
@@ -14,7 +14,16 @@ impl Problem {
     /// Those of a call at the problem's own shape.
     pub fn sizes(&self) -> Sizes {
         let (input_length, output_length) = (self.axes[0].input, self.axes[0].output);
+        let inner = |axis: usize| {
+            let axis = self.axes.get(axis).filter(|_| self.embedding.has_open_inner());
+            axis.map_or(InnerSizes::NONE, |it| InnerSizes {
+                input: it.input,
+                output: it.output,
+                history: 0,
+            })
+        };
         Sizes {
+            inner: [1, 2].map(inner),
             batch: self.batch,
             input_length,
             output_length,
@@ -24,7 +33,12 @@ impl Problem {
     }
 
     pub fn geometry(&self) -> Geometry {
-        let axis = self.axes[0];
+        self.geometry_along(0)
+    }
+
+    /// With the filter and the padding of this spatial axis.
+    pub(crate) fn geometry_along(&self, axis: usize) -> Geometry {
+        let axis = self.axes[axis];
         let extent = |shape: Vec<i64>, layout, dtype: DType| {
             let length = length_axis(layout);
             Extent {

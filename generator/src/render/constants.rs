@@ -24,6 +24,7 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
         post_ops,
         open_batch,
         open_axis,
+        open_inner,
     } = convolution;
     let sizes = integers(&[("batch", *batch), ("groups", *groups)]);
     let axes = axes.map(|FilterAxis { narrow, wide, kernel, stride, dilation, padding }| {
@@ -64,6 +65,7 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
             post_ops: Cow::Borrowed(&[#(#post_ops),*]),
             open_batch: #open_batch,
             open_axis: #open_axis,
+            open_inner: #open_inner,
         }
     })
 }

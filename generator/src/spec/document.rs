@@ -1,4 +1,4 @@
-//! A spec as a whole: its version, the crate's options, the defaults, the kernels and the chains.
+//! A spec as a whole: its version, the crate's options, the defaults, the kernels, chains and models.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -10,6 +10,7 @@ use super::error::{LocatedFault, SourceText, SpecError};
 use super::faults::{self, Checked, Faults};
 use super::form::{self, Form, Key};
 use super::kernel::{self, KernelSpec};
+use super::model::{self, ModelSpec};
 use super::module::ModuleSpec;
 use super::node::{Node, TableNode};
 use super::settings::{KeySpans, Settings};
@@ -30,10 +31,12 @@ pub struct Spec {
     pub crate_name: String,
     pub bodies: Bodies,
     pub c_api: bool,
-    /// Not empty, in the file's order.
+    /// In the file's order. There is a kernel or a model.
     pub kernels: Vec<KernelSpec>,
     /// In the file's order.
     pub chains: Vec<ModuleSpec>,
+    /// In the file's order.
+    pub models: Vec<ModelSpec>,
     source: SourceText,
     /// Those of each kernel, and then of each chain.
     spans: Vec<KeySpans>,
@@ -53,7 +56,14 @@ keywords! {
 }
 
 impl Spec {
+    /// An ONNX file, which is known by its extension, stands for a spec with that one model.
     pub fn read(path: &Path) -> Result<Self, SpecError> {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
+            let mut spec = Self::parse("[[model]]\nfile = ''", path)?;
+            (spec.models[0].name, spec.models[0].file) =
+                (names::module_of_file(path), path.to_owned());
+            return Ok(spec);
+        }
         Self::parse(&read_text(path)?, path)
     }
 
@@ -124,6 +134,7 @@ impl Spec {
 
         let kernels = read_kernels(&root, faults)?;
         let chains = read_chains(&root, &kernels, faults);
+        let models = read_models(&root, path, faults);
         let kernels = faults::all(kernels.into_iter().map(|(_, kernel)| kernel))?;
         let (kernels, mut spans): (Vec<_>, Vec<_>) = kernels.into_iter().unzip();
         let mut names_isa = Vec::from_iter(spans.iter().map(|spans| spans.has("isa")));
@@ -140,6 +151,7 @@ impl Spec {
             c_api: c_api?.unwrap_or(false),
             kernels,
             chains,
+            models: models?,
             source: source.clone(),
             spans,
             names_isa,
@@ -161,8 +173,9 @@ fn root_keys() -> Vec<Key> {
         Key::new("version", Form::Integer(1..=VERSION)).meaning("The version of the format."),
         Key::new("crate", Form::Table(crate_keys())).meaning("Options of the generated crate."),
         Key::new("defaults", defaults).meaning("Keys for each kernel that lacks them."),
-        Key::new("kernel", Form::Table(own).list(1..=limits::KERNELS)).required(),
+        Key::new("kernel", Form::Table(own).list(0..=limits::KERNELS)),
         Key::new("chain", Form::Table(chain::keys()).list(0..=limits::CHAINS)),
+        Key::new("model", Form::Table(model::keys()).list(0..=limits::MODELS)),
     ]
 }
 
@@ -204,8 +217,10 @@ fn read_kernels(root: &TableNode, faults: &Faults) -> Checked<Vec<ReadKernel>> {
     inherited.name.clear();
 
     let nodes = tables(root, "kernel", limits::KERNELS)?;
-    if nodes.is_empty() {
-        return Err(root.place.fault("the spec has no `[[kernel]]` table"));
+    if nodes.is_empty()
+        && root.get("model").is_none_or(|it| it.value.as_array().is_some_and(|all| all.is_empty()))
+    {
+        return Err(root.place.fault("the spec has no `[[kernel]]` table, and no `[[model]]`"));
     }
 
     let mut names = HashSet::new();
@@ -249,5 +264,25 @@ fn read_chains(
         }
         let (chain, names_isa) = chain::read(&table, &kernels)?;
         Ok((chain, KeySpans::new(&table, None, &keys), names_isa))
+    }))
+}
+
+fn read_models(root: &TableNode, path: &Path, faults: &Faults) -> Checked<Vec<ModelSpec>> {
+    let others = ["kernel", "chain"].into_iter().filter_map(|key| root.get(key)?.value.as_array());
+    let others = others
+        .flat_map(|all| all.iter())
+        .filter_map(|it| it.get_ref().get("name")?.get_ref().as_str());
+    let (mut names, keys) =
+        (HashSet::<String>::from_iter(others.map(str::to_owned)), form::names(&model::keys()));
+    let (nodes, folder) =
+        (tables(root, "model", limits::MODELS)?, path.parent().unwrap_or(Path::new("")));
+    faults::all(nodes.iter().take_while(|_| !faults.is_full()).map(|node| {
+        let table = node.section(&keys)?;
+        let model = model::read(&table, folder)?;
+        if names.insert(model.name.clone()) {
+            return Ok(model);
+        }
+        let place = table.get("name").map_or(table.place, |name| name.place);
+        Err(place.fault(format_args!("the `name` `{}` is already taken", model.name)))
     }))
 }

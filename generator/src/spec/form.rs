@@ -14,6 +14,8 @@ pub enum Form {
     Number,
     /// A string that matches a regular expression.
     Name(&'static str),
+    /// Any string.
+    Text,
     /// One of these, in any case.
     Word(Vec<&'static str>),
     /// With the number of entries that it may have.
@@ -21,6 +23,8 @@ pub enum Form {
     Table(Vec<Key>),
     /// A table whose keys are any of these words, in any case, with one form for all values.
     Map(Vec<&'static str>, Box<Form>),
+    /// A table with any keys, and one form for all values.
+    Named(Box<Form>),
     Any(Vec<Form>),
 }
 

@@ -72,6 +72,7 @@ pub fn resolve(settings: &Settings, faults: &Faults) -> Checked<KernelSpec> {
         dynamic_batch: dynamic.contains(&Dynamic::Batch),
         dynamic_length: dynamic.contains(&Dynamic::Length),
         streaming,
+        embedding: Default::default(),
     };
     let terms = types.ok().and_then(|_| volume::integer_terms(&description).err());
     let past_limits =

@@ -46,6 +46,20 @@ pub fn package_of_file(path: &Path) -> String {
     name
 }
 
+/// The same for the name of a module, in lower case.
+pub fn module_of_file(path: &Path) -> String {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let words = Vec::from_iter(
+        stem.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()),
+    );
+    let mut name = words.join("_");
+    if kernel_flaw(&name).is_some() {
+        name = [&["model"], &words[..]].concat().join("_");
+    }
+    name.truncate(limits::NAME_LENGTH);
+    name
+}
+
 fn checked(node: &Node, flaw: impl Fn(&str) -> Option<&'static str>) -> Checked<String> {
     let name = node.string()?;
     objection(name, flaw).map_or_else(|| Ok(name.to_owned()), |why| Err(node.fault(why)))

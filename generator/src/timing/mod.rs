@@ -2,11 +2,10 @@
 
 mod entrant;
 
-use std::ptr;
 use std::time::{Duration, Instant};
 
 pub use entrant::{Emitted, Entrant, SharedTensors};
-use kernelgen_runtime::internal::{Subnormals, Task};
+use kernelgen_runtime::internal::Task;
 
 use crate::emit;
 use crate::execute::body::{BodyCode, map};
@@ -115,19 +114,7 @@ impl Peak {
     }
 
     pub fn call(&self) {
-        let (tensors, none) = (ptr::null(), ptr::null_mut());
-        (self.code)(&Task {
-            tensors,
-            packed: none,
-            shared: none,
-            local: none,
-            stage: 0,
-            round: 0,
-            index: 0,
-            sizes: ptr::null(),
-            subnormals: Subnormals::Keep,
-            follows: false,
-        });
+        (self.code)(&Task::EMPTY);
     }
 }
 

@@ -77,6 +77,9 @@ impl Failure {
             Self::Runtime(
                 Error::NoOutput { .. }
                 | Error::TooLarge { .. }
+                | Error::Unserved { .. }
+                | Error::Index { .. }
+                | Error::Weights { .. }
                 | Error::Block { .. }
                 | Error::Batch { .. },
             ) => Status::Size,

@@ -7,7 +7,7 @@ use super::dtype::DType;
 use super::element::Parameter;
 use super::post_op::FinishingStep;
 use super::tensor::StridedTensor;
-use crate::sizes::Sizes;
+use crate::sizes::{InnerSizes, Sizes};
 
 /// One kernel.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,8 @@ pub struct Convolution<'a> {
     pub open_batch: bool,
     /// The axis whose extents a call brings, if any.
     pub open_axis: Option<usize>,
+    /// Whether it brings those of the later axes too.
+    pub open_inner: bool,
 }
 
 impl Convolution<'_> {
@@ -50,10 +52,14 @@ impl Convolution<'_> {
     #[inline(always)]
     pub(super) fn resized(&self, sizes: &Sizes) -> Convolution<'_> {
         let axes = each(|index| {
-            let Sizes { input_length: input, output_length: output, history, .. } = *sizes;
+            let Sizes { input_length: input, output_length: output, history, inner, .. } = *sizes;
             let axis = self.axes[index];
+            let InnerSizes { input, output, history } = match self.open_axis {
+                Some(first) if index == first => InnerSizes { input, output, history },
+                Some(first) if index > first && self.open_inner => inner[index - first - 1],
+                _ => return axis,
+            };
             match self.output {
-                _ if self.open_axis != Some(index) => axis,
                 Some(Side::Wide) => {
                     let padding = axis.padding + history * axis.stride;
                     FilterAxis { narrow: input, wide: output, padding, ..axis }

@@ -76,7 +76,7 @@ pub unsafe fn apply(
 }
 
 impl Unary {
-    fn apply(self, values: &mut [f64]) {
+    pub(super) fn apply(self, values: &mut [f64]) {
         // Each arm gets a loop of its own, so that the light ones are vectorised.
         fn map(values: &mut [f64], function: impl Fn(f64) -> f64) {
             values.iter_mut().for_each(|x| *x = function(*x));
@@ -123,7 +123,8 @@ impl Unary {
 }
 
 impl Binary {
-    fn apply(self, values: &mut [f64], operands: impl Iterator<Item = f64>) {
+    /// Replaces each value by its function with an operand.
+    pub fn apply(self, values: &mut [f64], operands: impl Iterator<Item = f64>) {
         let pairs = values.iter_mut().zip(operands);
         match self {
             Self::Add => pairs.for_each(|(x, y)| *x += y),

@@ -36,9 +36,9 @@ pub struct StridedTensor {
 pub enum Stretch {
     /// There is none.
     Fixed,
-    /// The room in `src`.
+    /// The room in `src`, times any later extents that the call gives.
     Input,
-    /// The length of `dst`.
+    /// Likewise the length of `dst`.
     Output,
 }
 
@@ -136,12 +136,11 @@ impl StridedTensor {
         // SAFETY: the caller's promise.
         let start = unsafe { start::<T>(task, self.field) };
         // SAFETY: a task's sizes outlive it.
-        let length = unsafe {
-            match self.stretch {
-                Stretch::Fixed => 1,
-                Stretch::Input => (*task.sizes).input_room,
-                Stretch::Output => (*task.sizes).output_length,
-            }
+        let sizes = unsafe { &*task.sizes };
+        let length = match self.stretch {
+            Stretch::Fixed => 1,
+            Stretch::Input => sizes.input_room * sizes.inner[0].input * sizes.inner[1].input,
+            Stretch::Output => sizes.output_length * sizes.inner[0].output * sizes.inner[1].output,
         };
         let pixel = place.image * self.image_stride * length + place.pixel * self.pixel_stride;
         let (pixel, first) = (start.wrapping_add(pixel as usize), place.channel as usize);

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use kernelgen::import::{MAGNITUDE, quoted};
-use kernelgen::onnx::{self, ModelOptions, StatedSize};
+use kernelgen::layers::{self as onnx, ModelOptions, StatedSize};
 use kernelgen::problem::{DType, Layout};
 
 use super::document::Document;

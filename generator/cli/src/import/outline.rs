@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use kernelgen::import::quoted;
-use kernelgen::onnx::{Content, Finding, FoundKernel, Provenance};
+use kernelgen::layers::{Content, Finding, FoundKernel, Provenance};
 use kernelgen::problem::{DType, Keyword, Layout};
 
 use super::document::Document;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kernelgen::onnx::{self, Content, Finding, ModelOptions, StatedSize};
+use kernelgen::layers::{self as onnx, Content, Finding, ModelOptions, StatedSize};
 use kernelgen::problem::DType;
 
 use super::model::Model;

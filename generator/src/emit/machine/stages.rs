@@ -1,13 +1,18 @@
 //! The machine's side of a task: its stage, its sizes and its memory, and the end of the body.
 
 use std::mem::offset_of;
+use std::ops::Range;
 
-use kernelgen_runtime::internal::{Schedule, Task};
+use kernelgen_runtime::internal::model::CallSizes;
+use kernelgen_runtime::internal::{Schedule, Sizes, Task};
 
 use super::variables::{Machine, Routine};
 use crate::backend::frame;
 use crate::int::{Int, Size};
 use crate::program::{MachineCode, Program};
+
+/// The numbers that the stages of each of a model's kernels take.
+const KERNEL_STAGES: usize = 16;
 
 /// A stage whose code has been written.
 pub struct EmittedStage {
@@ -38,12 +43,33 @@ impl TaskMemory {
 }
 
 impl Machine {
-    /// Makes each [`Size`] available. It must come first.
-    pub fn load_sizes(&mut self) {
-        for size in Size::ALL {
-            let value = (task_word(offset_of!(Task, sizes)) + size as i64 * 8).load();
-            assert_eq!(self.variable(&value), frame::size_variable(size), "the sizes come first");
+    /// Makes each [`Size`] available, or only those of the batch and the length. It must come first.
+    pub fn load_sizes(&mut self, with_inner: bool) {
+        let words = if with_inner { size_of::<Sizes>() / 8 } else { Size::OUTER_WORDS };
+        for word in 0..words {
+            let variable = self.variable(&size_word(word));
+            assert_eq!(variable, frame::size_variable(Size::Batch) + word, "the sizes come first");
         }
+    }
+
+    /// One of the further words that a model gives a kernel.
+    pub fn given(&mut self, index: usize) -> Int {
+        self.bind(size_word(offset_of!(CallSizes, given) / 8 + index))
+    }
+
+    /// Emits the stages of many kernels, behind a search for the one whose stage a task has.
+    pub fn kernels(&mut self, kernels: Range<usize>, emit: &mut dyn FnMut(&mut Machine, usize)) {
+        if kernels.len() < 2 {
+            self.stages = kernels.start * KERNEL_STAGES;
+            self.scope(|m| kernels.clone().for_each(|kernel| emit(m, kernel)));
+            return assert!(self.stages <= kernels.end * KERNEL_STAGES, "a kernel has few stages");
+        }
+        let middle = kernels.start.midpoint(kernels.end);
+        let before =
+            Int::from((middle * KERNEL_STAGES) as i64) - task_word(offset_of!(Task, stage));
+        self.branch(&before, |m, is_before| {
+            m.kernels(if is_before { kernels.start..middle } else { middle..kernels.end }, emit)
+        });
     }
 
     /// The time that the target's core takes for this many cycles.
@@ -84,6 +110,10 @@ impl Machine {
         let (isa, remarks) = (self.target.isa.id, self.remarks);
         Program { isa, schedule, bytes, constants_at, unwind, remarks }
     }
+}
+
+fn size_word(index: usize) -> Int {
+    (task_word(offset_of!(Task, sizes)) + index as i64 * 8).load()
 }
 
 fn task_word(offset: usize) -> Int {

@@ -130,6 +130,14 @@ impl Machine {
         self.update(add, vector, &odd);
     }
 
+    /// A new vector with the lowest 32 bits of a number in every lane.
+    pub fn broadcast_integer(&mut self, value: &Int) -> Vector {
+        self.scope(|m| {
+            let word = m.variable(value);
+            m.load(Argument::Broadcast(m.backend.variable(word)))
+        })
+    }
+
     /// Positive if a bit of the vector is set, and else zero.
     pub fn any_bit(&mut self, vector: Vector) -> Int {
         let (bits, word) = (self.fold_lanes(VectorOp::Or, vec![vector]), self.variable(&0.into()));

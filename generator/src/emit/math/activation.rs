@@ -3,9 +3,9 @@
 use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use super::exponential::{FINE, ROUGH, fraction_power, reduce};
-use super::{MAGNITUDE, bounded, clamp, polynomial};
+use super::{MAGNITUDE, SIGN, bounded, clamp, polynomial};
 use crate::backend::Vector;
-use crate::backend::VectorOp::{Add, And, Div, Max, Min, Mul, Sub};
+use crate::backend::VectorOp::{Add, And, Div, Max, Min, Mul, Or, Sub};
 use crate::emit::machine::Machine;
 
 /// 2^t is infinite here, as [`reduce`] computes it.
@@ -33,6 +33,41 @@ const TAIL: &[f32] = &[
     0.12226731,
 ];
 const TAIL_END: f32 = 7.5;
+
+/// log₂(1 − erf a) / a for a from 0 to [`ERF_END`], which gives erf a relative error of 2e-7.
+const ERF_TAIL: &[f32] = &[
+    0.00015656867,
+    -0.0008105571,
+    -0.0014961634,
+    0.028584512,
+    -0.14851974,
+    -0.91842544,
+    -1.6279074,
+];
+const ERF_END: f32 = 4.0;
+
+pub fn erf(m: &mut Machine, x: &Vector) {
+    let size = m.combine(And, x, MAGNITUDE);
+    m.update(And, x, SIGN);
+    let distance = bounded(m, Min, &size, ERF_END);
+    drop(size);
+    let t = polynomial(m, &distance, ERF_TAIL);
+    m.update(Mul, &t, &distance);
+    drop(distance);
+    let result = power_less_one(m, t);
+    m.update(And, &result, MAGNITUDE);
+    m.update(Or, x, &result);
+}
+
+/// 2^(n + f) − 1 = 2^n × (2^f − 1) + (2^n − 1), which keeps the relative error small near zero.
+fn power_less_one(m: &mut Machine, t: Vector) -> Vector {
+    let scale = reduce(m, &t);
+    let result = polynomial(m, &t, FINE);
+    m.update(Mul, &result, &t);
+    m.binary(Sub, &t, &scale, 1.0);
+    m.horner(&result, &scale, &t);
+    result
+}
 
 pub fn tanh(m: &mut Machine, x: &Vector) {
     // The quotient passes 1 before x = 8. From there on it grows with x, and is cut off.
@@ -95,17 +130,12 @@ pub fn gelu(m: &mut Machine, x: &Vector) {
     m.set(x, &result);
 }
 
-/// max(x, 0) + alpha × (e^min(x, 0) − 1), where 2^(n + f) − 1 = 2^n × (2^f − 1) + (2^n − 1) keeps
-/// the relative error small near zero, whatever alpha magnifies it by.
+/// max(x, 0) + alpha × (e^min(x, 0) − 1).
 pub fn elu(m: &mut Machine, x: &Vector, alpha: f32) {
     let t = m.combine(Mul, x, LOG2_E);
     m.update(Min, &t, 0.0);
     m.update(Max, &t, UNDERFLOW);
-    let scale = reduce(m, &t);
-    let negative = polynomial(m, &t, FINE);
-    m.update(Mul, &negative, &t);
-    m.binary(Sub, &t, &scale, 1.0);
-    m.horner(&negative, &scale, &t);
+    let negative = power_less_one(m, t);
     let result = bounded(m, Max, x, 0.0);
     m.mul_add(&result, &negative, alpha);
     m.set(x, &result);

@@ -8,6 +8,7 @@
 pub mod activation;
 pub mod exponential;
 pub mod logarithm;
+pub mod periodic;
 
 use super::machine::Machine;
 use crate::backend::{Argument, Vector, VectorOp};

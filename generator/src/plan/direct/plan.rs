@@ -354,6 +354,7 @@ fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
     usable
         && filter.joined_taps == 1
         && strides.has_known_channels()
+        && (0..ROW).all(|axis| filter.walks[axis].taps == 1 || !strides.is_stretched(axis))
         && whole_words
         && match (channels.lanes, strides.block) {
             (Lanes::Groups(_), _) => strides.holds_vectors(

@@ -4,8 +4,8 @@ use onnx_rs::ast::DataType;
 
 use super::value::{Call, InferredValue, broadcast, position, product};
 use super::{layers, rearrange};
-use crate::onnx::graph::Parts;
-use crate::onnx::tensor::Storage;
+use crate::layers::graph::Parts;
+use crate::layers::tensor::Storage;
 
 /// The operators whose result has the type and shape of their first input.
 const SHAPE_KEEPING: &str = "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization Celu Clip Cos \

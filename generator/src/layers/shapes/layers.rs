@@ -1,8 +1,8 @@
 //! The shapes that the layers of a network give.
 
 use super::value::{Call, MaybeExtent, bounded, broadcast, positions};
-use crate::onnx::graph::{Parts, convolution_op};
-use crate::onnx::window::WindowAttributes;
+use crate::layers::graph::{Parts, convolution_op};
+use crate::layers::window::WindowAttributes;
 use crate::problem::Op;
 
 /// That of the node's first result.

@@ -1,7 +1,7 @@
 //! The operators that move elements about. Exporters compute shapes with these.
 
 use super::value::{Call, InferredValue, MaybeExtent, broadcast, position, positions, product};
-use crate::onnx::graph::Parts;
+use crate::layers::graph::Parts;
 
 pub fn reshape(call: &Call) -> Option<InferredValue> {
     let input = call.input(0)?;

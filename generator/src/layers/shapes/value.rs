@@ -3,8 +3,8 @@
 use onnx_rs::ast::{DataType, Node, TensorProto};
 
 use crate::import::MAGNITUDE;
-use crate::onnx::graph::Parts;
-use crate::onnx::tensor::Storage;
+use crate::layers::graph::Parts;
+use crate::layers::tensor::Storage;
 
 /// A value with more elements is not a shape, so they are not tracked.
 const TRACKED: i64 = 64;

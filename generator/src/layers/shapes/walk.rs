@@ -7,9 +7,9 @@ use onnx_rs::ast::{DataType, Node, ValueInfo};
 use super::rules;
 use super::value::{Call, InferredValue};
 use crate::import::MAGNITUDE;
-use crate::onnx::graph::{Graph, Parts, convolution_op};
-use crate::onnx::options::StatedSize;
-use crate::onnx::tensor::{self, Storage};
+use crate::layers::graph::{Graph, Parts, convolution_op};
+use crate::layers::options::StatedSize;
+use crate::layers::tensor::{self, Storage};
 
 /// So long that no strides bring it down to what they leave of a short planned length.
 const STRETCHED_LENGTH: i64 = 1 << 14;

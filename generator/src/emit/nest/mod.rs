@@ -1,0 +1,11 @@
+//! Every kernel that is no convolution: loops around an expression, whose values are stored or folded.
+//!
+//! `stages` cuts the outputs into tiles, `tile` folds and stores one, and `expression` computes
+//! the values at one `site`.
+
+mod expression;
+mod site;
+mod stages;
+mod tile;
+
+pub use stages::stages;

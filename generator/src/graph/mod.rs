@@ -1,0 +1,18 @@
+//! A network as a few kinds of node, on tensors whose extents may be symbolic.
+//!
+//! A reader builds a [`Graph`] through the methods in `build` and `shaping`, which work out shapes
+//! and fold constants. It knows nothing of any file format, of layouts or of kernels.
+
+mod array;
+mod build;
+mod dim;
+pub mod evaluate;
+mod fold;
+mod ir;
+mod layers;
+mod shaping;
+
+pub use array::{Array, Data, Fraction};
+pub use dim::{Atom, Dim};
+pub use ir::{Condition, Graph, Node, Op, Port, Symbol, Type, Value, Window, limits};
+pub use kernelgen_runtime::internal::portable::{Binary, Function, Unary};

@@ -1,0 +1,345 @@
+//! Collects a model's kernels, calls, buffers and constants, and makes its network of them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use kernelgen_runtime::internal::ALIGNMENT;
+use kernelgen_runtime::internal::model::{
+    Arithmetic, Call, Network, Packing, Place, Run, Slot, Word,
+};
+
+use super::arena::{self, Tenant};
+use super::view::View;
+use super::words::Words;
+use crate::graph::{Dim, Graph, Port, Type, limits};
+use crate::import::{check_parameter_bytes, checksum};
+use crate::plan::kernel::Kernel;
+use crate::problem::limits::TENSOR_BYTES;
+
+/// A model as kernels and calls.
+#[derive(Clone, Debug)]
+pub struct Lowered {
+    pub kernels: Vec<Kernel>,
+    pub network: Network,
+    /// A safetensors file: the network's header, and then its data.
+    pub weights: Vec<u8>,
+    /// The name of each symbol, with the size that was planned for.
+    pub symbols: Vec<(String, i64)>,
+    /// The tensors of a call are the inputs, and then the outputs.
+    pub inputs: Vec<PortShape>,
+    pub outputs: Vec<PortShape>,
+    /// One for each of the network's calls.
+    pub steps: Vec<StepSummary>,
+    /// At the planned sizes: the most bytes of the arena that are in use together.
+    pub alive_bytes: i64,
+}
+
+/// An input or an output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PortShape {
+    /// As the file has it.
+    pub name: String,
+    pub dtype: Type,
+    pub shape: Vec<Word>,
+    pub elements: Word,
+    /// Such as "[1, 3, `height`]".
+    pub description: String,
+}
+
+/// What one call does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepSummary {
+    /// Such as `convolution` or `reduction`.
+    pub kind: &'static str,
+    /// The file's nodes, as indices among the graph's origins.
+    pub origins: BTreeSet<usize>,
+    /// Of its result, at the planned sizes.
+    pub shape: Vec<i64>,
+    /// Its multiplications and additions there, if it is a product, and else 0.
+    pub flops: f64,
+}
+
+/// A call of a kernel.
+pub struct Request {
+    pub kernel: Kernel,
+    pub params: Vec<View>,
+    pub args: Vec<View>,
+    pub sizes: Vec<Dim>,
+    pub summary: StepSummary,
+}
+
+enum Buffer {
+    Arg(usize),
+    /// With its bytes.
+    Arena(Dim),
+    /// At an offset among the constants that calls read, or else among those that are only packed.
+    Data {
+        is_read: bool,
+        offset: usize,
+    },
+}
+
+struct Made {
+    kernel: usize,
+    params: Vec<View>,
+    args: Vec<View>,
+    sizes: Vec<Dim>,
+    checks: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    /// The size of each symbol to plan for.
+    pub planned: Vec<i64>,
+    buffers: Vec<Buffer>,
+    kernels: Vec<Kernel>,
+    /// The index of each kernel by all that it says.
+    known_kernels: HashMap<String, usize>,
+    made: Vec<Made>,
+    steps: Vec<StepSummary>,
+    /// The calls of each loop, with its turns. The last may be open.
+    loops: Vec<(Range<usize>, Dim)>,
+    /// The data that are only packed, and those that are read.
+    data: [Vec<u8>; 2],
+    most_data: usize,
+    known_data: HashMap<(bool, u64), usize>,
+    hasher: RandomState,
+}
+
+impl Calls {
+    pub fn new(graph: &Graph, planned: &[i64]) -> Calls {
+        let most_data = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * graph.stored_bytes;
+        Calls { planned: planned.to_vec(), most_data, ..Calls::default() }
+    }
+
+    fn buffer(&mut self, buffer: Buffer) -> usize {
+        self.buffers.push(buffer);
+        self.buffers.len() - 1
+    }
+
+    /// One of the tensors of a call.
+    pub fn arg(&mut self, index: usize, dtype: Type, shape: &[Dim]) -> View {
+        View::dense(self.buffer(Buffer::Arg(index)), dtype, shape, usize::MAX)
+    }
+
+    /// A new tensor in the arena, with `inner` innermost.
+    pub fn allocate(&mut self, dtype: Type, shape: &[Dim], inner: usize) -> View {
+        let bytes = shape.iter().product::<Dim>() * dtype.bytes();
+        View::dense(self.buffer(Buffer::Arena(bytes)), dtype, shape, inner)
+    }
+
+    /// A constant with these bytes, which are stored only once. Calls read it, or else it is only packed.
+    pub fn constant(
+        &mut self,
+        bytes: &[u8],
+        dtype: Type,
+        shape: &[Dim],
+        is_read: bool,
+    ) -> Result<View> {
+        let (key, stored) =
+            ((is_read, self.hasher.hash_one(bytes)), self.data[0].len() + self.data[1].len());
+        let data = &mut self.data[usize::from(is_read)];
+        let holds = |&buffer: &usize| matches!(self.buffers[buffer], Buffer::Data { offset, .. } if data[offset..].starts_with(bytes));
+        let buffer = match self.known_data.get(&key).copied().filter(holds) {
+            Some(buffer) => buffer,
+            None => {
+                check_parameter_bytes(stored + bytes.len())?;
+                ensure!(
+                    stored + bytes.len() <= self.most_data,
+                    "its folded weights exceed the limit of {} MiB",
+                    self.most_data >> 20
+                );
+                let offset = data.len();
+                data.extend_from_slice(bytes);
+                data.resize(data.len().next_multiple_of(ALIGNMENT), 0);
+                let buffer = self.buffer(Buffer::Data { is_read, offset });
+                *self.known_data.entry(key).insert_entry(buffer).get()
+            }
+        };
+        Ok(View::dense(buffer, dtype, shape, usize::MAX))
+    }
+
+    pub fn call(&mut self, Request { kernel, params, args, sizes, summary }: Request) {
+        let kernel = *self.known_kernels.entry(format!("{kernel:?}")).or_insert_with(|| {
+            self.kernels.push(kernel);
+            self.kernels.len() - 1
+        });
+        self.made.push(Made { kernel, params, args, sizes, checks: None });
+        self.steps.push(summary);
+    }
+
+    /// Makes the last call one whose result says that an index of this node is out of range. An
+    /// error's text is static, as it is in generated code, so this one stays in memory.
+    pub fn check_last(&mut self, node: String) {
+        self.made.last_mut().expect("a call gave the result").checks = Some(node.leak());
+    }
+
+    /// The next calls are those of a loop, if none is open.
+    pub fn open_loop(&mut self, turns: &Dim) {
+        if self.loops.last().is_none_or(|last| last.0.end != usize::MAX) {
+            self.loops.push((self.made.len()..usize::MAX, turns.clone()));
+        }
+    }
+
+    pub fn close_loop(&mut self) {
+        let count = self.made.len();
+        self.loops.last_mut().into_iter().for_each(|last| last.0.end = last.0.end.min(count));
+    }
+
+    /// The tenants of the arena, and the index of each buffer among them.
+    fn tenants(&self, words: &mut Words) -> (Vec<Tenant>, HashMap<usize, usize>) {
+        let (mut tenants, mut indices, mut loops) =
+            (Vec::<Tenant>::new(), HashMap::new(), self.loops.iter().peekable());
+        for (call, made) in self.made.iter().enumerate() {
+            while loops.next_if(|it| it.0.end <= call).is_some() {}
+            let around = loops.peek().map(|it| &it.0).filter(|it| it.contains(&call));
+            for view in made.params.iter().chain(&made.args) {
+                let Buffer::Arena(bytes) = &self.buffers[view.buffer] else { continue };
+                let index = *indices.entry(view.buffer).or_insert_with(|| {
+                    let bytes = bytes.ceil_div(ALIGNMENT as i64) * ALIGNMENT as i64;
+                    let planned_bytes = bytes.at(&self.planned).max(1);
+                    tenants.push(Tenant {
+                        life: call..=call,
+                        bytes: words.of(&bytes),
+                        planned_bytes,
+                    });
+                    tenants.len() - 1
+                });
+                // What a loop reads from before it lasts through all its turns.
+                let first = *tenants[index].life.start();
+                tenants[index].life =
+                    first..=around.filter(|it| first < it.start).map_or(call, |it| it.end - 1);
+            }
+        }
+        (tenants, indices)
+    }
+
+    fn runs(&self, words: &mut Words) -> Vec<Run> {
+        let (mut runs, mut done) = (Vec::new(), 0);
+        for (calls, turns) in &self.loops {
+            runs.push(Run { calls: calls.start - done, turns: Word::Known(1) });
+            runs.push(Run { calls: calls.len(), turns: words.of(turns) });
+            done = calls.end;
+        }
+        runs.push(Run { calls: self.made.len() - done, turns: Word::Known(1) });
+        runs.retain(|run| run.calls > 0);
+        runs
+    }
+
+    pub fn finish(self, graph: &Graph) -> Result<Lowered> {
+        let mut words = Words::new(graph.symbols.len());
+        let within = |words: &mut Words, value: Word, most: i64, text: String| {
+            let opposite = words.apply(Arithmetic::Mul, Word::Known(-1), value);
+            let room = words.apply(Arithmetic::Add, Word::Known(most), opposite);
+            ensure!(!matches!(room, Word::Known(..0)), "{text}");
+            words.require(room, text);
+            Ok(())
+        };
+        for symbol in 0..graph.symbols.len() {
+            let (name, less) =
+                (graph.describe(&Dim::symbol(symbol)), words.of(&(Dim::symbol(symbol) - 1)));
+            words.require(less, format!("{name} must be at least 1"));
+            within(
+                &mut words,
+                Word::Given(symbol),
+                Dim::MOST_SYMBOL,
+                format!("{name} exceeds the limit of 2^40"),
+            )?;
+        }
+        for condition in &graph.conditions {
+            let value = words.of(&condition.value);
+            words.require(value, condition.text.clone());
+        }
+        let mut port = |Port { name, value }: &Port| {
+            let (node, description) = (&graph[*value], graph.describe_shape(&graph[*value].shape));
+            let (shape, elements) =
+                (node.shape.iter().map(|it| words.of(it)).collect(), words.of(&node.elements()));
+            let text = format!("a tensor of shape {description} exceeds the limit of 2^40 bytes");
+            within(&mut words, elements, TENSOR_BYTES / node.dtype.bytes(), text)?;
+            Ok(PortShape { name: name.clone(), dtype: node.dtype, shape, elements, description })
+        };
+        let inputs = graph.inputs.iter().map(&mut port).collect::<Result<_>>()?;
+        let outputs = graph.outputs.iter().map(&mut port).collect::<Result<_>>()?;
+        let (tenants, indices) = self.tenants(&mut words);
+        let arena = arena::place(&tenants, &mut words);
+        within(
+            &mut words,
+            arena.bytes,
+            TENSOR_BYTES,
+            "the values between its layers exceed the limit of 2^40 bytes".to_owned(),
+        )?;
+
+        let place = |words: &mut Words, view: &View| {
+            let (slot, start) = match self.buffers[view.buffer] {
+                Buffer::Arg(index) => (Slot::Arg(index), Word::Known(0)),
+                Buffer::Arena(_) => (Slot::Arena, arena.offsets[indices[&view.buffer]]),
+                Buffer::Data { is_read, offset } => (
+                    Slot::Data,
+                    Word::Known((offset + self.data[1].len() * usize::from(!is_read)) as i64),
+                ),
+            };
+            let [offset, per_turn] =
+                [&view.offset, &view.per_turn].map(|it| words.of(&(it * view.dtype.bytes())));
+            Place { slot, offset: words.apply(Arithmetic::Add, offset, start), per_turn }
+        };
+        let (mut places, mut sizes, mut packings, mut calls) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut known_packings = HashMap::new();
+        for made in &self.made {
+            let params = Vec::from_iter(made.params.iter().map(|view| place(&mut words, view)));
+            let is_computed = made
+                .params
+                .iter()
+                .any(|it| !matches!(self.buffers[it.buffer], Buffer::Data { .. }));
+            let packing =
+                *known_packings.entry((made.kernel, params.clone())).or_insert_with(|| {
+                    packings.push(Packing {
+                        kernel: made.kernel,
+                        params: appended(&mut places, params),
+                        is_computed,
+                    });
+                    packings.len() - 1
+                });
+            let args = appended(&mut places, made.args.iter().map(|view| place(&mut words, view)));
+            let sizes = appended(&mut sizes, made.sizes.iter().map(|size| words.of(size)));
+            calls.push(Call { packing, args, sizes, checks: made.checks });
+        }
+        let mut network = Network {
+            runs: self.runs(&mut words).into(),
+            formulas: words.finish(),
+            header: Vec::new().into(),
+            data_bytes: self.data[0].len() + self.data[1].len(),
+            constant_bytes: self.data[1].len(),
+            arena_bytes: arena.bytes,
+            packings: packings.into(),
+            calls: calls.into(),
+            places: places.into(),
+            sizes: sizes.into(),
+        };
+        network.header = header(&network, &self.kernels).into();
+        let weights = [&network.header[..], &self.data[1], &self.data[0]].concat();
+        let symbols = graph.symbols.iter().map(|it| it.name.clone()).zip(self.planned).collect();
+        let (kernels, steps, alive_bytes) = (self.kernels, self.steps, arena.alive_bytes);
+        Ok(Lowered { kernels, network, weights, symbols, inputs, outputs, steps, alive_bytes })
+    }
+}
+
+fn appended<T>(all: &mut Vec<T>, more: impl IntoIterator<Item = T>) -> Range<usize> {
+    let first = all.len();
+    all.extend(more);
+    first..all.len()
+}
+
+/// That of a safetensors file with one tensor. It has a checksum of all that gives the data their
+/// meaning, and is as long as keeps them aligned.
+fn header(network: &Network, kernels: &[Kernel]) -> Vec<u8> {
+    let (graph, bytes) =
+        (checksum(format!("{network:?}{kernels:?}").as_bytes()), network.data_bytes);
+    let tensor = format!(r#"{{"dtype":"U8","shape":[{bytes}],"data_offsets":[0,{bytes}]}}"#);
+    let json =
+        format!(r#"{{"__metadata__":{{"kernelgen_graph":"{graph:016x}"}},"weights":{tensor}}}"#);
+    let length = (8 + json.len()).next_multiple_of(ALIGNMENT) - 8;
+    [&(length as u64).to_le_bytes()[..], format!("{json:length$}").as_bytes()].concat()
+}

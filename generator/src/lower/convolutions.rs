@@ -1,0 +1,188 @@
+//! Makes the call of a layer, from the views of its tensors.
+
+use anyhow::{Context, Result};
+
+use super::calls::{Calls, Request, StepSummary};
+use super::layers::Layer;
+use super::view::View;
+use crate::graph::{Data, Dim, Graph, Node, Op, Type, Window};
+use crate::import::check;
+use crate::plan::kernel::Kernel;
+use crate::problem::{self, Axis, Description, Layout};
+
+/// A layer as a convolution. A product with a matrix has one axis, its rows.
+pub struct Convolution {
+    op: problem::Op,
+    groups: i64,
+    batch: Dim,
+    /// Of the input and of the output.
+    pub channels: [i64; 2],
+    /// Each with the extent of the input and of the output.
+    axes: Vec<(Window, [Dim; 2])>,
+    /// Whether the weights are a matrix with a row for each input.
+    is_product: bool,
+    channel_axis: usize,
+}
+
+impl Convolution {
+    pub fn new(graph: &Graph, layer: &Layer) -> Convolution {
+        let (node, channel_axis) = (&graph[layer.nodes[0]], layer.channel_axis);
+        let shapes = [&graph[node.inputs[0]].shape, &node.shape];
+        let channels =
+            shapes.map(|shape| shape[channel_axis].known().expect("the weights fix the channels"));
+        let Op::Convolution { transposed, groups, windows } = &node.op else {
+            let rows: Dim = node.shape[..channel_axis].iter().product();
+            let axes = vec![(
+                Window { taps: 1, stride: 1, dilation: 1, pad: 0.into() },
+                [rows.clone(), rows],
+            )];
+            return Convolution {
+                op: problem::Op::Conv,
+                groups: 1,
+                batch: 1.into(),
+                channels,
+                axes,
+                is_product: true,
+                channel_axis,
+            };
+        };
+        let axes = (2..)
+            .zip(windows)
+            .map(|(axis, window)| (window.clone(), shapes.map(|it| it[axis].clone())))
+            .collect();
+        let op = if *transposed { problem::Op::Deconv } else { problem::Op::Conv };
+        Convolution {
+            op,
+            groups: *groups,
+            batch: node.shape[0].clone(),
+            channels,
+            axes,
+            is_product: false,
+            channel_axis,
+        }
+    }
+
+    /// Whether it can read and write `nchw`, where offsets depend on one size at most.
+    pub fn takes_planes(&self) -> bool {
+        !self.is_product && self.axes[1..].iter().all(|axis| axis.1[0].known().is_some())
+    }
+
+    /// The layout of its input or its output in a view, with the pitch, if it can use that.
+    pub fn layout(&self, view: &View, is_output: bool) -> Option<(Layout, Option<i64>)> {
+        let channels = self.channels[usize::from(is_output)];
+        let pixels = view
+            .pitch(self.channel_axis, channels)
+            .map(|it| (Layout::Nhwc, Some(it).filter(|&it| it != channels)));
+        pixels.or((self.takes_planes() && view.is_plain()).then_some((Layout::Nchw, None)))
+    }
+
+    /// The bytes of its weights in a spec's order, each times the factor of its output channel.
+    pub fn weights(&self, node: &Node, data: &Data, factors: &[f64]) -> Vec<u8> {
+        let shape = node.fixed_shape().expect("a constant has a fixed shape");
+        let [inputs, outputs] = self.channels.map(|channels| (channels / self.groups) as usize);
+        let (taps, mut bytes) = (
+            if self.is_product { 1 } else { shape[2..].iter().product() },
+            Vec::with_capacity(4 * data.count()),
+        );
+        for filter in 0..data.count() / taps {
+            let (channel, first) = match self.op {
+                _ if self.is_product => {
+                    (filter / inputs, filter % inputs * outputs + filter / inputs)
+                }
+                problem::Op::Conv => (filter / inputs, filter * taps),
+                problem::Op::Deconv => {
+                    (filter / outputs / inputs * outputs + filter % outputs, filter * taps)
+                }
+            };
+            (first..first + taps).for_each(|index| {
+                bytes.extend(((data.get(index) * factors[channel]) as f32).to_le_bytes())
+            });
+        }
+        bytes
+    }
+
+    fn axis(&self, index: usize, planned: &[i64]) -> Axis {
+        let (Window { taps, stride, dilation, pad }, extents) = &self.axes[index];
+        let [input, output] = extents.each_ref().map(|extent| extent.at(planned));
+        let mut axis = Axis {
+            input,
+            output,
+            kernel: *taps,
+            stride: *stride,
+            dilation: *dilation,
+            pad_begin: pad.at(planned),
+            pad_end: 0,
+            output_padding: 0,
+        };
+        axis.pad_end = axis.implied_padding(self.op).saturating_sub(axis.pad_begin);
+        axis
+    }
+}
+
+impl Calls {
+    /// `args` are the input, the operands and the output, which the convolution can use.
+    pub fn convolve(
+        &mut self,
+        graph: &Graph,
+        layer: &Layer,
+        weights: View,
+        args: Vec<View>,
+    ) -> Result<()> {
+        let (own, planned) = (Convolution::new(graph, layer), self.planned.clone());
+        let axes = Vec::from_iter((0..own.axes.len()).map(|index| own.axis(index, &planned)));
+        let is_open = |axis: usize| own.axes.get(axis).is_some_and(|it| it.1[0].known().is_none());
+        let sides = [(&args[0], false), (&args[args.len() - 1], true)]
+            .map(|(view, is_output)| own.layout(view, is_output).expect("it can use them"));
+        let mut description = Description {
+            batch: own.batch.at(&planned),
+            groups: own.groups,
+            bias: layer.terms.iter().any(|&term| term != 0.0),
+            src_layout: sides[0].0,
+            dst_layout: sides[1].0,
+            post_ops: layer.post_ops.clone(),
+            dynamic_batch: own.batch.known().is_none(),
+            dynamic_length: is_open(0),
+            ..Description::new(own.op, own.channels[0], own.channels[1], axes.clone())
+        };
+        description.embedding.pitches = sides.map(|side| side.1);
+        description.embedding.open_inner = [1, 2].map(is_open);
+        description.embedding.open_padding =
+            [0, 1, 2].map(|axis| own.axes.get(axis).is_some_and(|it| it.0.pad.known().is_none()));
+        let hint = if description.is_open() {
+            "it cannot be planned; choose other sizes with `plan_for`"
+        } else {
+            "it cannot be planned"
+        };
+        let problem = check(&description).context(hint)?;
+
+        let mut sizes = Vec::new();
+        for axis in (0..3).filter(|_| problem.is_open()) {
+            let given =
+                own.axes.get(axis).filter(|_| axis == 0 || problem.embedding.has_open_inner());
+            let [input, output, history] =
+                given.map_or([1, 1, 0].map(Dim::from), |(window, [input, output])| {
+                    [input.clone(), output.clone(), Dim::from(axes[axis].pad_begin) - &window.pad]
+                });
+            sizes.extend(if axis == 0 {
+                vec![own.batch.clone(), input.clone(), output, input, history]
+            } else {
+                vec![input, output, history]
+            });
+        }
+        let mut params = vec![weights];
+        if problem.bias {
+            let bytes =
+                Vec::from_iter(layer.terms.iter().flat_map(|&term| (term as f32).to_le_bytes()));
+            let is_read = graph[graph[layer.nodes[0]].inputs[1]].numbers().is_none();
+            params.push(self.constant(&bytes, Type::F32, &[], is_read)?);
+        }
+        let summary = StepSummary {
+            kind: if own.is_product { "product" } else { "convolution" },
+            origins: layer.nodes.iter().map(|&node| graph[node].origin).collect(),
+            shape: graph[layer.nodes[0]].shape.iter().map(|extent| extent.at(&planned)).collect(),
+            flops: problem.flops(),
+        };
+        self.call(Request { kernel: Kernel::Convolution(problem), params, args, sizes, summary });
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Where the values of a graph stand while it is lowered, and how one comes to be in memory.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use half::{bf16, f16};
+
+use super::calls::Calls;
+use super::expression::Expression;
+use super::nests::Job;
+use super::placement::{FEWEST_LANES, Home, Placement};
+use super::view::View;
+use crate::graph::{Data, Dim, Graph, Op, Type, Value, limits};
+
+pub struct Store<'a> {
+    pub graph: &'a Graph,
+    pub placement: Placement,
+    pub calls: Calls,
+    /// Those of the nodes so far. A constant has one from its first use on.
+    pub values: Vec<Option<Expression>>,
+    /// The memory of each output, and of each concatenation that has been given some.
+    pub outputs: Vec<View>,
+    wholes: HashMap<Value, View>,
+}
+
+fn bytes(data: &Data, dtype: Type) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(data.count() * dtype.bytes() as usize);
+    for index in 0..data.count() {
+        match dtype {
+            Type::F32 => bytes.extend((data.get(index) as f32).to_le_bytes()),
+            Type::F16 => bytes.extend(f16::from_f64(data.get(index)).to_le_bytes()),
+            Type::Bf16 => bytes.extend(bf16::from_f64(data.get(index)).to_le_bytes()),
+            _ => bytes.extend(&data.integer(index).to_le_bytes()[..dtype.bytes() as usize]),
+        }
+    }
+    bytes
+}
+
+impl<'a> Store<'a> {
+    pub fn new(graph: &'a Graph, placement: Placement, mut calls: Calls) -> Self {
+        let ports = (graph.inputs.len()..).zip(&graph.outputs);
+        let outputs = ports
+            .map(|(index, port)| {
+                calls.arg(index, graph[port.value].dtype, &graph[port.value].shape)
+            })
+            .collect();
+        Self {
+            graph,
+            placement,
+            calls,
+            values: vec![None; graph.nodes.len()],
+            outputs,
+            wholes: HashMap::new(),
+        }
+    }
+
+    pub fn expression(&mut self, value: Value) -> Result<Expression> {
+        let node = &self.graph[value];
+        let is_exact = node.dtype.is_float()
+            || node.dtype != Type::I64 && node.magnitude <= limits::EXACT as f64;
+        match (&self.values[value.0], node.scalar().filter(|_| is_exact)) {
+            (_, Some(number)) => Ok(Expression::constant(number as f32)),
+            (Some(known), _) => Ok(known.clone()),
+            (None, _) => self.constant(value).map(Expression::from),
+        }
+    }
+
+    fn constant(&mut self, value: Value) -> Result<View> {
+        let node = &self.graph[value];
+        let data = node.numbers().expect("every other value is lowered before it is read");
+        let view = self.calls.constant(&bytes(data, node.dtype), node.dtype, &node.shape, true)?;
+        self.values[value.0] = Some(view.clone().into());
+        Ok(view)
+    }
+
+    /// Where a value is wanted in the end, if a view can say that.
+    pub fn home(&mut self, value: Value) -> Option<View> {
+        let (graph, shape) = (self.graph, &self.graph[value].shape);
+        match self.placement.homes[value.0].clone()? {
+            Home::Output(index) => Some(self.outputs[index].clone()),
+            Home::Part { whole, axis, start } => {
+                self.whole(whole).through(&Op::Slice { axis, start, step: 1 }, shape)
+            }
+            Home::Through(view) => {
+                let back = match &graph[view].op {
+                    Op::Transpose(axes) => Op::Transpose(
+                        (0..axes.len())
+                            .filter_map(|it| axes.iter().position(|&axis| axis == it))
+                            .collect(),
+                    ),
+                    other => other.clone(),
+                };
+                self.home(view)?.through(&back, shape)
+            }
+        }
+    }
+
+    /// The memory of a concatenation.
+    pub fn whole(&mut self, value: Value) -> View {
+        if let Some(known) = self.wholes.get(&value) {
+            return known.clone();
+        }
+        let Op::Concat(axis) = self.graph[value].op else {
+            unreachable!("only a concatenation has parts")
+        };
+        let view =
+            self.place(value, self.placement.inner[value.0], |view| view.step(axis).is_some());
+        self.wholes.insert(value, view.clone());
+        view
+    }
+
+    /// Memory for a value: its home if that `suits`, or else a new tensor with `inner` innermost.
+    pub fn place(&mut self, value: Value, inner: usize, suits: impl Fn(&View) -> bool) -> View {
+        let node = &self.graph[value];
+        self.home(value)
+            .filter(suits)
+            .unwrap_or_else(|| self.calls.allocate(node.dtype, &node.shape, inner))
+    }
+
+    /// The value in memory that `suits`, as a new tensor with `inner` innermost does.
+    pub fn stored_as(
+        &mut self,
+        value: Value,
+        inner: usize,
+        suits: impl Fn(&View) -> bool,
+    ) -> Result<View> {
+        if self.values[value.0].is_none() {
+            self.constant(value)?;
+        }
+        let (node, present) =
+            (&self.graph[value], self.values[value.0].as_ref().and_then(Expression::as_view));
+        let view = match present {
+            Some(view) if suits(view) => return Ok(view.clone()),
+            Some(_) => self.calls.allocate(node.dtype, &node.shape, inner),
+            None => self.place(value, inner, suits),
+        };
+        self.write(value, &view)?;
+        self.values[value.0] = Some(view.clone().into());
+        Ok(view)
+    }
+
+    pub fn stored(&mut self, value: Value) -> Result<View> {
+        self.stored_as(value, self.placement.inner[value.0], |_| true)
+    }
+
+    /// In memory with one factor to each axis.
+    pub fn unfactored(&mut self, value: Value) -> Result<View> {
+        self.stored_as(value, self.placement.inner[value.0], |view| {
+            view.axes.iter().all(|it| it.len() < 2)
+        })
+    }
+
+    /// Makes a view hold a value, unless it does.
+    pub fn write(&mut self, value: Value, view: &View) -> Result<()> {
+        let (node, inner, mut expression) =
+            (&self.graph[value], self.placement.inner[value.0], self.expression(value)?);
+        if expression.as_view() == Some(view) {
+            return Ok(());
+        }
+        expression.origins.insert(node.origin);
+        // Vectors cannot run along a lookup, so it is done in its own layout first.
+        let is_wide = |extent: &Dim| extent.known().is_none_or(|it| it >= FEWEST_LANES);
+        if expression.has_lookup()
+            && !view.is_contiguous_along(inner)
+            && node.shape.get(inner).is_some_and(is_wide)
+        {
+            let between = self.calls.allocate(node.dtype, &node.shape, inner);
+            let origins = [node.origin].into();
+            self.calls.nest(Job::map(expression, &node.shape, between.clone()))?;
+            expression = Expression { origins, ..between.into() };
+        }
+        self.calls.nest(Job::map(expression, &node.shape, view.clone()))
+    }
+}

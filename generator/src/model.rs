@@ -1,0 +1,67 @@
+//! Takes a model from its file to its bodies: read, lower, plan, emit.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use kernelgen_runtime::internal::Schedule;
+use kernelgen_runtime::internal::portable::{Calling, Nest, PortableKernel};
+
+use crate::graph::Graph;
+use crate::lower::{Lowered, lower, planned_sizes};
+use crate::onnx::{self, ModelFile};
+use crate::plan::kernel::Kernel;
+use crate::plan::target::Target;
+use crate::problem::{Isa, Tuning};
+use crate::program::{ModelBody, ModelCode};
+use crate::spec::ModelSpec;
+use crate::{emit, portable};
+
+/// A model that can be generated.
+pub struct Model {
+    /// As the file has it, but for its constants being folded.
+    pub graph: Graph,
+    pub lowered: Lowered,
+    /// The model's own, and those of its external data.
+    pub files: Vec<PathBuf>,
+}
+
+impl Model {
+    pub fn load(spec: &ModelSpec) -> Result<Model> {
+        let load = || {
+            let file = ModelFile::open(&spec.file)?;
+            let graph = onnx::read(&file, &spec.choices)?;
+            let files = [vec![spec.file.clone()], file.external_files()].concat();
+            drop(file);
+            let lowered = lower(&graph, &planned_sizes(&graph, &spec.plan_for)?)?;
+            anyhow::Ok(Model { graph, lowered, files })
+        };
+        load().with_context(|| format!("cannot use the model {}", spec.file.display()))
+    }
+}
+
+/// The body of a model's kernels for any ISA.
+pub fn implement(kernels: &[Kernel], tuning: &Tuning, isa: Isa) -> ModelBody {
+    if isa == Isa::Portable {
+        let (kernels, schedules) = kernels.iter().enumerate().map(portable_kernel).unzip();
+        return ModelBody { code: ModelCode::Portable(kernels), schedules };
+    }
+    let target = Target::new(isa, tuning.core).with_caches(tuning.caches);
+    let plans = Vec::from_iter(kernels.iter().map(|kernel| kernel.plan(tuning, target)));
+    let (program, schedules) = emit::model_program(&plans, &target);
+    ModelBody { code: ModelCode::Machine(program), schedules }
+}
+
+fn portable_kernel((index, kernel): (usize, &Kernel)) -> (PortableKernel, Schedule) {
+    match kernel {
+        Kernel::Convolution(problem) => {
+            let convolution = portable::convolution(problem, problem.dst_layout);
+            let schedule =
+                convolution.schedule(&problem.sizes(), Calling { link: index, in_strips: false });
+            (PortableKernel::Convolution(convolution), schedule)
+        }
+        Kernel::Nest(problem) => (
+            PortableKernel::Nest(problem.nest.clone()),
+            Nest::schedule(index, &problem.sizes(), problem.is_open()),
+        ),
+    }
+}

@@ -1,0 +1,144 @@
+//! Plans a nest: the tile of its innermost two loops, and the blocks that tasks share.
+
+use kernelgen_runtime::internal::Sizes;
+use kernelgen_runtime::internal::model::Word;
+use kernelgen_runtime::internal::portable::{Binary, DType, Function, Nest, Operation, Unary};
+
+use super::target::Target;
+use crate::backend::frame::STASHED_VECTORS;
+use crate::int::ceil_div;
+
+/// The values that a task takes, or a product's multiply-adds, and the nanoseconds for a task.
+const TASK_VOLUME: i64 = 16 << 10;
+const PRODUCT_TASK_VOLUME: i64 = 256 << 10;
+const TASK_NANOSECONDS: f64 = 5000.0;
+/// The vectors of a tile, unless its expression is long or it is a product.
+const TILE_VECTORS: i64 = 4;
+/// The places for a tile in the stash that no operation has.
+pub const RESERVED_SLOTS: i64 = 3;
+/// The most terms of a sum that are added one after another.
+pub const CHAIN_TERMS: i64 = 512;
+
+/// A nest with the sizes to plan for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NestProblem {
+    pub nest: Nest,
+    /// The planned value of each word that a call gives.
+    pub given: Vec<i64>,
+}
+
+pub struct NestPlan<'a> {
+    pub problem: &'a NestProblem,
+    /// The operands of a matrix product: one that is the same in all lanes, and one in all rows.
+    pub factors: Option<[usize; 2]>,
+    /// The turns of the last two loops over outputs in a tile, and in a block.
+    pub tile: [i64; 2],
+    pub block: [i64; 2],
+    /// The vectors that the stash has for each operation.
+    pub slot: i64,
+    pub task_volume: i64,
+}
+
+impl NestProblem {
+    pub fn planned(&self, word: Word) -> i64 {
+        word.get(&self.given)
+    }
+
+    /// The turns of all loops together.
+    pub fn volume(&self) -> i64 {
+        self.nest
+            .extents
+            .iter()
+            .fold(1, |all, &extent| self.planned(extent).max(1).saturating_mul(all))
+    }
+
+    /// Whether that depends on the call.
+    pub fn is_open(&self) -> bool {
+        self.nest.extents.iter().any(|extent| matches!(extent, Word::Given(_)))
+    }
+
+    /// Those of the planned call.
+    pub fn sizes(&self) -> Sizes {
+        Sizes { batch: 1, output_length: self.volume(), ..Sizes::default() }
+    }
+
+    /// Whether its expression calls a routine, which leaves no register alive.
+    pub fn has_function(&self) -> bool {
+        let is_short = |function| matches!(function, Function::Unary(Unary::Square));
+        self.nest.operations.iter().any(|it| matches!(*it, Operation::Apply(f, _) if !is_short(f)))
+    }
+
+    fn step(&self, operand: usize, index: usize) -> Word {
+        self.nest.steps_of(operand)[index]
+    }
+
+    fn factors(&self) -> Option<[usize; 2]> {
+        use Operation::{Combine, Load};
+        let (nest, zero) = (&self.nest, Word::Known(0));
+        let [Load(a), Load(b), Combine(Binary::Mul, 0, 1)] = *nest.operations else { return None };
+        let is_plain = nest.operands.iter().all(|it| it.dtype == DType::F32 && it.lookup.is_none());
+        let sums = nest.fold == Binary::Add && !nest.folded().is_empty() && nest.windows.is_empty();
+        let suits = |&[a, b]: &[usize; 2]| {
+            let steps = [(a, 1), (b, 1), (b, 2)].map(|(it, back)| self.step(it, nest.kept - back));
+            steps == [zero, Word::Known(1), zero]
+        };
+        [[a, b], [b, a]].into_iter().find(suits).filter(|_| is_plain && sums && !nest.along_fold)
+    }
+
+    /// Whether all turns of a loop over outputs take the same turns of the folded ones, and the
+    /// same lookups, so that a tile can span it.
+    fn is_even(&self, index: usize) -> bool {
+        let tables = self.nest.operands.iter().filter_map(|operand| operand.lookup);
+        self.nest.windows.iter().all(|window| window.output_loop != index)
+            && tables.map(|(table, _)| self.step(table, index)).all(|step| step == Word::Known(0))
+    }
+}
+
+impl<'a> NestPlan<'a> {
+    pub fn new(problem: &'a NestProblem, target: &Target) -> NestPlan<'a> {
+        let (nest, lanes, factors) = (&problem.nest, target.lanes(), problem.factors());
+        let (row, lane) = (nest.kept - 2, nest.kept - 1);
+        let extent = |index: usize| match nest.extents[index] {
+            Word::Known(extent) => extent.max(1),
+            Word::Given(_) => i64::MAX / 2,
+        };
+        let room = STASHED_VECTORS / (RESERVED_SLOTS + nest.operations.len() as i64);
+        let slot = 1 << room.min(TILE_VECTORS).ilog2();
+        let is_transposed = |operand: usize| {
+            !matches!(problem.step(operand, lane), Word::Known(0 | 1))
+                && problem.step(operand, row) == Word::Known(1)
+        };
+        let transposes = !nest.along_fold && (0..nest.operands.len()).any(is_transposed);
+        let vectors = ceil_div(extent(lane), lanes);
+        let tile = match factors {
+            Some(_) => {
+                let registers = target.isa.registers;
+                let vectors = vectors.min(registers.count / 8);
+                [((registers.count - 4) / vectors - 1).min(8), vectors * lanes]
+            }
+            None if nest.along_fold => [1, if problem.is_even(lane) { slot } else { 1 }],
+            None => {
+                let vectors = if transposes { 1 } else { vectors.min(slot) };
+                [if problem.is_even(row) { slot / vectors } else { 1 }, vectors * lanes]
+            }
+        };
+
+        let task_volume = if factors.is_some() { PRODUCT_TASK_VOLUME } else { TASK_VOLUME };
+        let terms = nest.folded().map(|index| problem.planned(nest.extents[index]).max(1));
+        let outputs = (task_volume / terms.fold(1, i64::saturating_mul)).max(1);
+        // Each lane of a transposing tile has a cache line of its own, which the next rows read too.
+        let width = if transposes { 4 * lanes } else { outputs };
+        let width = match nest.extents[lane] {
+            Word::Known(all) if all <= 2 * width => all.max(1),
+            _ => (width / tile[1]).max(1) * tile[1],
+        };
+        let height = outputs / width.min(problem.planned(nest.extents[lane]).max(1));
+        let block = [(height / tile[0]).max(1) * tile[0], width];
+        NestPlan { problem, factors, tile, block, slot, task_volume }
+    }
+
+    /// The estimate for a call.
+    pub fn nanoseconds(&self) -> f64 {
+        self.problem.volume() as f64 / self.task_volume as f64 * TASK_NANOSECONDS
+    }
+}

@@ -1,0 +1,247 @@
+//! A model's state, its packed parameters, and the loop over its calls.
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::{fmt, ptr};
+
+use super::network::{Call, Network, Slot};
+use crate::buffer::{ALIGNMENT, Allocator, Buffer};
+use crate::context::{Context, Session};
+use crate::error::Error;
+use crate::instance::pack;
+use crate::link::Link;
+use crate::schedule::{Schedule, Task, TaskFn};
+use crate::scratch::Scratch;
+use crate::sizes::Sizes;
+
+/// What [`Task::sizes`] points to in a model.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CallSizes {
+    /// Those of a convolution. Any other kernel has its volume of work as the output length.
+    pub sizes: Sizes,
+    /// The further words of such a kernel.
+    pub given: [i64; Self::MOST_GIVEN],
+}
+
+impl CallSizes {
+    /// The most words that a kernel can be given.
+    pub const MOST_GIVEN: usize = 64;
+}
+
+/// What a generated `Model` holds beside its body.
+///
+/// Each method that takes a body needs the one that the kernels' schedules were made for, runnable
+/// on this CPU.
+pub struct ModelInstance {
+    network: Cow<'static, Network>,
+    kernels: Cow<'static, [Schedule]>,
+    /// The constants, and then the parameters of each packing that is not computed.
+    packed: Buffer,
+    /// The offset of each packing there, or else in the shared scratch.
+    offsets: Vec<usize>,
+    /// The scratch before the arena.
+    scratch: (usize, usize),
+}
+
+/// The starts of the slots in one turn of a call.
+struct Slots<'a> {
+    args: &'a [*mut u8],
+    arena: *mut u8,
+    data: *mut u8,
+    words: &'a [i64],
+    turn: i64,
+}
+
+fn aligned(bytes: usize) -> usize {
+    bytes.div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
+}
+
+impl Network {
+    /// The scratch of a call with these words, by a body with these kernels.
+    pub fn scratch(&self, kernels: &[Schedule], words: &[i64]) -> Scratch {
+        self.with_arena(self.own_scratch(kernels), words)
+    }
+
+    fn with_arena(&self, (shared, local): (usize, usize), words: &[i64]) -> Scratch {
+        let arena = usize::try_from(self.arena_bytes.get(words)).unwrap_or(usize::MAX);
+        Scratch::new(shared.saturating_add(arena), local)
+    }
+
+    /// The shared and the local bytes that calls take in turn. Parameters that a call packs follow
+    /// its kernel's shared scratch.
+    fn own_scratch(&self, kernels: &[Schedule]) -> (usize, usize) {
+        self.packings.iter().fold((0, 0), |(shared, local), packing| {
+            let Schedule { packed_bytes, shared_bytes, local_bytes, kept_bytes, .. } =
+                kernels[packing.kernel];
+            let packed = if packing.is_computed { aligned(packed_bytes) } else { 0 };
+            let own = aligned(shared_bytes).saturating_add(packed);
+            (own.max(shared), local_bytes.saturating_add(kept_bytes).max(local))
+        })
+    }
+
+    /// The data in a file of weights.
+    fn data<'a>(&self, file: &'a [u8]) -> Result<&'a [u8], Error> {
+        let reason = match file.strip_prefix(&*self.header) {
+            Some(data) if data.len() == self.data_bytes => return Ok(data),
+            Some(_) => "the file is truncated, or has bytes added",
+            None => "they were generated for another graph or with other settings",
+        };
+        Err(Error::Weights { reason })
+    }
+}
+
+impl ModelInstance {
+    /// Packs a file of weights, which may start at any address.
+    ///
+    /// # Errors
+    ///
+    /// If the file is another model's, or memory runs out.
+    ///
+    /// # Safety
+    ///
+    /// See [`ModelInstance`]. The kernels are those of the network.
+    pub unsafe fn new(
+        allocator: Allocator,
+        network: Cow<'static, Network>,
+        kernels: Cow<'static, [Schedule]>,
+        file: &[u8],
+        body: TaskFn<'_>,
+    ) -> Result<Self, Error> {
+        let data = network.data(file)?;
+        let (mut offsets, mut bytes) = (Vec::new(), aligned(network.constant_bytes));
+        for packing in network.packings.iter() {
+            let kernel = &kernels[packing.kernel];
+            offsets.push(if packing.is_computed { aligned(kernel.shared_bytes) } else { bytes });
+            bytes = bytes
+                .saturating_add(aligned(kernel.packed_bytes) * usize::from(!packing.is_computed));
+        }
+        let packed = Buffer::zeroed(allocator, bytes)?;
+        let is_aligned = data.as_ptr().cast::<f32>().is_aligned();
+        let copy = Buffer::arbitrary(allocator, if is_aligned { 0 } else { data.len() })?;
+        // SAFETY: both buffers are new, and neither they nor the data are shorter than what is copied.
+        unsafe {
+            ptr::copy_nonoverlapping(data.as_ptr(), packed.start(), network.constant_bytes);
+            ptr::copy_nonoverlapping(data.as_ptr(), copy.start(), copy.bytes());
+        }
+        let data = if is_aligned { data.as_ptr().cast_mut() } else { copy.start() };
+        let slots = Slots { args: &[], arena: ptr::null_mut(), data, words: &[], turn: 0 };
+        for (packing, &offset) in network.packings.iter().zip(&offsets) {
+            if !packing.is_computed {
+                let params = slots.addresses(&network, &packing.params);
+                pack(&kernels[packing.kernel], &params, packed.start().wrapping_add(offset), body);
+            }
+        }
+        let scratch = network.own_scratch(&kernels);
+        Ok(Self { network, kernels, packed, offsets, scratch })
+    }
+
+    /// The scratch of a call with these words.
+    pub fn scratch(&self, words: &[i64]) -> Scratch {
+        self.network.with_arena(self.scratch, words)
+    }
+
+    /// The size of the constants and the packed parameters.
+    pub fn packed_bytes(&self) -> usize {
+        self.packed.bytes()
+    }
+
+    /// Computes one call of the model. `after` hears the index of each of its calls when that is done.
+    ///
+    /// # Errors
+    ///
+    /// If scratch cannot be allocated, or an index is out of range.
+    ///
+    /// # Safety
+    ///
+    /// See [`ModelInstance`]. The network's formulas gave `words`, and `args` has the start of each
+    /// tensor at those sizes: aligned for its type, and for an output, writable and overlapping no other.
+    pub unsafe fn run(
+        &self,
+        context: &mut Context,
+        args: &[*mut u8],
+        words: &[i64],
+        body: TaskFn<'_>,
+        after: &mut dyn FnMut(usize),
+    ) -> Result<(), Error> {
+        context.call(self.scratch(words), |session| {
+            let (arena, data) =
+                (session.task.shared.wrapping_add(self.scratch.0), self.packed.start());
+            let mut first = 0;
+            for run in self.network.runs.iter() {
+                for turn in 0..run.turns.get(words) {
+                    let slots = Slots { args, arena, data, words, turn };
+                    for index in first..first + run.calls {
+                        // SAFETY: the caller's promise.
+                        unsafe { self.make(&self.network.calls[index], &slots, session, body) }?;
+                        after(index);
+                    }
+                }
+                first += run.calls;
+            }
+            Ok(())
+        })?
+    }
+
+    /// # Safety
+    ///
+    /// As for [`ModelInstance::run`], whose slots and session these are.
+    unsafe fn make(
+        &self,
+        call: &Call,
+        slots: &Slots,
+        session: &mut Session,
+        body: TaskFn<'_>,
+    ) -> Result<(), Error> {
+        let (network, packing) = (&*self.network, &self.network.packings[call.packing]);
+        let (schedule, offset) = (&self.kernels[packing.kernel], self.offsets[call.packing]);
+        let home = if packing.is_computed { session.task.shared } else { self.packed.start() };
+        let packed = home.wrapping_add(offset);
+        if packing.is_computed {
+            // SAFETY: the shared scratch has room for them there.
+            unsafe { packed.write_bytes(0, schedule.packed_bytes) };
+            pack(schedule, &slots.addresses(network, &packing.params), packed, body);
+        }
+
+        let mut words = [0; size_of::<CallSizes>() / size_of::<i64>()];
+        for (word, size) in words.iter_mut().zip(&network.sizes[call.sizes.clone()]) {
+            *word = size.get(slots.words);
+        }
+        let (tensors, sizes) = (slots.addresses(network, &call.args), words.as_ptr().cast());
+        let task = Task { tensors: tensors.as_ptr(), packed, sizes, ..session.task };
+        // SAFETY: the network gives each kernel its tensors, and the sizes are plain words.
+        unsafe { session.run(schedule, task, &*sizes, body) };
+        match call.checks {
+            // SAFETY: such a call has just written one `f32` to its last tensor.
+            Some(node) if unsafe { tensors[call.args.len() - 1].cast::<f32>().read() } != 0.0 => {
+                Err(Error::Index { node })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Slots<'_> {
+    fn addresses(&self, network: &Network, places: &Range<usize>) -> [*mut u8; Link::MOST_ARGS] {
+        let mut addresses = [ptr::null_mut(); Link::MOST_ARGS];
+        for (address, place) in addresses.iter_mut().zip(&network.places[places.clone()]) {
+            let start = match place.slot {
+                Slot::Arg(index) => self.args[index],
+                Slot::Arena => self.arena,
+                Slot::Data => self.data,
+            };
+            let offset = place.offset.get(self.words) + self.turn * place.per_turn.get(self.words);
+            *address = start.wrapping_offset(offset as isize);
+        }
+        addresses
+    }
+}
+
+impl fmt::Debug for ModelInstance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelInstance")
+            .field("calls", &self.network.calls.len())
+            .finish_non_exhaustive()
+    }
+}

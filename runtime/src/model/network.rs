@@ -1,0 +1,86 @@
+//! The calls of a model and the places of their tensors, which all its bodies share.
+
+use alloc::borrow::Cow;
+use core::ops::Range;
+
+use super::formulas::{Formulas, Word};
+
+/// A model but for its kernels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Network {
+    /// What each [`Word`] here refers to.
+    pub formulas: Formulas,
+    /// The start of the file of weights, which names the graph. The data follow it.
+    pub header: Cow<'static, [u8]>,
+    /// The size of the data.
+    pub data_bytes: usize,
+    /// The first bytes of the data, which calls read as they are. The rest is only packed.
+    pub constant_bytes: usize,
+    /// The size of the arena, which holds the values between the calls.
+    pub arena_bytes: Word,
+    /// One for each kernel and set of parameters.
+    pub packings: Cow<'static, [Packing]>,
+    /// In order. Each has the next so many calls.
+    pub runs: Cow<'static, [Run]>,
+    /// In order.
+    pub calls: Cow<'static, [Call]>,
+    /// What the ranges of packings and calls refer to.
+    pub places: Cow<'static, [Place]>,
+    /// Likewise.
+    pub sizes: Cow<'static, [Word]>,
+}
+
+/// A kernel with its parameters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Packing {
+    /// The index of its schedule.
+    pub kernel: usize,
+    /// The places of the fields of its `Params`.
+    pub params: Range<usize>,
+    /// Whether the model computes one of them, so that each call packs them anew.
+    pub is_computed: bool,
+}
+
+/// Calls that are made in order, as a whole `turns` times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Their number.
+    pub calls: usize,
+    /// More than one in a recurrent layer.
+    pub turns: Word,
+}
+
+/// One call of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The index of its packing.
+    pub packing: usize,
+    /// The places of the fields of its `Args`.
+    pub args: Range<usize>,
+    /// The first words of its [`CallSizes`](super::CallSizes).
+    pub sizes: Range<usize>,
+    /// If present, its output is one `f32`, which is not zero if this node has a bad index.
+    pub checks: Option<&'static str>,
+}
+
+/// Where a tensor starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// What it lies in.
+    pub slot: Slot,
+    /// In bytes, in the first turn. It may lie outside the slot if the tensor starts with padding.
+    pub offset: Word,
+    /// The bytes that each turn adds.
+    pub per_turn: Word,
+}
+
+/// The memory that a model's tensors lie in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    /// This tensor of the model's `Args`.
+    Arg(usize),
+    /// The arena.
+    Arena,
+    /// The data of the file of weights.
+    Data,
+}

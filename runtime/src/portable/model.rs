@@ -1,0 +1,30 @@
+//! The portable body of a model, which is the constants of its kernels.
+
+use super::convolution::Convolution;
+use super::loops::execute_nest;
+use super::nest::Nest;
+use super::stages::{STAGES, execute_shared};
+use crate::schedule::Task;
+
+/// One of a model's kernels.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, clippy::large_enum_variant, reason = "it is a constant")]
+pub enum PortableKernel {
+    Convolution(Convolution<'static>),
+    Nest(Nest),
+}
+
+/// Carries out one task.
+///
+/// # Safety
+///
+/// `task` comes from a model with the schedule of each of these kernels at its index.
+pub unsafe fn execute_model(kernels: &[PortableKernel], task: &Task) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match &kernels[task.stage / STAGES] {
+            PortableKernel::Convolution(convolution) => execute_shared(convolution, task),
+            PortableKernel::Nest(nest) => execute_nest(nest, task),
+        }
+    }
+}
