@@ -1,4 +1,5 @@
 //! `kernelgen bench`: each kernel in turns with the peak, and with its namesake in another spec.
+//! Models follow the kernels.
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -7,12 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use kernelgen::execute::{self, Body, RunError};
 use kernelgen::problem::Isa;
-use kernelgen::spec::ModuleSpec;
+use kernelgen::spec::{ModelSpec, ModuleSpec};
 use kernelgen::timing::{Entrant, Peak, SharedTensors, geometric_mean, in_sequence, in_turns};
 use serde::Serialize;
 
+use crate::model::ModelTimes;
 use crate::output::{Progress, print, print_json, remark};
-use crate::select::{self, KernelSelection, name_width};
+use crate::select::{self, Chosen, KernelSelection, name_width};
 
 const MEAN: &str = "geometric mean";
 const PORTABLE_NOTE: &str = "`portable` runs here with its shape as data. A generated crate compiles \
@@ -22,7 +24,7 @@ const PORTABLE_NOTE: &str = "`portable` runs here with its shape as data. A gene
 pub struct Bench {
     #[command(flatten)]
     selection: KernelSelection,
-    /// Also time the kernels of the same names in this spec, in turns
+    /// Also time the kernels and models of the same names in this spec, in turns
     #[arg(long, value_name = "OTHER")]
     against: Option<PathBuf>,
     /// Call the kernels one after another, as a network does, so that their weights are cold
@@ -31,7 +33,7 @@ pub struct Bench {
     /// The most threads to use
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = select::threads())]
     threads: usize,
-    /// The time to spend on each kernel
+    /// The time to spend on each kernel or model
     #[arg(long, value_name = "S", default_value = "0.2", value_parser = seconds)]
     seconds: Duration,
     /// Print JSON
@@ -43,9 +45,12 @@ pub struct Bench {
 struct BenchReport<'a> {
     threads: usize,
     kernels: Vec<BenchRow<'a>>,
-    geometric_mean: Figures,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    geometric_mean: Option<Figures>,
     #[serde(skip_serializing_if = "Option::is_none")]
     total: Option<Figures>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    models: Vec<ModelTimes<'a>>,
     notes: Vec<String>,
 }
 
@@ -80,21 +85,73 @@ struct Pairing<'a> {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
-        let mut chosen = self.selection.modules()?;
-        let (mut rivals, mut notes) = (Vec::new(), Vec::new());
+        let mut chosen = self.selection.chosen()?;
+        let (mut rivals, mut notes) = (Chosen::default(), Vec::new());
         if let Some(path) = &self.against {
             rivals = self.selection.namesakes(path, &chosen)?;
             let (own, other) = (self.selection.spec.display(), path.display());
-            ensure!(!rivals.is_empty(), "{other} has no kernel named like one chosen from {own}");
-            let unmatched = chosen.extract_if(.., |own| namesake(&rivals, own).is_none());
+            let kind = if chosen.modules.is_empty() { "model" } else { "kernel" };
+            ensure!(
+                !rivals.modules.is_empty() || !rivals.models.is_empty(),
+                "{other} has no {kind} named like one chosen from {own}"
+            );
+            let unmatched =
+                chosen.modules.extract_if(.., |own| namesake(&rivals.modules, own).is_none());
             notes.extend(unmatched.map(|own| format!("{other} has no kernel `{}`", own.name)));
+            let unmatched = chosen
+                .models
+                .extract_if(.., |own| rivals.models.iter().all(|it| it.name != own.name));
+            notes.extend(unmatched.map(|own| format!("{other} has no model `{}`", own.name)));
         }
 
-        let width = name_width(&chosen, MEAN);
-        let pairs =
-            chosen.iter().map(|kernel| Pairing { kernel, rival: namesake(&rivals, kernel) });
+        let kernels = self.time_kernels(&chosen.modules, &rivals.modules)?;
+        let geometric_mean = (!kernels.is_empty()).then(|| Figures::mean(&kernels));
+        // A chain and its kernels are the same work.
+        let counted = kernels
+            .iter()
+            .zip(&chosen.modules)
+            .filter(|(_, it)| !has_all_kernels(&chosen.modules, it));
+        let total = (self.sequence && !kernels.is_empty())
+            .then(|| Figures::total(&Vec::from_iter(counted.map(|it| it.0))));
+        for (name, figures) in [(MEAN, &geometric_mean), ("total", &total)] {
+            if let Some(figures) = figures.as_ref().filter(|_| !self.json) {
+                print(figures.line(name_width(&chosen.modules, MEAN), name, ""))?;
+            }
+        }
+        let models = self.time_models(&chosen.models, &rivals.models)?;
+
+        let isas = kernels.iter().map(|row| (row.isa, row.against_isa));
+        let of_models =
+            models.iter().map(|it| (it.isa, it.against.as_ref().map(|it| it.against_isa)));
+        let portable = Isa::Portable.name();
+        if isas.chain(of_models).any(|(own, other)| own == portable || other == Some(portable)) {
+            notes.push(PORTABLE_NOTE.to_owned());
+        }
+        if self.json {
+            let threads = self.threads;
+            return print_json(&BenchReport {
+                threads,
+                kernels,
+                geometric_mean,
+                total,
+                models,
+                notes,
+            });
+        }
+        notes.iter().for_each(|note| remark(format_args!("note: {note}")));
+        Ok(())
+    }
+
+    /// Prints each row when it is done, unless they are for JSON.
+    fn time_kernels<'a>(
+        &self,
+        chosen: &'a [ModuleSpec],
+        rivals: &'a [ModuleSpec],
+    ) -> Result<Vec<BenchRow<'a>>> {
+        let width = name_width(chosen, MEAN);
+        let pairs = chosen.iter().map(|kernel| Pairing { kernel, rival: namesake(rivals, kernel) });
         let pairs: Vec<_> = pairs.collect();
-        let groups = pairs.chunks(if self.sequence { pairs.len() } else { 1 });
+        let groups = pairs.chunks(if self.sequence { pairs.len().max(1) } else { 1 });
         let progress = Progress::new("timing", groups.len());
         let mut kernels = Vec::new();
         for group in groups {
@@ -111,24 +168,28 @@ impl Bench {
                 kernels.push(row);
             }
         }
-        drop(progress);
+        Ok(kernels)
+    }
 
-        let mut isas = kernels.iter().flat_map(|row| row.against_isa.into_iter().chain([row.isa]));
-        if isas.any(|isa| isa == Isa::Portable.name()) {
-            notes.push(PORTABLE_NOTE.to_owned());
-        }
-        let geometric_mean = Figures::mean(&kernels);
-        // A chain and its kernels are the same work.
-        let counted = kernels.iter().zip(&chosen).filter(|(_, it)| !has_all_kernels(&chosen, it));
-        let total = self.sequence.then(|| Figures::total(&Vec::from_iter(counted.map(|it| it.0))));
-        if self.json {
-            let threads = self.threads;
-            return print_json(&BenchReport { threads, kernels, geometric_mean, total, notes });
-        }
-        print(geometric_mean.line(width, MEAN, ""))?;
-        total.iter().try_for_each(|total| print(total.line(width, "total", "")))?;
-        notes.iter().for_each(|note| remark(format_args!("note: {note}")));
-        Ok(())
+    /// Prints each model's table when it is done, unless they are for JSON.
+    fn time_models<'a>(
+        &self,
+        chosen: &'a [ModelSpec],
+        rivals: &[ModelSpec],
+    ) -> Result<Vec<ModelTimes<'a>>> {
+        let progress = Progress::new("timing", chosen.len());
+        let time = |spec: &'a ModelSpec| {
+            progress.begin(&spec.name);
+            let rival = rivals.iter().find(|rival| rival.name == spec.name);
+            let measure = |context| ModelTimes::measure(spec, rival, self.seconds, context);
+            let times = execute::on_threads(self.threads, measure)?
+                .with_context(|| format!("cannot time `{}`", spec.name))?;
+            if !self.json {
+                progress.print(&times)?;
+            }
+            Ok(times)
+        };
+        chosen.iter().map(time).collect()
     }
 
     /// Times kernels with their rivals: one, or the whole sequence.

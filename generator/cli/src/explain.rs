@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indicatif::BinaryBytes;
 use kernelgen::plan::Plan;
 use kernelgen::plan::chain::ChainPlan;
@@ -12,8 +12,9 @@ use kernelgen::spec::ModuleSpec;
 use kernelgen::{driver, emit};
 use serde::{Serialize, Serializer};
 
+use crate::model::ModelReport;
 use crate::output::{Progress, count, print_json};
-use crate::select::KernelSelection;
+use crate::select::{Chosen, KernelSelection};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -30,6 +31,8 @@ pub struct Explain {
 #[derive(Serialize)]
 struct ExplainReport<'a> {
     kernels: Vec<KernelReport<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    models: Vec<ModelReport<'a>>,
 }
 
 #[derive(Serialize)]
@@ -86,8 +89,8 @@ struct SequenceReport {
 
 impl Explain {
     pub fn execute(self) -> Result<()> {
-        let chosen = self.selection.modules()?;
-        let progress = Progress::new("planning", chosen.len());
+        let Chosen { modules: chosen, models: chosen_models } = self.selection.chosen()?;
+        let progress = Progress::new("planning", chosen.len() + chosen_models.len());
         let mut kernels = Vec::new();
         for ModuleSpec { name, chain, isas, tuning } in &chosen {
             progress.begin(name);
@@ -104,8 +107,19 @@ impl Explain {
                 progress.print(kernel)?;
             }
         }
+        let mut models = Vec::new();
+        for spec in &chosen_models {
+            progress.begin(&spec.name);
+            let model = ModelReport::new(spec, self.disassembly)
+                .with_context(|| format!("cannot explain `{}`", spec.name))?;
+            if self.json {
+                models.push(model);
+            } else {
+                progress.print(model)?;
+            }
+        }
         drop(progress);
-        if self.json { print_json(&ExplainReport { kernels }) } else { Ok(()) }
+        if self.json { print_json(&ExplainReport { kernels, models }) } else { Ok(()) }
     }
 
     fn body(&self, chain: &Chain, tuning: &ChainTuning, isa: Isa) -> BodyReport {

@@ -30,13 +30,13 @@ enum Command {
     Generate(generate::Generate),
     /// Validate a spec
     Check(generate::Check),
-    /// Run one kernel on the tensors of a safetensors file
+    /// Run one kernel or model on the tensors of a safetensors file
     Run(run::RunCommand),
     /// Compare each body that this CPU can run with a float64 reference
     Verify(verify::Verify),
-    /// Show how each kernel is computed
+    /// Show how each kernel and model is computed
     Explain(explain::Explain),
-    /// Time each kernel
+    /// Time each kernel and model
     Bench(bench::Bench),
     /// Search for faster blockings by measurement, and write them into the spec
     Tune(tune::Tune),

@@ -47,7 +47,7 @@ impl RunCommand {
         let sources = [&self.spec, &self.input].into_iter().chain(&self.params);
         save::spare(&self.output, sources.map(PathBuf::as_path))?;
         let Some(kernel) = &self.kernel else {
-            let spec = model::named(&self.spec, self.model.as_deref())?;
+            let spec = select::model(&self.spec, self.model.as_deref())?;
             return model::run(&spec, &self.input, &self.output, self.threads);
         };
         let ModuleSpec { name, chain, isas, tuning } = select::named(&self.spec, kernel)?;

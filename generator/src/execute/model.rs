@@ -93,6 +93,11 @@ impl<'a> MappedModel<'a> {
         Self { lowered, schedules, code: Box::new(code) }
     }
 
+    /// One for each of its kernels.
+    pub fn schedules(&self) -> &[Schedule] {
+        &self.schedules
+    }
+
     /// Makes every stage seem long, so that the runtime shares even a small one among threads.
     pub fn eager_for_threads(mut self) -> Self {
         self.schedules.iter_mut().for_each(make_eager);

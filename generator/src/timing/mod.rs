@@ -16,6 +16,8 @@ use crate::problem::{Isa, Problem};
 /// refilling the caches, and below the scheduler's time slice.
 const TURN: Duration = Duration::from_millis(2);
 const MIN_ROUNDS: usize = 5;
+/// Bounds the memory for the samples of a short call.
+const MOST_STEP_ROUNDS: usize = 10_000;
 
 /// The median time in seconds of one call of each contestant. Each gets turns until all together
 /// have used `budget`, and five at least.
@@ -63,6 +65,27 @@ pub fn in_sequence(
         round += 1;
     }
     samples.into_iter().map(|network| network.into_iter().map(median).collect()).collect()
+}
+
+/// The median time in seconds of each step of a call, which tells its argument the index of each
+/// step when that is done. The turns of a step within one call are added up.
+pub fn by_step<E>(
+    steps: usize,
+    mut call: impl FnMut(&mut dyn FnMut(usize)) -> Result<(), E>,
+    budget: Duration,
+) -> Result<Vec<f64>, E> {
+    let mut samples = vec![Vec::new(); steps];
+    let (start, mut round) = (Instant::now(), 0);
+    while round < MIN_ROUNDS || (round < MOST_STEP_ROUNDS && start.elapsed() < budget) {
+        let (mut times, mut last) = (vec![Duration::ZERO; steps], Instant::now());
+        call(&mut |step| {
+            let now = Instant::now();
+            times[step] += now - std::mem::replace(&mut last, now);
+        })?;
+        samples.iter_mut().zip(times).for_each(|(all, time)| all.push(time.as_secs_f64()));
+        round += 1;
+    }
+    Ok(samples.into_iter().map(median).collect())
 }
 
 fn calls_in_a_turn(call: &mut dyn FnMut()) -> u32 {

@@ -16,6 +16,7 @@ use kernelgen_runtime::internal::model::Word;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
+use super::body::mapped;
 use crate::output::remark;
 use crate::save::{self, OutputFile};
 use crate::tensor_file::{self, Reader};
@@ -25,7 +26,7 @@ pub fn run(spec: &ModelSpec, input: &Path, output: &Path, threads: usize) -> Res
     save::spare(output, files.iter().map(|file| file.as_path()))?;
     let (symbols, inputs) =
         read(&lowered, input).with_context(|| format!("cannot use {}", input.display()))?;
-    let body = super::mapped(&lowered, spec, execute::best_isa(&spec.isas)?)?;
+    let body = mapped(&lowered, spec, execute::best_isa(&spec.isas)?)?;
     let results = body.run(&symbols, &inputs, CallOptions { threads, ..CallOptions::default() })?;
 
     let views = lowered.outputs.iter().zip(&results).map(|(port, tensor)| {

@@ -27,7 +27,7 @@ use serde_json::Value;
 
 use crate::bench::seconds;
 use crate::output::{Progress, print, print_json, remark};
-use crate::select::{self, KernelSelection, name_width};
+use crate::select::{self, Chosen, KernelSelection, name_width};
 use crate::verify::{Judgement, judge_chain};
 use candidate::{Candidate, SearchSpace};
 use chain_space::ChainSpace;
@@ -93,8 +93,12 @@ struct Choice {
 
 impl Tune {
     pub fn execute(self) -> Result<()> {
-        let modules = self.selection.modules()?;
+        let Chosen { modules, models } = self.selection.chosen()?;
         let (mut bodies, mut notes) = (Vec::new(), BTreeSet::new());
+        if !models.is_empty() {
+            notes
+                .insert("tune leaves models alone, and the planner blocks their layers".to_owned());
+        }
         // Chains come after all kernels, and so are timed with the tables that these get.
         for module in &modules {
             for &isa in module.isas.iter().filter(|&&isa| isa != Isa::Portable) {
@@ -104,7 +108,7 @@ impl Tune {
                 }
             }
         }
-        if bodies.is_empty() {
+        if bodies.is_empty() && !modules.is_empty() {
             notes.insert("portable has no blocking".to_owned());
         }
         ensure!(!bodies.is_empty(), "nothing can be tuned: {}", Vec::from_iter(notes).join("; "));

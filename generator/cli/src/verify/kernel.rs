@@ -11,7 +11,7 @@ use serde::Serialize;
 pub const EXTRA_BYTES: i64 = 8 + 4;
 
 /// Calls that must give the same bits as one with the default options.
-const VARIATIONS: [(CallOptions, &str); 2] = [
+pub const VARIATIONS: [(CallOptions, &str); 2] = [
     (CallOptions { placement: Placement::Start, threads: 3 }, "on three threads"),
     (CallOptions { placement: Placement::Unaligned, threads: 1 }, "with unaligned slices"),
 ];

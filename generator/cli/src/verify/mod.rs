@@ -1,7 +1,9 @@
 //! `kernelgen verify`: each body that can run here, against the reference.
 
 mod chain;
+mod expectation;
 mod kernel;
+mod model;
 
 use std::collections::BTreeSet;
 
@@ -9,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::output::{Progress, count, print, print_json};
-use crate::select::{KernelSelection, name_width};
+use crate::select::{Chosen, KernelSelection, name_width};
 pub use chain::outcome as judge_chain;
 pub use kernel::Judgement;
 
@@ -35,27 +37,44 @@ struct VerifyReport<'a> {
 
 #[derive(Serialize)]
 struct VerifyRow<'a> {
-    kernel: &'a str,
+    #[serde(flatten)]
+    subject: Subject<'a>,
     isa: &'static str,
     #[serde(flatten)]
     outcome: Judgement,
 }
 
+/// The name of what a body belongs to. A chain counts as a kernel.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Subject<'a> {
+    Kernel(&'a str),
+    Model(&'a str),
+}
+
 impl Verify {
     pub fn execute(self) -> Result<()> {
-        let chosen = self.selection.modules()?;
-        let width = name_width(&chosen, "");
-        let progress = Progress::new("verifying", chosen.len());
+        let Chosen { modules, models } = self.selection.chosen()?;
+        let width =
+            models.iter().map(|it| it.name.len()).fold(name_width(&modules, ""), usize::max);
+        let progress = Progress::new("verifying", modules.len() + models.len());
         let (mut report, mut obstacles) = (VerifyReport::default(), BTreeSet::new());
-        for spec in &chosen {
-            let kernel = spec.name.as_str();
-            progress.begin(kernel);
+        let of_modules = modules.iter().map(|spec| {
+            progress.begin(&spec.name);
             let outcomes = match spec.as_kernel() {
                 Some(own) => kernel::outcomes(&own, self.seed),
                 None => spec.isas.iter().map(|&isa| chain::outcome(spec, isa, self.seed)).collect(),
             };
-            let outcomes = outcomes.with_context(|| format!("cannot verify `{kernel}`"))?;
-            for (isa, outcome) in spec.isas.iter().zip(outcomes) {
+            (Subject::Kernel(&spec.name), &spec.isas, outcomes.map_err(anyhow::Error::from))
+        });
+        let of_models = models.iter().map(|spec| {
+            progress.begin(&spec.name);
+            (Subject::Model(&spec.name), &spec.isas, model::outcomes(spec, self.seed))
+        });
+        for (subject, isas, outcomes) in of_modules.chain(of_models) {
+            let (Subject::Kernel(name) | Subject::Model(name)) = subject;
+            let outcomes = outcomes.with_context(|| format!("cannot verify `{name}`"))?;
+            for (isa, outcome) in isas.iter().zip(outcomes) {
                 let text = match &outcome {
                     Judgement::Passed { share_of_bound } => {
                         report.passed += 1;
@@ -72,9 +91,9 @@ impl Verify {
                     }
                 };
                 if !self.json {
-                    progress.print(format_args!("{kernel:width$}  {isa:11}  {text}"))?;
+                    progress.print(format_args!("{name:width$}  {isa:11}  {text}"))?;
                 }
-                report.bodies.push(VerifyRow { kernel, isa: isa.name(), outcome });
+                report.bodies.push(VerifyRow { subject, isa: isa.name(), outcome });
             }
         }
         drop(progress);

@@ -1,0 +1,193 @@
+//! Judges the bodies of a model by a naive evaluation of its graph, before any optimisation.
+
+use anyhow::{Context, Result};
+use kernelgen::execute::model::{MappedModel, ModelTensor, words};
+use kernelgen::execute::{self, CallOptions, RunError};
+use kernelgen::graph::{Graph, Port, Type, Value};
+use kernelgen::lower::{Lowered, lower};
+use kernelgen::model::Model;
+use kernelgen::problem::Isa;
+use kernelgen::spec::ModelSpec;
+
+use super::expectation::Expectation;
+use super::kernel::{Judgement, VARIATIONS};
+use crate::model::{mapped, planned_symbols, random_inputs};
+
+/// How far above its planned size a symbol is tried, since a graph may serve only multiples.
+const MOST_GROWTH: usize = 64;
+/// The largest size at which the search for the smallest call ends.
+const MOST_SMALLEST: usize = 1 << 16;
+
+/// One for each of the model's instruction sets.
+pub fn outcomes(spec: &ModelSpec, seed: u64) -> Result<Vec<Judgement>> {
+    let Model { graph, lowered, .. } = &Model::load(spec)?;
+    let (mut bodies, mut outcomes) = (Vec::new(), Vec::new());
+    for (index, &isa) in spec.isas.iter().enumerate() {
+        outcomes.push(match execute::obstacle(isa)? {
+            Some(reason) => Judgement::Skipped { reason },
+            None => {
+                bodies.push((index, mapped(lowered, spec, isa)?.eager_for_threads()));
+                Judgement::Passed { share_of_bound: 0.0 }
+            }
+        });
+    }
+    for symbols in if bodies.is_empty() { Vec::new() } else { trials(graph, lowered) } {
+        let sizes = lowered.symbols.iter().zip(&symbols);
+        let sizes = sizes.map(|((name, _), size)| format!(" `{}` = {size}", name.escape_debug()));
+        let sizes = Vec::from_iter(sizes).join(",");
+        let circumstance = if sizes.is_empty() { sizes } else { format!(", with{sizes}") };
+        let context = || format!("cannot make a call{circumstance}");
+        let inputs = random_inputs(lowered, &symbols, seed).with_context(context)?;
+        let trial = Trial { spec, graph, lowered, symbols, inputs };
+        let expectation =
+            Expectation::new(graph, &trial.inputs, &trial.symbols).with_context(context)?;
+        for (index, body) in &bodies {
+            let Judgement::Passed { share_of_bound } = outcomes[*index] else { continue };
+            outcomes[*index] = match trial.judge(body, spec.isas[*index], &expectation)? {
+                Ok(share) => Judgement::Passed { share_of_bound: share.max(share_of_bound) },
+                Err(reason) => Judgement::Failed { reason: reason + &circumstance },
+            };
+        }
+    }
+    Ok(outcomes)
+}
+
+/// The planned size of each symbol, the smallest that are served, and larger ones.
+fn trials(graph: &Graph, lowered: &Lowered) -> Vec<Vec<usize>> {
+    let planned = planned_symbols(lowered);
+    let is_served = |symbols: &Vec<usize>| words(lowered, symbols).is_ok();
+    let capped = |most: usize| Vec::from_iter(planned.iter().map(|&size| size.min(most)));
+    let grown = |more: usize| {
+        let growth = graph.symbols.iter().map(|symbol| if symbol.is_batch { 1 } else { more });
+        Vec::from_iter(planned.iter().zip(growth).map(|(size, more)| size + more))
+    };
+    let smallest = (1..=MOST_SMALLEST).map(capped).take_while(|it| *it != planned).find(is_served);
+    let larger = (1..=MOST_GROWTH).map(grown).take_while(|it| *it != planned).find(is_served);
+    [planned].into_iter().chain(smallest).chain(larger).collect()
+}
+
+/// One call of a model.
+struct Trial<'a> {
+    spec: &'a ModelSpec,
+    graph: &'a Graph,
+    lowered: &'a Lowered,
+    symbols: Vec<usize>,
+    inputs: Vec<ModelTensor>,
+}
+
+impl Trial<'_> {
+    /// The share of the bound that the results take, or why they fail.
+    fn judge(
+        &self,
+        body: &MappedModel,
+        isa: Isa,
+        expectation: &Expectation,
+    ) -> Result<Result<f64, String>> {
+        let run = |options| body.run(&self.symbols, &self.inputs, options);
+        let verdict = || {
+            let outputs = run(CallOptions::default())?;
+            let share = match expectation.check(&outputs) {
+                Ok(share) => share,
+                Err(mismatch) => {
+                    let is_wrong = |port: &Port| self.is_wrong(port, isa);
+                    let output = &self.graph.outputs[mismatch.output];
+                    let node = self.graph[first_wrong(self.graph, output, is_wrong)?].origin;
+                    let (text, node) = (mismatch.text, &self.graph.origins[node]);
+                    return Ok(Err(format!("{text}; the first node that differs is {node}")));
+                }
+            };
+            for (options, circumstance) in VARIATIONS {
+                if run(options)?.iter().zip(&outputs).any(|(a, b)| *a.bytes != *b.bytes) {
+                    return Ok(Err(format!("the bits change {circumstance}")));
+                }
+            }
+            anyhow::Ok(Ok(share))
+        };
+        verdict().or_else(|error| match error.downcast_ref() {
+            Some(RunError::StrayWrite(_)) => Ok(Err(error.to_string())),
+            _ => Err(error),
+        })
+    }
+
+    /// Whether the part of the model that ends at a value gives a wrong result.
+    fn is_wrong(&self, port: &Port, isa: Isa) -> Result<bool> {
+        let mut part = self.graph.clone();
+        part.outputs = vec![port.clone()];
+        let lowered = lower(&part, &Vec::from_iter(self.lowered.symbols.iter().map(|it| it.1)))?;
+        let body = mapped(&lowered, self.spec, isa)?;
+        let outputs = body.run(&self.symbols, &self.inputs, CallOptions::default())?;
+        Ok(Expectation::new(&part, &self.inputs, &self.symbols)?.check(&outputs).is_err())
+    }
+}
+
+/// Bisects the named values that a wrong output depends on, for a wrong one whose own are right.
+fn first_wrong(
+    graph: &Graph,
+    output: &Port,
+    is_wrong: impl Fn(&Port) -> Result<bool>,
+) -> Result<Value> {
+    let is_computed = |port: &&Port| {
+        let node = &graph[port.value];
+        node.data().is_none() && node.dtype == Type::F32
+    };
+    let (mut wrong, mut suspects) =
+        (output.value, Vec::from_iter(graph.named.iter().filter(is_computed)));
+    let sources = ancestry(graph, wrong);
+    suspects.retain(|port| sources[port.value.0] && port.value != wrong);
+    while let Some(&middle) = suspects.get(suspects.len() / 2) {
+        let (sources, is_wrong) = (ancestry(graph, middle.value), is_wrong(middle)?);
+        suspects.retain(|port| sources[port.value.0] == is_wrong && port.value != middle.value);
+        wrong = if is_wrong { middle.value } else { wrong };
+    }
+    Ok(wrong)
+}
+
+/// For each node, whether it is this value or one that it depends on.
+fn ancestry(graph: &Graph, value: Value) -> Vec<bool> {
+    let mut is_source = vec![false; graph.nodes.len()];
+    is_source[value.0] = true;
+    for (index, node) in graph.nodes.iter().enumerate().rev() {
+        if is_source[index] {
+            node.inputs.iter().for_each(|input| is_source[input.0] = true);
+        }
+    }
+    is_source
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use kernelgen::graph::{Binary, Node, Op};
+
+    use super::*;
+
+    #[test]
+    fn bisection_finds_any_faulty_node_among_branches() {
+        // Two branches that meet at every fifth node.
+        let mut graph = Graph::default();
+        for index in 0..41_usize {
+            let back: &[usize] = if index % 5 == 0 { &[1, 2] } else { &[2] };
+            let inputs = back.iter().filter_map(|&it| index.checked_sub(it)).map(Value).collect();
+            let (op, shape) = (Op::Combine(Binary::Add), Vec::new());
+            graph.nodes.push(Node {
+                op,
+                inputs,
+                shape,
+                dtype: Type::F32,
+                magnitude: 0.0,
+                origin: 0,
+            });
+            graph.named.push(Port { name: index.to_string(), value: Value(index) });
+        }
+        for faulty in 0..41 {
+            let runs = Cell::new(0);
+            let is_wrong = |port: &Port| {
+                runs.set(runs.get() + 1);
+                Ok(ancestry(&graph, port.value)[faulty])
+            };
+            assert_eq!(first_wrong(&graph, &graph.named[40], is_wrong).unwrap(), Value(faulty));
+            assert!(runs.get() <= 10, "{} runs for node {faulty}", runs.get());
+        }
+    }
+}
