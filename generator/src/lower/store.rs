@@ -117,6 +117,11 @@ impl<'a> Store<'a> {
             .unwrap_or_else(|| self.calls.allocate(node.dtype, &node.shape, inner))
     }
 
+    /// The memory that holds a value now. That of a narrower value which was cast to it does not.
+    pub fn present(&self, value: Value) -> Option<&View> {
+        self.values[value.0].as_ref()?.as_view().filter(|it| it.dtype == self.graph[value].dtype)
+    }
+
     /// The value in memory that `suits`, as a new tensor with `inner` innermost does.
     pub fn stored_as(
         &mut self,
@@ -127,9 +132,8 @@ impl<'a> Store<'a> {
         if self.values[value.0].is_none() {
             self.constant(value)?;
         }
-        let (node, present) =
-            (&self.graph[value], self.values[value.0].as_ref().and_then(Expression::as_view));
-        let view = match present {
+        let node = &self.graph[value];
+        let view = match self.present(value) {
             Some(view) if suits(view) => return Ok(view.clone()),
             Some(_) => self.calls.allocate(node.dtype, &node.shape, inner),
             None => self.place(value, inner, suits),

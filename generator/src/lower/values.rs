@@ -330,7 +330,7 @@ impl Store<'_> {
         // An operand with a value for each element is read at the offsets of the output.
         let elements =
             Vec::from_iter(layer.operands.iter().filter(|it| it.1 == Per::Element).map(|it| it.0));
-        let layout_of = |it: &Value| own.layout(self.values[it.0].as_ref()?.as_view()?, true);
+        let layout_of = |it: &Value| own.layout(self.present(*it)?, true);
         let layouts = Vec::from_iter(elements.iter().map(layout_of));
         let output = self.place(value, axis, |view| {
             own.layout(view, true).is_some_and(|it| layouts.iter().all(|own| *own == Some(it)))

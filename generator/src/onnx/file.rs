@@ -19,6 +19,19 @@ use crate::import::{check_parameter_bytes, checksum, folder_of, quoted};
 /// What protocol buffers can hold. Larger weights are external data.
 const FILE_BYTES: u64 = 2 << 30;
 const OLDEST_OPSET: i64 = 7;
+/// Operators whose first version still holds in that set, so that any earlier one serves too.
+const UNCHANGED: &[&str] = &[
+    "Constant",
+    "Conv",
+    "ConvTranspose",
+    "Flatten",
+    "Gather",
+    "Identity",
+    "MatMul",
+    "MaxPool",
+    "Not",
+    "Transpose",
+];
 const EXTERNAL: i32 = 1;
 
 /// A parsed model.
@@ -57,7 +70,7 @@ impl ModelFile {
         let opset =
             opset.context("it names no version of the standard operators").context(DAMAGED)?;
         ensure!(
-            opset >= OLDEST_OPSET,
+            opset >= OLDEST_OPSET || graph.nodes.iter().all(|it| UNCHANGED.contains(&&*it.op)),
             "its opset is {opset}; convert it to {OLDEST_OPSET} or later"
         );
         let (folder, external_bytes) = (folder_of(path).to_owned(), Cell::new(0));

@@ -117,6 +117,7 @@ impl Binary {
         match self {
             Binary::Max => f32::NEG_INFINITY,
             Binary::Min => f32::INFINITY,
+            Binary::Mul => 1.0,
             _ => 0.0,
         }
     }

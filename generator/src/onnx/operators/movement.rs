@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::graph::{Data, Dim, Type, Value, limits};
+use crate::graph::{Binary, Data, Dim, Type, Value, limits};
 use crate::import::MAGNITUDE;
 use crate::onnx::call::Call;
 
@@ -157,10 +157,10 @@ pub fn gather(c: &mut Call) -> Result<Value> {
     c.gather(x, axis, indices)
 }
 
-/// As a lookup in the rows of the data and of the updates together.
+/// As lookups in the rows of the data and of the updates.
 pub fn scatter(c: &mut Call) -> Result<Value> {
     let ((x, shape), indices, updates) = (c.tensor(1)?, c.input(1)?, c.input(2)?);
-    c.word("reduction", &["none"])?;
+    let reduction = c.word("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
     let depth = c[indices]
         .shape
         .last()
@@ -173,25 +173,65 @@ pub fn scatter(c: &mut Call) -> Result<Value> {
         .collect::<Option<_>>()
         .context("it indexes a symbolic axis")?;
     let (indices, rows) = (c.reals(indices, "its indices")?, extents.iter().product::<i64>());
-    c.charge(8 * rows as usize)?;
-    let mut sources = Vec::from_iter(0..rows);
-    for (update, index) in (rows..).zip(indices.chunks(extents.len())) {
+    c.charge(32 * rows as usize)?;
+    let mut sources = vec![Vec::new(); rows as usize];
+    for (update, index) in (0..).zip(indices.chunks(extents.len())) {
         let row = index.iter().zip(&extents).try_fold(0, |row, (&at, &extent)| {
             (-extent..extent)
                 .contains(&(at as i64))
                 .then(|| row * extent + (at as i64).rem_euclid(extent))
         });
-        sources[row.context("an index is out of range")? as usize] = update;
+        sources[row.context("an index is out of range")? as usize].push(update);
     }
-    let count = (indices.len() / extents.len()) as i64;
-    let mut parts = Vec::new();
-    for (value, rows) in [(x, rows), (updates, count)] {
-        parts.push(c.reshape(value, [&[rows.into()], inner].concat())?);
-    }
-    let (both, sources) =
-        (c.concat(&parts, 0)?, c.constant(Data::I64(sources.into()), &[rows as usize], Type::I64)?);
-    let result = c.lookup(both, 0, sources)?;
+    let (count, with_rows) =
+        ((indices.len() / extents.len()) as i64, |rows: i64| [&[rows.into()], inner].concat());
+    let (x, updates) = (c.reshape(x, with_rows(rows))?, c.reshape(updates, with_rows(count))?);
+    let result = if reduction == "none" {
+        let table = (count..).zip(&sources).map(|(own, it)| it.last().copied().unwrap_or(own));
+        let both = c.concat(&[updates, x], 0)?;
+        rows_of(c, both, table.collect())?
+    } else {
+        reduced(c, reduction, [x, updates], count, &sources)?
+    };
     c.reshape(result, shape)
+}
+
+fn rows_of(c: &mut Call, x: Value, rows: Vec<i64>) -> Result<Value> {
+    let count = rows.len();
+    c.charge(8 * count)?;
+    let table = c.constant(Data::I64(rows.into()), &[count], Type::I64)?;
+    c.lookup(x, 0, table)
+}
+
+/// Folds each row of `x` with its `sources` among `count` updates, one of them in each round.
+fn reduced(
+    c: &mut Call,
+    reduction: &str,
+    [mut x, updates]: [Value; 2],
+    count: i64,
+    sources: &[Vec<i64>],
+) -> Result<Value> {
+    c.require_float(x)?;
+    let fold = match reduction {
+        "mul" => Binary::Mul,
+        "max" => Binary::Max,
+        "min" => Binary::Min,
+        _ => Binary::Add,
+    };
+    let row = [&[1.into()], &c[x].shape[1..]].concat();
+    let identity = c.scalar(fold.identity().into()).and_then(|it| c.expand(it, &row))?;
+    let updates = c.concat(&[updates, identity], 0)?;
+    for round in 0..sources.iter().map(Vec::len).max().unwrap_or(0) {
+        let table = sources.iter().map(|it| it.get(round).copied().unwrap_or(count));
+        x = rows_of(c, updates, table.collect()).and_then(|it| c.combine(fold, x, it))?;
+    }
+    if reduction != "mean" {
+        return Ok(x);
+    }
+    let terms = Data::F64(sources.iter().map(|it| it.len() as f64 + 1.0).collect());
+    let terms = c.constant(terms, &[sources.len()], Type::F32)?;
+    let terms = c.along(terms, 0, row.len())?;
+    c.combine(Binary::Div, x, terms)
 }
 
 /// The extents of an image, and the side of a block.

@@ -25,6 +25,14 @@ pub fn pad(c: &mut Call) -> Result<Value> {
     for (index, &axis) in axes.iter().enumerate().rev() {
         let [begin, end] = [&pads[index], &pads[axes.len() + index]];
         let kept = &shape[axis] + begin.least(0) + end.least(0);
+        if mode == "constant" && kept.known().is_some_and(|it| it < 0) {
+            // One end is cut so far that only the other's border is left.
+            let mut border = c[x].shape.clone();
+            border[axis] = &shape[axis] + begin + end;
+            c.require_at_least(&border[axis], 0, "an extent of its output")?;
+            x = c.expand(filler, &border)?;
+            continue;
+        }
         c.require_at_least(
             &kept,
             i64::from(!kept.is(0) || mode != "constant"),

@@ -50,9 +50,12 @@ pub fn convolution(c: &mut Call, transposed: bool) -> Result<Value> {
     c.combine(Binary::Add, sums, bias)
 }
 
-/// A vector on either side is a matrix of one row or column, which the result lacks.
 pub fn matmul(c: &mut Call) -> Result<Value> {
-    let (mut a, mut b) = (c.input(0)?, c.input(1)?);
+    product(c, [c.input(0)?, c.input(1)?])
+}
+
+/// A vector on either side is a matrix of one row or column, which the result lacks.
+fn product(c: &mut Call, [mut a, mut b]: [Value; 2]) -> Result<Value> {
     let [left, right] = [a, b].map(|it| c.rank(it));
     ensure!(left > 0 && right > 0, "an input has no axis");
     if left == 1 {
@@ -74,14 +77,18 @@ pub fn matmul(c: &mut Call) -> Result<Value> {
 pub fn gemm(c: &mut Call) -> Result<Value> {
     let mut factors = [c.input(0)?, c.input(1)?];
     for (factor, name) in factors.iter_mut().zip(["transA", "transB"]) {
-        let axes = if c.flag(name, false) { [1, 0] } else { [0, 1] };
+        let mut axes = Vec::from_iter(0..c.rank(*factor));
+        if let ([.., rows, columns], true) = (&mut axes[..], c.flag(name, false)) {
+            std::mem::swap(rows, columns);
+        }
         *factor = c.transpose(*factor, &axes)?;
     }
     let [alpha, beta] = ["alpha", "beta"].map(|name| f64::from(c.real(name, 1.0)));
     let scaled = |c: &mut Call, x, factor| {
         if factor == 1.0 { Ok(x) } else { c.with(Binary::Mul, x, factor) }
     };
-    let product = c.matmul(factors[0], factors[1])?;
+    ensure!(c.rank(factors[1]) == 2, "its second input is no matrix");
+    let product = product(c, factors)?;
     let product = scaled(c, product, alpha)?;
     let Some(term) = c.filled(2).filter(|_| beta != 0.0) else { return Ok(product) };
     let term = scaled(c, term, beta)?;

@@ -142,8 +142,6 @@ fn coordinates(
     let (at, inputs, outputs) =
         (c.positions(output, 0, 1)?, c.size(input, Type::F32)?, c.size(output, Type::F32)?);
     c.require_at_most(input, limits::EXACT, "an extent")?;
-    // The output's extent before it is rounded down.
-    let exact = scale.map_or(Ok(outputs), |scale| c.with(Binary::Mul, inputs, scale))?;
     let shrunk = |c: &mut Call, at| match *scale {
         Some(scale) => c.with(Binary::Div, at, scale),
         None => {
@@ -154,7 +152,8 @@ fn coordinates(
         return shrunk(c, at);
     }
     if transform == "align_corners" {
-        let (steps, spans) = (c.with(Binary::Sub, exact, 1.0)?, c.with(Binary::Sub, inputs, 1.0)?);
+        let (steps, spans) =
+            (c.with(Binary::Sub, outputs, 1.0)?, c.with(Binary::Sub, inputs, 1.0)?);
         let (at, steps) = (c.combine(Binary::Mul, at, spans)?, c.with(Binary::Max, steps, 1.0)?);
         return c.combine(Binary::Div, at, steps);
     }
@@ -167,6 +166,8 @@ fn coordinates(
             c.size(&(output - 1).least(1), Type::F32).and_then(|it| c.combine(Binary::Mul, at, it))
         }
         "half_pixel_symmetric" => {
+            // The output's extent before it is rounded down.
+            let exact = scale.map_or(Ok(outputs), |scale| c.with(Binary::Mul, inputs, scale))?;
             let lost = c.combine(Binary::Sub, exact, outputs)?;
             let lost = c.with(Binary::Div, lost, 2.0 * scale.unwrap_or(1.0))?;
             c.combine(Binary::Add, at, lost)
