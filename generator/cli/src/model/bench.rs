@@ -13,7 +13,7 @@ use kernelgen::timing::{by_step, in_turns};
 use serde::Serialize;
 
 use super::body::{mapped, planned_symbols};
-use super::inputs::random_inputs;
+use super::inputs::{Floats, random_inputs};
 use super::steps::{ModelMemory, PlannedSizes, Steps, flops, planned_words};
 
 #[derive(Serialize)]
@@ -62,7 +62,8 @@ impl<'a> ModelTimes<'a> {
                 let namesake = lowered.symbols.iter().find(|it| it.0 == *name);
                 *size = namesake.map_or(*size, |it| it.1 as usize);
             }
-            let mut entrant = body.bare(&symbols, &random_inputs(own, &symbols, 0)?)?;
+            let mut entrant =
+                body.bare(&symbols, &random_inputs(own, &symbols, Floats::Normal, 0)?)?;
             entrant.run(&mut context, &mut |_| {})?;
             entrants.push(entrant);
         }

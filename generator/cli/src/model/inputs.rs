@@ -10,21 +10,37 @@ use kernelgen::graph::{Array, Data, Type};
 use kernelgen::lower::Lowered;
 use kernelgen::tensor::Placement;
 
-/// Floats are normally distributed, and bytes uniform over their range. Wider integers are mostly
-/// indices or masks, so they are 0 or 1.
-pub fn random_inputs(lowered: &Lowered, symbols: &[usize], seed: u64) -> Result<Vec<ModelTensor>> {
+/// The distribution of floats.
+#[derive(Clone, Copy)]
+pub enum Floats {
+    Normal,
+    /// Their magnitudes, for a model that takes a root or a logarithm of its input.
+    Positive,
+}
+
+/// Bytes are uniform over their range. Wider integers are mostly indices or masks, so they are 0 or 1.
+pub fn random_inputs(
+    lowered: &Lowered,
+    symbols: &[usize],
+    floats: Floats,
+    seed: u64,
+) -> Result<Vec<ModelTensor>> {
     let (words, mut random) = (words(lowered, symbols)?, Rng::with_seed(seed));
+    let float = |random: &mut Rng| match floats {
+        Floats::Normal => normal(random),
+        Floats::Positive => normal(random).abs(),
+    };
     let input = |port| {
         let mut tensor = ModelTensor::zeros(port, &words, Placement::Start)?;
         let dtype = tensor.dtype;
         for element in tensor.bytes.chunks_exact_mut(dtype.bytes() as usize) {
             match dtype {
-                Type::F32 => element.copy_from_slice(&normal(&mut random).to_ne_bytes()),
+                Type::F32 => element.copy_from_slice(&float(&mut random).to_ne_bytes()),
                 Type::F16 => {
-                    element.copy_from_slice(&f16::from_f32(normal(&mut random)).to_ne_bytes());
+                    element.copy_from_slice(&f16::from_f32(float(&mut random)).to_ne_bytes());
                 }
                 Type::Bf16 => {
-                    element.copy_from_slice(&bf16::from_f32(normal(&mut random)).to_ne_bytes());
+                    element.copy_from_slice(&bf16::from_f32(float(&mut random)).to_ne_bytes());
                 }
                 Type::U8 | Type::I8 => element[0] = random.u8(..),
                 Type::Bool => element[0] = random.u8(0..=1),

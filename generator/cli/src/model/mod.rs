@@ -10,5 +10,5 @@ mod steps;
 pub use bench::ModelTimes;
 pub use body::{mapped, planned_symbols};
 pub use explain::ModelReport;
-pub use inputs::{random_inputs, values};
+pub use inputs::{Floats, random_inputs, values};
 pub use run::run;

@@ -39,6 +39,13 @@ impl<'a> Expectation<'a> {
         Ok(Self { graph, outputs: evaluate::graph(graph, &inputs, &symbols)? })
     }
 
+    /// Whether there are elements, and none of them is a number.
+    pub fn is_all_nan(&self) -> bool {
+        let all = self.outputs.iter().flat_map(|it| (0..it.data.count()).map(|at| it.data.get(at)));
+        let mut all = all.peekable();
+        all.peek().is_some() && all.all(f64::is_nan)
+    }
+
     /// The share of the bound that the results take.
     pub fn check(&self, results: &[ModelTensor]) -> Result<f64, Mismatch> {
         let mut largest = 0.0;

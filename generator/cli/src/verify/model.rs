@@ -1,6 +1,6 @@
 //! Judges the bodies of a model by a naive evaluation of its graph, before any optimisation.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kernelgen::execute::model::{MappedModel, ModelTensor, words};
 use kernelgen::execute::{self, CallOptions, RunError};
 use kernelgen::graph::{Graph, Port, Type, Value};
@@ -11,7 +11,7 @@ use kernelgen::spec::ModelSpec;
 
 use super::expectation::Expectation;
 use super::kernel::{Judgement, VARIATIONS};
-use crate::model::{mapped, planned_symbols, random_inputs};
+use crate::model::{Floats, mapped, planned_symbols, random_inputs};
 
 /// How far above its planned size a symbol is tried, since a graph may serve only multiples.
 const MOST_GROWTH: usize = 64;
@@ -37,10 +37,19 @@ pub fn outcomes(spec: &ModelSpec, seed: u64) -> Result<Vec<Judgement>> {
         let sizes = Vec::from_iter(sizes).join(",");
         let circumstance = if sizes.is_empty() { sizes } else { format!(", with{sizes}") };
         let context = || format!("cannot make a call{circumstance}");
-        let inputs = random_inputs(lowered, &symbols, seed).with_context(context)?;
+        let prepare = |floats| {
+            let inputs = random_inputs(lowered, &symbols, floats, seed)?;
+            anyhow::Ok((Expectation::new(graph, &inputs, &symbols)?, inputs))
+        };
+        let (mut expectation, mut inputs) = prepare(Floats::Normal).with_context(context)?;
+        if expectation.is_all_nan() {
+            (expectation, inputs) = prepare(Floats::Positive).with_context(context)?;
+        }
+        ensure!(
+            !expectation.is_all_nan() || symbols != planned_symbols(lowered),
+            "random inputs give nothing but NaN, which would prove nothing"
+        );
         let trial = Trial { spec, graph, lowered, symbols, inputs };
-        let expectation =
-            Expectation::new(graph, &trial.inputs, &trial.symbols).with_context(context)?;
         for (index, body) in &bodies {
             let Judgement::Passed { share_of_bound } = outcomes[*index] else { continue };
             outcomes[*index] = match trial.judge(body, spec.isas[*index], &expectation)? {

@@ -1,4 +1,4 @@
-//! `import`, `init`, `schema` and `completions`, as a user calls them.
+//! `import`, `init`, `schema`, `completions` and the commands on ONNX models, as a user calls them.
 
 mod editing;
 mod files;
@@ -9,6 +9,7 @@ mod onednn;
 mod onednn_chains;
 mod onednn_options;
 mod shapes;
+mod whole;
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,0 +1,7 @@
+//! Whole models, through `run`, `verify`, `explain`, `bench` and `tune`.
+
+mod commands;
+mod golden;
+mod manual;
+mod random;
+mod refusals;

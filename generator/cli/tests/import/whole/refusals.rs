@@ -1,0 +1,61 @@
+//! Models and sizes that cannot be served.
+
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
+
+use crate::model::Model;
+use crate::{Folder, has};
+
+#[test]
+fn a_refusal_lists_its_nodes_and_proposes_a_cut_that_works() {
+    let folder = Model::new(
+        "input x 1,4,9; floats w 6,4,3; declare a 1,4,9
+         a Tan x; b Conv a,w; c Relu b; y NonZero c; output y",
+    )
+    .folder();
+    let (status, text) = folder.call("verify net.onnx");
+    assert_eq!(status, 1, "{text}");
+    has(
+        &text,
+        "2 of its nodes|Tan \"a\"|NonZero \"y\"|2 of 4 nodes|inputs = [\"a\"]|outputs = [\"c\"]",
+    );
+
+    let (_, cut) = text.split_once("table:").unwrap();
+    folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'{cut}"));
+    has(&folder.succeeds("verify net.toml"), " 0 failed");
+    has(&folder.succeeds("explain net.toml"), "`a` f32 [1, 4, 9]|`c` f32 [1, 6, 7]");
+}
+
+fn write_input(folder: &Folder, shape: [usize; 3]) {
+    let zeros = vec![0; 4 * shape.iter().product::<usize>()];
+    let x = TensorView::new(Dtype::F32, shape.into(), &zeros).unwrap();
+    folder.write("in.safetensors", safetensors::serialize([("x", x)], None).unwrap());
+}
+
+#[test]
+fn sizes_that_the_graph_cannot_serve_are_errors() {
+    const RUN: &str = "run net.onnx --input in.safetensors --output out.safetensors";
+    let folder = Model::new("input x 1,2,L; floats w 3,2,5; y Conv x,w; output y").folder();
+    for (shape, phrase) in [
+        ([1, 2, 4], "`L` = 4: "),
+        ([1, 2, 4], "Conv \"y\" needs"),
+        ([1, 2, 0], "`L` must be at least 1"),
+        ([1, 3, 9], "expected F32 [1, 2, `L`]"),
+    ] {
+        write_input(&folder, shape);
+        folder.refuses(RUN, phrase);
+    }
+    write_input(&folder, [1, 2, 5]);
+    folder.succeeds(RUN);
+
+    for (keys, phrase) in [
+        ("dims = { L = 4 }", "Conv \"y\""),
+        ("plan_for = { L = 4 }", "choose other sizes with `plan_for`"),
+        ("plan_for = { M = 9 }", "`plan_for` names \"M\""),
+    ] {
+        folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'\n{keys}"));
+        for command in ["verify", "explain", "bench"] {
+            folder.refuses(&format!("{command} net.toml"), phrase);
+        }
+    }
+}
