@@ -9,8 +9,9 @@ use crate::driver;
 use crate::error::Error;
 use crate::spec::Spec;
 
-/// Generates the kernels of a spec from a build script, for
-/// `kernelgen_runtime::include_kernels!("<the spec's file stem>")`.
+/// Generates the kernels and models of a spec from a build script, for
+/// `kernelgen_runtime::include_kernels!("<the spec's file stem>")`. An ONNX file stands for a spec
+/// with that one model.
 ///
 /// # Errors
 ///
@@ -75,7 +76,8 @@ impl Builder {
         Self { target_arch: Some(architecture.into()), ..self }
     }
 
-    /// Sets whether to tell Cargo to run the script again when the spec changes, as is the default.
+    /// Sets whether to tell Cargo to run the script again when the spec or a model's file changes,
+    /// as is the default.
     pub fn cargo_directives(self, print: bool) -> Self {
         Self { cargo_directives: print, ..self }
     }
@@ -88,9 +90,7 @@ impl Builder {
     /// another spec has been built under the same name; or if a file cannot be written.
     pub fn build(&self, spec: impl AsRef<Path>) -> Result<(), Error> {
         let path = spec.as_ref();
-        if self.cargo_directives {
-            println!("cargo:rerun-if-changed={}", directive_text(path)?);
-        }
+        self.watch(path)?;
         let spec = Spec::read(path)?;
         let out_dir = self.out_dir.clone().or(env::var_os("OUT_DIR").map(PathBuf::from));
         let out_dir = out_dir.ok_or_else(|| {
@@ -102,7 +102,15 @@ impl Builder {
         claim(&folder, path)?;
         let architecture = self.target_arch.clone().or(env::var("CARGO_CFG_TARGET_ARCH").ok());
         let include = self.include_dir.clone().unwrap_or_else(|| out_dir.join("include"));
-        driver::generate_module(&spec, &folder, &include, architecture.as_deref()).map(drop)
+        let watch = |file: &Path| if file == path { Ok(()) } else { self.watch(file) };
+        driver::generate_module(&spec, &folder, &include, architecture.as_deref(), &watch).map(drop)
+    }
+
+    fn watch(&self, file: &Path) -> Result<(), Error> {
+        if self.cargo_directives {
+            println!("cargo:rerun-if-changed={}", directive_text(file)?);
+        }
+        Ok(())
     }
 
     fn folder(&self, out_dir: &Path, spec: &Path) -> Result<PathBuf, Error> {

@@ -1,18 +1,20 @@
 //! Calls the stages in order: plan, emit, render. No stage calls the one before it.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::Error;
+#[cfg(feature = "onnx")]
+use crate::loading::load;
 use crate::plan::chain::ChainPlan;
 use crate::plan::{self, Plan};
 use crate::problem::{Chain, ChainTuning, Isa, Problem, Tuning};
 use crate::program::{Implementation, Program};
-use crate::render::{self, Options, Report};
+use crate::render::{self, LoadedModel, Options, Report};
 use crate::spec::{Spec, SpecError};
 use crate::{emit, portable};
 
-/// Refuses, by name and location, everything valid that this release cannot generate.
+/// Refuses, by name and location, each valid kernel and chain that this release cannot generate.
 pub fn check(spec: &Spec) -> Result<(), SpecError> {
     check_modules(spec, |_| true)
 }
@@ -30,6 +32,22 @@ pub fn check_modules(spec: &Spec, is_wanted: impl Fn(&str) -> bool) -> Result<()
         checked.err().map(|refusal| spec.fault(index, refusal.key, &refusal))
     });
     faults.reduce(SpecError::and).map_or(Ok(()), Err)
+}
+
+/// Reads each model, and refuses the first that cannot be generated.
+pub fn check_models(spec: &Spec) -> Result<(), Error> {
+    spec.models.iter().try_for_each(|model| load(model).map(drop))
+}
+
+#[cfg(not(feature = "onnx"))]
+fn load(model: &crate::spec::ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> {
+    Err(Error::new(format!("the model `{}` needs the feature `onnx` of kernelgen", model.name)))
+}
+
+/// Checks the whole spec. Gives its models, and the files that they were read from.
+fn prepare(spec: &Spec) -> Result<(Vec<LoadedModel<'_>>, Vec<Vec<PathBuf>>), Error> {
+    check(spec)?;
+    spec.models.iter().map(load).collect()
 }
 
 /// The machine code of a kernel that passed [`check`], for any ISA but `portable`.
@@ -65,17 +83,20 @@ pub fn generate(
     options: &Options,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Report, Error> {
-    check(spec)?;
-    render::write_crate(spec, implement, out, options, progress)
+    let (models, _) = prepare(spec)?;
+    render::write_crate(spec, &models, implement, out, options, progress)
 }
 
 /// Writes the module that a build script's crate includes; see [`render::write_module`].
+/// `watch` hears of each file that a model was read from, before anything is written.
 pub(crate) fn generate_module(
     spec: &Spec,
     out: &Path,
     include: &Path,
     architecture: Option<&str>,
+    watch: &dyn Fn(&Path) -> Result<(), Error>,
 ) -> Result<Report, Error> {
-    check(spec)?;
-    render::write_module(spec, implement, out, include, architecture)
+    let (models, files) = prepare(spec)?;
+    files.iter().flatten().try_for_each(|file| watch(file))?;
+    render::write_module(spec, &models, implement, out, include, architecture)
 }

@@ -104,6 +104,8 @@ pub mod zero_points;
 mod builder;
 mod error;
 mod int;
+#[cfg(feature = "onnx")]
+mod loading;
 mod text;
 
 pub use builder::{Builder, build};

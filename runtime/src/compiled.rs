@@ -38,7 +38,7 @@ pub enum Entry {
 
 impl Entry {
     /// The same body in a form that can be called.
-    fn assembled(self) -> Result<Self, Error> {
+    pub(crate) fn assembled(self) -> Result<Self, Error> {
         #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
         if let Entry::Dynasm(assembly) = self {
             return assembly.function().map(Entry::Linked);
@@ -49,7 +49,7 @@ impl Entry {
     /// # Safety
     ///
     /// Every task given to the result comes from an [`Instance`] with this body's schedule.
-    unsafe fn body(self) -> impl Fn(&Task) + Sync {
+    pub(crate) unsafe fn body(self) -> impl Fn(&Task) + Sync {
         move |task| match self {
             // SAFETY: the caller's promise.
             Entry::Rust(function) => unsafe { function(task) },
@@ -60,6 +60,12 @@ impl Entry {
             Entry::Dynasm(_) => unreachable!("a body is assembled before it is kept"),
         }
     }
+}
+
+/// The best of `isas` for this CPU, and the one of `bodies` at its place.
+pub(crate) fn pick<T: Copy>(isas: &'static [Isa], bodies: &[T]) -> Result<(Isa, T), Error> {
+    let isa = choose(isas)?;
+    Ok((isa, bodies[isas.iter().take_while(|&&other| other != isa).count()]))
 }
 
 /// The state of a generated `Kernel`. Its methods take tensors as [`Instance`] describes.
@@ -81,8 +87,7 @@ impl Compiled {
         bodies: &[&Code],
         params: &[*mut u8],
     ) -> Result<Self, Error> {
-        let isa = choose(isas)?;
-        let code = bodies[isas.iter().take_while(|&&other| other != isa).count()];
+        let (isa, code) = pick(isas, bodies)?;
         let entry = code.entry.assembled()?;
         // SAFETY: the CPU can run the body, the schedule is its own, and the rest is the caller's.
         let instance = unsafe { Instance::new(code.schedule.clone(), params, &entry.body()) }?;

@@ -11,7 +11,7 @@ use crate::output::{Progress, count, print, remark};
 
 #[derive(clap::Args)]
 pub struct Generate {
-    /// The TOML file
+    /// The TOML file, or an ONNX model
     spec: PathBuf,
     /// The crate's folder
     #[arg(long, value_name = "DIR")]
@@ -30,7 +30,7 @@ impl Generate {
         driver::check(&spec)?;
         let runtime = self.runtime.unwrap_or_default();
         let options = Options { runtime, workspace_member: self.workspace_member };
-        let progress = Progress::new("generating", spec.module_count());
+        let progress = Progress::new("generating", spec.module_count() + spec.models.len());
         let report =
             driver::generate(&spec, &self.out, &options, &mut |name| progress.begin(name))?;
         drop(progress);
@@ -49,7 +49,7 @@ impl Generate {
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// The TOML file
+    /// The TOML file, or an ONNX model
     spec: PathBuf,
 }
 
@@ -57,15 +57,21 @@ impl Check {
     pub fn execute(self) -> Result<()> {
         let spec = Spec::read(&self.spec)?;
         driver::check(&spec)?;
+        driver::check_models(&spec)?;
         print(format_args!("{}: {}", self.spec.display(), contents(&spec, "valid ")))
     }
 }
 
 /// As in "3 kernels and 1 chain", with an adjective before each noun.
 fn contents(spec: &Spec, adjective: &str) -> String {
-    let kinds = [(spec.kernels.len(), "kernel"), (spec.chains.len(), "chain")];
+    let kinds = [
+        (spec.kernels.len(), "kernel"),
+        (spec.chains.len(), "chain"),
+        (spec.models.len(), "model"),
+    ];
+    let commas = kinds.iter().filter(|kind| kind.0 > 0).count().saturating_sub(2);
     let counts = kinds.into_iter().filter(|kind| kind.0 > 0).map(|(number, noun)| {
         count(number, &format!("{adjective}{noun}"), &format!("{adjective}{noun}s"))
     });
-    Vec::from_iter(counts).join(" and ")
+    Vec::from_iter(counts).join(" and ").replacen(" and ", ", ", commas)
 }

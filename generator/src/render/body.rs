@@ -1,20 +1,30 @@
 //! The files of one body: its schedule, and its code in one of three forms.
 
 use kernelgen_runtime::internal::Schedule;
-use kernelgen_runtime::internal::portable::Convolution;
+use kernelgen_runtime::internal::portable::{Convolution, PortableKernel};
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::rust::{self, number};
-use super::{constants, linked, schedule};
+use super::{constants, linked, nest, schedule};
 use crate::problem::Isa;
-use crate::program::Program;
+use crate::program::{ModelBody, ModelCode, Program};
 use crate::spec::Bodies;
 
-/// A private module of a kernel, named like its ISA, whose `CODE` the runtime takes.
+const FROM_SCHEDULE: &str = "SAFETY: the runtime makes the tasks from the schedule above.";
+
+/// What a body computes.
+#[derive(Clone, Copy)]
+enum Owner {
+    /// Or a chain. It has one schedule.
+    Kernel,
+    Model,
+}
+
+/// A private module of a kernel or a model, named like its ISA, whose `CODE` the runtime takes.
 pub struct BodyFiles {
     pub isa: Isa,
-    pub schedule: Schedule,
+    pub schedules: Vec<Schedule>,
     /// One for each of [`BodyFiles::paths`].
     pub texts: Vec<String>,
 }
@@ -28,6 +38,29 @@ impl BodyFiles {
     }
 
     pub fn machine_code(program: Program, kernel: &str, form: Bodies) -> Self {
+        Self::of_program(&program, Owner::Kernel, vec![program.schedule.clone()], kernel, form)
+    }
+
+    pub fn model(ModelBody { code, schedules }: ModelBody, name: &str, form: Bodies) -> Self {
+        match code {
+            ModelCode::Machine(program) => {
+                Self::of_program(&program, Owner::Model, schedules, name, form)
+            }
+            ModelCode::Portable(kernels) => Self::portable_model(&kernels, schedules),
+        }
+    }
+
+    fn of_program(
+        program: &Program,
+        owner: Owner,
+        schedules: Vec<Schedule>,
+        name: &str,
+        form: Bodies,
+    ) -> Self {
+        let selection = match owner {
+            Owner::Kernel => format!("--kernel {name}"),
+            Owner::Model => format!("--model {name}"),
+        };
         let (isa, convention) = (program.isa, program.architecture().convention);
         let texts = match form {
             Bodies::Linked => {
@@ -35,7 +68,7 @@ impl BodyFiles {
                 let module = module(
                     &format!("The `{isa}` body, whose machine code is in `{name}`."),
                     quote!(Task, USES_SEH),
-                    &program.schedule,
+                    (owner, &schedules),
                     quote!(Entry::Linked(body)),
                     quote! {
                         #[unsafe(naked)]
@@ -44,7 +77,7 @@ impl BodyFiles {
                         }
                     },
                 );
-                vec![module, linked::source(&program, kernel)]
+                vec![module, linked::source(program, &selection)]
             }
             Bodies::Dynasm => {
                 let module = module(
@@ -54,7 +87,7 @@ impl BodyFiles {
                          appear as bytes. Nothing checks an edit: it must stay within the tensors."
                     ),
                     quote!(Assembler, Assembly, dynasm),
-                    &program.schedule,
+                    (owner, &schedules),
                     quote!(Entry::Dynasm(&ASSEMBLY)),
                     quote!(
                         static ASSEMBLY: Assembly = Assembly::new(assemble);
@@ -63,7 +96,7 @@ impl BodyFiles {
                 vec![module + "\n" + &program.dynasm_source()]
             }
         };
-        Self { isa, schedule: program.schedule, texts }
+        Self { isa, schedules, texts }
     }
 
     /// On the targets of the `cfg` predicate `last_resort`, it is not specialised: that would take
@@ -75,7 +108,8 @@ impl BodyFiles {
     ) -> Self {
         let (count, links) = (number(convolutions.len()), (0..convolutions.len()).map(number));
         let values = convolutions.iter().map(|it| constants::tokens(it, &quote!(runtime)));
-        let safety = rust::comment("SAFETY: the runtime makes the tasks from the schedule above.");
+        let safety = rust::comment(FROM_SCHEDULE);
+        let schedules = vec![schedule];
         let mut imports = quote!(execute);
         let mut docs =
             "The `portable` body: the runtime's loop nest, inlined with this kernel's constants."
@@ -101,7 +135,7 @@ impl BodyFiles {
         let module = module(
             &docs,
             quote!(Task),
-            &schedule,
+            (Owner::Kernel, &schedules),
             quote!(Entry::Rust(body)),
             quote! {
                 const LINKS: &[internal::portable::Convolution; #count] = &[#(#values),*];
@@ -113,7 +147,41 @@ impl BodyFiles {
                 }
             },
         );
-        Self { isa: Isa::Portable, schedule, texts: vec![module] }
+        Self { isa: Isa::Portable, schedules, texts: vec![module] }
+    }
+
+    fn portable_model(kernels: &[PortableKernel], schedules: Vec<Schedule>) -> Self {
+        let values = kernels.iter().map(|kernel| match kernel {
+            PortableKernel::Convolution(convolution) => {
+                let convolution = constants::tokens(convolution, &quote!(runtime));
+                quote!(Convolution(#convolution))
+            }
+            PortableKernel::Nest(nest) => {
+                let nest = nest::tokens(nest);
+                quote!(Nest(#nest))
+            }
+        });
+        let (count, safety) = (number(kernels.len()), rust::comment(FROM_SCHEDULE));
+        let module = module(
+            "The `portable` body: the runtime's loop nests, and the constants of each kernel.",
+            quote!(Task, portable),
+            (Owner::Model, &schedules),
+            quote!(Entry::Rust(body)),
+            quote! {
+                #[allow(unused_imports)]
+                use internal::model::Word::{Given, Known};
+
+                #[allow(clippy::approx_constant, clippy::excessive_precision)]
+                static KERNELS: [portable::PortableKernel; #count] =
+                    [#(portable::PortableKernel::#values),*];
+
+                unsafe fn body(task: &Task) {
+                    #safety
+                    unsafe { portable::execute_model(&KERNELS, task) }
+                }
+            },
+        );
+        Self { isa: Isa::Portable, schedules, texts: vec![module] }
     }
 }
 
@@ -125,19 +193,31 @@ fn assembler_file(isa: Isa) -> String {
 fn module(
     docs: &str,
     imports: TokenStream,
-    schedule: &Schedule,
+    (owner, schedules): (Owner, &[Schedule]),
     entry: TokenStream,
     items: TokenStream,
 ) -> String {
     let docs = rust::inner_docs(docs);
-    let (schedule, constants) = schedule::tokens(schedule);
+    let (code, work, constants) = match owner {
+        Owner::Kernel => {
+            let (schedule, constants) = schedule::tokens(&schedules[0]);
+            (quote!(Code), quote!(schedule: #schedule), constants)
+        }
+        Owner::Model => {
+            let each = schedules.iter().map(schedule::tokens);
+            let each = each.map(|(schedule, constants)| quote!({ #constants #schedule }));
+            let table = quote!(const SCHEDULES: &[internal::Schedule] = &[#(#each),*];);
+            (quote!(ModelCode), quote!(schedules: Cow::Borrowed(SCHEDULES)), table)
+        }
+    };
+    let path = matches!(owner, Owner::Model).then(|| quote!(model::));
     rust::format(quote! {
         #docs
 
         use super::runtime;
-        use runtime::internal::{self, Code, Cow, Entry, #imports};
+        use runtime::internal::{self, #path #code, Cow, Entry, #imports};
 
-        pub(super) static CODE: Code = Code { schedule: #schedule, entry: #entry };
+        pub(super) static CODE: #code = #code { #work, entry: #entry };
 
         #constants
 

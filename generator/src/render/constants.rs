@@ -3,7 +3,7 @@
 use std::fmt;
 
 use kernelgen_runtime::internal::portable::{
-    Convolution, FilterAxis, FinishingStep, Parameter, StridedTensor,
+    Convolution, FilterAxis, FinishingStep, Parameter, StridedTensor, Unary,
 };
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -106,11 +106,8 @@ fn parameter_tokens(parameter: Parameter) -> TokenStream {
 fn post_op_tokens(post_op: &FinishingStep) -> TokenStream {
     match *post_op {
         FinishingStep::Unary(op) => {
-            let (row, values) = (op.row(), op.values().into_iter().map(float));
-            let name = format_ident!("{}", row.variant);
-            let keys = row.parameters.iter().map(|parameter| format_ident!("{}", parameter.key));
-            let fields = (!row.parameters.is_empty()).then(|| quote!({ #(#keys: #values),* }));
-            quote!(portable::FinishingStep::Unary(portable::Unary::#name #fields))
+            let op = unary_tokens(op);
+            quote!(portable::FinishingStep::Unary(#op))
         }
         FinishingStep::Parameter(op, parameter) => {
             let (op, parameter) = (variant("Binary", op), parameter_tokens(parameter));
@@ -125,8 +122,16 @@ fn post_op_tokens(post_op: &FinishingStep) -> TokenStream {
     }
 }
 
+pub fn unary_tokens(op: Unary) -> TokenStream {
+    let (row, values) = (op.row(), op.values().into_iter().map(float));
+    let name = format_ident!("{}", row.variant);
+    let keys = row.parameters.iter().map(|parameter| format_ident!("{}", parameter.key));
+    let fields = (!row.parameters.is_empty()).then(|| quote!({ #(#keys: #values),* }));
+    quote!(portable::Unary::#name #fields)
+}
+
 /// The path of a variant without fields.
-fn variant(enumeration: &str, value: impl fmt::Debug) -> TokenStream {
+pub fn variant(enumeration: &str, value: impl fmt::Debug) -> TokenStream {
     let [enumeration, value] =
         [enumeration, &format!("{value:?}")].map(|name| format_ident!("{name}"));
     quote!(portable::#enumeration::#value)
@@ -143,7 +148,7 @@ fn integers(fields: &[(&str, i64)]) -> TokenStream {
     quote!(#(#keys: #values,)*)
 }
 
-fn float(value: f32) -> TokenStream {
+pub fn float(value: f32) -> TokenStream {
     match value {
         f32::INFINITY => quote!(f32::INFINITY),
         f32::NEG_INFINITY => quote!(f32::NEG_INFINITY),

@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 
 use super::names;
 use super::rust::{identifier, number};
-use crate::problem::{Chain, Field, Problem};
+use crate::problem::{Chain, DType, Field, Problem};
 
 /// A tensor of `Params` or `Args`.
 pub struct ModuleField<'a> {
@@ -80,5 +80,17 @@ impl Side {
                 quote!(GEOMETRY.link_len(#link, #sizes))
             }
         }
+    }
+}
+
+/// The Rust type of a slice's elements.
+pub fn element(dtype: DType) -> TokenStream {
+    match dtype {
+        DType::F32 => quote!(f32),
+        DType::Bf16 => quote!(runtime::bf16),
+        DType::F16 => quote!(runtime::f16),
+        DType::U8 => quote!(u8),
+        DType::I8 => quote!(i8),
+        DType::I32 => quote!(i32),
     }
 }

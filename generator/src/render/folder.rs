@@ -1,15 +1,16 @@
 //! Brings a folder up to date without ever losing what a person wrote.
 //!
-//! The first line of a generated file is a stamp with the file's path and the checksum of the rest.
+//! A generated file starts with a stamp that has the file's path and the checksum of the rest.
 //! So each file tells by itself whether it is generated, and whether it was edited since. An
 //! interrupted run leaves nothing to repair, and a copy under another name is the user's.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs;
-use std::hash::Hasher;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use super::stamp;
 use crate::atomic::{self, Staged};
 use crate::error::Error;
 
@@ -20,8 +21,8 @@ pub struct Batch<'a> {
     kernel: Option<&'a str>,
     /// Relative to the folder, with `/` between their parts.
     paths: Vec<String>,
-    /// Gives the text for each of `paths`, without the stamp.
-    texts: Box<dyn Fn() -> Vec<String> + 'a>,
+    /// Gives the bytes for each of `paths`, without the stamp.
+    contents: Box<dyn Fn() -> Vec<Cow<'a, [u8]>> + 'a>,
 }
 
 /// What generation did. Paths start with the folder as it was named.
@@ -44,12 +45,20 @@ enum Found {
 
 impl<'a> Batch<'a> {
     pub fn new(kernel: &'a str, paths: Vec<String>, texts: impl Fn() -> Vec<String> + 'a) -> Self {
-        Self { kernel: Some(kernel), paths, texts: Box::new(texts) }
+        let contents = move || texts().into_iter().map(|text| text.into_bytes().into()).collect();
+        Self { kernel: Some(kernel), paths, contents: Box::new(contents) }
     }
 
     /// One file that belongs to no kernel.
     pub fn single(path: impl Into<String>, text: impl Fn() -> String + 'a) -> Self {
-        Self { kernel: None, paths: vec![path.into()], texts: Box::new(move || vec![text()]) }
+        let contents = Box::new(move || vec![text().into_bytes().into()]);
+        Self { kernel: None, paths: vec![path.into()], contents }
+    }
+
+    /// A model's safetensors file.
+    pub fn weights(path: &str, bytes: &'a [u8]) -> Self {
+        let contents = Box::new(move || vec![bytes.into()]);
+        Self { kernel: None, paths: vec![path.to_owned()], contents }
     }
 
     /// The same files in a subfolder.
@@ -58,10 +67,10 @@ impl<'a> Batch<'a> {
         Self { paths, ..self }
     }
 
-    fn files(&self) -> impl Iterator<Item = (&String, String)> {
-        let texts = (self.texts)();
-        assert_eq!(texts.len(), self.paths.len(), "a batch has a text for each path");
-        self.paths.iter().zip(texts)
+    fn files(&self) -> impl Iterator<Item = (&String, Cow<'a, [u8]>)> {
+        let contents = (self.contents)();
+        assert_eq!(contents.len(), self.paths.len(), "a batch has contents for each path");
+        self.paths.iter().zip(contents)
     }
 }
 
@@ -102,8 +111,8 @@ pub fn update(
     let mut report = Report::default();
     for batch in batches {
         batch.kernel.into_iter().for_each(&mut *progress);
-        for (relative, text) in batch.files() {
-            write(folder, relative, &text, &mut report)?;
+        for (relative, contents) in batch.files() {
+            write(folder, relative, &contents, &mut report)?;
         }
     }
     for stale in present {
@@ -133,7 +142,7 @@ fn refuse_obstacles(folder: &Path, batches: &[Batch]) -> Result<(), Error> {
         let found = found.collect::<Result<Vec<_>, _>>()?;
         let mut wanted = Vec::new();
         if found.iter().any(|found| matches!(found, Found::Generated { edited: true, .. })) {
-            wanted.extend(batch.files().map(|(_, text)| checksum(&text)));
+            wanted.extend(batch.files().map(|(path, contents)| stamp::checksum(path, &contents)));
         }
         for (index, (path, found)) in batch.paths.iter().zip(found).enumerate() {
             if let Some(obstacle) = found.obstacle(&folder.join(path), wanted.get(index).copied()) {
@@ -151,8 +160,8 @@ fn refuse_obstacles(folder: &Path, batches: &[Batch]) -> Result<(), Error> {
 }
 
 /// Brings one file up to date. It is judged again, since a long run leaves time to edit it.
-fn write(folder: &Path, relative: &str, text: &str, report: &mut Report) -> Result<(), Error> {
-    let (path, wanted) = (folder.join(relative), checksum(text));
+fn write(folder: &Path, relative: &str, contents: &[u8], report: &mut Report) -> Result<(), Error> {
+    let (path, wanted) = (folder.join(relative), stamp::checksum(relative, contents));
     let found = inspect(folder, relative)?;
     if let Some(obstacle) = found.obstacle(&path, Some(wanted)) {
         return Err(Error::new(format!(
@@ -170,33 +179,12 @@ fn write(folder: &Path, relative: &str, text: &str, report: &mut Report) -> Resu
             report.unchanged.push(path);
         }
         _ => {
-            let (before, after) = stamp(relative);
-            let stamp = format!("{before}{wanted:016x}{after}\n");
-            replace(&path, &stamp, text).map_err(Error::io("write", &path))?;
+            let (head, rest) = stamp::stamped(relative, wanted, contents);
+            replace(&path, &head, rest).map_err(Error::io("write", &path))?;
             report.written.push(path);
         }
     }
     Ok(())
-}
-
-/// The stamp of a file, before and after the checksum.
-fn stamp(path: &str) -> (String, &'static str) {
-    let (open, close) = match path.rsplit('.').next() {
-        Some("toml") => ("#", ""),
-        Some("md") => ("<!--", " -->"),
-        _ => ("//", ""),
-    };
-    (format!("{open} @generated by kernelgen as {path}, checksum "), close)
-}
-
-/// Ignores the kind of line ending, which git may change.
-fn checksum(text: &str) -> u64 {
-    let mut hasher = fnv::FnvHasher::default();
-    for line in text.lines() {
-        hasher.write(line.as_bytes());
-        hasher.write(b"\n");
-    }
-    hasher.finish()
 }
 
 fn inspect(folder: &Path, relative: &str) -> Result<Found, Error> {
@@ -208,13 +196,10 @@ fn inspect(folder: &Path, relative: &str) -> Result<Found, Error> {
         Ok(_) => {}
     }
     let bytes = fs::read(&path).map_err(Error::io("read", &path))?;
-    let (before, after) = stamp(relative);
-    let stamped = String::from_utf8_lossy(&bytes).split_once('\n').and_then(|(first, rest)| {
-        let digits = first.trim_end().strip_prefix(&before)?.strip_suffix(after)?;
-        let stated = u64::from_str_radix(digits, 16).ok()?;
-        Some(Found::Generated { checksum: stated, edited: stated != checksum(rest) })
-    });
-    Ok(stamped.unwrap_or(Found::Foreign))
+    Ok(stamp::read(relative, &bytes).map_or(Found::Foreign, |(stated, actual)| Found::Generated {
+        checksum: stated,
+        edited: stated != actual,
+    }))
 }
 
 /// Collects the files under a subfolder that are of a kind that is generated, and removes what
@@ -234,7 +219,10 @@ fn list(folder: &Path, subfolder: &str, files: &mut BTreeSet<String>) -> Result<
         let relative = if subfolder.is_empty() { name } else { format!("{subfolder}/{name}") };
         if entry.file_type().map_err(Error::io("list", &path))?.is_dir() {
             list(folder, &relative, files)?;
-        } else if matches!(relative.rsplit('.').next(), Some("h" | "rs" | "s" | "toml")) {
+        } else if matches!(
+            relative.rsplit('.').next(),
+            Some("h" | "rs" | "s" | "safetensors" | "toml")
+        ) {
             files.insert(relative);
         }
     }
@@ -242,10 +230,10 @@ fn list(folder: &Path, subfolder: &str, files: &mut BTreeSet<String>) -> Result<
 }
 
 /// Writes a file whole or not at all.
-fn replace(path: &Path, stamp: &str, text: &str) -> std::io::Result<()> {
+fn replace(path: &Path, head: &[u8], rest: &[u8]) -> std::io::Result<()> {
     fs::create_dir_all(path.parent().expect("a file lies in a folder"))?;
     let mut file = Staged::begin(path)?;
-    file.write_all(stamp.as_bytes())?;
-    file.write_all(text.as_bytes())?;
+    file.write_all(head)?;
+    file.write_all(rest)?;
     file.replace()
 }

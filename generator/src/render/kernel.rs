@@ -8,21 +8,19 @@ use quote::{format_ident, quote};
 use super::body::BodyFiles;
 use super::fields::{self, ModuleField};
 use super::rust::{self, identifier, number};
-use super::{prose, sizes, stream};
-use crate::backend::{self, Architecture};
-use crate::problem::{Chain, DType, Field, Isa, Role};
+use super::{choice, prose, sizes, stream};
+use crate::problem::{Chain, Field, Role};
 use crate::zero_points;
 
 /// The text of the module's `mod.rs`. `names_isa` says that the spec chose the instruction sets.
 pub fn module(chain: &Chain, bodies: &[BodyFiles], names_isa: bool) -> String {
     let ([params, args], first) = (fields::of(chain), chain.first());
     let docs = rust::inner_docs(&prose::introduction(chain));
-    let modules = bodies.iter().map(|body| {
-        let (condition, name) = (condition(body.isa, names_isa), identifier(body.isa.name()));
-        quote!(#condition mod #name;)
-    });
+    let isas = Vec::from_iter(bodies.iter().map(|body| body.isa));
+    let modules = choice::modules(&isas, names_isa);
     let constants = params.iter().chain(&args).map(ModuleField::constants);
-    let bodies = body_constants(bodies, names_isa);
+    let tables = choice::tables(&isas, names_isa, &quote!(runtime::internal::Code));
+    let scratch = scratch(bodies);
     let (kernel, sizes, stream) = (kernel(chain), sizes::items(chain, &args), stream::items(first));
     let params = match chain.as_kernel() {
         Some(_) => structure("Params", &params, &[]),
@@ -32,12 +30,13 @@ pub fn module(chain: &Chain, bodies: &[BodyFiles], names_isa: bool) -> String {
     rust::format(quote! {
         #docs
 
-        #(#modules)*
+        #modules
 
         use super::runtime::{self, Context, Error, Isa, Scratch, internal};
 
         #(#constants)*
-        #bodies
+        #scratch
+        #tables
         #sizes
 
         /// What a [`Kernel`] packs once and keeps.
@@ -53,34 +52,14 @@ pub fn module(chain: &Chain, bodies: &[BodyFiles], names_isa: bool) -> String {
     })
 }
 
-/// The `cfg` predicate of the targets that get a body, unless all do. Machine code reads pointers of
-/// 64 bits. A soft-float target, such as an operating system's kernel, may not save vector
-/// registers, so it gets none unless asked.
-pub fn targets(isa: Isa, names_isa: bool) -> Option<TokenStream> {
-    let Architecture { name, vector_feature, .. } = backend::architecture(isa)?;
-    let vectors = (!names_isa).then(|| quote!(, target_feature = #vector_feature));
-    Some(quote!(all(target_arch = #name, target_pointer_width = "64" #vectors)))
-}
-
-fn condition(isa: Isa, names_isa: bool) -> Option<TokenStream> {
-    targets(isa, names_isa).map(|targets| quote!(#[cfg(#targets)]))
-}
-
-fn body_constants(bodies: &[BodyFiles], names_isa: bool) -> TokenStream {
-    let conditions: Vec<_> = bodies.iter().map(|body| condition(body.isa, names_isa)).collect();
-    let variants = bodies.iter().map(|body| identifier(&format!("{:?}", body.isa)));
-    let modules = bodies.iter().map(|body| identifier(body.isa.name()));
-    let most = |bytes: fn(&BodyFiles) -> usize| number(bodies.iter().map(bytes).max().unwrap_or(0));
-    let shared = most(|body| body.schedule.shared_bytes);
-    let local = most(|body| body.schedule.local_bytes.saturating_add(body.schedule.kept_bytes));
+fn scratch(bodies: &[BodyFiles]) -> TokenStream {
+    let schedules = || bodies.iter().flat_map(|body| &body.schedules);
+    let shared = schedules().map(|it| it.shared_bytes).max();
+    let local = schedules().map(|it| it.local_bytes.saturating_add(it.kept_bytes)).max();
+    let [shared, local] = [shared, local].map(|bytes| number(bytes.unwrap_or(0)));
     quote! {
         /// Enough scratch for any body, to give to [`Context::reserve`].
         pub const SCRATCH: Scratch = Scratch::new(#shared, #local);
-
-        /// The instruction sets of the bodies for this target, the most preferred first.
-        pub const ISAS: &[Isa] = &[#(#conditions Isa::#variants),*];
-
-        static BODIES: &[&runtime::internal::Code] = &[#(#conditions &#modules::CODE),*];
     }
 }
 
@@ -129,14 +108,7 @@ impl ModuleField<'_> {
         let docs = rust::docs(&format!("{role}; of shape [`{shape}`]{valid}."));
         let name = identifier(&field.name);
         let mutability = (field.role != Role::Input).then(|| quote!(mut));
-        let element = match field.dtype {
-            DType::F32 => quote!(f32),
-            DType::Bf16 => quote!(runtime::bf16),
-            DType::F16 => quote!(runtime::f16),
-            DType::U8 => quote!(u8),
-            DType::I8 => quote!(i8),
-            DType::I32 => quote!(i32),
-        };
+        let element = fields::element(field.dtype);
         quote!(#docs pub #name: &'a #mutability [#element])
     }
 

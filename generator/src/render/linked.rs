@@ -11,15 +11,12 @@ const LINE_BYTES: usize = 4 * WORD_BYTES;
 /// and `seh`, which is not zero where frames are described as on Windows.
 ///
 /// It defines no symbol and names no section, so it suits every object format, and it holds only
-/// bytes, so no assembler can change an encoding.
-pub fn source(program: &Program, kernel: &str) -> String {
+/// bytes, so no assembler can change an encoding. `selection` is what makes `explain` show it.
+pub fn source(program: &Program, selection: &str) -> String {
     crate::text::text(|text| {
         let isa = program.isa;
         writeln!(text, "// Machine code, then its constants. For a listing, run")?;
-        writeln!(
-            text,
-            "//     kernelgen explain SPEC --kernel {kernel} --isa {isa} --disassembly"
-        )?;
+        writeln!(text, "//     kernelgen explain SPEC {selection} --isa {isa} --disassembly")?;
         directives(text, ".seh_proc {body}", ".cfi_startproc")?;
         writeln!(text, ".p2align 6")?;
         let mut written = 0;

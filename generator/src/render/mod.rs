@@ -4,13 +4,16 @@
 
 mod body;
 mod c;
+mod choice;
 mod constants;
 mod fields;
 mod folder;
 mod kernel;
 mod linked;
+mod model;
 mod modules;
 mod names;
+mod nest;
 mod output;
 mod package;
 mod prose;
@@ -18,9 +21,11 @@ mod runtime_source;
 mod rust;
 mod schedule;
 mod sizes;
+mod stamp;
 mod stream;
 
 pub use folder::Report;
+pub use model::{Element, Interface, LoadedModel, Port};
 pub use output::{write_crate, write_module};
 pub use package::Options;
 pub use runtime_source::Runtime;

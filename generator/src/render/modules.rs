@@ -1,4 +1,4 @@
-//! The Rust of a whole spec: a root file, and beside it a folder for each kernel and chain.
+//! The Rust of a whole spec: a root file, and beside it a folder for each kernel, chain and model.
 
 use kernelgen_runtime::internal::VERSION;
 use proc_macro2::TokenStream;
@@ -6,8 +6,9 @@ use quote::quote;
 
 use super::body::BodyFiles;
 use super::folder::Batch;
+use super::model::{self, LoadedModel};
 use super::rust::{self, identifier};
-use super::{c, kernel, names};
+use super::{c, choice, kernel, names};
 use crate::backend;
 use crate::problem::{Chain, ChainTuning, Isa};
 use crate::program::Implementation;
@@ -36,15 +37,26 @@ impl Root<'_> {
 }
 
 /// The files, relative to the root's folder.
-pub fn files<'a>(spec: &'a Spec, implement: Implement, root: Root<'a>) -> Vec<Batch<'a>> {
-    let names = spec.module_names();
+pub fn files<'a>(
+    spec: &'a Spec,
+    models: &'a [LoadedModel],
+    implement: Implement,
+    root: Root<'a>,
+) -> Vec<Batch<'a>> {
+    let mut names = spec.module_names();
+    names.extend(models.iter().map(|model| model.spec.name.as_str()));
     let folders = names::folders(&names);
     let has_machine_code = Isa::ALL.iter().any(|&isa| isa != Isa::Portable && root.takes(isa));
-    let mut files: Vec<Batch> = (folders.iter().enumerate())
+    let (of_kernels, of_models) = folders.split_at(spec.module_count());
+    let mut files: Vec<Batch> = (of_kernels.iter().enumerate())
         .map(|(index, folder)| {
             module_files(spec, index, names[index], implement, root).within(folder)
         })
         .collect();
+    for (model, folder) in models.iter().zip(of_models) {
+        let isas = model.spec.isas.iter().copied().filter(|&isa| root.takes(isa)).collect();
+        files.extend(model::files(model, isas, spec.bodies).map(|batch| batch.within(folder)));
+    }
 
     let modules = names.iter().zip(&folders).map(|(name, folder)| module(name, folder, root));
     let needs_dynasm = has_machine_code && spec.bodies == Bodies::Dynasm;
@@ -91,7 +103,7 @@ fn module_files<'a>(
         let bodies = isas.iter().map(|&isa| match implement(&chain, &tuning, isa) {
             Implementation::Machine(program) => BodyFiles::machine_code(program, name, spec.bodies),
             Implementation::Portable { convolutions, schedule } => {
-                let last_resort = common.and_then(|isa| kernel::targets(isa, names_isa));
+                let last_resort = common.and_then(|isa| choice::targets(isa, names_isa));
                 BodyFiles::portable(&convolutions, schedule, last_resort)
             }
         });
@@ -103,11 +115,16 @@ fn module_files<'a>(
 }
 
 fn library_header(spec: &Spec) -> TokenStream {
-    let docs = rust::inner_docs(
+    let kernels = (!spec.kernels.is_empty()).then_some(
         "Convolution kernels specialised to fixed shapes, one in each module.\n\n\
          Make a module's `Kernel` from its `Params` once, then `run` it on `Args` with a \
          [`runtime::Context`].",
     );
+    let models = (!spec.models.is_empty()).then_some(
+        "Each model is a module. Make its `Model` once, then `run` it on `Args` with a \
+         [`runtime::Context`].",
+    );
+    let docs = rust::inner_docs(&Vec::from_iter(kernels.into_iter().chain(models)).join("\n\n"));
     let is_usual = rust::is_snake_case(&spec.crate_name.replace('-', "_"));
     let allowance = (!is_usual).then(|| quote!(#![allow(non_snake_case)]));
     quote!(#docs #![no_std] #allowance)

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::c;
 use super::folder::{self, Report};
+use super::model::LoadedModel;
 use super::modules::{self, Implement, Root};
 use super::package::{self, Options};
 use super::runtime_source::RUNTIME_FOLDER;
@@ -13,14 +14,15 @@ use crate::spec::Spec;
 /// Writes the crate of `spec` into `out`. `progress` hears each kernel's name before its turn.
 pub fn write_crate(
     spec: &Spec,
+    models: &[LoadedModel],
     implement: Implement,
     out: &Path,
     options: &Options,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Report, Error> {
-    let mut files = package::files(spec, out, options)?;
-    let mut modules = modules::files(spec, implement, Root::Library);
-    if let Some(interface) = c::Interface::of(spec) {
+    let mut files = package::files(spec, models, out, options)?;
+    let mut modules = modules::files(spec, models, implement, Root::Library);
+    if let Some(interface) = c::Interface::of(spec, models) {
         modules.push(interface.module());
         files.push(interface.header().within(c::INCLUDE_FOLDER));
     }
@@ -38,13 +40,14 @@ pub fn write_crate(
 /// if that is given. A C header goes into `include`, which other specs may share.
 pub fn write_module(
     spec: &Spec,
+    models: &[LoadedModel],
     implement: Implement,
     out: &Path,
     include: &Path,
     architecture: Option<&str>,
 ) -> Result<Report, Error> {
-    let mut files = modules::files(spec, implement, Root::Included { architecture });
-    if let Some(interface) = c::Interface::of(spec) {
+    let mut files = modules::files(spec, models, implement, Root::Included { architecture });
+    if let Some(interface) = c::Interface::of(spec, models) {
         files.push(interface.module());
         folder::update(include, &[interface.header()], &[], &mut |_| {})?;
     }

@@ -10,11 +10,12 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use toml::de::DeTable;
 
 use super::folder::Batch;
+use super::model::{Interface, LoadedModel};
 use super::runtime_source::{RUNTIME_FOLDER, Runtime};
 use super::{prose, sizes};
 use crate::error::Error;
-use crate::problem::{Field, Role};
-use crate::spec::{Bodies, Spec};
+use crate::problem::{Field, Isa, Role};
+use crate::spec::{Bodies, KernelSpec, Spec, Weights};
 
 /// How a crate fits into its user's project.
 #[derive(Clone, Debug, Default)]
@@ -25,18 +26,38 @@ pub struct Options {
 }
 
 /// Every file but those under `src`.
-pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'static>>, Error> {
-    let example = &spec.kernels[0];
-    let sizes: Vec<&str> =
-        sizes::fields(&example.problem).into_iter().map(|(name, _)| name).collect();
-    let kernels = spec.modules().map(|kernel| {
-        let isas: Vec<String> = kernel.isas.iter().map(|isa| format!("`{isa}`")).collect();
+pub fn files<'a>(
+    spec: &Spec,
+    models: &[LoadedModel],
+    out: &Path,
+    options: &Options,
+) -> Result<Vec<Batch<'a>>, Error> {
+    let example = spec.kernels.first().map(|KernelSpec { name, problem, .. }| {
+        let sizes = Vec::from_iter(sizes::fields(problem).into_iter().map(|(name, _)| name));
+        let (params, args) = (problem.params(), problem.args());
         context! {
-            name => kernel.name.as_str(),
-            summary => prose::headline(&kernel.chain),
-            isas => isas.join(", "),
+            name => name.as_str(),
+            params => initialisers(&[], params.iter().map(borrowed)),
+            args => initialisers(&sizes, args.iter().map(borrowed)),
         }
     });
+    let model = models.first().map(|LoadedModel { spec, interface, .. }| {
+        let Interface { symbols, tensors } = interface;
+        let symbols = Vec::from_iter(symbols.iter().map(|(field, _)| field.as_str()));
+        let tensors = tensors.iter().map(|tensor| (tensor.field.as_str(), tensor.port.is_output));
+        context! {
+            name => spec.name.as_str(),
+            external => spec.weights == Weights::External,
+            args => initialisers(&symbols, tensors),
+        }
+    });
+    let row = |name: &str, summary: String, isas: &[Isa]| {
+        let isas = Vec::from_iter(isas.iter().map(|isa| format!("`{isa}`")));
+        context! { name, summary, isas => isas.join(", ") }
+    };
+    let kernels = spec.modules().map(|it| row(&it.name, prose::headline(&it.chain), &it.isas));
+    let kernels = kernels
+        .chain(models.iter().map(|it| row(&it.spec.name, it.interface.headline(), &it.spec.isas)));
     let values = context! {
         package => spec.crate_name.as_str(),
         library => spec.crate_name.replace('-', "_"),
@@ -46,11 +67,8 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'st
         c_api => spec.c_api,
         workspace_member => options.workspace_member,
         kernels => kernels.collect::<Value>(),
-        example => context! {
-            name => example.name.as_str(),
-            params => initialisers(&[], &example.problem.params()),
-            args => initialisers(&sizes, &example.problem.args()),
-        },
+        example,
+        model,
     };
 
     let mut environment = Environment::empty();
@@ -71,13 +89,17 @@ pub fn files(spec: &Spec, out: &Path, options: &Options) -> Result<Vec<Batch<'st
     Ok(files)
 }
 
+/// Its name, and whether a call writes it.
+fn borrowed(field: &Field) -> (&str, bool) {
+    (&field.name, field.role != Role::Input)
+}
+
 /// The braces of a struct expression that copies or borrows variables named like the fields.
-fn initialisers(copied: &[&str], borrowed: &[Field]) -> String {
-    let borrow = |Field { name, role, .. }: &Field| {
-        format!(" {name}: &{}{name}", if *role == Role::Input { "" } else { "mut " })
-    };
+fn initialisers<'a>(copied: &[&str], borrowed: impl Iterator<Item = (&'a str, bool)>) -> String {
+    let borrow =
+        |(name, is_written)| format!(" {name}: &{}{name}", if is_written { "mut " } else { "" });
     let copied = copied.iter().map(|name| format!(" {name}"));
-    let fields: Vec<String> = copied.chain(borrowed.iter().map(borrow)).collect();
+    let fields: Vec<String> = copied.chain(borrowed.map(borrow)).collect();
     format!("{{{}{}}}", fields.join(","), if fields.is_empty() { "" } else { " " })
 }
 

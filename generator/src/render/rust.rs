@@ -1,5 +1,7 @@
 //! Formats tokens as a person would lay them out.
 
+use std::fmt::Debug;
+
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::quote;
 
@@ -87,6 +89,11 @@ pub fn number(value: impl ToString) -> Literal {
         (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, '_'));
     }
     digits.parse().expect("an integer is a literal")
+}
+
+/// A value that holds only integers, as an expression that needs its variants in scope.
+pub fn spelled(value: impl Debug) -> TokenStream {
+    format!("{value:?}").parse().expect("`Debug` writes such a value as Rust does")
 }
 
 /// Quiets the compiler about a name that the user chose, if it would speak.

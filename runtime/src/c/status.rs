@@ -37,6 +37,9 @@ statuses! {
     Unsupported = 8, "UNSUPPORTED", "The CPU, KERNELGEN_MAX_ISA, the system or the build rules it out.";
     Panic = 9, "PANIC", "A fault in the library. Outputs may be partly written.";
     Scale = 10, "SCALE", "A scale of dst is zero, too small to divide by, or not finite.";
+    Unserved = 11, "UNSERVED", "The model cannot serve these sizes.";
+    Index = 12, "INDEX", "The model met an index that is out of range. Outputs are arbitrary.";
+    Weights = 13, "WEIGHTS", "The bytes are not the weights that were generated with the model.";
 }
 
 /// Why a C function did not succeed. Names are those of its arguments and tensors.
@@ -77,14 +80,14 @@ impl Failure {
             Self::Runtime(
                 Error::NoOutput { .. }
                 | Error::TooLarge { .. }
-                | Error::Unserved { .. }
-                | Error::Index { .. }
-                | Error::Weights { .. }
                 | Error::Block { .. }
                 | Error::Batch { .. },
             ) => Status::Size,
             Self::Runtime(Error::NoBody { .. } | Error::MaxIsa { .. } | Error::Assembly { .. })
             | Self::NoRayon => Status::Unsupported,
+            Self::Runtime(Error::Unserved { .. }) => Status::Unserved,
+            Self::Runtime(Error::Index { .. }) => Status::Index,
+            Self::Runtime(Error::Weights { .. }) => Status::Weights,
             Self::Panic(_) => Status::Panic,
         }
     }

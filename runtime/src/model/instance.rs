@@ -6,6 +6,7 @@ use core::ops::Range;
 use core::{fmt, ptr};
 
 use super::network::{Call, Network, Slot};
+use super::weights::split_weights;
 use crate::buffer::{ALIGNMENT, Allocator, Buffer};
 use crate::context::{Context, Session};
 use crate::error::Error;
@@ -83,10 +84,13 @@ impl Network {
 
     /// The data in a file of weights.
     fn data<'a>(&self, file: &'a [u8]) -> Result<&'a [u8], Error> {
-        let reason = match file.strip_prefix(&*self.header) {
-            Some(data) if data.len() == self.data_bytes => return Ok(data),
+        let reason = match split_weights(file).zip(split_weights(&self.header)) {
+            Some(((header, _), (own, _))) if !header.ends_with(own) => {
+                "they were generated for another graph or with other settings"
+            }
+            Some(((_, data), _)) if data.len() == self.data_bytes => return Ok(data),
             Some(_) => "the file is truncated, or has bytes added",
-            None => "they were generated for another graph or with other settings",
+            None => "they do not start as a generated file of weights does",
         };
         Err(Error::Weights { reason })
     }

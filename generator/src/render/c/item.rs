@@ -79,6 +79,14 @@ impl Type {
         Self::new("int", quote!(c_int))
     }
 
+    pub fn int64() -> Self {
+        Self::new("int64_t", quote!(i64))
+    }
+
+    pub fn bytes() -> Self {
+        Self::new("void", quote!(c_void)).constant()
+    }
+
     pub fn address() -> Self {
         Self::new("void", quote!(c_void)).mutable()
     }

@@ -4,16 +4,19 @@
 //!
 //! No name needs escaping. A kernel's are `<library>_<kernel>_<suffix>`, and no suffix is the end
 //! of another or of a shared name, so no two kernels can clash. Members that are named after a field
-//! or a kernel end in `_data`, `_len`, `_shape` or `_params`, as no keyword of C or C++ does.
+//! or a kernel end in `_data`, `_len`, `_shape`, `_size` or `_params`, as no keyword of C or C++ does.
+//! A model's names follow the same rules.
 
 mod item;
 mod kernel;
+mod model;
 mod shared;
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::folder::Batch;
+use super::model::LoadedModel;
 use super::names::Taken;
 use super::rust;
 use crate::spec::Spec;
@@ -26,24 +29,29 @@ const MODULE_FILE: &str = "c-api.rs";
 
 /// The C interface of one spec.
 #[derive(Clone, Copy)]
-pub struct Interface<'a>(&'a Spec);
+pub struct Interface<'a> {
+    spec: &'a Spec,
+    models: &'a [LoadedModel<'a>],
+}
 
 impl<'a> Interface<'a> {
     /// The interface, if the spec asks for one.
-    pub fn of(spec: &'a Spec) -> Option<Self> {
-        spec.c_api.then_some(Self(spec))
+    pub fn of(spec: &'a Spec, models: &'a [LoadedModel]) -> Option<Self> {
+        spec.c_api.then_some(Self { spec, models })
     }
 
     /// What every name starts with.
     fn library(self) -> String {
-        self.0.crate_name.replace('-', "_")
+        self.spec.crate_name.replace('-', "_")
     }
 
     /// They are made kernel by kernel, since they take far more memory than their text.
     fn items(self) -> impl Iterator<Item = Item> {
         let library = self.library();
         let shared = shared::items(&library).into_iter();
-        shared.chain(self.0.modules().flat_map(move |module| kernel::items(&library, &module)))
+        let kernels = self.spec.modules().flat_map(move |it| kernel::items(&library, &it));
+        let models = self.models.iter().flat_map(move |it| model::items(&self.library(), it));
+        shared.chain(kernels).chain(models)
     }
 
     /// Relative to the folder to search. Its subfolder keeps a library such as `signal` or

@@ -81,6 +81,20 @@ fn a_client_calls_fixed_and_dynamic_chains() {
 }
 
 #[test]
+fn a_client_calls_models_and_gets_a_status_for_every_mistake() {
+    let head = "[crate]\nname = 'c-models'\nc_api = true\n";
+    let (project, spec) = super::models::project("c-models", head);
+    project.generate(&spec, &shared_runtime()).unwrap();
+    project.lint("kernels", &[]);
+    stdout(&mut project.cargo("kernels", &["build"]));
+    let source = repository("tests/fixtures/models.c");
+    for language in [C99, CPP] {
+        let weights = project.path("kernels/src/open/weights.safetensors");
+        stdout(compile(&project, language, &source, "c_models").arg(weights));
+    }
+}
+
+#[test]
 fn no_name_clashes_with_a_keyword_a_macro_a_header_or_another_name() {
     let operands = "int class restrict errno NULL linux size_t args given borrows context kernel \
                     c block sizes stream x x_len x_data b_c";

@@ -28,7 +28,7 @@ pub fn odd_chains() -> String {
     )
 }
 
-fn runs_on_each_isa(project: &Project) {
+pub fn runs_on_each_isa(project: &Project) {
     for isa in [Isa::Avx512, Isa::Avx2, Isa::Portable] {
         let mut command = project.cargo("app", &["run"]);
         command.env("KERNELGEN_MAX_ISA", isa.name()).env("OUT_DIR", project.path("out"));

@@ -7,6 +7,7 @@ mod chains;
 #[cfg(target_os = "linux")]
 mod confined;
 mod golden;
+mod models;
 mod package;
 mod platform;
 mod project;

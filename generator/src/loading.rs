@@ -1,0 +1,38 @@
+//! Reads a model, and hands it over as the renderer takes it.
+
+use std::path::PathBuf;
+
+use crate::error::Error;
+use crate::graph::Type;
+use crate::lower::{Lowered, PortShape};
+use crate::model::{self, Model};
+use crate::problem::DType;
+use crate::render::{Element, Interface, LoadedModel, Port};
+use crate::spec::ModelSpec;
+
+/// The model, and the files that it was read from.
+pub fn load(spec: &ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> {
+    let Model { lowered, files, .. } =
+        Model::load(spec).map_err(|error| Error::new(format!("{error:#}")))?;
+    let Lowered { kernels, network, weights, symbols, inputs, outputs, .. } = lowered;
+    let inputs = inputs.into_iter().map(|input| port(input, false));
+    let ports = inputs.chain(outputs.into_iter().map(|output| port(output, true)));
+    let symbols = symbols.into_iter().map(|(name, _)| name);
+    let interface = Interface::new(symbols.collect(), ports.collect());
+    let implement = Box::new(move |isa| model::implement(&kernels, &spec.tuning, isa));
+    Ok((LoadedModel { spec, network, weights, interface, implement }, files))
+}
+
+fn port(PortShape { name, dtype, shape, elements, .. }: PortShape, is_output: bool) -> Port {
+    let element = match dtype {
+        Type::F32 => Element::Number(DType::F32),
+        Type::F16 => Element::Number(DType::F16),
+        Type::Bf16 => Element::Number(DType::Bf16),
+        Type::U8 => Element::Number(DType::U8),
+        Type::I8 => Element::Number(DType::I8),
+        Type::I32 => Element::Number(DType::I32),
+        Type::I64 => Element::I64,
+        Type::Bool => Element::Bool,
+    };
+    Port { name, is_output, element, shape, elements }
+}
