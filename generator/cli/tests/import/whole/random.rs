@@ -17,9 +17,12 @@ struct Shape {
     width: usize,
 }
 
+/// Adds nodes after a value, and gives their result.
+type Layer = fn(&mut Sketch, String, Shape) -> (String, Shape);
+
 const UNIT: usize = 0;
 const ALL: i64 = i64::MAX;
-const LAYERS: [fn(&mut Sketch, String, Shape) -> (String, Shape); 11] = [
+const LAYERS: [Layer; 11] = [
     Sketch::convolution,
     Sketch::convolution,
     Sketch::pool,
