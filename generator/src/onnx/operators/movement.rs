@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::graph::{Data, Dim, Type, Value, limits};
+use crate::graph::{Binary, Data, Dim, Type, Value, limits};
 use crate::import::MAGNITUDE;
 use crate::onnx::call::Call;
 
