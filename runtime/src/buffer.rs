@@ -13,7 +13,7 @@ pub const ALIGNMENT: usize = 64;
 /// initialise it, with any bytes.
 pub type Allocator = &'static (dyn GlobalAlloc + Sync + RefUnwindSafe);
 
-/// Large weights, which every call streams, wait less for address translation in pages of this size.
+/// Large weights and values, which every call streams, wait less for address translation in pages of this size.
 const HUGE_PAGE: usize = 2 << 20;
 
 /// The program's global allocator.
@@ -23,7 +23,7 @@ pub struct Global;
 unsafe impl GlobalAlloc for Global {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { alloc::alloc::alloc_zeroed(paged(layout)) }
+        unsafe { self.alloc_zeroed(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
@@ -33,7 +33,7 @@ unsafe impl GlobalAlloc for Global {
             return unsafe { zeroed_in_huge_pages(paged(layout)) };
         }
         // SAFETY: as above.
-        unsafe { self.alloc(layout) }
+        unsafe { alloc::alloc::alloc_zeroed(paged(layout)) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {

@@ -38,11 +38,36 @@ pub struct Placement {
 impl Placement {
     pub fn new(graph: &Graph, readers: &[Vec<Value>]) -> Placement {
         let mut inner = Vec::new();
-        for node in &graph.nodes {
-            inner.push(inner_axis(graph, node, &inner));
+        for (node, is_final) in graph.nodes.iter().zip(finals(graph, readers)) {
+            // An output is row-major, and a value is cheaper to convert before it is enlarged.
+            let converts = is_final && enlarges_rows(graph, node);
+            inner.push(if converts {
+                node.shape.len() - 1
+            } else {
+                inner_axis(graph, node, &inner)
+            });
         }
         Placement { inner, homes: homes(graph, readers), demands: demands(graph, readers) }
     }
+}
+
+/// Whether each value goes to the outputs through element-wise nodes alone.
+fn finals(graph: &Graph, readers: &[Vec<Value>]) -> Vec<bool> {
+    let mut finals = vec![false; graph.nodes.len()];
+    for index in (0..graph.nodes.len()).rev() {
+        finals[index] = readers[index].iter().all(|reader| {
+            graph.nodes.get(reader.0).is_none_or(|it| it.op.is_element_wise() && finals[reader.0])
+        });
+    }
+    finals
+}
+
+/// Whether it looks up whole rows, and may give more than there are.
+fn enlarges_rows(graph: &Graph, node: &Node) -> bool {
+    let Op::Gather(axis) = node.op else { return false };
+    let input = &graph[node.inputs[0]].shape;
+    let has_rows = axis + 1 < input.len() && node.shape.len() == input.len();
+    has_rows && (&node.shape[axis] - &input[axis]).bounds()[1] > 0.0
 }
 
 /// Convolutions have their channels innermost, and other nodes follow their inputs.

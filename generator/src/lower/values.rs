@@ -129,7 +129,7 @@ impl Store<'_> {
                 }
                 whole
             }
-            &Op::Gather(axis) => return self.lookup(node, axis),
+            &Op::Gather(axis) => return self.lookup(node, axis, inner),
             Op::Reduce(fold, axes) => {
                 let (shape, input) = (&self.graph[first].shape, self.expression(first)?);
                 let job = Job::map(
@@ -201,9 +201,12 @@ impl Store<'_> {
         Ok(View { axes: View::dense(0, node.dtype, &node.shape, ROW_MAJOR).axes, ..plain }.into())
     }
 
-    fn lookup(&mut self, node: &Node, axis: usize) -> Result<Expression> {
-        let (mut view, table) =
-            (self.unfactored(node.inputs[0])?, self.unfactored(node.inputs[1])?);
+    fn lookup(&mut self, node: &Node, axis: usize, inner: usize) -> Result<Expression> {
+        let (input, last) = (node.inputs[0], self.graph.rank(node.inputs[0]) - 1);
+        if inner + 1 == node.shape.len() && axis < last && self.placement.inner[input.0] != last {
+            self.stored_as(input, last, |view| view.is_contiguous_along(last))?;
+        }
+        let (mut view, table) = (self.unfactored(input)?, self.unfactored(node.inputs[1])?);
         let (step, indices) = (view.step(axis).expect("it has one factor"), table.axes.len());
         view.axes.splice(axis..=axis, vec![Vec::new(); indices]);
         let axes = [
