@@ -10,11 +10,21 @@ use crate::problem::DType;
 use crate::render::{Element, Interface, LoadedModel, Port};
 use crate::spec::ModelSpec;
 
+/// The most sizes and offsets that follow from the symbols. A generated call has them on its stack.
+const MOST_WORDS: usize = 1 << 15;
+
 /// The model, and the files that it was read from.
 pub fn load(spec: &ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> {
     let Model { lowered, files, .. } =
         Model::load(spec).map_err(|error| Error::new(format!("{error:#}")))?;
     let Lowered { kernels, network, weights, symbols, inputs, outputs, .. } = lowered;
+    if network.formulas.words() > MOST_WORDS {
+        return Err(Error::new(format!(
+            "cannot use the model {}: the sizes that depend on its symbols exceed the limit of \
+             {MOST_WORDS}; fix some symbols with `dims`",
+            spec.file.display()
+        )));
+    }
     let inputs = inputs.into_iter().map(|input| port(input, false));
     let ports = inputs.chain(outputs.into_iter().map(|output| port(output, true)));
     let symbols = symbols.into_iter().map(|(name, _)| name);
