@@ -11,6 +11,8 @@ pub fn execute() -> Result<()> {
     // The draft that most editors know.
     root["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     root["title"] = json!("kernelgen spec");
+    let has = |key: &str| json!({ "required": [key], "properties": { key: { "minItems": 1 } } });
+    root["anyOf"] = json!([has("kernel"), has("model")]);
     print_json(&root)
 }
 

@@ -70,7 +70,17 @@ fn the_schema_and_the_parser_agree() {
     }
     judge(&format!("version = 2\n{KERNEL}"), false);
     judge(&KERNEL.replace("[defaults]", "[defaults]\nname = 'all'"), false);
-    judge("version = 1", false);
+    for text in ["version = 1", "kernel = []", "model = []", "[[model]]\nname = 'net'"] {
+        judge(text, false);
+    }
+    let model = |keys: &str| format!("[[model]]\nfile = 'net.onnx'\n{keys}");
+    for keys in ["", "dims.N = 1", "shapes.x = [1, 'L']", "layout.x = 'nhwc'", "outputs = ['y']"] {
+        judge(&model(keys), true);
+    }
+    for keys in ["dims.N = 0", "shapes.x = 3", "layout = 'nchw8c'", "weights = 'near'", "batch = 1"]
+    {
+        judge(&model(keys), false);
+    }
     let chain = |keys: &str| format!("{KERNEL}padding = 1\n[[chain]]\nname = 'c'\n{keys}");
     let pair = |keys: &str| chain(&format!("kernels = ['probe', 'probe']\n{keys}"));
     for keys in ["", "blocking.avx2.cuts = []", "blocking.AVX2 = { cuts = [1], strip_pixels = 9 }"]
