@@ -3,10 +3,10 @@
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use anyhow::Result;
-use onnx_rs::ast::Node;
 
-use super::constants::{Constants, float_type, rounded};
+use super::constants::{Constants, rounded};
 use super::graph::Parts;
+use crate::onnx::proto::Node;
 use crate::problem::Unary;
 
 /// A node of a spelt-out activation. It reads the result of the step before it.
@@ -70,7 +70,7 @@ pub fn single(node: &Node, model: Constants) -> Result<Option<Unary>> {
         "Elu" => Unary::Elu { alpha: node.real("alpha", 1.0) },
         "Softplus" => Unary::Softplus,
         "Mish" => Unary::Mish,
-        "Gelu" if node.attribute("approximate").is_some_and(|it| it.s == b"tanh") => {
+        "Gelu" if node.attribute("approximate").is_some_and(|it| it.text == "tanh") => {
             Unary::GeluTanh
         }
         "Gelu" => Unary::Gelu,
@@ -143,13 +143,13 @@ fn follow(
 }
 
 fn is_with(node: &Node, value: &str, op: &str, constant: f32, model: Constants) -> Result<bool> {
-    let other = match node.input[..] {
+    let other = match &node.inputs[..] {
         _ if node.op() != op => return Ok(false),
         [first, other] if first == value => other,
         [other, _] if op != "Div" => other,
         _ => return Ok(false),
     };
-    let dtype = float_type(model.shapes.dtype(other));
+    let dtype = model.float_type(other);
     let stored = dtype.map(|dtype| rounded(constant, dtype));
     Ok(stored.is_some() && model.scalar(other)? == stored)
 }

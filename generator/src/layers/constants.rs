@@ -1,110 +1,79 @@
-//! The values that are known without running the model: initializers and `Constant` nodes, and
-//! what exporters wrap them in.
+//! The values that are known without running the model, and the nodes that only make them.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use half::{bf16, f16};
-use onnx_rs::ast::{DataType, Node, TensorProto};
 
 use super::graph::{Graph, Parts};
 use super::shapes::Shapes;
-use super::tensor::{self, Storage};
-use crate::import::quoted;
+use crate::graph::Type;
+use crate::onnx::Overview;
+use crate::onnx::proto::Node;
 use crate::problem::DType;
 
-/// The most nodes between a stored tensor and its use.
-pub const DEPTH: usize = 8;
+/// The most nodes between a stored tensor and a value that counts as stored.
+const DEPTH: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Constants<'a> {
     pub graph: &'a Graph<'a>,
     pub shapes: &'a Shapes<'a>,
-    pub storage: &'a Storage,
+    pub overview: &'a Overview<'a>,
 }
 
 impl Constants<'_> {
-    /// The elements of a value, or `None` if they depend on the model's inputs. An error means
-    /// that the file is damaged.
+    /// The elements of a value, or `None` if they are not known. An error means that the file is
+    /// damaged.
     pub fn get(&self, value: &str) -> Result<Option<Vec<f32>>> {
-        self.within(value, DEPTH)
+        let dtype = self.float_type(value).unwrap_or(DType::F32);
+        let data = self.overview.numbers(value)?;
+        Ok(data.map(|it| (0..it.count()).map(|at| rounded(it.get(at) as f32, dtype)).collect()))
     }
 
     /// The one element of a value.
     pub fn scalar(&self, value: &str) -> Result<Option<f32>> {
-        match self.shapes.fixed(value) {
-            Some(shape) if tensor::elements(&shape) == Some(1) => {
+        match self.shapes.of(value) {
+            Some(shape) if shape.iter().all(|extent| extent.is(1)) => {
                 Ok(self.get(value)?.and_then(|numbers| numbers.first().copied()))
             }
             _ => Ok(None),
         }
     }
 
-    /// Whether a node is a constant, or wraps one in at most `depth` nodes.
-    pub fn only_wraps(&self, node: &Node, depth: usize) -> bool {
-        let is_constant = |input| match self.graph.producer(input) {
-            Some(producer) => depth > 0 && self.only_wraps(producer, depth - 1),
-            None => self.graph.initializers.contains_key(input),
-        };
-        node.op() == "Constant" || is_wrapper(node) && node.input(0).is_some_and(is_constant)
+    /// The type of a value, if a kernel can have it.
+    pub fn float_type(&self, value: &str) -> Option<DType> {
+        self.overview.element(value)?.in_a_call.filter(|it| it.is_float()).map(Type::stored)
     }
 
-    fn within(&self, value: &str, depth: usize) -> Result<Option<Vec<f32>>> {
-        if let Some(tensor) = self.graph.initializers.get(value) {
-            return self.stored(value, tensor);
-        }
-        let Some(node) = self.graph.producer(value).filter(|_| depth > 0) else { return Ok(None) };
-        if node.op() == "Constant" {
-            return tensor::of_constant(node).map_or(Ok(None), |it| self.stored(value, &it));
-        }
-        let Some(input) = node.input(0).filter(|_| is_wrapper(node)) else { return Ok(None) };
-        let Some(numbers) = self.within(input, depth - 1)? else { return Ok(None) };
-        let numbers = match node.op() {
-            "DequantizeLinear" => self.dequantised(node, numbers, depth - 1)?,
-            _ => Some(numbers),
-        };
-        let (Some(numbers), Some(dtype)) = (numbers, float_type(self.shapes.dtype(value))) else {
-            return Ok(None);
-        };
-        let count = self.shapes.fixed(value).and_then(|shape| tensor::elements(&shape));
-        let fits = count == Some(numbers.len());
-        Ok(fits.then(|| numbers.into_iter().map(|number| rounded(number, dtype)).collect()))
-    }
-
-    fn stored(&self, value: &str, tensor: &TensorProto) -> Result<Option<Vec<f32>>> {
-        if !tensor::is_readable(tensor.data_type()) {
-            return Ok(None);
-        }
-        let numbers = self.storage.numbers(tensor);
-        let numbers =
-            numbers.with_context(|| format!("cannot read the tensor {}", quoted(value)))?;
-        Ok(Some(numbers.into_iter().map(|number| number as f32).collect()))
-    }
-
-    /// With one scale and zero point, or with those of one axis.
-    fn dequantised(
-        &self,
-        node: &Node,
-        mut numbers: Vec<f32>,
-        depth: usize,
-    ) -> Result<Option<Vec<f32>>> {
-        let scales = self.within(node.input(1).unwrap_or_default(), depth)?;
-        let zeros = node.input(2).map_or(Ok(Some(vec![0.0])), |name| self.within(name, depth))?;
-        let apply = || {
-            let (scales, zeros, shape) = (scales?, zeros?, self.shapes.fixed(node.result())?);
-            let mut run = 1;
-            if scales.len() != 1 || zeros.len() != 1 {
-                let axis = node.integer("axis", 1).checked_rem_euclid(shape.len() as i64)? as usize;
-                let fits = |length: usize| length == 1 || length as i64 == shape[axis];
-                (fits(scales.len()) && fits(zeros.len())).then_some(())?;
-                run = tensor::elements(&shape[axis + 1..])?;
+    /// Whether a value is a stored tensor, or one in the nodes that exporters wrap it in.
+    pub fn is_stored<'b>(&'b self, mut value: &'b str) -> bool {
+        for _ in 0..=DEPTH {
+            match self.graph.producer(value) {
+                None => return self.overview.is_constant(value),
+                Some(node) if is_wrapper(node) => value = node.input(0).unwrap_or_default(),
+                Some(node) => return node.op() == "Constant",
             }
-            (node.integer("block_size", 0) == 0).then_some(())?;
-            for (index, number) in numbers.iter_mut().enumerate() {
-                let of = |all: &[f32]| Some(all[index.checked_div(run)?.checked_rem(all.len())?]);
-                *number = (*number - of(&zeros)?) * of(&scales)?;
-            }
-            Some(numbers)
-        };
-        Ok(apply())
+        }
+        false
+    }
+
+    /// For each node, whether the caller can do without it: it gives a stored tensor, or it is
+    /// folded and only the parameters of convolutions come of it.
+    pub fn idle_nodes(&self) -> Vec<bool> {
+        let nodes = self.graph.nodes;
+        let mut is_folded = vec![false; nodes.len()];
+        for (index, node) in nodes.iter().enumerate().rev() {
+            let is_absorbed = |name: &String| {
+                let absorbs = |&reader: &usize| match nodes[reader].is_convolution() {
+                    true => nodes[reader].input(0) != Some(name),
+                    false => is_folded[reader],
+                };
+                let readers = self.graph.only_readers(name).filter(|it| !it.is_empty());
+                matches!(self.overview.numbers(name), Ok(Some(_)))
+                    && readers.is_some_and(|it| it.iter().all(absorbs))
+            };
+            is_folded[index] = !node.outputs.is_empty() && node.outputs.iter().all(is_absorbed);
+        }
+        nodes.iter().zip(is_folded).map(|(node, is)| is || self.is_stored(node.result())).collect()
     }
 }
 
@@ -114,15 +83,6 @@ fn is_wrapper(node: &Node) -> bool {
         node.op(),
         "Identity" | "Cast" | "CastLike" | "Reshape" | "Squeeze" | "Unsqueeze" | "DequantizeLinear"
     )
-}
-
-pub fn float_type(dtype: DataType) -> Option<DType> {
-    match dtype {
-        DataType::Float => Some(DType::F32),
-        DataType::Float16 => Some(DType::F16),
-        DataType::Bfloat16 => Some(DType::Bf16),
-        _ => None,
-    }
 }
 
 /// What a number becomes when it is stored as `dtype`.

@@ -1,11 +1,12 @@
 //! What the reader tells its caller of a model.
 
 use anyhow::Result;
-use onnx_rs::ast::Node;
 
-use super::graph::{Graph, Parts, describe, operator};
+use super::graph::{Graph, Parts};
 use super::layer::{Content, Layer};
 use crate::import::check;
+use crate::onnx::proto::Node;
+use crate::onnx::{describe, operator};
 use crate::problem::Problem;
 
 pub enum Finding<'a> {
@@ -13,8 +14,8 @@ pub enum Finding<'a> {
     /// A node that no kernel has, with the names of its values. An absent one is empty.
     Left {
         operator: String,
-        inputs: &'a [&'a str],
-        outputs: &'a [&'a str],
+        inputs: &'a [String],
+        outputs: &'a [String],
     },
     /// A sentence on a convolution that gets no kernel, or is in doubt.
     Warning(String),
@@ -47,15 +48,15 @@ impl<'a> Finding<'a> {
         Ok(Self::Kernel(Box::new(FoundKernel { label, nodes, problem, fields })))
     }
 
-    pub(super) fn left(node: &'a Node<'a>) -> Self {
-        Self::Left { operator: operator(node), inputs: &node.input, outputs: &node.output }
+    pub(super) fn left(node: &'a Node) -> Self {
+        Self::Left { operator: operator(node), inputs: &node.inputs, outputs: &node.outputs }
     }
 }
 
 /// PyTorch's "/layer1/layer1.0/conv1/Conv" gives "layer1.0/conv1".
 fn label(node: &Node) -> String {
     if node.name.is_empty() {
-        return node.input[1].strip_suffix(".weight").unwrap_or(node.result()).to_owned();
+        return node.inputs[1].strip_suffix(".weight").unwrap_or(node.result()).to_owned();
     }
     let mut parts: Vec<_> = node.name.split('/').filter(|part| !part.is_empty()).collect();
     if parts.len() > 1 && parts.last() == Some(&node.op()) {

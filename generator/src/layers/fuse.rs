@@ -4,14 +4,14 @@
 //! disappears. The kernel then runs in the place of its last node, where every operand is ready.
 
 use anyhow::Result;
-use onnx_rs::ast::Node;
 
 use super::activation;
 use super::constants::Constants;
 use super::graph::Parts;
 use super::layer::{Content, Layer};
-use super::shapes::InferredExtent;
+use crate::graph::Dim;
 use crate::import;
+use crate::onnx::proto::Node;
 use crate::problem::{Binary, DType, Operand, Per, PostOp, Unary};
 
 /// What a node does to the kernel's result.
@@ -37,7 +37,7 @@ pub fn extend<'a>(layer: &mut Layer<'a>, claimed: &[bool], model: Constants<'a>)
         let Some((effect, nodes)) = found else { return Ok(()) };
         let result = model.graph.nodes[nodes[nodes.len() - 1]].result();
         // Broadcasting may make the result larger than the kernel's.
-        let keeps_shape = model.shapes.partial(result) == model.shapes.partial(layer.dst);
+        let keeps_shape = model.shapes.of(result) == model.shapes.of(layer.dst);
         if nodes.iter().any(|&node| claimed[node]) || !keeps_shape || !apply(layer, effect) {
             return Ok(());
         }
@@ -46,10 +46,10 @@ pub fn extend<'a>(layer: &mut Layer<'a>, claimed: &[bool], model: Constants<'a>)
     }
 }
 
-fn effect<'a>(node: &Node<'a>, layer: &Layer, model: Constants<'a>) -> Result<Option<Effect<'a>>> {
+fn effect<'a>(node: &'a Node, layer: &Layer, model: Constants<'a>) -> Result<Option<Effect<'a>>> {
     let is_first = node.input(0) == Some(layer.dst);
     // Further outputs are statistics or masks for training.
-    if node.output.iter().skip(1).any(|name| !name.is_empty()) {
+    if node.outputs.iter().skip(1).any(|name| !name.is_empty()) {
         return Ok(None);
     }
     let binary = match node.op() {
@@ -65,33 +65,35 @@ fn effect<'a>(node: &Node<'a>, layer: &Layer, model: Constants<'a>) -> Result<Op
         _ if is_first => return Ok(activation::single(node, model)?.map(Effect::Unary)),
         _ => return Ok(None),
     };
-    let other = match node.input[..] {
+    let other = match &node.inputs[..] {
         [first, second] => [first, second][usize::from(is_first)],
         _ => return Ok(None),
     };
     let Some(per) = extent_of(other, layer, model) else { return Ok(None) };
-    Ok(match (model.get(other)?, per) {
-        (Some(numbers), Per::Scalar | Per::Channel) => Some(with_constant(binary, numbers, layer)),
-        (Some(_), Per::Element) => None,
-        (None, _) => Some(Effect::Binary(binary, per, Content::Value(other))),
-    })
+    let operand = Effect::Binary(binary, per, Content::Value(other));
+    if per == Per::Element {
+        return Ok((!model.is_stored(other)).then_some(operand));
+    }
+    Ok(Some(model.get(other)?.map_or(operand, |numbers| with_constant(binary, numbers, layer))))
 }
 
 /// How an operand spreads over the kernel's result, if a post-op can spread it so.
 fn extent_of(operand: &str, layer: &Layer, model: Constants) -> Option<Per> {
-    let (shape, result) = (model.shapes.known(operand)?, model.shapes.known(layer.dst)?);
-    let is_one = |extent: &InferredExtent| extent.fixed() == Some(1);
+    let (shape, result) = (model.shapes.of(operand)?, model.shapes.of(layer.dst)?);
+    let is_one = |extent: &Dim| extent.is(1);
     if shape.iter().all(is_one) {
         return Some(Per::Scalar);
     }
     // Before operator set 7, shapes were not aligned at their last axis.
-    let missing =
-        result.len().checked_sub(shape.len()).filter(|&it| it == 0 || model.graph.opset >= 7)?;
-    let is_channel = |(axis, extent): (usize, &InferredExtent)| match axis {
-        1 => *extent == result[1],
+    let missing = result
+        .len()
+        .checked_sub(shape.len())
+        .filter(|&it| it == 0 || model.graph.file.opset >= 7)?;
+    let is_channel = |(axis, extent): (usize, &Dim)| match axis {
+        1 => Some(extent) == result.get(1),
         _ => is_one(extent),
     };
-    if (missing..).zip(&shape).all(is_channel) {
+    if (missing..).zip(shape).all(is_channel) {
         return Some(Per::Channel);
     }
     (shape == result).then_some(Per::Element)

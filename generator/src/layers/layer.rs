@@ -1,14 +1,13 @@
 //! A convolution node as a kernel, with its parameters and the values that its fields stand for.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use onnx_rs::ast::Node;
+use anyhow::{Context, Result, bail, ensure};
 
-use super::constants::{Constants, float_type, rounded};
+use super::axes::axes;
+use super::constants::{Constants, rounded};
 use super::graph::Parts;
-use super::shapes::{self, InferredExtent};
-use super::window::WindowAttributes;
 use crate::import::{self, quoted};
-use crate::problem::{Axis, DType, Description, Layout, Op, Types};
+use crate::onnx::proto::Node;
+use crate::problem::{DType, Description, Layout, Op, Types};
 
 pub struct Layer<'a> {
     pub draft: Description,
@@ -30,15 +29,13 @@ pub enum Content<'a> {
     Value(&'a str),
 }
 
-/// The kernel for a convolution alone, or the reason why there is none. `warn` is told of one that
-/// other programs read differently.
+/// The kernel for a convolution alone, or the reason why there is none.
 pub fn draft(
     node: &Node,
     op: Op,
     model: Constants,
     layout: Layout,
     dtype: Option<DType>,
-    warn: impl FnOnce(&str),
 ) -> Result<Description> {
     let shapes = model.shapes;
     let (src, weights) = node.input(0).zip(node.input(1)).context("it lacks an input")?;
@@ -49,10 +46,10 @@ pub fn draft(
         )
     })?;
     ensure!((3..=5).contains(&filter.len()), "its weights have the shape {filter:?}");
-    let own_type = shapes.dtype(weights);
-    let dtype = dtype.or(float_type(own_type));
-    let dtype =
-        dtype.with_context(|| format!("its type is {own_type:?}; convert it with `--dtype`"))?;
+    let dtype = dtype.or(model.float_type(weights)).with_context(|| {
+        let own_type = model.overview.element(weights).map_or("unknown", |it| it.name);
+        format!("its type is {own_type}; convert it with `--dtype`")
+    })?;
 
     let groups = node.integer("group", 1);
     ensure!((1..=filter[0]).contains(&groups), "`group` is {groups}, for weights of {filter:?}");
@@ -61,64 +58,31 @@ pub fn draft(
         Op::Deconv => [filter[0], filter[1] * groups],
     };
     let unknown = || format!("the shape of {} is unknown; give it with `--shape`", quoted(src));
-    let input = shapes.partial(src).with_context(unknown)?;
+    let input = shapes.of(src).with_context(unknown)?;
     ensure!(input.len() == filter.len(), "its input and its weights differ in rank");
-    if let Some(channels) = input[1].and_then(InferredExtent::fixed).filter(|&it| it != in_channels)
-    {
+    if let Some(channels) = input[1].known().filter(|&it| it != in_channels) {
         bail!("its input has {channels} channels, but its weights take {in_channels}");
     }
     if let Some(bias) = node.input(2).and_then(|bias| shapes.fixed(bias)) {
         ensure!(bias == [out_channels], "its bias is {bias:?}, for {out_channels} channels");
     }
-    let batch = input[0].with_context(unknown)?;
-    let extents: Vec<_> =
-        input[2..].iter().copied().collect::<Option<_>>().with_context(unknown)?;
-    let window = WindowAttributes::new(node, op, &filter[2..])?;
-    let axes = axes(&window, op, &extents).map_err(|reason| {
-        anyhow!("{reason}; fix it with `--dim` or `--shape`: {}", shapes::inputs(model.graph))
-    })?;
+    ensure!(!input[3..].iter().any(|extent| model.overview.is_guess(extent)), unknown());
+    let (batch, extents) = (&input[0], &input[2..]);
+    let axes = axes(node, op, extents, &filter[2..], model)?;
 
     let draft = Description {
-        batch: batch.planned,
+        batch: shapes.planned(batch),
         groups,
         bias: node.input(2).is_some(),
         types: Types::uniform(dtype),
         src_layout: layout,
         dst_layout: layout,
-        dynamic_batch: batch.is_dynamic(),
-        dynamic_length: extents.iter().any(|extent| extent.is_dynamic()),
+        dynamic_batch: batch.known().is_none(),
+        dynamic_length: extents.iter().any(|extent| extent.known().is_none()),
         ..Description::new(op, in_channels, out_channels, axes)
     };
     import::check(&draft)?;
-    if window.is_disputed() {
-        warn(
-            "has `auto_pad` and a filter shorter than its stride. The kernel has input × stride \
-             outputs, as ONNX defines; for onnxruntime's fewer, make its negative `padding` 0",
-        );
-    }
     Ok(draft)
-}
-
-fn axes(window: &WindowAttributes, op: Op, extents: &[InferredExtent]) -> Result<Vec<Axis>> {
-    let fixed = |index: usize| window.axis(index, extents[index].planned);
-    let Some(length) = extents.iter().position(|extent| extent.is_dynamic()) else {
-        return Ok((0..extents.len()).map(fixed).collect());
-    };
-    // A signal is often stored as an image of one row. Without that axis its length comes first.
-    let is_idle =
-        |axis: Axis| [axis.input, axis.kernel, axis.output, axis.pad_begin] == [1, 1, 1, 0];
-    ensure!(
-        (0..length).map(fixed).all(is_idle)
-            && !extents[length + 1..].iter().any(|it| it.is_dynamic()),
-        "a spatial extent after the first is symbolic, and cannot be `dynamic`"
-    );
-    let mut axis = window.dynamic_axis(length, extents[length].planned.max(1))?;
-    // A spec plans for a length that has an output.
-    if axis.output < 1 {
-        let padding = axis.pad_begin + axis.pad_end;
-        axis.input = if op == Op::Conv { axis.reach() - padding } else { padding + 1 };
-    }
-    Ok([axis].into_iter().chain((length + 1..extents.len()).map(fixed)).collect())
 }
 
 impl<'a> Layer<'a> {
@@ -126,10 +90,10 @@ impl<'a> Layer<'a> {
     pub fn new(index: usize, draft: Description, model: Constants<'a>) -> Result<Self> {
         let node = &model.graph.nodes[index];
         let content = |value| Ok(model.get(value)?.map_or(Content::Value(value), Content::Stored));
-        let weights: Result<_> = content(node.input[1]);
+        let weights: Result<_> = content(&*node.inputs[1]);
         let layer = Self {
             nodes: vec![index],
-            src: node.input[0],
+            src: &node.inputs[0],
             dst: node.result(),
             weights: weights?,
             bias: node.input(2).map(content).transpose()?,
@@ -139,10 +103,20 @@ impl<'a> Layer<'a> {
         if let Content::Stored(weights) = &layer.weights {
             let dtype = layer.draft.types.weights;
             let overflows = |&x: &f32| x.is_finite() && !rounded(x, dtype).is_finite();
-            let name = quoted(node.input[1]);
+            let name = quoted(&node.inputs[1]);
             ensure!(!weights.iter().any(overflows), "the weights {name} overflow the `--dtype`");
         }
         Ok(layer)
+    }
+
+    /// The numbers that it holds for the file of parameters.
+    pub fn stored_count(&self) -> usize {
+        let operands = self.operands.iter().map(|operand| &operand.1);
+        let count = |content: &Content| match content {
+            Content::Stored(numbers) => numbers.len(),
+            Content::Value(_) => 0,
+        };
+        operands.chain([&self.weights]).chain(&self.bias).map(count).sum()
     }
 
     /// Makes the weights and bias give `factor × x + term` in each channel, if they can.
@@ -159,13 +133,16 @@ impl<'a> Layer<'a> {
         let shape: Vec<_> = self.draft.weights_shape().into_iter().map(|it| it as usize).collect();
         let taps: usize = shape[2..].iter().product();
         let rows_in_group = shape[0] / self.draft.groups as usize;
-        let scaled = weights.chunks(taps).enumerate().flat_map(|(filter, taps)| {
+        let channel = |filter: usize| {
             let (row, column) = (filter / shape[1], filter % shape[1]);
-            let channel = match self.draft.op {
+            match self.draft.op {
                 Op::Conv => row,
                 Op::Deconv => row / rows_in_group * shape[1] + column,
-            };
-            taps.iter().map(move |&weight| (f64::from(weight) * factors[channel]) as f32)
+            }
+        };
+        let scaled = weights.chunks(taps).enumerate().flat_map(|(filter, taps)| {
+            let factor = factors[channel(filter)];
+            taps.iter().map(move |&weight| (f64::from(weight) * factor) as f32)
         });
         let weights: Vec<_> = scaled.collect();
         let bias = bias.iter().zip(factors).zip(terms);
@@ -177,9 +154,29 @@ impl<'a> Layer<'a> {
         if !stored.chain(bias.iter().copied()).all(f32::is_finite) {
             return false;
         }
+        if dtype == DType::F16 && underflows(weights.chunks(taps), channel, factors.len()) {
+            return false;
+        }
         self.weights = Content::Stored(weights);
         self.draft.bias |= bias.iter().any(|&term| term != 0.0);
         self.bias = self.draft.bias.then_some(Content::Stored(bias));
         true
     }
+}
+
+/// Whether `f16` changes some channel's filters by more than twice its rounding of normal numbers.
+fn underflows<'a>(
+    filters: impl Iterator<Item = &'a [f32]>,
+    channel: impl Fn(usize) -> usize,
+    channels: usize,
+) -> bool {
+    let mut squares = vec![[0.0; 2]; channels];
+    for (filter, taps) in filters.enumerate() {
+        let [size, error] = &mut squares[channel(filter)];
+        for &weight in taps {
+            *size += f64::from(weight).powi(2);
+            *error += f64::from(weight - rounded(weight, DType::F16)).powi(2);
+        }
+    }
+    squares.iter().any(|[size, error]: &[f64; 2]| error.sqrt() > size.sqrt() / 1024.0)
 }

@@ -1,13 +1,11 @@
 //! What the user says about a model.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
-use onnx_rs::ast::Dimension;
 
 use crate::import::{MAGNITUDE, quoted};
-use crate::problem::{DType, Layout};
+use crate::problem::{DType, Layout, StatedSize};
 
 #[derive(Clone, Debug)]
 pub struct ModelOptions {
@@ -69,34 +67,5 @@ impl ModelOptions {
             "the type must be `f32`, `bf16` or `f16`"
         );
         Ok(())
-    }
-}
-
-/// An extent, as a file or the user states it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum StatedSize {
-    Fixed(i64),
-    Symbol(String),
-    Unknown,
-}
-
-impl StatedSize {
-    /// Exporters mark an unknown extent with 0, −1 or a question mark.
-    pub(super) fn stated(dimension: &Dimension) -> Self {
-        match *dimension {
-            Dimension::Value(size @ 1..) => Self::Fixed(size),
-            Dimension::Value(_) | Dimension::Param("" | "?") => Self::Unknown,
-            Dimension::Param(name) => Self::Symbol(name.to_owned()),
-        }
-    }
-}
-
-impl fmt::Display for StatedSize {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Fixed(size) => write!(f, "{size}"),
-            Self::Symbol(name) => f.write_str(&quoted(name)),
-            Self::Unknown => f.write_str("?"),
-        }
     }
 }

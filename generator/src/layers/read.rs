@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use onnx_rs::ast::Node;
+use anyhow::{Context, Result, ensure};
 
-use super::constants::{self, Constants};
+use super::constants::Constants;
 use super::finding::Finding;
-use super::graph::{self, Graph, convolution_op, describe};
-use super::layer::{self, Layer};
+use super::fuse;
+use super::graph::{Graph, convolution_op};
+use super::layer::{self, Content, Layer};
 use super::options::ModelOptions;
-use super::shapes::Shapes;
-use super::tensor::Storage;
-use super::{fuse, nesting};
-use crate::import::check_count;
+use super::shapes::{self, Shapes};
+use crate::graph::limits;
+use crate::import::{check_count, quoted};
+use crate::onnx::proto::{Function, Node};
+use crate::onnx::{ModelFile, Overview, describe, inline_branches};
 
 /// What a model was read from.
 #[derive(Clone, Debug)]
@@ -25,31 +26,33 @@ pub struct Provenance {
     pub external_files: Vec<PathBuf>,
 }
 
-/// Gives `found` the model's kernels and other nodes, one at a time so that the weights need not all
-/// be in memory. `path` is the model's, beside which its external data lies.
+/// Gives `found` the model's kernels and other nodes, one at a time.
+/// `path` is the model's, beside which its external data lies.
 pub fn read(
-    bytes: &[u8],
+    bytes: Vec<u8>,
     path: &Path,
     options: &ModelOptions,
     mut found: impl FnMut(Finding) -> Result<()>,
 ) -> Result<Provenance> {
-    const DAMAGED: &str = "it is truncated, damaged or not an ONNX model";
     options.check()?;
-    nesting::check(bytes)?;
-    let file = onnx_rs::parse(bytes).context(DAMAGED)?;
-    let graph = Graph::new(&file).context(DAMAGED)?;
-    check_count(graph.nodes.iter().filter_map(convolution_op).count())?;
-    let storage = Storage::new(path);
-    let shapes = Shapes::infer(&graph, &storage, options)?;
-    let model = Constants { graph: &graph, shapes: &shapes, storage: &storage };
+    let mut file = ModelFile::parse_any_opset(bytes, path)?;
+    let settled = shapes::settled(&file, options)?;
+    inline_branches(&mut file, &settled)?;
+    check_count(file.graph.nodes.iter().filter_map(convolution_op).count())?;
+    let overview = Overview::new(&file, &settled)?;
+    let graph = Graph::new(&file, &overview);
+    let shapes = Shapes::new(&graph, &overview, options)?;
+    let model = Constants { graph: &graph, shapes: &shapes, overview: &overview };
 
+    // Each kernel has its own copy of a tensor that several share.
+    let limit = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * overview.graph().stored_bytes;
+    let (is_idle, mut stored_bytes) = (model.idle_nodes(), 0);
     let mut claimed = vec![false; graph.nodes.len()];
     // By their last node, which is where they run.
     let mut waiting = BTreeMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
         let mut remark = None;
-        let warn = |text: &str| remark = Some(text.to_owned());
-        let draft = |op| layer::draft(node, op, model, options.layout, options.dtype, warn);
+        let draft = |op| layer::draft(node, op, model, options.layout, options.dtype);
         match convolution_op(node).map(draft) {
             Some(Ok(draft)) => {
                 let context = || format!("in {}", describe(node));
@@ -57,6 +60,13 @@ pub fn read(
                 if options.fuse {
                     fuse::extend(&mut layer, &claimed, model).with_context(context)?;
                 }
+                stored_bytes += size_of::<f32>() * layer.stored_count();
+                ensure!(
+                    stored_bytes <= limit,
+                    "the parameters exceed the limit of {} MiB for a model of its size",
+                    limit >> 20
+                );
+                remark = unfolded(&layer, &overview);
                 layer.nodes.iter().for_each(|&node| claimed[node] = true);
                 waiting.insert(layer.nodes[layer.nodes.len() - 1], layer);
             }
@@ -72,24 +82,31 @@ pub fn read(
         }
         if let Some(layer) = waiting.remove(&index) {
             found(Finding::kernel(layer, &graph)?)?;
-        } else if !claimed[index] && !model.only_wraps(node, constants::DEPTH) {
+        } else if !claimed[index] && !is_idle[index] {
             found(Finding::left(node))?;
         }
     }
-    Ok(Provenance { checksum: storage.checksum(bytes), external_files: storage.opened() })
+    Ok(Provenance { checksum: file.checksum(), external_files: file.external_files() })
+}
+
+/// A remark on weights or a bias that are constant, but that the caller must supply.
+fn unfolded(layer: &Layer, overview: &Overview) -> Option<String> {
+    [&layer.weights].into_iter().chain(&layer.bias).find_map(|content| match content {
+        Content::Value(name) if overview.is_constant(name) => {
+            Some(format!("needs the constant {}, which cannot be folded; supply it", quoted(name)))
+        }
+        _ => None,
+    })
 }
 
 /// Why a node that convolves in some other way gets no kernel.
-fn hidden_convolution<'a>(
-    node: &'a Node<'a>,
-    functions: &[onnx_rs::ast::Function],
-) -> Option<&'static str> {
-    let convolves = |node: &Node| node.op_type.as_str().contains("Conv");
+fn hidden_convolution(node: &Node, functions: &[Function]) -> Option<&'static str> {
+    let convolves = |node: &Node| node.op.contains("Conv");
     let mut called =
-        functions.iter().filter(|it| (it.domain, it.name) == (node.domain, node.op_type.as_str()));
-    if called.any(|function| function.node.iter().any(convolves)) {
+        functions.iter().filter(|it| (&it.domain, &it.name) == (&node.domain, &node.op));
+    if called.any(|function| function.nodes.iter().any(convolves)) {
         Some("it calls a function with a convolution; inline the model's functions first")
-    } else if graph::nested_nodes(node).into_iter().any(convolves) {
+    } else if node.nested().into_iter().any(convolves) {
         Some("its convolutions are in a subgraph")
     } else {
         convolves(node).then_some("only the standard Conv and ConvTranspose are imported")

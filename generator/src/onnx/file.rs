@@ -36,10 +36,10 @@ const EXTERNAL: i32 = 1;
 
 /// A parsed model.
 pub struct ModelFile {
-    pub(super) graph: Graph,
-    pub(super) functions: Vec<proto::Function>,
+    pub(crate) graph: Graph,
+    pub(crate) functions: Vec<proto::Function>,
     /// The version of the standard operators.
-    pub(super) opset: i64,
+    pub(crate) opset: i64,
     bytes: Bytes,
     folder: PathBuf,
     opened: RefCell<BTreeSet<PathBuf>>,
@@ -60,6 +60,17 @@ impl ModelFile {
 
     /// `path` is the model's, beside which its external data lies.
     pub fn parse(bytes: Vec<u8>, path: &Path) -> Result<Self> {
+        let file = Self::parse_any_opset(bytes, path)?;
+        let Self { opset, graph, .. } = &file;
+        ensure!(
+            *opset >= OLDEST_OPSET || graph.nodes.iter().all(|it| UNCHANGED.contains(&&*it.op)),
+            "its opset is {opset}; convert it to {OLDEST_OPSET} or later"
+        );
+        Ok(file)
+    }
+
+    /// The same for a reader that computes only constants.
+    pub(crate) fn parse_any_opset(bytes: Vec<u8>, path: &Path) -> Result<Self> {
         const DAMAGED: &str = "it is truncated, damaged or not an ONNX model";
         census::check(&bytes)?;
         let bytes = Bytes::from(bytes);
@@ -69,10 +80,6 @@ impl ModelFile {
         let opset = proto::standard_version(&opsets);
         let opset =
             opset.context("it names no version of the standard operators").context(DAMAGED)?;
-        ensure!(
-            opset >= OLDEST_OPSET || graph.nodes.iter().all(|it| UNCHANGED.contains(&&*it.op)),
-            "its opset is {opset}; convert it to {OLDEST_OPSET} or later"
-        );
         let (folder, external_bytes) = (folder_of(path).to_owned(), Cell::new(0));
         let (opened, checksums) = Default::default();
         Ok(Self { graph, functions, opset, bytes, folder, opened, checksums, external_bytes })

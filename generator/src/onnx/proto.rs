@@ -3,6 +3,8 @@
 use prost::Message;
 use prost::bytes::Bytes;
 
+use crate::problem::StatedSize;
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
     #[prost(message, optional, tag = "7")]
@@ -174,6 +176,17 @@ impl Node {
         is_standard(&self.domain)
     }
 
+    pub fn is_convolution(&self) -> bool {
+        self.is_standard() && matches!(&*self.op, "Conv" | "ConvTranspose")
+    }
+
+    /// Those in its subgraphs, at any depth.
+    pub fn nested(&self) -> Vec<&Node> {
+        let graphs = self.attributes.iter().filter_map(|attribute| attribute.graph.as_deref());
+        let own = graphs.flat_map(|graph| &graph.nodes);
+        own.flat_map(|node| [node].into_iter().chain(node.nested())).collect()
+    }
+
     /// The names that it reads, those within its subgraphs too.
     pub fn reads(&self) -> Vec<&str> {
         let graphs = self.attributes.iter().filter_map(|attribute| attribute.graph.as_deref());
@@ -192,6 +205,16 @@ impl Node {
 impl ValueInfo {
     pub fn tensor(&self) -> Option<&TensorKind> {
         self.kind.as_ref()?.tensor.as_ref()
+    }
+
+    /// Exporters mark an unknown extent with 0, −1 or a question mark.
+    pub fn sizes(&self) -> Option<Vec<StatedSize>> {
+        let size = |extent: &Extent| match (extent.value, &*extent.symbol) {
+            (size @ 1.., _) => StatedSize::Fixed(size),
+            (_, "" | "?") => StatedSize::Unknown,
+            (_, symbol) => StatedSize::Symbol(symbol.to_owned()),
+        };
+        Some(self.tensor()?.shape.as_ref()?.extents.iter().map(size).collect())
     }
 }
 

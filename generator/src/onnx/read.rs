@@ -96,7 +96,7 @@ pub fn read(file: &ModelFile, choices: &ModelChoices) -> Result<Graph> {
 }
 
 /// The node that gives each value.
-fn producers<'a>(walk: &Walk, nodes: &'a [Node]) -> Result<HashMap<&'a str, usize>> {
+pub fn producers<'a>(walk: &Walk, nodes: &'a [Node]) -> Result<HashMap<&'a str, usize>> {
     let mut producers = HashMap::new();
     for (index, node) in nodes.iter().enumerate() {
         for name in node.outputs.iter().filter(|name| !name.is_empty()) {

@@ -94,17 +94,10 @@ impl<'a, 'b> Survey<'a, 'b> {
         Some((found.element, shape.iter().map(size).collect()))
     }
 
-    /// What the file states of a value. Exporters mark an unknown extent with 0, −1 or a question mark.
+    /// What the file states of a value.
     pub fn stated(walk: &Walk, name: &str) -> Option<Signature> {
-        let tensor = walk.declared.get(name)?.tensor()?;
-        let sizes = tensor.shape.as_ref()?.extents.iter().map(|extent| {
-            match (extent.value, &*extent.symbol) {
-                (size @ 1.., _) => StatedSize::Fixed(size),
-                (_, "" | "?") => StatedSize::Unknown,
-                (_, symbol) => StatedSize::Symbol(symbol.to_owned()),
-            }
-        });
-        Some((Element::of_code(tensor.code.into()).ok()?, sizes.collect()))
+        let info = walk.declared.get(name)?;
+        Some((Element::of_code(info.tensor()?.code.into()).ok()?, info.sizes()?))
     }
 
     /// Makes a missing value an input, if the file states its shape or `reader` is a convolution.

@@ -84,6 +84,16 @@ impl<'a> Walk<'a> {
         self.scopes[0].values.contains_key(name) || self.is_initializer(name)
     }
 
+    /// The value that a name of the main graph has so far.
+    pub fn known(&self, name: &str) -> Option<Typed> {
+        self.scopes[0].values.get(name).copied().flatten()
+    }
+
+    /// Gives a name of the main graph this value, in place of any other.
+    pub fn define(&mut self, name: &'a str, value: Typed) {
+        self.scopes[0].values.insert(name, Some(value));
+    }
+
     pub fn is_initializer(&self, name: &str) -> bool {
         self.scopes[0].initializers.contains_key(name)
     }

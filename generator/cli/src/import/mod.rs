@@ -93,7 +93,7 @@ impl Import {
         }
         ensure!(self.onednn == onednn::DescriptorArgs::default(), "`--op` is not for ONNX models");
         let bytes = read_model(&mut source)?;
-        onnx::import(&bytes, &self.file, self.layout.unwrap_or(Layout::Nchw), &self.onnx)
+        onnx::import(bytes, &self.file, self.layout.unwrap_or(Layout::Nchw), &self.onnx)
     }
 
     /// The argument, if it is a descriptor and not the name of a file.

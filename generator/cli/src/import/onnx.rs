@@ -35,7 +35,7 @@ pub struct ModelArgs {
     no_fuse: bool,
 }
 
-pub fn import(bytes: &[u8], path: &Path, layout: Layout, args: &ModelArgs) -> Result<Document> {
+pub fn import(bytes: Vec<u8>, path: &Path, layout: Layout, args: &ModelArgs) -> Result<Document> {
     let options = ModelOptions {
         layout,
         dims: args.dims.clone(),

@@ -114,7 +114,7 @@ impl Outline {
     }
 }
 
-fn names(values: &[&str]) -> String {
+fn names(values: &[String]) -> String {
     let given = values.iter().filter(|name| !name.is_empty()).take(LISTED);
     Vec::from_iter(given.map(|name| quoted(name))).join(", ")
 }

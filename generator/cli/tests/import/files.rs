@@ -69,6 +69,25 @@ fn foreign_and_oversized_files_are_refused() {
     Model::new("input x 1; a Relu b; b Relu a").folder().refuses("import net.onnx", "read before");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_small_file_cannot_take_all_memory() {
+    let nodes = String::from_iter((0..3500).map(|index| format!("y{index} Conv x,w;")));
+    let shared = Model::new(&format!("input x 1,512,1; floats w 512,512,1; {nodes}")).bytes();
+    // A graph of 40,000,000 bytes, in which each node takes two.
+    let empty = [&[8, 8, 0x3a, 0x80, 0xb4, 0x89, 0x13][..], &[0x0a, 0].repeat(20_000_000)].concat();
+    for (bytes, phrase) in [(shared, "limit of 528 MiB"), (empty, "limit of 200000 nodes")] {
+        let (folder, mut command) = (Folder::new(), std::process::Command::new("sh"));
+        command.args(["-c", r#"ulimit -v 4000000; exec "$0" import net.onnx"#]);
+        command
+            .arg(env!("CARGO_BIN_EXE_kernelgen"))
+            .current_dir(&folder.write("net.onnx", bytes).0);
+        let output = command.output().unwrap();
+        has(&String::from_utf8(output.stderr).unwrap(), phrase);
+        assert_eq!(output.status.code(), Some(1));
+    }
+}
+
 #[test]
 fn external_data_comes_only_from_the_models_folder() {
     let folder = Folder::new();

@@ -24,13 +24,13 @@ fn post_ops(nodes: &str) -> String {
         .replace('"', "")
 }
 
-fn tensor(folder: &Folder, file: &str, name: &str) -> (Dtype, Vec<u8>) {
+pub fn tensor(folder: &Folder, file: &str, name: &str) -> (Dtype, Vec<u8>) {
     let bytes = fs::read(folder.path(file)).unwrap();
     let view = SafeTensors::deserialize(&bytes).unwrap().tensor(name).unwrap();
     (view.dtype(), view.data().to_vec())
 }
 
-fn bytes(values: &[f32]) -> Vec<u8> {
+pub fn bytes(values: &[f32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 

@@ -14,7 +14,7 @@ fn it_finds_what_the_command_writes() {
     let model = Model::new(NODES);
     let (folder, mut problems, mut left) = (model.folder(), Vec::new(), Vec::new());
     let path = folder.path("net.onnx");
-    onnx::read(&fs::read(&path).unwrap(), &path, &ModelOptions::default(), |finding| {
+    onnx::read(fs::read(&path).unwrap(), &path, &ModelOptions::default(), |finding| {
         match finding {
             Finding::Kernel(kernel) => {
                 let count = kernel.problem.params()[0].elements() as usize;
@@ -44,7 +44,7 @@ fn it_refuses_options_out_of_range() {
         ),
         (ModelOptions { dtype: Some(DType::U8), ..plain() }, "the type must be"),
     ] {
-        let error = onnx::read(&fs::read(&path).unwrap(), &path, &options, |_| Ok(())).unwrap_err();
+        let error = onnx::read(fs::read(&path).unwrap(), &path, &options, |_| Ok(())).unwrap_err();
         assert!(error.to_string().contains(phrase), "{error}");
     }
 }

@@ -1,5 +1,6 @@
 //! `import`, `init`, `schema` and `completions`, as a user calls them.
 
+mod constants;
 mod editing;
 mod files;
 mod fusion;

@@ -57,9 +57,13 @@ impl Model {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
+        self.bytes_in(17)
+    }
+
+    pub fn bytes_in(&self, opset: i64) -> Vec<u8> {
         onnx_rs::encode(&ast::Model {
             ir_version: 8,
-            opset_import: vec![OperatorSetId { domain: "", version: 17 }],
+            opset_import: vec![OperatorSetId { domain: "", version: opset }],
             graph: Some(self.0.clone()),
             ..Default::default()
         })

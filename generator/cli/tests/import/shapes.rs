@@ -1,9 +1,10 @@
 //! The sizes of imported kernels: padding, inference, symbols and options.
 
 use kernelgen::problem::{DType, Layout, Op};
+use onnx_rs::ast::TensorProto;
 
-use crate::has;
 use crate::model::Model;
+use crate::{Folder, has};
 
 #[test]
 fn padding_follows_onnx() {
@@ -30,19 +31,26 @@ fn padding_follows_onnx() {
 }
 
 #[test]
-fn a_padding_that_onnxruntime_reads_differently_draws_a_warning() {
-    for (attributes, output, warns) in [
-        ("strides=5 auto_pad:SAME_UPPER", 50, true),
-        ("strides=5 auto_pad:SAME_LOWER", 50, true),
-        ("strides=5 auto_pad:SAME_UPPER output_padding=1", 50, false),
-        ("strides=4 auto_pad:SAME_UPPER", 40, false),
-        ("strides=5 auto_pad:SAME_UPPER output_shape=50", 50, false),
-        ("strides=5", 49, false),
+fn a_padding_that_programs_read_differently_follows_the_file() {
+    let model = |rest: &str| {
+        Model::new(&format!("input x 1,2,10; floats w 2,2,4; y ConvTranspose x,w {rest}"))
+    };
+    for (rest, output) in [
+        ("strides=5 auto_pad:SAME_UPPER; declare y 1,2,50", 50),
+        ("strides=5 auto_pad:SAME_UPPER; declare y 1,2,49", 49),
+        ("strides=5 auto_pad:SAME_LOWER; declare y 1,2,49", 49),
+        ("strides=5 auto_pad:SAME_UPPER output_padding=1", 50),
+        ("strides=4 auto_pad:SAME_UPPER", 40),
+        ("strides=5 auto_pad:SAME_UPPER output_shape=50", 50),
+        ("strides=5", 49),
     ] {
-        let model = format!("input x 1,2,10; floats w 2,2,4; y ConvTranspose x,w {attributes}");
-        let (kernels, text) = Model::new(&model).import("");
-        let found = (kernels[0].axes[0].output, text.contains("onnxruntime"));
-        assert_eq!(found, (output, warns), "{attributes}");
+        let axis = model(rest).import("").0[0].axes[0];
+        assert_eq!((axis.pad_begin, axis.output), (0, output), "{rest}");
+    }
+    for mode in ["SAME_UPPER", "SAME_LOWER"] {
+        let unstated = model(&format!("strides=5 auto_pad:{mode}"));
+        unstated.folder().refuses("import net.onnx", "does not state");
+        assert_eq!(unstated.import("--shape y=1,2,49").0[0].axes[0].output, 49);
     }
 }
 
@@ -70,6 +78,12 @@ fn shapes_are_inferred_through_other_operators() {
     for (nodes, expected) in [
         ("t MaxPool x kernel_shape=3,3 strides=2,2 ceil_mode:1", [2, 6, 4]),
         ("t AveragePool x kernel_shape=2,2 strides=2,2 pads=0,1,0,1 ceil_mode:1", [2, 6, 5]),
+        ("t MaxPool x kernel_shape=3,2 strides=2,2 auto_pad:VALID ceil_mode:1", [2, 5, 4]),
+        ("t LpPool x kernel_shape=3,3 strides=3,3", [2, 4, 3]),
+        ("t ReduceL1 x axes=2", [2, 1, 9]),
+        ("scalar s 2; q QuantizeLinear x,s; t DequantizeLinear q,s", [2, 12, 9]),
+        ("u Cast x to:7; v Mul u,u; c Concat v,u axis:3; t Cast c to:1", [2, 12, 18]),
+        ("ints s 2,4,5,7; t Resize x,,,s mode:linear antialias:1", [2, 5, 7]),
         ("t GlobalAveragePool x", [2, 1, 1]),
         ("t ReduceMean x axes=-1", [2, 12, 1]),
         ("t Transpose x perm=0,1,3,2", [2, 9, 12]),
@@ -97,6 +111,47 @@ fn shapes_are_inferred_through_other_operators() {
         let kernel = Model::new(&text).import("").0.remove(0);
         assert_eq!([kernel.batch, kernel.axes[0].input, kernel.axes[1].input], expected, "{nodes}");
         assert!(!kernel.dynamic_batch && !kernel.dynamic_length, "{nodes}");
+    }
+}
+
+#[test]
+fn a_resize_takes_its_scales_in_f32_and_passes_over_empty_sizes() {
+    let mut model =
+        Model::new("input x 1,1,10; floats w 1,1,1; t Resize x,roi,scales,sizes; y Conv t,w");
+    model.0.initializer.extend([
+        TensorProto::from_f32("roi", vec![0], vec![]),
+        TensorProto::from_f32("scales", vec![3], vec![1.0, 1.0, 0.7]),
+        TensorProto::from_i64("sizes", vec![0], vec![]),
+    ]);
+    for opset in [11, 17] {
+        let folder = Folder::new();
+        folder.write("net.onnx", model.bytes_in(opset)).succeeds("import net.onnx");
+        let kernel = folder.kernels("net.toml").remove(0);
+        assert_eq!((kernel.axes[0].input, kernel.dynamic_length), (7, false));
+    }
+}
+
+#[test]
+fn an_opset_before_7_is_read() {
+    let model = Model::new(
+        "input x 1,2,5; floats b 2; t Add x,b broadcast:1 axis:1; floats w 2,2,1; y Conv t,w",
+    );
+    let folder = Folder::new();
+    folder.write("net.onnx", model.bytes_in(6)).succeeds("import net.onnx");
+    let kernel = folder.kernels("net.toml").remove(0);
+    assert_eq!((kernel.axes[0].input, kernel.dynamic_length), (5, false));
+}
+
+#[test]
+fn a_slice_of_a_symbolic_length_may_be_shorter_than_its_bound() {
+    let model = Model::new(
+        "input x 1,2,T; ints a 0; ints b 100; ints c 2; t Slice x,a,b,c; floats w 2,2,1; y Conv t,w",
+    );
+    for (options, expected) in
+        [("", (100, true)), ("--length 40", (40, true)), ("--dim T=300", (100, false))]
+    {
+        let kernel = model.import(options).0.remove(0);
+        assert_eq!((kernel.axes[0].input, kernel.dynamic_length), expected, "{options}");
     }
 }
 
@@ -168,7 +223,7 @@ fn an_impossible_convolution_is_refused_with_its_reason() {
         ("Conv x,w strides=0", "`strides`"),
         ("Conv x,w pads=1", "`pads` has 1"),
         ("Conv x,w dilations=9223372036854775807", "limit"),
-        ("Conv x,w dilations=9", "no output"),
+        ("Conv x,w dilations=9", "an extent of its output"),
         ("Conv x,w group:2", "channels"),
         ("Conv x,w group:-1", "`group`"),
         ("Conv x,w kernel_shape=5", "`kernel_shape`"),

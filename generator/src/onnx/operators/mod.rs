@@ -15,6 +15,8 @@ use anyhow::{Result, bail, ensure};
 use super::call::Call;
 use crate::graph::{Binary, Function, Op, Unary, Value};
 
+pub use window::{Placed, place};
+
 pub const UNKNOWN: &str = "the operator is not served";
 
 enum Rule {

@@ -11,7 +11,7 @@ pub struct Placed {
     pub window: Window,
     pub output: Dim,
     /// The padding after the input, which the last window of a pool may overhang.
-    end: Dim,
+    pub end: Dim,
 }
 
 /// Each spatial axis of a convolution, a `transposed` one, or a pool.
