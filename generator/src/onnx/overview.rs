@@ -183,6 +183,8 @@ impl<'a> Overview<'a> {
             return;
         };
         let stated = stated.filter(|it| it.len() == shape.len()).unwrap_or_default();
+        // A computed list, such as the `Range` over a predicted duration, has a length and no batch.
+        let has_batch = shape.len() > 1 || !self.producers.contains_key(name);
         let mut extents = Vec::new();
         for (axis, extent) in shape.into_iter().enumerate() {
             extents.push(match (extent, stated.get(axis)) {
@@ -191,10 +193,12 @@ impl<'a> Overview<'a> {
                 }
                 (Some(extent), _) => extent,
                 (None, Some(&StatedSize::Fixed(size))) => size.into(),
-                (None, Some(StatedSize::Symbol(symbol))) => self.named_symbol(symbol, axis == 0),
+                (None, Some(StatedSize::Symbol(symbol))) => {
+                    self.named_symbol(symbol, has_batch && axis == 0)
+                }
                 (None, _) => {
                     self.guesses.insert(self.graph().symbols.len());
-                    self.new_symbol("?", axis == 0)
+                    self.new_symbol("?", has_batch && axis == 0)
                 }
             });
         }

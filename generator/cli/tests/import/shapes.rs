@@ -178,6 +178,16 @@ fn symbols_become_dynamic_unless_they_are_fixed() {
 }
 
 #[test]
+fn a_length_that_depends_on_data_is_planned_as_a_length() {
+    let model = Model::new(
+        "input d 1; scalar zero 0; scalar one 1; r Range zero,d,one; ints a 0,1; t Unsqueeze r,a
+         floats w 1,1,1; y Conv t,w",
+    );
+    let kernel = model.import("").0.remove(0);
+    assert_eq!((kernel.axes[0].input, kernel.dynamic_length), (128, true));
+}
+
+#[test]
 fn the_planned_length_leaves_every_layer_some_work() {
     let model = Model::new(
         "input x 1,1,T; floats w 1,1,400; y Conv x,w strides=320; floats v 1,1,1; z Conv y,v",
