@@ -1,5 +1,6 @@
 //! `import`, `init`, `schema`, `completions` and the commands on ONNX models, as a user calls them.
 
+mod constants;
 mod editing;
 mod files;
 mod fusion;
