@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::constants::as_stored;
 use crate::graph::{Binary, Dim, Op, Type, Unary, Value, limits};
 use crate::onnx::call::Call;
 
@@ -143,7 +144,8 @@ fn coordinates(
         (c.positions(output, 0, 1)?, c.size(input, Type::F32)?, c.size(output, Type::F32)?);
     c.require_at_most(input, limits::EXACT, "an extent")?;
     let shrunk = |c: &mut Call, at| match *scale {
-        Some(scale) => c.with(Binary::Div, at, scale),
+        // The quotient is rounded as in a call, so that fixed sizes take the same side of a tie.
+        Some(scale) => c.with(Binary::Div, at, scale).and_then(|it| as_stored(c, it)),
         None => {
             c.combine(Binary::Mul, at, inputs).and_then(|it| c.combine(Binary::Div, it, outputs))
         }

@@ -9,7 +9,7 @@ use crate::Folder;
 
 const TENSORS: &[u8] = include_bytes!("golden.safetensors");
 
-fn tensor(file: &[u8], name: &str) -> (Vec<usize>, Vec<f32>) {
+pub fn tensor(file: &[u8], name: &str) -> (Vec<usize>, Vec<f32>) {
     let tensor = SafeTensors::deserialize(file).unwrap().tensor(name).unwrap();
     let values = tensor.data().as_chunks().0.iter().copied().map(f32::from_le_bytes);
     (tensor.shape().to_vec(), values.collect())

@@ -1,6 +1,7 @@
 //! Whole models, through `run`, `verify`, `explain`, `bench` and `tune`.
 
 mod commands;
+mod corners;
 mod golden;
 mod manual;
 mod random;

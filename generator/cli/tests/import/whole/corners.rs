@@ -1,0 +1,77 @@
+//! Corners of operators, with values worked out from their definitions.
+
+use onnx_rs::ast::TensorProto;
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
+
+use super::golden::tensor;
+use crate::has;
+use crate::model::Model;
+
+/// Checks the output `y` for an input `x` that counts from 0. The model gets the list `c`.
+#[track_caller]
+fn check(text: &str, c: &[f32], shape: &[usize], expected: &[f32]) {
+    let mut model = Model::new(&format!("{text}; output y"));
+    model.0.initializer.push(TensorProto::from_f32("c", vec![c.len() as i64], c.to_vec()));
+    let (folder, count) = (model.folder(), shape.iter().product::<usize>());
+    let bytes = Vec::from_iter((0..count).flat_map(|it| (it as f32).to_le_bytes()));
+    let x = TensorView::new(Dtype::F32, shape.into(), &bytes).unwrap();
+    folder.write("in.safetensors", safetensors::serialize([("x", x)], None).unwrap());
+    folder.succeeds("run net.onnx --input in.safetensors --output out.safetensors");
+    let results = std::fs::read(folder.path("out.safetensors")).unwrap();
+    assert_eq!(tensor(&results, "y").1, expected, "{text}");
+}
+
+#[test]
+fn fixed_and_symbolic_sizes_take_the_same_side_of_a_tie() {
+    for length in ["10", "L"] {
+        let model = format!(
+            "input x {length}
+             y Resize x,,c coordinate_transformation_mode:asymmetric nearest_mode:floor"
+        );
+        check(&model, &[1.2], &[10], &[0., 0., 1., 2., 3., 4., 5., 5., 6., 7., 8., 9.]);
+    }
+}
+
+#[test]
+fn aligned_corners_stay_aligned_when_an_extent_is_rounded() {
+    let model = "input x 4; y Resize x,,c mode:linear coordinate_transformation_mode:align_corners";
+    check(model, &[0.6], &[4], &[0., 3.]);
+}
+
+#[test]
+fn a_pad_can_cut_off_more_than_its_input() {
+    check("input x 3; ints p -4,2; scalar v 7; y Pad x,p,v", &[0.], &[3], &[7.]);
+}
+
+#[test]
+fn gemm_keeps_the_leading_axes() {
+    let model = "input x 2,2,1; ints s 2,1; b Reshape c,s; y Gemm x,b transA:1";
+    check(model, &[10., 1.], &[2, 2, 1], &[1., 23.]);
+}
+
+#[test]
+fn scatter_folds_the_updates_of_one_place() {
+    for (reduction, expected) in [
+        ("add", [0., 1., 2., 12.]),
+        ("mul", [0., 1., 2., 60.]),
+        ("max", [0., 1., 2., 5.]),
+        ("min", [0., 1., 2., 3.]),
+        ("mean", [0., 1., 2., 4.]),
+    ] {
+        let model = format!(
+            "input x 4; ints l 3,-1; ints s 2,1; i Reshape l,s
+             y ScatterND x,i,c reduction:{reduction}"
+        );
+        check(&model, &[4., 5.], &[4], &expected);
+    }
+}
+
+#[test]
+fn a_convolution_reads_narrow_values_widened() {
+    let model = Model::new(
+        "input x 1,17,7,9; floats w 17,17,1,1
+         h Cast x to:10; a Cast h to:1; b Conv a,w; y Add b,a; output y",
+    );
+    has(&model.folder().succeeds("verify net.onnx"), " 0 failed");
+}
