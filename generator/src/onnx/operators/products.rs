@@ -34,6 +34,10 @@ pub fn convolution(c: &mut Call, transposed: bool) -> Result<Value> {
     let (x, axes) =
         (c.relabel(x, shape.clone())?, place(c, &shape[2..], &filter[2..], transposed)?);
     c.force(weights)?;
+    if c[weights].data().is_none() {
+        // Each channel gets a factor and a term, whose number nothing in the file bounds.
+        c.charge((outputs as usize).saturating_mul(2 * size_of::<f64>()))?;
+    }
 
     let (windows, extents): (Vec<_>, Vec<_>) =
         axes.into_iter().map(|axis| (axis.window, axis.output)).unzip();

@@ -26,6 +26,13 @@ fn a_refusal_lists_its_nodes_and_proposes_a_cut_that_works() {
     has(&folder.succeeds("explain net.toml"), "`a` f32 [1, 4, 9]|`c` f32 [1, 6, 7]");
 }
 
+#[test]
+fn channels_that_no_weights_bound_are_refused_before_memory_is_taken() {
+    Model::new("input x 1,4,9; input w 2147483648,4,3; y Conv x,w; output y")
+        .folder()
+        .refuses("explain net.onnx", "exceeds the limit of 512 MiB");
+}
+
 fn write_input(folder: &Folder, shape: [usize; 3]) {
     let zeros = vec![0; 4 * shape.iter().product::<usize>()];
     let x = TensorView::new(Dtype::F32, shape.into(), &zeros).unwrap();
