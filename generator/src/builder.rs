@@ -71,7 +71,7 @@ impl Builder {
     }
 
     /// Sets the architecture to generate for, in place of `CARGO_CFG_TARGET_ARCH`. Any but `x86_64`
-    /// gets only the `portable` bodies. With neither, the module suits every target.
+    /// and `aarch64` gets only the `portable` bodies. With neither, the module suits every target.
     pub fn target_arch(self, architecture: impl Into<String>) -> Self {
         Self { target_arch: Some(architecture.into()), ..self }
     }

@@ -56,7 +56,7 @@ pub struct MachineCode {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unwind {
     pub offset: usize,
-    /// For Windows. It may be empty.
+    /// For Windows. One of the two may be empty.
     pub seh: String,
     /// For all other systems.
     pub cfi: String,

@@ -3,14 +3,16 @@
 use alloc::string::ToString;
 use std::sync::OnceLock;
 
+#[cfg(target_arch = "aarch64")]
+use dynasmrt::aarch64::Aarch64Relocation as Relocation;
 use dynasmrt::mmap::MutableBuffer;
-use dynasmrt::x64::X64Relocation;
+#[cfg(target_arch = "x86_64")]
+use dynasmrt::x64::X64Relocation as Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, ExecutableBuffer, VecAssembler};
 
 use crate::error::Error;
-use crate::schedule::Task;
-
-type Function = unsafe extern "sysv64" fn(*const Task);
+use crate::instruction_cache::publish_code;
+use crate::schedule::Function;
 
 /// A body's source, and its machine code from the first use on.
 pub struct Assembly {
@@ -44,7 +46,7 @@ impl Assembly {
         let mut buffer = MutableBuffer::new(bytes.len())?;
         buffer.set_len(bytes.len());
         buffer.copy_from_slice(&bytes);
-        buffer.make_exec()
+        buffer.make_exec().inspect(|code| publish_code(code))
     }
 }
 
@@ -52,7 +54,7 @@ impl Assembly {
 ///
 /// A body makes thousands of calls. dynasmrt's own methods are inlined into each, which takes the
 /// optimiser minutes; these never are.
-pub struct Assembler(VecAssembler<X64Relocation>);
+pub struct Assembler(VecAssembler<Relocation>);
 
 macro_rules! forward {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {

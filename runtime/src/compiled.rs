@@ -29,17 +29,17 @@ pub enum Entry {
     /// The portable body.
     Rust(unsafe fn(&Task)),
     /// Machine code in the text section.
-    #[cfg(target_arch = "x86_64")]
-    Linked(unsafe extern "sysv64" fn(*const Task)),
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    Linked(crate::schedule::Function),
     /// `dynasm!` source.
-    #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
+    #[cfg(all(feature = "dynasm", any(target_arch = "x86_64", target_arch = "aarch64")))]
     Dynasm(&'static crate::assembler::Assembly),
 }
 
 impl Entry {
     /// The same body in a form that can be called.
     pub(crate) fn assembled(self) -> Result<Self, Error> {
-        #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
+        #[cfg(all(feature = "dynasm", any(target_arch = "x86_64", target_arch = "aarch64")))]
         if let Entry::Dynasm(assembly) = self {
             return assembly.function().map(Entry::Linked);
         }
@@ -53,10 +53,10 @@ impl Entry {
         move |task| match self {
             // SAFETY: the caller's promise.
             Entry::Rust(function) => unsafe { function(task) },
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             // SAFETY: the caller's promise.
             Entry::Linked(function) => unsafe { function(task) },
-            #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
+            #[cfg(all(feature = "dynasm", any(target_arch = "x86_64", target_arch = "aarch64")))]
             Entry::Dynasm(_) => unreachable!("a body is assembled before it is kept"),
         }
     }

@@ -8,9 +8,24 @@ impl Isa {
     pub fn is_available(self) -> bool {
         #[cfg(target_arch = "x86_64")]
         return x86::available() & 1 << self as u8 != 0;
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+        return matches!(self, Isa::Portable | Isa::Neon)
+            || self == Isa::NeonDotprod && has_dotprod();
+        #[cfg(not(any(
+            target_arch = "x86_64",
+            all(target_arch = "aarch64", target_endian = "little")
+        )))]
         return self == Isa::Portable;
     }
+}
+
+/// Only the operating system can tell, so without `std` it is what the target promises.
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+fn has_dotprod() -> bool {
+    #[cfg(feature = "std")]
+    return std::arch::is_aarch64_feature_detected!("dotprod");
+    #[cfg(not(feature = "std"))]
+    return cfg!(target_feature = "dotprod");
 }
 
 /// The best of `bodies` that this CPU can run and `KERNELGEN_MAX_ISA` allows.
@@ -90,13 +105,13 @@ mod macos {
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use core::arch::x86_64::{__cpuid_count, _xgetbv, CpuidResult};
-    use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+    use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
     use crate::isa::Isa;
 
     /// One bit for each available [`Isa`]. It is cached, since `cpuid` traps in a virtual machine.
-    pub fn available() -> u8 {
-        static CACHE: AtomicU8 = AtomicU8::new(0);
+    pub fn available() -> u16 {
+        static CACHE: AtomicU16 = AtomicU16::new(0);
         if CACHE.load(Relaxed) == 0 {
             CACHE.store(detect(), Relaxed);
         }
@@ -109,7 +124,7 @@ mod x86 {
         unsafe { __cpuid_count(leaf, subleaf) }
     }
 
-    fn detect() -> u8 {
+    fn detect() -> u16 {
         let has = |register: u32, bits: &[u32]| bits.iter().all(|bit| register >> bit & 1 == 1);
         let absent = CpuidResult { eax: 0, ebx: 0, ecx: 0, edx: 0 };
         let basic = cpuid(1, 0).ecx;
@@ -142,6 +157,6 @@ mod x86 {
             (Isa::Avx512Bf16, avx512_vnni && has(further, &[5])),
         ]
         .into_iter()
-        .fold(0, |set, (isa, present)| set | u8::from(present) << isa as u8)
+        .fold(0, |set, (isa, present)| set | u16::from(present) << isa as u8)
     }
 }

@@ -6,6 +6,10 @@
 pub enum Isa {
     /// Plain Rust, for any target.
     Portable,
+    /// The vector instructions of every AArch64 CPU.
+    Neon,
+    /// [`Isa::Neon`] with the dot products of bytes, `FEAT_DotProd`.
+    NeonDotprod,
     /// SSE4.1.
     Sse41,
     /// AVX2 with FMA and F16C.
@@ -29,6 +33,8 @@ impl Isa {
         Isa::Avx2Vnni,
         Isa::Avx2,
         Isa::Sse41,
+        Isa::NeonDotprod,
+        Isa::Neon,
         Isa::Portable,
     ];
 
@@ -36,6 +42,8 @@ impl Isa {
     pub const fn name(self) -> &'static str {
         match self {
             Isa::Portable => "portable",
+            Isa::Neon => "neon",
+            Isa::NeonDotprod => "neon_dotprod",
             Isa::Sse41 => "sse41",
             Isa::Avx2 => "avx2",
             Isa::Avx2Vnni => "avx2_vnni",

@@ -16,7 +16,7 @@ extern crate alloc;
 extern crate std;
 
 mod aligned;
-#[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
+#[cfg(all(feature = "dynasm", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod assembler;
 mod buffer;
 #[cfg(feature = "std")]
@@ -30,6 +30,8 @@ mod error;
 mod executor;
 mod float_mode;
 mod instance;
+#[cfg(feature = "std")]
+mod instruction_cache;
 mod isa;
 mod job;
 mod link;
@@ -98,7 +100,7 @@ macro_rules! require_std {
 pub mod internal {
     pub use alloc::borrow::Cow;
 
-    #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
+    #[cfg(all(feature = "dynasm", any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub use {
         crate::assembler::{Assembler, Assembly},
         dynasmrt::dynasm,
@@ -113,6 +115,8 @@ pub mod internal {
     pub use crate::cpu::{choose, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;
+    #[cfg(feature = "std")]
+    pub use crate::instruction_cache::publish_code;
     pub use crate::link::{Link, Source, Strip, Strips};
     pub use crate::schedule::{
         Counting, Schedule, Sequence, Stage, Step, Subnormals, Task, TaskFn,

@@ -112,6 +112,13 @@ pub struct Task {
     pub follows: bool,
 }
 
+/// A body in machine code.
+#[cfg(target_arch = "x86_64")]
+pub type Function = unsafe extern "sysv64" fn(*const Task);
+/// A body in machine code.
+#[cfg(target_arch = "aarch64")]
+pub type Function = unsafe extern "C" fn(*const Task);
+
 impl Task {
     /// One that points to nothing.
     pub const EMPTY: Task = Task {

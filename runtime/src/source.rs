@@ -24,7 +24,7 @@ half = { version = "2.4", default-features = false }
 libm = "0.2"
 rayon = { version = "1.10", optional = true }
 
-[target.'cfg(target_arch = "x86_64")'.dependencies]
+[target.'cfg(any(target_arch = "x86_64", target_arch = "aarch64"))'.dependencies]
 dynasmrt = { version = "5.1", optional = true }
 "#
 );
@@ -53,6 +53,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "executor.rs",
     "float_mode.rs",
     "instance.rs",
+    "instruction_cache.rs",
     "isa.rs",
     "job.rs",
     "lib.rs",

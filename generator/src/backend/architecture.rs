@@ -13,6 +13,10 @@ pub struct Architecture {
     pub vector_feature: &'static str,
     /// The calling convention of a body, as `extern` names it.
     pub convention: &'static str,
+    /// Whether some of its targets are big-endian. Bodies are not.
+    pub has_both_byte_orders: bool,
+    /// Whether an assembler can pad to an alignment within a function that has Windows' unwind codes.
+    pub pads_under_seh: bool,
     pub isas: &'static [Facts],
     /// Starts a body for one of them.
     pub start: fn(Facts) -> Box<dyn Backend>,

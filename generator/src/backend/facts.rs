@@ -17,6 +17,8 @@ pub struct Facts {
     pub broadcast_shuffles: i64,
     /// Whether one load can repeat two elements through a vector.
     pub broadcasts_pairs: bool,
+    /// Whether a block product loads neighbouring inputs as a vector, and multiplies by each lane.
+    pub multiplies_by_lane: bool,
     /// The steps of a reduction that a block product should take at once.
     pub block_depth: i64,
     /// The most vectors of a tile's sums that are handed on at once, if that is more than a row.

@@ -10,7 +10,7 @@ pub enum Format {
     /// As in a tensor.
     Plain(DType),
     I16,
-    /// An i16 in the lower half of a word whose upper half is zero.
+    /// An i16 in the lower half of a word whose upper half is as the backend's products need it.
     LoneI16,
 }
 
@@ -25,9 +25,14 @@ pub enum Dot {
     Integer,
     /// Two such products.
     IntegerPair,
-    /// Four products of an unsigned input and a signed weight. A signed input is raised by 128 and
-    /// keeps its zero point, which padding then holds too; a compensation takes both out of the sum.
+    /// Four products of an unsigned input and a signed weight. An input of the other sign is moved
+    /// by 128 and keeps its zero point, which padding then holds too; a compensation takes both out
+    /// of the sum.
     ByteQuad,
+    /// The same with signed inputs and weights.
+    SignedQuad,
+    /// The same with unsigned inputs and weights.
+    UnsignedQuad,
 }
 
 impl Format {
@@ -58,6 +63,9 @@ impl From<DType> for Format {
 }
 
 impl Dot {
+    /// Those that multiply bytes as they are.
+    pub const QUADS: [Dot; 3] = [Dot::ByteQuad, Dot::SignedQuad, Dot::UnsignedQuad];
+
     /// The input channels in a lane.
     pub fn channels(self) -> i64 {
         4 / self.input().bytes()
@@ -70,7 +78,8 @@ impl Dot {
             Dot::Bf16Pair => Format::BF16,
             Dot::Integer => Format::I32,
             Dot::IntegerPair => Format::I16,
-            Dot::ByteQuad => Format::U8,
+            Dot::ByteQuad | Dot::UnsignedQuad => Format::U8,
+            Dot::SignedQuad => Format::I8,
         }
     }
 

@@ -3,12 +3,15 @@
 //! Planners read an instruction set's [`Facts`], and emitters write through [`Backend`]. Nothing
 //! here knows what a convolution is.
 
+mod aarch64;
 mod architecture;
+mod composite;
 mod facts;
 mod format;
 pub(crate) mod frame;
 mod interface;
 mod operations;
+mod outline;
 mod product;
 mod registers;
 mod x86;
@@ -25,7 +28,7 @@ use kernelgen_runtime::Isa;
 
 use crate::program::Program;
 
-const ARCHITECTURES: [&Architecture; 1] = [&x86::ARCHITECTURE];
+pub const ARCHITECTURES: [&Architecture; 2] = [&x86::ARCHITECTURE, &aarch64::ARCHITECTURE];
 
 /// The architecture of an instruction set. `portable` has none.
 pub fn architecture(isa: Isa) -> Option<&'static Architecture> {

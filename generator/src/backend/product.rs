@@ -79,6 +79,37 @@ pub enum Load {
     Spread(Memory, i64, Vec<u32>),
 }
 
+impl Sums {
+    pub(super) fn at(&self, row: i64, vector: i64) -> &Vector {
+        &self.registers[(row * self.grid.vectors + vector) as usize]
+    }
+
+    /// Hands on as many rows as fit `most` vectors, and at least one, if any are left.
+    pub(super) fn take_rows(&mut self, most: i64) -> Option<SumRows> {
+        let SumGrid { rows, vectors, .. } = self.grid;
+        let count = (most / vectors).max(1).min(rows - self.taken);
+        self.taken += count;
+        (count > 0).then(|| SumRows {
+            rows: self.taken - count..self.taken,
+            vectors: self.registers.drain(..(count * vectors) as usize).collect(),
+        })
+    }
+}
+
+impl BlockProduct {
+    pub(super) fn input(&self, row: i64, step: i64) -> Memory {
+        let of_step = self.inputs.plus(self.input_stride.wrapping_mul(step));
+        of_step.plus(self.row_stride.wrapping_mul(row))
+    }
+
+    /// One vector of a step's weights.
+    pub(super) fn weights(&self, step: i64, vector: i64, lanes: i64) -> Load {
+        let (of_step, first) =
+            (self.weights.plus(self.weight_stride.wrapping_mul(step)), vector * lanes);
+        Load::Lanes(of_step.plus(first * 4), lanes.min(self.outputs - first))
+    }
+}
+
 impl Load {
     pub fn elements(at: Memory, count: i64, format: Format) -> Load {
         if format.bytes() == 4 { Load::Lanes(at, count) } else { Load::Widened(at, count, format) }

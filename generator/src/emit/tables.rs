@@ -51,7 +51,7 @@ pub fn keeps_integers(problem: &Problem) -> bool {
 
 pub struct Tables {
     pub entries: Vec<TableEntry>,
-    /// What makes a compensated input unsigned.
+    /// What gives a compensated input the type that its products take.
     pub raise: i32,
     /// The words that they all take.
     pub words: i64,
@@ -71,7 +71,11 @@ impl Tables {
         let (scales, zero_points) = (problem.scales, problem.zero_points);
         let sums =
             problem.post_ops.iter().any(|op| matches!(op, PostOp::Sum { zero_point: None, .. }));
-        let raised = compensated && problem.types.src == DType::I8;
+        let raise = match (problem.types.src, dot.input()) {
+            (DType::I8, Format::U8) => 128,
+            (DType::U8, Format::I8) => -128,
+            _ => 0,
+        };
         let offset = zero_points.dst.is_some() && keeps_integers(problem);
         let phases = filter.volume(|walk| walk.phases()) as i64;
         let mut wanted = vec![
@@ -86,7 +90,7 @@ impl Tables {
             (
                 ChannelTable::InputOffset,
                 inputs,
-                raised || zero_points.src.is_some() && !compensated,
+                raise != 0 || zero_points.src.is_some() && !compensated,
             ),
             (ChannelTable::InputZero, inputs * filter.joined_taps, compensated),
             (ChannelTable::WeightOffset, outputs, zero_points.weights.is_some()),
@@ -99,11 +103,11 @@ impl Tables {
         }
         let (mut entries, mut words) = (Vec::new(), 0);
         for (table, length, _) in wanted.into_iter().filter(|table| table.2) {
-            let format = if table == ChannelTable::InputZero { Format::U8 } else { Format::F32 };
+            let format = if table == ChannelTable::InputZero { dot.input() } else { Format::F32 };
             entries.push(TableEntry { table, place: start.plus(words).holding(format), length });
             words += aligned(length + lanes);
         }
-        Tables { entries, raise: if raised { 128 } else { 0 }, words }
+        Tables { entries, raise, words }
     }
 
     pub fn get(&self, table: ChannelTable) -> Option<Place> {

@@ -130,6 +130,7 @@ pub(crate) unsafe fn map(program: &Program) -> Result<BodyCode, RunError> {
         buffer.make_exec()
     });
     let mapped = mapped.map_err(|cause| OutOfMemory { bytes, cause: cause.to_string() })?;
+    internal::publish_code(&mapped);
     let call = program.architecture().call;
     // SAFETY: the program lies at the start of a page on a CPU with its instruction set. The
     // closure owns the mapping, and the caller vouches for the task.

@@ -15,23 +15,23 @@ impl Filter {
 
     /// The one that takes the most input channels a lane.
     pub fn widest_dot(&self, target: &Target) -> Dot {
-        let compensable =
-            !self.input.is_offset() || self.volume(|walk| walk.phases()) <= MAX_COMPENSATED_PHASES;
-        let signed_weights = self.weights.format == Format::I8 && !self.weights.has_zero_point;
+        let serves = |&quad: &Dot| {
+            target.isa.fuses(quad)
+                && (self.weights.format, self.weights.has_zero_point) == (quad.weight(), false)
+                && (!self.is_compensated(quad)
+                    || self.volume(|walk| walk.phases()) <= MAX_COMPENSATED_PHASES)
+        };
         match (self.input.format, self.weights.format) {
             (Format::BF16, Format::BF16) if target.isa.fuses(Dot::Bf16Pair) => Dot::Bf16Pair,
-            (Format::U8 | Format::I8, _)
-                if target.isa.fuses(Dot::ByteQuad) && signed_weights && compensable =>
-            {
-                Dot::ByteQuad
+            (Format::U8 | Format::I8, _) => {
+                Dot::QUADS.into_iter().find(serves).unwrap_or(Dot::IntegerPair)
             }
-            (Format::U8 | Format::I8, _) => Dot::IntegerPair,
             _ => Dot::Float,
         }
     }
 
     /// Whether sums of this product hold a share of the input's zero point, which must be taken out.
     pub fn is_compensated(&self, dot: Dot) -> bool {
-        dot == Dot::ByteQuad && self.input.is_offset()
+        Dot::QUADS.contains(&dot) && (self.input.has_zero_point || self.input.format != dot.input())
     }
 }

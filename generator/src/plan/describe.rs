@@ -74,7 +74,7 @@ fn dot(dot: Dot) -> (&'static str, String) {
         Dot::Bf16Pair => "two bf16 a lane",
         Dot::Integer => "one integer a lane",
         Dot::IntegerPair => "two 16-bit integers a lane",
-        Dot::ByteQuad => "four bytes a lane",
+        Dot::ByteQuad | Dot::SignedQuad | Dot::UnsignedQuad => "four bytes a lane",
     };
     ("products", text.to_owned())
 }

@@ -256,11 +256,6 @@ impl FilterSide {
     pub fn is_plain(&self) -> bool {
         self.format == Format::F32 && self.strides.is_channels_last()
     }
-
-    /// Whether its bytes, read as unsigned, differ from the numbers that they stand for.
-    pub fn is_offset(&self) -> bool {
-        self.has_zero_point || self.format == Format::I8
-    }
 }
 
 impl Strides {

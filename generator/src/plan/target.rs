@@ -2,7 +2,7 @@
 
 use super::cores::{self, Core};
 use crate::backend::{self, Dot, Facts, Registers};
-use crate::int::gcd;
+use crate::int::{ceil_div, gcd};
 use crate::problem::{Caches, CoreName, Isa};
 
 /// The longest chain of f32 additions that keeps the contract's bound with a wide margin.
@@ -34,7 +34,7 @@ impl Target {
     /// For any instruction set but `portable`.
     pub fn new(isa: Isa, core: Option<CoreName>) -> Target {
         let facts = backend::facts(isa).expect("a vector instruction set");
-        Target { isa: *facts, core: cores::costs(core, facts.registers.lanes) }
+        Target { isa: *facts, core: cores::costs(core, facts) }
     }
 
     pub fn with_caches(self, Caches { l1, l2, l3 }: Caches) -> Target {
@@ -55,6 +55,16 @@ impl Target {
 
     pub fn lanes(&self) -> i64 {
         self.isa.registers.lanes
+    }
+
+    /// The loads of weights and of inputs in one step of a block product. By lane, a load of inputs
+    /// serves several steps, but the weights are loaded again for rows that find no register.
+    pub fn block_loads(&self, rows: i64, vectors: i64) -> (i64, i64) {
+        if !self.isa.multiplies_by_lane {
+            return (vectors, rows);
+        }
+        let held = (self.isa.registers.count - rows * vectors).max(1);
+        (vectors * ceil_div(rows, held), ceil_div(rows, self.lanes()))
     }
 
     pub fn step_cycles(&self, step: StepCounts) -> f64 {

@@ -109,10 +109,14 @@ impl Tile {
             // A short tile runs alongside the start of the next, which eases its dependences.
             let overlaps =
                 terms * ((rows * vectors) as f64) < target.core.tile.overlapping_products;
+            let (weights, inputs) = match (channels.lanes, held_taps) {
+                (Lanes::Outputs, 1) => target.block_loads(rows, vectors),
+                _ => (vectors * held_taps, inputs),
+            };
             target.step_cycles(StepCounts {
                 sums: rows * vectors + i64::from(overlaps),
                 products: rows * vectors * held_taps,
-                weights: vectors * held_taps,
+                weights,
                 inputs,
                 miss_cycles: target.miss_cycles(own_inputs, lines, stride)
                     * channels.miss_share(filter, target, vectors)

@@ -193,11 +193,12 @@ impl Winograd {
         let product_rows = if gradient { depth } else { batch_tiles };
         let tile_cycles = |rows: i64, vectors: i64| {
             let (sums, shuffles) = (rows * vectors, rows * target.isa.broadcast_shuffles);
+            let (weights, inputs) = target.block_loads(rows, vectors);
             let step = target.step_cycles(StepCounts {
                 sums,
                 products: sums,
-                weights: vectors,
-                inputs: rows,
+                weights,
+                inputs,
                 miss_cycles: if gradient { target.core.misses.new_line } else { 0.0 },
                 shuffles,
             });

@@ -63,6 +63,10 @@ pub enum CoreName {
     IcelakeServer,
     Sapphirerapids,
     Alderlake,
+    CortexA72,
+    NeoverseN1,
+    NeoverseV2,
+    AppleM1,
 }
 
 /// Which loop of a task is innermost.

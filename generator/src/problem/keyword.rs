@@ -41,7 +41,7 @@ pub(crate) use keywords;
 keywords! {
     Algorithm { Auto = "auto", Direct = "direct", Winograd = "winograd" }
     Binary { Add = "add", Sub = "sub", Mul = "mul", Div = "div", Min = "min", Max = "max", Prelu = "prelu" }
-    CoreName { Znver3 = "znver3", Znver4 = "znver4", Znver5 = "znver5", SkylakeAvx512 = "skylake-avx512", IcelakeServer = "icelake-server", Sapphirerapids = "sapphirerapids", Alderlake = "alderlake" }
+    CoreName { Znver3 = "znver3", Znver4 = "znver4", Znver5 = "znver5", SkylakeAvx512 = "skylake-avx512", IcelakeServer = "icelake-server", Sapphirerapids = "sapphirerapids", Alderlake = "alderlake", CortexA72 = "cortex-a72", NeoverseN1 = "neoverse-n1", NeoverseV2 = "neoverse-v2", AppleM1 = "apple-m1" }
     DType { F32 = "f32", Bf16 = "bf16", F16 = "f16", U8 = "u8", I8 = "i8", I32 = "i32" }
     Layout { Nhwc = "nhwc", Nchw = "nchw", Nchw8c = "nchw8c", Nchw16c = "nchw16c" }
     LoopOrder { RowsInner = "rows_inner", ChannelsInner = "channels_inner" }

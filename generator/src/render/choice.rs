@@ -10,10 +10,21 @@ use crate::problem::Isa;
 /// The `cfg` predicate of the targets that get a body, unless all do. Machine code reads pointers of
 /// 64 bits. A soft-float target, such as an operating system's kernel, may not save vector
 /// registers, so it gets none unless asked: `names_isa` says that the spec chose the instruction sets.
-pub fn targets(isa: Isa, names_isa: bool) -> Option<TokenStream> {
-    let Architecture { name, vector_feature, .. } = backend::architecture(isa)?;
+fn targets(isa: Isa, names_isa: bool) -> Option<TokenStream> {
+    let Architecture { name, vector_feature, has_both_byte_orders, .. } =
+        backend::architecture(isa)?;
     let vectors = (!names_isa).then(|| quote!(, target_feature = #vector_feature));
-    Some(quote!(all(target_arch = #name, target_pointer_width = "64" #vectors)))
+    let order = has_both_byte_orders.then(|| quote!(, target_endian = "little"));
+    Some(quote!(all(target_arch = #name, target_pointer_width = "64" #order #vectors)))
+}
+
+/// That of the targets where hardly any CPU picks `portable` among these bodies, if there are any.
+pub fn served_targets(isas: &[Isa], names_isa: bool) -> Option<TokenStream> {
+    let common = backend::ARCHITECTURES.iter().filter_map(|architecture| {
+        architecture.isas.iter().find(|it| it.serves_most_cpus() && isas.contains(&it.id))
+    });
+    let mut each = Vec::from_iter(common.filter_map(|facts| targets(facts.id, names_isa)));
+    if each.len() > 1 { Some(quote!(any(#(#each),*))) } else { each.pop() }
 }
 
 fn condition(isa: Isa, names_isa: bool) -> Option<TokenStream> {

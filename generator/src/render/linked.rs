@@ -18,7 +18,10 @@ pub fn source(program: &Program, selection: &str) -> String {
         writeln!(text, "// Machine code, then its constants. For a listing, run")?;
         writeln!(text, "//     kernelgen explain SPEC {selection} --isa {isa} --disassembly")?;
         directives(text, ".seh_proc {body}", ".cfi_startproc")?;
-        writeln!(text, ".p2align 6")?;
+        match program.architecture().pads_under_seh {
+            true => writeln!(text, ".p2align 6")?,
+            false => directives(text, "", ".p2align 6")?,
+        }
         let mut written = 0;
         for Unwind { offset, seh, cfi } in &program.unwind {
             data(text, &program.bytes[written..*offset])?;
@@ -31,8 +34,9 @@ pub fn source(program: &Program, selection: &str) -> String {
 }
 
 fn directives(text: &mut String, seh: &str, cfi: &str) -> fmt::Result {
-    match seh {
-        "" => writeln!(text, ".if {{seh}} == 0\n{cfi}\n.endif"),
+    match (seh, cfi) {
+        ("", _) => writeln!(text, ".if {{seh}} == 0\n{cfi}\n.endif"),
+        (_, "") => writeln!(text, ".if {{seh}}\n{seh}\n.endif"),
         _ => writeln!(text, ".if {{seh}}\n{seh}\n.else\n{cfi}\n.endif"),
     }
 }

@@ -98,12 +98,10 @@ fn module_files<'a>(
     Batch::new(name, paths, move || {
         let (ModuleSpec { chain, tuning, .. }, names_isa) =
             (spec.module(index), spec.names_isa(index));
-        let common = (isas.iter().copied())
-            .find(|&isa| backend::facts(isa).is_some_and(|it| it.serves_most_cpus()));
         let bodies = isas.iter().map(|&isa| match implement(&chain, &tuning, isa) {
             Implementation::Machine(program) => BodyFiles::machine_code(program, name, spec.bodies),
             Implementation::Portable { convolutions, schedule } => {
-                let last_resort = common.and_then(|isa| choice::targets(isa, names_isa));
+                let last_resort = choice::served_targets(&isas, names_isa);
                 BodyFiles::portable(&convolutions, schedule, last_resort)
             }
         });

@@ -6,24 +6,12 @@ use iced_x86::Code::*;
 use super::code::{Encoding, Instructions};
 use super::encode::Encoded::{Byte, Mask, Xmm, Ymm, Zmm};
 use super::encode::{Last, Masking};
+use crate::backend::composite::Zip;
 use crate::backend::operations::{Compare, Shift, VectorFn, VectorOp};
 
 /// An operation with its SSE, AVX2 and AVX-512 opcode.
 pub trait Forms: Copy {
     fn forms(self) -> [Opcode; 3];
-}
-
-/// Interleaves two vectors within each quad.
-#[derive(Clone, Copy)]
-pub enum Zip {
-    /// `a0 b0 a1 b1`.
-    Low,
-    /// `a2 b2 a3 b3`.
-    High,
-    /// `a0 a1 b0 b1`.
-    LowPairs,
-    /// `a2 a3 b2 b3`.
-    HighPairs,
 }
 
 #[derive(Clone, Copy)]

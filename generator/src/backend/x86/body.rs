@@ -2,8 +2,9 @@
 
 use super::code::{self, Instructions};
 use super::encode::Last;
+use crate::backend::composite;
 use crate::backend::facts::Facts;
-use crate::backend::interface::{Backend, Vectors};
+use crate::backend::interface::Backend;
 use crate::backend::operations::Argument;
 use crate::backend::registers::{FreeRegisters, Memory, Vector};
 use crate::program::MachineCode;
@@ -36,9 +37,7 @@ impl X86 {
 
     /// A new vector with this value.
     pub fn load<'a>(&mut self, value: impl Into<Argument<'a>>) -> Vector {
-        let vector = self.vector();
-        self.set(&vector, value.into());
-        vector
+        composite::load(self, value)
     }
 
     pub fn constant(&mut self, lanes: Vec<u32>) -> Memory {

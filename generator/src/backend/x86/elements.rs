@@ -3,12 +3,11 @@
 use super::body::X86;
 use super::encode::Last;
 use super::narrow::Narrowing;
+use crate::backend::composite;
 use crate::backend::format::{Dot, Format};
 use crate::backend::interface::Vectors;
-use crate::backend::operations::{Argument, Compare, Shift, VectorOp};
+use crate::backend::operations::Shift;
 use crate::backend::registers::{Memory, Vector};
-
-const QUIET_NAN: u32 = 0x7fc0_0000;
 
 impl X86 {
     pub fn load_words(&mut self, from: Memory, lanes: i64) -> Vector {
@@ -58,7 +57,7 @@ impl X86 {
         let narrowing = match format {
             Format::BF16 if self.facts.fuses(Dot::Bf16Pair) => Narrowing::Bf16,
             Format::BF16 => {
-                self.round_to_bf16(value);
+                composite::round_to_bf16(self, value);
                 Narrowing::U16
             }
             Format::F16 => Narrowing::F16,
@@ -93,17 +92,6 @@ impl X86 {
         if format == Format::BF16 {
             self.shift(Shift::Left, to, to, 16);
         }
-    }
-
-    /// Adding just under half a step, and one more for an odd result, rounds half to even.
-    fn round_to_bf16(&mut self, x: &Vector) {
-        self.select(x, Compare::Unordered.of(x, x), Argument::Bits(QUIET_NAN));
-        let odd = self.vector();
-        self.shift(Shift::Right, &odd, x, 16);
-        self.update(VectorOp::And, &odd, Argument::Bits(1));
-        self.update(VectorOp::AddInt, x, Argument::Bits(0x7fff));
-        self.update(VectorOp::AddInt, x, &odd);
-        self.shift(Shift::Right, x, x, 16);
     }
 
     fn word_mask(&mut self, lanes: i64) -> Option<Memory> {

@@ -15,6 +15,7 @@ const AVX2: Facts = Facts {
     fused_dots: &[Float],
     broadcast_shuffles: 0,
     broadcasts_pairs: true,
+    multiplies_by_lane: false,
     block_depth: 1,
     sums_at_once: 16,
 };

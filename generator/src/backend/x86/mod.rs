@@ -27,6 +27,8 @@ pub static ARCHITECTURE: Architecture = Architecture {
     name: "x86_64",
     vector_feature: "sse2",
     convention: "sysv64",
+    has_both_byte_orders: false,
+    pads_under_seh: true,
     isas: &isas::ISAS,
     start: |facts| Box::new(body::X86::new(facts)),
     listing: text::listing,

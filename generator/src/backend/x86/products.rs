@@ -1,6 +1,7 @@
 //! Tiles in vector registers. A step holds a few vectors, and streams the others past them.
 
 use super::body::X86;
+use crate::backend::composite::{self, Step, Use};
 use crate::backend::format::Dot;
 use crate::backend::interface::{Products, Vectors};
 use crate::backend::operations::{Argument, VectorOp};
@@ -8,39 +9,19 @@ use crate::backend::product::{BlockProduct, LaneProduct, Load, SumGrid, SumRows,
 use crate::backend::registers::{Memory, Vector};
 use crate::int::ceil_div;
 
-/// A product of a streamed factor.
-struct Use<'a> {
-    sum: &'a Vector,
-    /// The index of the held factor.
-    held: usize,
-}
-
 impl Products for X86 {
     fn start_sums(&mut self, grid: SumGrid, first: Option<&[Memory]>) -> Sums {
-        let (mut registers, width) = (Vec::<Vector>::new(), grid.vectors as usize);
-        for index in 0..grid.rows as usize * width {
-            registers.push(match first {
-                None => self.load(0.0),
-                Some(first) if index < width => self.load(first[index]),
-                Some(_) => self.load(&registers[index % width]),
-            });
-        }
-        Sums { grid, registers, taken: 0 }
+        composite::start_sums(self, grid, first)
     }
 
     fn multiply_block(&mut self, sums: &Sums, block: &BlockProduct) {
         let lanes = self.lanes();
         for step in 0..block.depth {
-            let inputs = block.inputs.plus(block.input_stride.wrapping_mul(step));
-            let weights = block.weights.plus(block.weight_stride.wrapping_mul(step));
             let is_half = block.ends_in_half && step + 1 == block.depth;
             let products = block.rows.clone().flat_map(|row| {
-                let input = inputs.plus(block.row_stride.wrapping_mul(row));
                 (0..ceil_div(block.outputs, lanes)).map(move |vector| {
-                    let first = vector * lanes;
-                    let held =
-                        Load::Lanes(weights.plus(first * 4), lanes.min(block.outputs - first));
-                    LaneProduct { row, vector, streamed: Load::broadcast(input, is_half), held }
+                    let streamed = Load::broadcast(block.input(row, step), is_half);
+                    LaneProduct { row, vector, streamed, held: block.weights(step, vector, lanes) }
                 })
             });
             self.multiply_lanes(sums, &products.collect::<Vec<_>>());
@@ -48,21 +29,8 @@ impl Products for X86 {
     }
 
     fn multiply_lanes(&mut self, sums: &Sums, products: &[LaneProduct]) {
-        let mut held: Vec<(&Load, Vector)> = Vec::new();
-        let mut streamed: Vec<(&Load, Vec<Use>)> = Vec::new();
-        for product in products {
-            let index =
-                held.iter().position(|known| *known.0 == product.held).unwrap_or_else(|| {
-                    held.push((&product.held, self.load_factor(&product.held)));
-                    held.len() - 1
-                });
-            let sum = &sums.registers[(product.row * sums.grid.vectors + product.vector) as usize];
-            match streamed.iter_mut().rfind(|known| *known.0 == product.streamed) {
-                Some(known) => known.1.push(Use { sum, held: index }),
-                None => streamed.push((&product.streamed, vec![Use { sum, held: index }])),
-            }
-        }
-        let held: Vec<_> = held.into_iter().map(|(_, vector)| vector).collect();
+        let Step { held, streamed } = Step::new(sums, products);
+        let held: Vec<_> = held.into_iter().map(|load| self.load_factor(load)).collect();
         for (load, uses) in streamed {
             self.stream(sums.grid.dot, load, &uses, &held);
         }
@@ -74,13 +42,7 @@ impl Products for X86 {
     }
 
     fn take_rows(&mut self, sums: &mut Sums) -> Option<SumRows> {
-        let SumGrid { rows, vectors, .. } = sums.grid;
-        let count = (self.facts.sums_at_once / vectors).max(1).min(rows - sums.taken);
-        sums.taken += count;
-        (count > 0).then(|| SumRows {
-            rows: sums.taken - count..sums.taken,
-            vectors: sums.registers.drain(..(count * vectors) as usize).collect(),
-        })
+        sums.take_rows(self.facts.sums_at_once)
     }
 }
 

@@ -6,32 +6,22 @@ use super::arithmetic::Move;
 use super::body::X86;
 use super::code::{RAX, RDX, frame};
 use super::encode::Encoded::{R64, Target};
-use crate::backend::frame::{SPILLS_AT, STASH_AT};
+use crate::backend::composite::{self, ROUTINE_VECTORS};
+use crate::backend::frame::STASH_AT;
 use crate::backend::interface::{Label, Vectors};
 use crate::backend::registers::{FreeRegisters, Memory, Vector};
-use crate::int::round_up;
 
-/// The registers of each copy of a routine's instructions.
-const ROUTINE_VECTORS: u8 = 8;
 /// Walks over the spilled vectors.
 const CURSOR: u8 = RDX;
 
 impl X86 {
     pub fn call_on_spills(&mut self, routine: Label, vectors: &[&Vector]) {
-        assert_eq!(self.free_vectors() + vectors.len() as i64, self.facts.registers.count);
-        let bytes = self.lanes() * 4;
-        let count = round_up(vectors.len() as i64, self.ways().into());
-        let first = frame(STASH_AT - count * bytes);
-        assert!(count * bytes <= STASH_AT - SPILLS_AT);
-        for (index, vector) in (0..count).zip(vectors.iter().cycle()) {
-            self.store_words(first.plus(index * bytes), vector, self.lanes());
-        }
-        let start = self.code.address(first);
-        self.code.encode(Lea_r64_m, &[R64(CURSOR), start]);
-        self.code.encode(Call_rel32_64, &[Target(routine)]);
-        for (index, vector) in (0..).zip(vectors) {
-            self.set(vector, first.plus(index * bytes).into());
-        }
+        let (registers, ways) = (self.facts.registers, self.ways().into());
+        composite::spilled(self, registers, ways, frame(STASH_AT), vectors, |x86, first| {
+            let start = x86.code.address(first);
+            x86.code.encode(Lea_r64_m, &[R64(CURSOR), start]);
+            x86.code.encode(Call_rel32_64, &[Target(routine)]);
+        });
     }
 
     pub fn start_loop_over_spills(&mut self, routine: Label) -> Vector {

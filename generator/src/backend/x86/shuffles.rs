@@ -1,15 +1,18 @@
 //! Moves values between lanes. A quad is four neighbouring lanes that start at a multiple of four.
 
-use super::arithmetic::Zip;
 use super::body::X86;
 use super::encode::Last;
+use crate::backend::composite::{Quads, Zip};
 use crate::backend::format::Format;
 use crate::backend::interface::Vectors;
 use crate::backend::operations::VectorOp;
 use crate::backend::registers::{Memory, Vector};
 
-const LANES: [Zip; 2] = [Zip::Low, Zip::High];
-const PAIRS: [Zip; 2] = [Zip::LowPairs, Zip::HighPairs];
+impl Quads for X86 {
+    fn zip(&mut self, zip: Zip, to: &Vector, a: &Vector, b: &Vector) {
+        self.code.binary(zip, to.number(), a.number(), Last::Register(b.number()));
+    }
+}
 
 impl X86 {
     /// A new vector whose lane `i` is word `pattern[i]` of the `count` at `from`.
@@ -44,29 +47,6 @@ impl X86 {
         vector
     }
 
-    /// Transposes the four by four lanes of each quad.
-    pub fn transpose_quads(&mut self, [a, b, c, d]: [Vector; 4]) -> [Vector; 4] {
-        let [ab_low, ab_high] = self.interleave(LANES, a, b);
-        let [cd_low, cd_high] = self.interleave(LANES, c, d);
-        let [first, second] = self.interleave(PAIRS, ab_low, cd_low);
-        let [third, fourth] = self.interleave(PAIRS, ab_high, cd_high);
-        [first, second, third, fourth]
-    }
-
-    /// A vector whose lane `i` of each quad combines that quad of `vectors[i]`.
-    pub fn fold_within_quads(&mut self, op: VectorOp, mut vectors: Vec<Vector>) -> Vector {
-        for zips in [LANES, PAIRS] {
-            let mut rest = std::mem::take(&mut vectors).into_iter();
-            while let Some(a) = rest.next() {
-                let b = rest.next().unwrap_or_else(|| self.load(&a));
-                let [low, high] = self.interleave(zips, a, b);
-                self.update(op, &low, &high);
-                vectors.push(low);
-            }
-        }
-        vectors.remove(0)
-    }
-
     /// Combines all quads in the first.
     pub fn fold_quads(&mut self, op: VectorOp, vector: &Vector) {
         let mut lanes = self.lanes();
@@ -76,12 +56,5 @@ impl X86 {
             self.update(op, vector, &upper);
             lanes /= 2;
         }
-    }
-
-    fn interleave(&mut self, [low, high]: [Zip; 2], a: Vector, b: Vector) -> [Vector; 2] {
-        let result = self.vector();
-        self.code.binary(low, result.number(), a.number(), Last::Register(b.number()));
-        self.code.binary(high, a.number(), a.number(), Last::Register(b.number()));
-        [result, a]
     }
 }

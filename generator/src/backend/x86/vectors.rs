@@ -3,6 +3,7 @@
 use super::arithmetic::{Fused, Move};
 use super::body::X86;
 use super::encode::Last;
+use crate::backend::composite::Quads;
 use crate::backend::format::{Dot, Format};
 use crate::backend::interface::{Label, Vectors};
 use crate::backend::operations::{Argument, Compare, Comparison, Shift, VectorFn, VectorOp};

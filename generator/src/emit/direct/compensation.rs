@@ -1,9 +1,9 @@
-//! What [`Dot::ByteQuad`] adds to each sum: minus the sum that an input of real zeros would give.
+//! What a product of four bytes adds to each sum: minus the sum that an input of real zeros would give.
 //!
 //! Padding holds the same bytes as real zeros and no tap is skipped, so one value serves every
 //! output of a channel and stride phase, at the borders too.
 
-use crate::backend::{BlockProduct, Dot, SumGrid, SumRows, Sums, VectorOp};
+use crate::backend::{BlockProduct, SumGrid, SumRows, Sums, VectorOp};
 use crate::emit::machine::Machine;
 use crate::emit::panels::Part;
 use crate::emit::place::Place;
@@ -24,7 +24,7 @@ pub fn pack(m: &mut Machine, plan: &Direct, weights: &Place, input_zeros: &Place
         let phases = std::array::from_fn(|axis| bind_phase(m, &filter.walks[axis], &at[axis]));
         m.for_pieces(&filter.outputs.into(), &[panels.outputs()], |m, first, outputs| {
             let sums = m.start_sums(
-                SumGrid { dot: Dot::ByteQuad, rows: 1, vectors: ceil_div(outputs, lanes) },
+                SumGrid { dot: panels.channels.dot, rows: 1, vectors: ceil_div(outputs, lanes) },
                 None,
             );
             m.for_pieces(&filter.inputs.into(), &[panels.chunk_inputs], |m, input, inputs| {

@@ -8,7 +8,7 @@ use crate::emit::machine::{Level, Machine};
 use crate::emit::place::Place;
 use crate::emit::prefetch::{Prefetcher, Share};
 use crate::emit::product::unrolled;
-use crate::int::{Int, ceil_div};
+use crate::int::{Int, ceil_div, gcd};
 use crate::plan::ahead::Region;
 use crate::plan::direct::Direct;
 use crate::plan::filter::{ChannelBlock, ROW};
@@ -62,10 +62,11 @@ impl DirectTask<'_> {
                     pointers[i].at(skipped.wrapping_sub(moved[i]))
                 });
                 let levels = [batches].into_iter().chain(depth.levels.clone());
+                let at_once = channels.steps(depth.inputs).min(block_depth);
                 let further = unrolled(
                     m,
                     levels,
-                    tile.unroll,
+                    ceil_div(tile.unroll, at_once),
                     pointers.each_ref(),
                     &ahead,
                     &mut |m, offsets| {
@@ -134,17 +135,17 @@ impl DirectTask<'_> {
         let Direct { filter, panels: Panels { channels, .. }, .. } = self.plan;
         let (strides, weight_step) = (&chunk.window.strides, self.plan.panels.steps().input * 4);
         let (bytes, per_step) = (chunk.window.start.format.bytes(), channels.step_inputs);
-        let words = |inputs: i64| {
-            vec![Level::new(
-                ceil_div(inputs, per_step),
-                [strides.channel * per_step * bytes, weight_step],
-            )]
+        let words = |inputs: i64, at_once: i64| {
+            let steps =
+                [strides.channel * per_step * bytes, weight_step].map(|step| step * at_once);
+            (vec![Level::new(ceil_div(inputs, per_step * at_once), steps)], per_step * at_once)
         };
         // Whole units of channels come first, then the rest.
         let (unit, whole, rest) = match (channels.lanes, strides.block) {
             _ if channels.spreads(filter) => (chunk.inputs, (vec![], chunk.inputs), (vec![], 0)),
             (Lanes::Outputs, Some(ChannelBlock { channels: block, .. })) => {
-                (block, (words(block), per_step), (words(chunk.inputs % block), per_step))
+                let at_once = gcd(ceil_div(block, per_step), block_depth);
+                (block, words(block, at_once), words(chunk.inputs % block, 1))
             }
             _ => {
                 let unit = per_step * block_depth;

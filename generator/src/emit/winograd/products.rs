@@ -176,7 +176,8 @@ impl Point<'_> {
             multiply(m, [0; 2], rest);
         }
         let blocks = Level::new(depth / at_once, strides.map(|stride| stride * at_once));
-        unrolled(m, [blocks], self.plan.unroll, pointers.each_ref(), ahead, &mut |m, offsets| {
+        let unroll = ceil_div(self.plan.unroll, at_once);
+        unrolled(m, [blocks], unroll, pointers.each_ref(), ahead, &mut |m, offsets| {
             multiply(m, [0, 1].map(|i| offsets[i] + rest * strides[i]), at_once)
         });
         sums

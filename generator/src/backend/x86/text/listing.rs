@@ -1,15 +1,14 @@
 //! Disassembly: the listing that `explain` shows.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use iced_x86::{
     Formatter, Instruction, IntelFormatter, MemorySizeOptions, SymbolResolver, SymbolResult,
 };
 
-use super::decode::{CONSTANTS, Decoded};
+use super::decode::decode;
+use crate::backend::outline::{Outline, Statement};
 use crate::program::Program;
-use crate::text::text;
 
 /// Formats the instructions of one program in Intel syntax, with its labels.
 pub struct Disassembler(IntelFormatter);
@@ -34,8 +33,8 @@ impl SymbolResolver for Labels {
 }
 
 impl Disassembler {
-    pub fn new(decoded: &Decoded) -> Self {
-        let labels = Box::new(Labels(decoded.labels.clone()));
+    pub fn new(outline: &Outline) -> Self {
+        let labels = Box::new(Labels(outline.labels.clone()));
         let mut formatter = IntelFormatter::with_options(Some(labels), None);
         let options = formatter.options_mut();
         options.set_hex_prefix("0x");
@@ -48,32 +47,17 @@ impl Disassembler {
         Self(formatter)
     }
 
-    pub fn append(&mut self, instruction: &Instruction, text: &mut String) {
-        self.0.format(instruction, text);
+    pub fn text(&mut self, instruction: &Instruction) -> String {
+        let mut text = String::new();
+        self.0.format(instruction, &mut text);
+        text
     }
 }
 
 /// The disassembly of a program, with offsets, labels, remarks and constants.
 pub fn listing(program: &Program) -> String {
-    text(|text| {
-        let decoded = Decoded::new(program);
-        let mut disassembler = Disassembler::new(&decoded);
-        for line in &decoded.lines {
-            line.remarks.iter().try_for_each(|remark| writeln!(text, "; {remark}"))?;
-            decoded.label(line).map_or(Ok(()), |label| writeln!(text, "{label}:"))?;
-            write!(text, "  {:05x}  ", line.instruction.ip())?;
-            disassembler.append(&line.instruction, text);
-            text.push('\n');
-        }
-        writeln!(text, "{CONSTANTS}:")?;
-        for (offset, row) in decoded.constant_rows() {
-            write!(text, "  +{offset:04x} ")?;
-            for word in row.chunks(4) {
-                text.push(' ');
-                word.iter().rev().try_for_each(|byte| write!(text, "{byte:02x}"))?;
-            }
-            text.push('\n');
-        }
-        Ok(())
-    })
+    let (instructions, outline) = decode(program);
+    let mut disassembler = Disassembler::new(&outline);
+    let statement = |it: &Instruction| Statement { offset: it.ip(), text: disassembler.text(it) };
+    outline.listing(instructions.iter().map(statement))
 }

@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 
 use iced_x86::{ConditionCode, CpuidFeature, Instruction, MemorySize, Mnemonic, OpKind, Register};
 
-use super::decode::Decoded;
+use crate::backend::outline::Outline;
 
 /// The integer instructions to spell, beside those with a condition.
 #[rustfmt::skip]
@@ -77,7 +77,7 @@ pub fn can_spell(instruction: &Instruction) -> bool {
 }
 
 /// Appends an instruction that [`can_spell`] admits.
-pub fn spell(instruction: &Instruction, decoded: &Decoded, text: &mut String) -> fmt::Result {
+pub fn spell(instruction: &Instruction, outline: &Outline, text: &mut String) -> fmt::Result {
     text.push_str("; ");
     let mut operands = instruction.op_count();
     if instruction.mnemonic() == Mnemonic::Vcmpps {
@@ -90,9 +90,9 @@ pub fn spell(instruction: &Instruction, decoded: &Decoded, text: &mut String) ->
         text.push_str(if operand == 0 { " " } else { ", " });
         match instruction.op_kind(operand) {
             OpKind::Register => append_register(text, instruction.op_register(operand))?,
-            OpKind::Memory => append_memory(text, instruction, decoded)?,
+            OpKind::Memory => append_memory(text, instruction, outline)?,
             OpKind::NearBranch64 => {
-                write!(text, "->{}", decoded.labels[&instruction.near_branch_target()])?;
+                write!(text, "->{}", outline.labels[&instruction.near_branch_target()])?;
             }
             kind => {
                 // dynasm takes every immediate as signed.
@@ -110,7 +110,7 @@ pub fn spell(instruction: &Instruction, decoded: &Decoded, text: &mut String) ->
     Ok(())
 }
 
-fn append_memory(text: &mut String, instruction: &Instruction, decoded: &Decoded) -> fmt::Result {
+fn append_memory(text: &mut String, instruction: &Instruction, outline: &Outline) -> fmt::Result {
     if needs_size(instruction) {
         text.push_str(match instruction.memory_size().size() {
             1 => "BYTE ",
@@ -127,7 +127,7 @@ fn append_memory(text: &mut String, instruction: &Instruction, decoded: &Decoded
     let (base, index) = (instruction.memory_base(), instruction.memory_index());
     match base {
         Register::RIP => {
-            let label = decoded.labels.range(..=displacement).next_back();
+            let label = outline.labels.range(..=displacement).next_back();
             let (offset, name) = label.expect("only the constants are addressed from the code");
             displacement -= offset;
             write!(text, "->{name}")?;
