@@ -8,9 +8,9 @@ use kernelgen::problem::{Chain, Isa, Problem, Tuning};
 use kernelgen::program::{MAX_BODY_BYTES, Program};
 use kernelgen_runtime::internal::{self, Schedule, Task};
 
-use crate::features;
 use crate::interpreter::Interpreter;
 use crate::native::Native;
+use crate::{aarch64, features};
 
 /// Emits a body, and checks its size and that it holds only instructions of `isa`.
 pub fn program(problem: &Problem, tuning: &Tuning, isa: Isa) -> Program {
@@ -23,6 +23,10 @@ pub fn checked(program: Program) -> Program {
     let (bytes, isa) = (program.bytes.len(), program.isa);
     let links = program.schedule.steps.len();
     assert!(bytes < links * MAX_BODY_BYTES, "the body has {bytes} bytes");
+    if aarch64::has(isa) {
+        aarch64::decode(&program);
+        return program;
+    }
     let code = &program.bytes[..program.constants_at];
     for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
         let is_allowed = !instruction.is_invalid() && features::allows(isa, &instruction);
@@ -31,16 +35,16 @@ pub fn checked(program: Program) -> Program {
     program
 }
 
-/// Whether bodies for `isa` can be run here. The interpreter knows no SSE.
+/// Whether bodies for `isa` can be run here. The interpreter knows no SSE and no NEON.
 pub fn is_runnable(isa: Isa) -> bool {
-    isa.is_available() || isa != Isa::Sse41
+    isa.is_available() || isa != Isa::Sse41 && !aarch64::has(isa)
 }
 
 /// What carries out the tasks of a body.
 pub enum Engine {
     /// The runtime's plain Rust.
     Portable(Box<internal::portable::Convolution<'static>>),
-    /// This CPU, with this MXCSR.
+    /// This CPU, with this floating-point mode.
     Native(Native, u32),
     /// The interpreter.
     Interpreted(Interpreter),

@@ -5,15 +5,17 @@
 //! | `KERNELGEN_TEST_SEED` | the seed of shapes and values |
 //! | `KERNELGEN_TEST_CASES` | how many kernels or chains of each family a test takes |
 //! | `KERNELGEN_TEST_KERNEL` | the one kernel or chain to check, by name |
-//! | `KERNELGEN_TEST_ISA` | the one instruction set to check |
+//! | `KERNELGEN_TEST_ISA` | the instruction sets to check, with commas between |
 
 use std::any::Any;
 use std::env;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 
+use kernelgen::driver;
 use kernelgen::execute::Body;
 use kernelgen::problem::{Isa, Problem, Tuning};
+use kernelgen::program::Program;
 use kernelgen::spec::KernelSpec;
 
 use crate::bodies;
@@ -75,21 +77,35 @@ impl Case {
     }
 
     /// Checks a property on each listed instruction set that can run here, even after one has failed.
+    /// The bodies for the others are decoded.
     pub fn on_each_isa(&self, property: impl FnMut(Isa)) {
-        on_each_isa(&self.isas, &self.kernel, property);
+        let program = |isa| driver::program(&self.problem, &self.tuning, isa);
+        on_each_isa(&self.isas, &self.kernel, program, property);
     }
 }
 
 /// The same for any instruction sets, where `spec` is the text to print after a crash.
-pub(crate) fn on_each_isa(isas: &[Isa], spec: &dyn Display, mut property: impl FnMut(Isa)) {
+pub(crate) fn on_each_isa(
+    isas: &[Isa],
+    spec: &dyn Display,
+    program: impl Fn(Isa) -> Program,
+    mut property: impl FnMut(Isa),
+) {
     let only = env::var("KERNELGEN_TEST_ISA").ok();
-    let is_chosen = |isa: &Isa| only.as_ref().is_none_or(|name| name == isa.name());
+    let is_chosen = |isa: &Isa| {
+        only.as_ref().is_none_or(|names| names.split(',').any(|name| name == isa.name()))
+    };
     assert!(Isa::ALL.iter().any(is_chosen), "KERNELGEN_TEST_ISA names no instruction set");
     let mut failures = Vec::new();
     for isa in isas.iter().copied().filter(is_chosen) {
-        if !bodies::is_runnable(isa) {
-            eprintln!("skipped: this CPU lacks {isa}");
-        } else if let Err(why) = attempt(isa, spec, || property(isa)) {
+        let check = || {
+            if bodies::is_runnable(isa) {
+                return property(isa);
+            }
+            eprintln!("skipped: this CPU lacks {isa}, whose body is only decoded");
+            bodies::checked(program(isa));
+        };
+        if let Err(why) = attempt(isa, spec, check) {
             failures.push(format!("{isa}: {why}"));
         }
     }

@@ -59,7 +59,8 @@ impl ChainCase {
 
     /// Checks a property on each of its instruction sets that can run here.
     pub fn on_each_isa(&self, property: impl FnMut(Isa)) {
-        cases::on_each_isa(&self.isas, &self.text, property);
+        let program = |isa| emit::chain_program(&self.plan(isa));
+        cases::on_each_isa(&self.isas, &self.text, program, property);
     }
 
     /// The planned call, and if it is `dynamic` some others.

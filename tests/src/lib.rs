@@ -1,5 +1,6 @@
 //! What the integration tests share.
 
+pub mod aarch64;
 pub mod bodies;
 pub mod cases;
 pub mod chains;

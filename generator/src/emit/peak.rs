@@ -9,19 +9,20 @@ use crate::problem::{Isa, Problem};
 use crate::program::Program;
 
 const TURNS: i64 = 20_000;
-const SUMS: i64 = 12;
 
 /// A body that ignores its tensors and issues nothing but independent multiply-adds, the widest
 /// that the ISA has for the problem's types, with the operations that one call performs.
 pub fn peak(problem: &Problem, isa: Isa) -> (Program, f64) {
     let target = Target::new(isa, None);
     let (mut m, dot) = (Machine::new(&target), Filter::new(problem).widest_dot(&target));
-    let sums = m.start_sums(SumGrid { dot, rows: SUMS, vectors: 1 }, None);
+    // Four pipes with a latency of four need 16 sums.
+    let rows = target.isa.registers.count * 3 / 4;
+    let sums = m.start_sums(SumGrid { dot, rows, vectors: 1 }, None);
     m.nest(&[Level::new(TURNS, [])], [], &mut |m| {
         m.multiply_idly(&sums);
         []
     });
-    let operations = (2 * TURNS * SUMS * m.lanes() * dot.channels()) as f64;
+    let operations = (2 * TURNS * rows * m.lanes() * dot.channels()) as f64;
     let stage = EmittedStage { id: 0, tasks: 1.into(), nanoseconds: 0.0 };
     let stages = Stages { sequences: vec![sequence(1, vec![stage])], shared: 0, local: 0 };
     let schedule = stages.schedule(&mut m, None, None);

@@ -4,6 +4,7 @@ use kernelgen::backend::{self, Registers};
 use kernelgen::problem::Blocking;
 
 use super::{Kernel, Rng, one_in, pick};
+use crate::aarch64;
 
 impl Kernel {
     /// Overrides some decisions of the planner, differently on each instruction set. It asks for
@@ -18,7 +19,10 @@ impl Kernel {
     }
 
     fn with_tables(self, rng: &mut Rng, keys: fn(&mut Rng, Registers) -> Vec<String>) -> Self {
+        // The tables of one architecture do not move those of the other, nor the rest of the kernel.
+        let mut apart = rng.clone();
         let tables = self.isas.iter().filter_map(|&isa| {
+            let rng = if aarch64::has(isa) { &mut apart } else { &mut *rng };
             Some(format!("{isa} = {{ {} }}", keys(rng, backend::facts(isa)?.registers).join(", ")))
         });
         let tables = tables.collect::<Vec<_>>().join(", ");

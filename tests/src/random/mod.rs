@@ -18,7 +18,7 @@ use kernelgen::problem::{Isa, Problem};
 use kernelgen::spec::{KernelSpec, Spec};
 
 /// The instruction sets whose `f32` bodies differ.
-pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Portable];
+pub const ISAS: [Isa; 5] = [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Neon, Isa::Portable];
 
 /// One `[[kernel]]` table, which displays as TOML.
 #[derive(Clone, Debug)]

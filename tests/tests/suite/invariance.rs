@@ -153,9 +153,6 @@ fn the_interpreter_gives_the_bits_of_the_cpu() {
 /// Every native call also checks that the registers and the mode are left as found.
 #[test]
 fn the_callers_floating_point_mode_changes_no_bit() {
-    const DEFAULT: u32 = Native::DEFAULT_MODE;
-    // Down, up, towards zero with flushing, and with every exception unmasked.
-    const MODES: [u32; 4] = [DEFAULT | 0x2000, DEFAULT | 0x4000, DEFAULT | 0xe040, 0];
     let isas = natively(|isa| isa != Isa::Portable);
     check_each(random(&Family::ALL, 3), |case @ Case { problem, tuning, .. }| {
         let inputs = inputs(problem, Values::Normal);
@@ -167,9 +164,9 @@ fn the_callers_floating_point_mode_changes_no_bit() {
                 let body = unsafe { engine.into_body(problem, program.schedule.clone()) };
                 run(&body, &inputs, CallOptions::default())
             };
-            let expected = under(DEFAULT);
-            for mode in MODES {
-                assert!(under(mode) == expected, "{isa} gives other bits under MXCSR {mode:#x}");
+            let expected = under(Native::DEFAULT_MODE);
+            for mode in Native::OTHER_MODES {
+                assert!(under(mode) == expected, "{isa} gives other bits under the mode {mode:#x}");
             }
         }
     });

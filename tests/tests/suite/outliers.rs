@@ -174,7 +174,7 @@ fn a_weight_that_is_not_finite_reaches_only_its_own_channel() {
 /// Results cannot show the time, but they show the method: the direct one rounds otherwise.
 #[test]
 fn the_rest_of_an_image_stays_with_winograd() {
-    let kernel = layer().with_isas(&[Isa::Avx512, Isa::Avx2, Isa::Sse41]);
+    let kernel = layer().with_isas(&[Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Neon]);
     check_each([kernel], |case| {
         let mut given = inputs(&case.problem, Values::SmallIntegers);
         let direct = Case::new(case.kernel.clone().with_word("algorithm", "direct"));
@@ -199,7 +199,8 @@ fn spikes_of_every_size_under_every_tile() {
     let shapes = ["input_size = [23, 45]", "input_size = [700]; kernel_size = 7; padding = 3"];
     let kernels = Blocking::WINOGRAD_TILES.flat_map(|tile| {
         let blocking = format!("{{ winograd_tile = {tile} }}");
-        let blocking = format!("{{ avx512 = {blocking}, avx2 = {blocking}, sse41 = {blocking} }}");
+        let blocking = ["avx512", "avx2", "sse41", "neon"].map(|isa| format!("{isa} = {blocking}"));
+        let blocking = format!("{{ {} }}", blocking.join(", "));
         shapes.map(|keys| {
             layer().with_keys(keys).with("in_channels", 128).with("blocking", &blocking)
         })
@@ -266,7 +267,7 @@ fn a_spike_in_the_corner_that_has_all_the_gradients() {
 #[test]
 fn even_gradients_of_any_usual_size_stay_with_winograd() {
     let kernel = layer().with_keys("pass = 'backward_weights'; batch = 2; dynamic = 'batch'");
-    check_each([kernel.with_isas(&[Isa::Avx512, Isa::Avx2, Isa::Sse41])], |case| {
+    check_each([kernel.with_isas(&[Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Neon])], |case| {
         case.on_each_isa(|isa| {
             let gradient = |scale: f64, spoils: bool| {
                 let mut given = inputs(&case.problem, Values::Normal);

@@ -19,7 +19,8 @@ const SHAPES: [&str; 9] = [
 ];
 
 fn kernels(keys: &str) -> impl Iterator<Item = Kernel> {
-    let forced = ["avx512", "avx2", "sse41"].map(|isa| format!("{isa}.source = 'in_place'"));
+    let forced =
+        ["avx512", "avx2", "sse41", "neon"].map(|isa| format!("{isa}.source = 'in_place'"));
     let kernel = Kernel::new("planes")
         .with_keys("layout = 'nchw'; groups = 3; in_channels = 3; out_channels = 3")
         .with_keys(&format!("blocking = {{ {} }}", forced.join(", ")))

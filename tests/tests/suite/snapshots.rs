@@ -1,4 +1,5 @@
-//! Each plan, with a hash of its body, is as `snapshots/` records it.
+//! Each plan, with a hash of its body, is as `snapshots/` records it for x86-64, and
+//! `snapshots/aarch64/` for AArch64.
 //!
 //! A change to the planner or an emitter therefore shows as a diff of those files.
 //! `KERNELGEN_BLESS=1 cargo test -p kernelgen-tests snapshots` rewrites them.
@@ -15,6 +16,7 @@ use kernelgen::plan::chain::ChainPlan;
 use kernelgen::problem::{Isa, Pass, Problem};
 use kernelgen::program::Program;
 use kernelgen::spec::{KernelSpec, ModuleSpec, Spec};
+use kernelgen_tests::aarch64;
 use kernelgen_tests::random::{Family, Kernel};
 
 const TYPES: [&str; 5] = ["f32", "bf16", "f16", "u8", "i8"];
@@ -24,12 +26,30 @@ const CASES: u64 = 8;
 const USUAL: [&str; 5] =
     ["output channels", "one f32 a lane", "in_place", "in place", "1 partition(s), 1 round(s)"];
 
+/// A snapshot for x86-64, and one for AArch64.
+#[derive(Default)]
+struct Texts([String; 2]);
+
+impl Texts {
+    fn heading(&mut self, name: &str) {
+        self.0.iter_mut().for_each(|text| writeln!(text, "{name}").unwrap());
+    }
+
+    fn compare(&self, name: &str) {
+        compare(name, &self.0[0]);
+        compare(&format!("aarch64/{name}"), &self.0[1]);
+    }
+}
+
 fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
 }
 
 /// The hash of the code and schedule, the code's size, the estimated time and the decisions.
-fn summary(program: &Program, nanoseconds: f64, phrases: &[String]) -> String {
+fn summary(program: Program, nanoseconds: f64, phrases: &[String]) -> String {
+    if aarch64::has(program.isa) {
+        aarch64::decode(&program);
+    }
     let mut hasher = FnvHasher::default();
     hasher.write(&program.bytes);
     hasher.write(format!("{:?}", program.schedule).as_bytes());
@@ -43,7 +63,7 @@ fn line(kernel: &KernelSpec, isa: Isa) -> String {
         !["reason", "outliers", "core"].contains(label) && !USUAL.contains(&phrase.as_str())
     });
     let phrases: Vec<_> = phrases.map(|(_, phrase)| phrase).collect();
-    summary(&emit::program(&plan), plan.estimated_nanoseconds(), &phrases)
+    summary(emit::program(&plan), plan.estimated_nanoseconds(), &phrases)
 }
 
 /// The decisions about a chain as a whole. Its kernels go without the start of their names.
@@ -53,19 +73,20 @@ fn chain_line(module: &ModuleSpec, isa: Isa) -> String {
     let phrases = phrases.filter(|(label, _)| ["parts", "strips", "values"].contains(label));
     let prefix = format!("{}_", module.name);
     let phrases: Vec<_> = phrases.map(|(_, phrase)| phrase.replace(&prefix, "")).collect();
-    summary(&emit::chain_program(&plan), plan.nanoseconds, &phrases)
+    summary(emit::chain_program(&plan), plan.nanoseconds, &phrases)
 }
 
-fn describe(text: &mut String, label: &str, kernel: &KernelSpec) {
+fn describe(text: &mut Texts, label: &str, kernel: &KernelSpec) {
     describe_bodies(text, label, &kernel.isas, |isa| line(kernel, isa));
 }
 
 /// A line for each body. Instruction sets with the same body share one.
-fn describe_bodies(text: &mut String, label: &str, isas: &[Isa], line: impl Fn(Isa) -> String) {
+fn describe_bodies(text: &mut Texts, label: &str, isas: &[Isa], line: impl Fn(Isa) -> String) {
     let isas = isas.iter().filter(|&&isa| isa != Isa::Portable);
-    let lines: Vec<_> = isas.map(|&isa| (isa.name(), line(isa))).collect();
+    let lines: Vec<_> = isas.map(|&isa| (isa, line(isa))).collect();
     for same in lines.chunk_by(|a, b| a.1 == b.1) {
-        let isas: Vec<_> = same.iter().map(|(isa, _)| *isa).collect();
+        let isas: Vec<_> = same.iter().map(|(isa, _)| isa.name()).collect();
+        let text = &mut text.0[usize::from(aarch64::has(same[0].0))];
         writeln!(text, "  {label} {} {}", isas.join(","), same[0].1).unwrap();
     }
 }
@@ -88,7 +109,7 @@ fn compare(name: &str, actual: &str) {
 #[test]
 fn of_the_workloads_in_every_type() {
     for entry in fs::read_dir(folder("../kernel-specs")).unwrap() {
-        let (path, mut text) = (entry.unwrap().path(), String::new());
+        let (path, mut text) = (entry.unwrap().path(), Texts::default());
         let spec = fs::read_to_string(&path).unwrap();
         let chains = Spec::read(&path).unwrap().chains;
         let mut tables = spec.split("[[kernel]]").flat_map(|text| text.split("[[chain]]").next());
@@ -103,7 +124,7 @@ fn of_the_workloads_in_every_type() {
             if links.any(|link| link.name.as_ref() == Some(&plain.name)) {
                 continue;
             }
-            writeln!(text, "{}", plain.name).unwrap();
+            text.heading(&plain.name);
             for dtype in &TYPES[..if plain.problem.pass == Pass::Forward { 5 } else { 3 }] {
                 let isas = Isa::ALL.iter().filter(|&&isa| isa != Isa::Sse41 || *dtype == "f32");
                 let isas: Vec<_> = isas.map(|isa| isa.name()).collect();
@@ -111,26 +132,26 @@ fn of_the_workloads_in_every_type() {
             }
         }
         for module in &chains {
-            writeln!(text, "{}", module.name).unwrap();
+            text.heading(&module.name);
             describe_bodies(&mut text, "chain", &module.isas, |isa| chain_line(module, isa));
         }
-        compare(path.file_stem().unwrap().to_str().unwrap(), &text);
+        text.compare(path.file_stem().unwrap().to_str().unwrap());
     }
 }
 
 #[test]
 fn of_random_kernels_with_fixed_and_open_sizes() {
-    let mut text = String::new();
+    let mut text = Texts::default();
     for (family, case) in Family::ALL.into_iter().flat_map(|f| (0..CASES).map(move |n| (f, n))) {
         let kernel = family.case(0, case);
         let spec = kernel.spec();
-        writeln!(text, "{}", spec.name).unwrap();
+        text.heading(&spec.name);
         describe(&mut text, "fixed", &spec);
         if let Some((label, open)) = opened(kernel, &spec.problem, case) {
             describe(&mut text, label, &open.spec());
         }
     }
-    compare("random", &text);
+    text.compare("random");
 }
 
 /// The same kernel as a stream if it can be one, and else every other one with `dynamic` sizes.

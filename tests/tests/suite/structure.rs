@@ -35,18 +35,26 @@ fn no_files_or_folders_import_each_other() {
 
 #[test]
 fn only_its_backend_knows_x86() {
-    const MARKS: [&str; 9] =
-        ["iced_x86", "sysv", "xmm(", "ymm(", "zmm(", "`rax", "`rbp", "`rsp", "mxcsr"];
+    let marks = ["iced_x86", "sysv", "xmm(", "ymm(", "zmm(", "`rax", "`rbp", "`rsp", "mxcsr"];
+    assert_confined("backend/x86", &marks);
+}
+
+#[test]
+fn only_its_backend_knows_aarch64() {
+    assert_confined("backend/aarch64", &["fmla", "sdot", "`x18", "`x29", "fpcr"]);
+}
+
+fn assert_confined(folder: &str, marks: &[&str]) {
     let generator = Path::new(env!("CARGO_MANIFEST_DIR")).join("../generator/src");
     let files =
         walkdir::WalkDir::new(&generator).into_iter().map(|entry| entry.unwrap().into_path());
     let (inside, outside): (Vec<_>, Vec<_>) = files
         .filter(|path| path.is_file())
-        .partition(|path| path.starts_with(generator.join("backend/x86")));
+        .partition(|path| path.starts_with(generator.join(folder)));
     let has =
         |path: &Path, mark: &str| fs::read_to_string(path).unwrap().to_lowercase().contains(mark);
-    for mark in MARKS {
-        assert!(inside.iter().any(|path| has(path, mark)), "{mark} is no mark of x86");
+    for mark in marks {
+        assert!(inside.iter().any(|path| has(path, mark)), "{mark} is no mark of {folder}");
         assert_eq!(outside.iter().find(|path| has(path, mark)), None, "{mark}");
     }
 }

@@ -54,7 +54,11 @@ impl Folder {
 
     /// The exit status, and standard output followed by standard error.
     fn call(&self, line: &str) -> (i32, String) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kernelgen"));
+        // Under an emulator, the program must be started by it too.
+        let runner = std::env::var_os("KERNELGEN_TEST_RUNNER");
+        let mut words = runner.into_iter().chain([env!("CARGO_BIN_EXE_kernelgen").into()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         let output = command.args(line.split(' ')).current_dir(&self.0).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         (output.status.code().expect("no signal ends the program"), text)

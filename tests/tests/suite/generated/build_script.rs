@@ -41,7 +41,7 @@ fn a_downstream_crate_builds_runs_and_follows_its_spec() {
     assert_mentions(&failure(&mut run()), &["kernels.toml:7:", "`pading`", "`padding`"]);
 
     project.write("app/kernels.toml", format!("[crate]\nbodies = \"dynasm\"\n{spec}"));
-    if cfg!(target_arch = "x86_64") {
+    if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
         assert_mentions(&failure(&mut run()), &["features = [\"dynasm\"]"]);
     }
     stdout(run().args(["--features", "kernelgen-runtime/dynasm"]));
@@ -60,7 +60,7 @@ fn builder(project: &Project) -> Builder {
 }
 
 #[test]
-fn another_architecture_gets_no_machine_code() {
+fn an_architecture_gets_only_its_own_machine_code() {
     let project = Project::new("architectures");
     project.write("net.toml", small("layer", "") + &small("fast", "isa = \"avx2\""));
     let files = |architecture| {
@@ -68,9 +68,13 @@ fn another_architecture_gets_no_machine_code() {
         let files = tree(&project.path("out/kernelgen/net")).into_keys();
         files.map(|path| path.to_str().unwrap().replace('\\', "/")).collect::<Vec<_>>()
     };
-    assert!(files("x86_64").contains(&"layer/avx512.s".to_owned()));
+    let machine_code = |architecture| {
+        Vec::from_iter(files(architecture).into_iter().filter(|path| path.ends_with(".s")))
+    };
+    assert_eq!(machine_code("x86_64"), ["fast/avx2.s", "layer/avx2.s", "layer/avx512.s"]);
+    assert_eq!(machine_code("aarch64"), ["layer/neon.s"]);
     let portable = ["fast/mod.rs", "kernels.rs", "layer/mod.rs", "layer/portable.rs"];
-    assert_eq!(files("aarch64"), portable);
+    assert_eq!(files("riscv64"), portable);
 
     let tables = format!("[dependencies]\nkernelgen-runtime.path = {:?}\n", repository("runtime"));
     let main = "mod net { include!(\"../../out/kernelgen/net/kernels.rs\"); }

@@ -29,12 +29,9 @@ pub fn odd_chains() -> String {
 }
 
 pub fn runs_on_each_isa(project: &Project) {
-    for isa in [Isa::Avx512, Isa::Avx2, Isa::Portable] {
-        let mut command = project.cargo("app", &["run"]);
-        command.env("KERNELGEN_MAX_ISA", isa.name()).env("OUT_DIR", project.path("out"));
-        match isa.is_available() {
-            true => _ = stdout(&mut command),
-            false => eprintln!("skipped {isa}, which this CPU lacks"),
+    for isa in [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Portable] {
+        if let Some(mut command) = project.run_on(isa) {
+            stdout(command.env("OUT_DIR", project.path("out")));
         }
     }
 }

@@ -1,13 +1,15 @@
 //! A scratch folder in which Cargo can run. All share one target folder, so dependencies compile once.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use kernelgen::driver;
+use kernelgen::problem::Isa;
 use kernelgen::render::{Options, Report, Runtime};
 use kernelgen::spec::Spec;
+use kernelgen_tests::aarch64;
 
 /// The keys of a small kernel, after its name.
 pub const SMALL: &str = "in_channels = 3\nout_channels = 5\ninput_size = [6]\nkernel_size = 2\n";
@@ -101,6 +103,31 @@ impl Project {
             .env("CARGO_TERM_COLOR", "never")
             .env_remove("KERNELGEN_MAX_ISA");
         command
+    }
+
+    /// A command that runs `app/` with bodies up to `isa`, or else a note that it is skipped. If
+    /// `KERNELGEN_TEST_AARCH64_RUSTC` names a compiler for AArch64 Linux, NEON runs under QEMU.
+    pub fn run_on(&self, isa: Isa) -> Option<Command> {
+        let mut command = self.cargo("app", &["run"]);
+        command.env("KERNELGEN_MAX_ISA", isa.name());
+        if isa.is_available() {
+            return Some(command);
+        }
+        let Some(rustc) = env::var_os("KERNELGEN_TEST_AARCH64_RUSTC").filter(|_| aarch64::has(isa))
+        else {
+            eprintln!("skipped {isa}, which this CPU lacks");
+            return None;
+        };
+        // The first of these CPUs traps on a dot product.
+        let cpu = if isa == Isa::Neon { "cortex-a72" } else { "neoverse-n1" };
+        let runner = format!("qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu {cpu}");
+        command
+            .args(["--target", "aarch64-unknown-linux-gnu"])
+            .env("RUSTC", rustc)
+            .env("CARGO_TARGET_DIR", target().with_file_name("aarch64"))
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", runner);
+        Some(command)
     }
 
     /// Asserts that neither rustc nor clippy warns of the package in a subfolder.

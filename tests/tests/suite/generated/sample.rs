@@ -1,4 +1,5 @@
 //! Random kernels compiled into one crate give the bits of the in-process run, on every ISA here.
+//! Under an emulator, they agree with the reference.
 //!
 //! The same program checks each kernel's wrong lengths and zero points, `repack`, lent scratch, an
 //! executor, and that calls do not allocate.
@@ -8,15 +9,15 @@ use std::fs;
 
 use kernelgen::execute::{self, Body};
 use kernelgen::problem::{Field, Isa, Role};
-use kernelgen::reference::{self, Values};
+use kernelgen::reference::{self, Accuracy, Reference, Values};
 use kernelgen::spec::KernelSpec;
-use kernelgen::tensor::{Placement, Tensor};
+use kernelgen::tensor::{Placement, Tensor, Tensors};
 use kernelgen::zero_points;
 use kernelgen_tests::random::{self, Family};
 
 use super::project::{Project, shared_runtime, spec, stdout};
 
-/// Has a field of each type and a zero point of each range, whatever the random kernels have.
+/// Has a field of each type, a zero point of each range and products of bytes, whatever the random kernels have.
 const EVERY_TYPE: &str = "
 [[kernel]]
 name = 'every_type'
@@ -33,6 +34,16 @@ post_ops = [
     { op = 'add', operand = 'shift', per = 'scalar', dtype = 'f16' },
     { op = 'add', operand = 'skip', per = 'element', dtype = 'i8' },
 ]
+
+[[kernel]]
+name = 'byte_dots'
+in_channels = 22
+out_channels = 9
+input_size = [7]
+kernel_size = 3
+padding = 1
+dtype = { src = 'u8', weights = 'i8', dst = 'i32' }
+zero_points = { src = 'scalar' }
 ";
 
 #[test]
@@ -71,19 +82,28 @@ fn check(bodies: &str, seed: u64, profile: &str) {
         if spec.kernels.iter().all(|kernel| !kernel.isas.contains(&isa)) {
             continue;
         }
-        if !isa.is_available() {
-            eprintln!("skipped {isa}, which this CPU lacks");
-            continue;
-        }
-        stdout(project.cargo("app", &["run", "../tensors"]).env("KERNELGEN_MAX_ISA", isa.name()));
+        let Some(mut command) = project.run_on(isa) else { continue };
+        stdout(command.arg("../tensors"));
         let kernels = spec.kernels.iter().zip(&inputs);
         for (kernel, inputs) in kernels.filter(|(kernel, _)| kernel.isas.contains(&isa)) {
+            let name = |field: &Field| format!("tensors/{}.{}.{isa}", kernel.name, field.name);
+            let written = |field: &Field| {
+                let mut tensor = Tensor::zeros(field.clone(), Placement::Start).unwrap();
+                tensor.bytes_mut().copy_from_slice(&fs::read(project.path(&name(field))).unwrap());
+                tensor
+            };
+            if !isa.is_available() {
+                let args = kernel.problem.args();
+                let outputs = args.iter().filter(|field| field.role != Role::Input).map(written);
+                let checked = (Reference::new(&kernel.problem, inputs).unwrap())
+                    .check(&Tensors(outputs.collect()), Accuracy::promised(&kernel.tuning, isa));
+                checked.unwrap_or_else(|mismatch| panic!("{} on {isa}: {mismatch}", kernel.name));
+                continue;
+            }
             let body = Body::new(&kernel.problem, &kernel.tuning, isa).unwrap();
             for expected in execute::run(&body, inputs, execute::CallOptions::default()).unwrap().0
             {
-                let name = format!("tensors/{}.{}.{isa}", kernel.name, expected.field().name);
-                let mut actual = Tensor::zeros(expected.field().clone(), Placement::Start).unwrap();
-                actual.bytes_mut().copy_from_slice(&fs::read(project.path(&name)).unwrap());
+                let (name, actual) = (name(expected.field()), written(expected.field()));
                 for index in 0..expected.elements() {
                     let (actual, expected) = (actual.get(index), expected.get(index));
                     // Rust leaves the bits of a NaN to the optimiser.

@@ -1,6 +1,6 @@
 //! A program calls `dynamic` kernels at several sizes, and streams, through one context.
 
-use kernelgen::problem::Isa;
+use kernelgen_tests::random;
 
 use super::project::{Project, assert_mentions, shared_runtime, spec, stdout};
 
@@ -11,7 +11,7 @@ out_channels = 10
 input_size = [12]
 kernel_size = 3
 algorithm = 'direct'
-isa = ['avx512', 'avx2', 'sse41', 'portable']
+isa = ['avx512', 'avx2', 'sse41', 'neon', 'portable']
 
 [[kernel]]
 name = 'both'
@@ -54,10 +54,9 @@ fn generated_kernels_take_sizes_and_blocks() {
         include_str!("../../../fixtures/sizes.rs"),
     );
     project.write("app/src/counting.rs", include_str!("../../../fixtures/counting.rs"));
-    for isa in [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Portable] {
-        match isa.is_available() {
-            true => _ = stdout(project.cargo("app", &["run"]).env("KERNELGEN_MAX_ISA", isa.name())),
-            false => eprintln!("skipped {isa}, which this CPU lacks"),
+    for isa in random::ISAS {
+        if let Some(mut command) = project.run_on(isa) {
+            stdout(&mut command);
         }
     }
     project.lint("kernels", &[]);

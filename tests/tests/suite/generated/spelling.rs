@@ -1,7 +1,7 @@
 //! `dynasm!` source assembles to the instructions that it was derived from. Nothing is executed, so
-//! this covers AVX-512 on any x86-64 CPU.
+//! this covers AVX-512 and NEON on any x86-64 CPU.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs;
 
@@ -12,7 +12,8 @@ use iced_x86::{
 use kernelgen::driver;
 use kernelgen::problem::Isa;
 use kernelgen::program::Program;
-use kernelgen_tests::{features, random};
+use kernelgen_tests::{aarch64, features, random};
+use yaxpeax_arm::armv8::a64::Operand;
 
 use super::project::{Project, repository, small, spec, stdout};
 
@@ -23,7 +24,56 @@ fn bodies_assemble_to_the_same_instructions() {
         let isas = kernel.isas.iter().filter(|&&isa| isa != Isa::Portable);
         isas.map(|&isa| driver::program(&kernel.problem, &kernel.tuning, isa))
     });
-    assert_round_trip("spelling-bodies", &programs.collect::<Vec<_>>());
+    let (neon, x86): (Vec<_>, Vec<_>) = programs.partition(|program| aarch64::has(program.isa));
+    assert_round_trip("spelling-bodies", &x86);
+    assert_same_words("spelling-neon", &neon);
+}
+
+/// dynasm has its own table of encodings, so this also shows that a listing says what the bits do.
+#[test]
+fn each_form_of_instruction_in_many_neon_bodies_is_spelled_right() {
+    let mut rng = random::Rng::with_seed(0);
+    let spec = spec(&random::sample(5, 12 * random::Family::ALL.len()));
+    let mut words = BTreeMap::<_, Vec<u32>>::new();
+    for kernel in &spec.kernels {
+        let isa = *kernel.isas.iter().find(|&&isa| aarch64::has(isa)).unwrap();
+        let program = driver::program(&kernel.problem, &kernel.tuning, isa);
+        for (instruction, word) in aarch64::decode(&program).iter().zip(program.bytes.as_chunks().0)
+        {
+            if !instruction.operands.iter().any(|it| matches!(it, Operand::PCOffset(_))) {
+                let form = instruction.to_string().replace(|it: char| it.is_ascii_digit(), "");
+                words.entry(form).or_default().push(u32::from_le_bytes(*word));
+            }
+        }
+    }
+    assert!(words.len() > 100, "only {} forms", words.len());
+    let samples = words.into_values().flat_map(|mut words| {
+        words.sort_unstable();
+        words.dedup();
+        rng.choose_multiple(words, 24)
+    });
+    let mut bytes = Vec::from_iter(samples.flat_map(u32::to_le_bytes));
+    bytes.extend_from_within(..bytes.len().next_multiple_of(64) - bytes.len());
+    let program = of_instructions(Isa::NeonDotprod, bytes);
+    assert_same_words("spelling-rows", &[program]);
+}
+
+fn of_instructions(isa: Isa, bytes: Vec<u8>) -> Program {
+    let schedule = kernelgen::portable::describe(&spec(&small("any", "")).kernels[0].problem).1;
+    let (constants_at, unwind, remarks) = (bytes.len(), Vec::new(), Vec::new());
+    Program { isa, schedule, bytes, constants_at, unwind, remarks }
+}
+
+/// Each AArch64 instruction has one encoding.
+fn assert_same_words(name: &str, programs: &[Program]) {
+    let head = "use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
+        type Assembler = dynasmrt::VecAssembler<dynasmrt::aarch64::Aarch64Relocation>;";
+    let code = "{ let mut ops = Assembler::new(0); assemble(&mut ops); ops.finalize().unwrap() }";
+    for (program, assembled) in programs.iter().zip(assembled(name, programs, head, code)) {
+        let words = program.bytes.chunks(4).zip(assembled.chunks(4));
+        let differing = Vec::from_iter(words.filter(|(own, theirs)| own != theirs).take(20));
+        assert!(differing.is_empty() && assembled.len() == program.bytes.len(), "{differing:02x?}");
+    }
 }
 
 /// So that the emitter may start to use any of them.
@@ -35,11 +85,7 @@ fn every_form_of_every_allowed_instruction_is_spelled_right() {
     assert!(forms.len() > 2000, "only {} forms", forms.len());
     let mut bytes = forms.concat();
     bytes.resize(bytes.len().next_multiple_of(64), 0xcc);
-    let constants_at = bytes.len();
-    let schedule = kernelgen::portable::describe(&spec(&small("any", "")).kernels[0].problem).1;
-    let (unwind, remarks) = (Vec::new(), Vec::new());
-    let program = Program { isa: Isa::Avx2, schedule, bytes, constants_at, unwind, remarks };
-    assert_round_trip("spelling-forms", &[program]);
+    assert_round_trip("spelling-forms", &[of_instructions(Isa::Avx2, bytes)]);
 }
 
 /// An encoding of each instruction up to AVX2 with a register and with a memory operand, found by
@@ -87,21 +133,27 @@ fn forms() -> Vec<Vec<u8>> {
     forms
 }
 
-fn assert_round_trip(name: &str, programs: &[Program]) {
+/// The bytes that the expression `code` makes of each program's source, in a file that starts with `head`.
+fn assembled(name: &str, programs: &[Program], head: &str, code: &str) -> Vec<Vec<u8>> {
     let project = Project::new(name);
-    let mut main = "use kernelgen_runtime::internal::*;\nfn main() {\n".to_owned();
+    let mut main = format!("{head}\nfn main() {{\n");
     for (number, program) in programs.iter().enumerate() {
         let source = program.dynasm_source();
-        let write =
-            format!("std::fs::write(\"{number}\", Assembly::new(assemble).code().unwrap())");
-        writeln!(main, "{{\n{source}{write}.unwrap();\n}}").unwrap();
+        writeln!(main, "{{\n{source}std::fs::write(\"{number}\", {code}).unwrap();\n}}").unwrap();
     }
     let runtime = format!("{{ path = {:?}, features = [\"dynasm\"] }}", repository("runtime"));
-    project.app(&format!("[dependencies]\nkernelgen-runtime = {runtime}\n"), &(main + "}\n"));
+    let tables = format!("[dependencies]\nkernelgen-runtime = {runtime}\ndynasmrt = '5.1'\n");
+    project.app(&tables, &(main + "}\n"));
     stdout(&mut project.cargo("app", &["run"]));
+    Vec::from_iter(
+        (0..programs.len()).map(|it| fs::read(project.path(&format!("app/{it}"))).unwrap()),
+    )
+}
 
-    for (number, program) in programs.iter().enumerate() {
-        let assembled = fs::read(project.path(&format!("app/{number}"))).unwrap();
+fn assert_round_trip(name: &str, programs: &[Program]) {
+    let (head, code) =
+        ("use kernelgen_runtime::internal::*;", "Assembly::new(assemble).code().unwrap()");
+    for (program, assembled) in programs.iter().zip(assembled(name, programs, head, code)) {
         let (code, constants) = program.bytes.split_at(program.constants_at);
         let (new_code, new_constants) = assembled.split_at(assembled.len() - constants.len());
         assert_eq!(new_constants, constants);

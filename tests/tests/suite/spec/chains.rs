@@ -98,7 +98,7 @@ fn operands_of_one_name_are_one_tensor() {
 #[test]
 fn a_chain_has_the_instruction_sets_that_all_its_kernels_allow() {
     let isas = |a, b| parse(&spec(a, b, PAIR)).unwrap().chains.remove(0).isas;
-    assert_eq!(isas("", ""), [Isa::Avx512, Isa::Avx2, Isa::Portable]);
+    assert_eq!(isas("", ""), [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Portable]);
     assert_eq!(isas("isa = ['sse41', 'avx2']", ""), [Isa::Avx2, Isa::Sse41]);
     let narrow = "dtype = { src = 'u8', weights = 'i8' }";
     assert!(isas(narrow, "").contains(&Isa::Avx512Vnni));

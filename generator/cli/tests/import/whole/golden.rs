@@ -19,7 +19,7 @@ pub fn tensor(file: &[u8], name: &str) -> (Vec<usize>, Vec<f32>) {
 fn each_body_agrees_with_onnxruntime() {
     let folder = Folder::new();
     folder.write("net.onnx", include_bytes!("golden.onnx")).write("in.safetensors", TENSORS);
-    for isa in [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Portable] {
+    for isa in [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Neon, Isa::Portable] {
         if let Some(reason) = execute::obstacle(isa).unwrap() {
             eprintln!("skipped {}: {reason}", isa.name());
             continue;

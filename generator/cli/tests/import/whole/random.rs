@@ -283,14 +283,14 @@ fn verify_graphs(is_symbolic: bool) {
             format!("[[model]]\nfile = 'net.onnx'\nlayout = '{layout}'\n{sizes}"),
         );
         let (status, report) =
-            folder.call("verify net.toml --json --isa avx512,avx2,sse41,portable");
+            folder.call("verify net.toml --json --isa avx512,avx2,sse41,neon,portable");
         if status != 0 {
             failures.push(format!("seed {seed}, {layout}:\n{text}\n{report}"));
             continue;
         }
         let report: Value = serde_json::from_str(&report).unwrap();
         let bodies = report["bodies"].as_array().unwrap();
-        assert_eq!((bodies.len(), &bodies[3]["status"]), (4, &"passed".into()));
+        assert_eq!((bodies.len(), &bodies[4]["status"]), (5, &"passed".into()));
         let absent = bodies.iter().filter(|body| body["status"] == "skipped");
         skipped.extend(absent.map(|body| format!("skipped {}: {}", body["isa"], body["reason"])));
     }
