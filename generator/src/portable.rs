@@ -134,6 +134,7 @@ pub(crate) fn convolution(problem: &Problem, operand_layout: Layout) -> Convolut
         narrow,
         wide,
         output,
+        pool: problem.pooling(),
         weights: problem.types.weights,
         weights_zero_point: parameter("weights_zero_point"),
         parameters: parameters.iter().map(|named| named.1).collect(),
@@ -145,10 +146,12 @@ pub(crate) fn convolution(problem: &Problem, operand_layout: Layout) -> Convolut
     }
 }
 
-/// The fields of `Params` after the weights, by name.
+/// The fields of `Params` other than the weights, by name.
 fn parameters(problem: &Problem) -> Vec<(String, Parameter)> {
     let (mut parameters, mut start) = (Vec::new(), 0);
-    for (field, given) in problem.params().into_iter().enumerate().skip(1) {
+    for (field, given) in
+        problem.params().into_iter().enumerate().filter(|it| it.1.name != "weights")
+    {
         let is_of_input = given.name == "src_zero_point";
         let channels = if is_of_input { problem.in_channels } else { problem.out_channels };
         let (dtype, scalar) = (given.dtype, given.elements() == 1);

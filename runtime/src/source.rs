@@ -75,6 +75,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "portable/mod.rs",
     "portable/model.rs",
     "portable/nest.rs",
+    "portable/pool.rs",
     "portable/post_op.rs",
     "portable/product.rs",
     "portable/stages.rs",

@@ -115,6 +115,12 @@ pub fn tensors_and_post_ops(
     problem: &Problem,
     inputs: &Tensors,
 ) -> Result<(Vec<View>, Vec<PostOp>), String> {
+    if problem.kind != problem::Kind::Convolution {
+        return Err(format!(
+            "the race takes only convolutions, not `{}`",
+            problem.operator().word()
+        ));
+    }
     let data = |name: &str| inputs.find(name).map_or(ptr::null(), |tensor| tensor.bytes().as_ptr());
     let (mut views, mut post_ops) = (Vec::new(), Vec::new());
     for (position, op) in problem.post_ops.iter().enumerate() {

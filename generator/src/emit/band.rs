@@ -1,4 +1,4 @@
-//! Fills a band from a tensor, with zeros where the tensor ends.
+//! Fills a band from a tensor, with padding where the tensor ends.
 
 use super::machine::Machine;
 use super::place::{Place, View};
@@ -130,8 +130,12 @@ impl Fill<'_> {
                 .get(ChannelTable::InputZero)
                 .map(|zeros| zeros.plus(&self.first_channel));
             m.when_positive(&pixels, |m| {
-                Transfer { from: zeros, ..Transfer::zeros(to.plus(first * self.band.pitch)) }
-                    .run(m, dims)
+                Transfer {
+                    from: zeros,
+                    filler: self.tables.padding,
+                    ..Transfer::zeros(to.plus(first * self.band.pitch))
+                }
+                .run(m, dims)
             });
         }
         let offsets = self.tables.get(ChannelTable::InputOffset);

@@ -46,15 +46,15 @@ pub fn bindings<'a>(problem: &'a Problem, filter: &Filter, tables: &'a Tables) -
     }
 }
 
-/// For the stage that packs. A weight gradient has none.
+/// For the stage that packs. A kernel without parameters has none.
 pub fn parameters(problem: &Problem) -> Option<Parameters> {
     let params = problem.params();
     let quantised = |tensor: &str| Quantised {
         scale: find(&params, &format!("{tensor}_scale")),
         zero_point: find(&params, &format!("{tensor}_zero_point")),
     };
-    Some(Parameters {
-        weights: find(&params, "weights")?.place,
+    (!params.is_empty()).then(|| Parameters {
+        weights: find(&params, "weights").map(|given| given.place),
         bias: find(&params, "bias"),
         of_input: quantised("src"),
         of_weights: quantised("weights"),

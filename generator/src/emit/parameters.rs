@@ -7,8 +7,8 @@ use crate::backend::{Argument, Vector, VectorFn, VectorOp};
 use crate::int::Int;
 
 pub struct Parameters {
-    /// In the plain order.
-    pub weights: Place,
+    /// In the plain order. A pool has none.
+    pub weights: Option<Place>,
     pub bias: Option<Given>,
     pub of_input: Quantised,
     pub of_weights: Quantised,

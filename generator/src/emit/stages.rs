@@ -89,7 +89,7 @@ fn compute(m: &mut Machine, plan: &Plan, bindings: &Bindings) -> Stages {
 fn pack(m: &mut Machine, plan: &Plan, given: &Parameters, bindings: &Bindings) -> i64 {
     let Bindings { tables, weights: packed, .. } = bindings;
     given.fill(m, tables);
-    let plain = given.weights.fetched(m);
+    let Some(plain) = given.weights.as_ref().map(|plain| plain.fetched(m)) else { return 0 };
     match &plan.method {
         Method::Direct(direct) => {
             let offsets = tables.get(ChannelTable::WeightOffset);

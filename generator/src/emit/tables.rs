@@ -53,6 +53,8 @@ pub struct Tables {
     pub entries: Vec<TableEntry>,
     /// What makes a compensated input unsigned.
     pub raise: i32,
+    /// What a band of floats holds where its tensor ends.
+    pub padding: f32,
     /// The words that they all take.
     pub words: i64,
 }
@@ -103,7 +105,8 @@ impl Tables {
             entries.push(TableEntry { table, place: start.plus(words).holding(format), length });
             words += aligned(length + lanes);
         }
-        Tables { entries, raise: if raised { 128 } else { 0 }, words }
+        let padding = filter.pool.map_or(0.0, |pool| pool.fold().identity());
+        Tables { entries, raise: if raised { 128 } else { 0 }, padding, words }
     }
 
     pub fn get(&self, table: ChannelTable) -> Option<Place> {

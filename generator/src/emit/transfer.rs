@@ -26,8 +26,9 @@ pub struct Dim {
 /// What is moved, and how.
 #[derive(Clone)]
 pub struct Transfer<'a> {
-    /// Zeros, if absent.
+    /// If it is absent, every element is `filler`.
     pub from: Option<Place>,
+    pub filler: f32,
     pub to: Place,
     /// With the channel of the first element.
     pub treatment: Option<(Treatment<'a>, Int)>,
@@ -77,6 +78,7 @@ pub fn move_pixels(
     let run = run_in(from, from_channel).or(run_in(to, to_channel)).unwrap_or(channels);
     m.for_pieces(&channels.into(), &[run], |m, first, count| {
         let transfer = Transfer {
+            filler: 0.0,
             from: Some(from.channel(&(from_channel + &first))),
             to: to.channel(&(to_channel + &first)),
             treatment: treatment.map(|treatment| match treatment {
@@ -110,11 +112,11 @@ pub fn clear_spare_lanes(m: &mut Machine, view: &View, pixels: &[Int; AXES], cha
 
 impl Transfer<'_> {
     pub fn copy(from: Place, to: Place) -> Self {
-        Transfer { from: Some(from), to, treatment: None }
+        Transfer { from: Some(from), filler: 0.0, to, treatment: None }
     }
 
     pub fn zeros(to: Place) -> Self {
-        Transfer { from: None, to, treatment: None }
+        Transfer { from: None, filler: 0.0, to, treatment: None }
     }
 
     /// Moves the box with these dimensions, outermost first.
@@ -161,6 +163,7 @@ impl Transfer<'_> {
                 .treatment
                 .as_ref()
                 .map(|(treatment, first)| (*treatment, channel(first))),
+            ..*self
         }
     }
 
@@ -174,6 +177,7 @@ impl Transfer<'_> {
             from: self.from.as_ref().map(|from| from.bound(m)),
             to: self.to.bound(m),
             treatment: self.treatment.clone(),
+            ..*self
         };
         let (lanes, contiguous) = (m.lanes(), self.from.is_none() || lane.from.known() == Some(1));
         // A treatment needs registers of its own.
@@ -211,7 +215,7 @@ impl Transfer<'_> {
                 Some((from, format)) => {
                     read(m, from, *format, line, lines, lane, first..first + lanes)
                 }
-                None => (0..lines).map(|_| m.load(0.0)).collect(),
+                None => (0..lines).map(|_| m.load(self.filler)).collect(),
             };
             sums.extend((0..).zip(vectors).map(|(index, vector): (i64, _)| Sum {
                 vector,

@@ -19,6 +19,7 @@ impl Filter {
             !self.input.is_offset() || self.volume(|walk| walk.phases()) <= MAX_COMPENSATED_PHASES;
         let signed_weights = self.weights.format == Format::I8 && !self.weights.has_zero_point;
         match (self.input.format, self.weights.format) {
+            _ if self.pool.is_some() => Dot::Float,
             (Format::BF16, Format::BF16) if target.isa.fuses(Dot::Bf16Pair) => Dot::Bf16Pair,
             (Format::U8 | Format::I8, _)
                 if target.isa.fuses(Dot::ByteQuad) && signed_weights && compensable =>

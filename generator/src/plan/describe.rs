@@ -1,5 +1,7 @@
 //! Puts a plan into words.
 
+use kernelgen_runtime::internal::portable::Pooling;
+
 use super::direct::Direct;
 use super::filter::ROW;
 use super::gradient::Gradient;
@@ -37,6 +39,7 @@ impl Plan {
     fn reason(&self) -> String {
         let microseconds = |cycles: f64| self.target.core.nanoseconds(cycles) / 1e3;
         match (self.algorithm, self.estimates.winograd) {
+            _ if self.filter().pool.is_some() => "a pool has no other".to_owned(),
             (Algorithm::Direct, _) | (Algorithm::Winograd, Some(_)) => {
                 "the spec asks for it".to_owned()
             }
@@ -79,6 +82,10 @@ fn dot(dot: Dot) -> (&'static str, String) {
     ("products", text.to_owned())
 }
 
+fn fold(pool: Pooling) -> (&'static str, String) {
+    ("fold", if pool == Pooling::Max { "maximum" } else { "mean" }.to_owned())
+}
+
 fn source(in_place: bool) -> (&'static str, String) {
     ("source", if in_place { "in_place" } else { "band" }.to_owned())
 }
@@ -108,7 +115,7 @@ fn direct(plan: &Direct) -> Lines {
     let pixels: i64 = plan.block.iter().product();
     vec![
         lanes(plan.panels.channels.lanes),
-        dot(plan.panels.channels.dot),
+        plan.filter.pool.map_or_else(|| dot(plan.panels.channels.dot), fold),
         tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, plan.tile.held_taps, "taps"),
         (
             "reduction",

@@ -4,6 +4,8 @@
 //! and `deconv` is `conv` with those two passes exchanged. A weight gradient reads both tensors of
 //! the direction that is not transposed.
 
+use kernelgen_runtime::internal::portable::Pooling;
+
 use super::walk::{Open, Walk};
 use crate::backend::Format;
 use crate::int::{Int, Size, ceil_div};
@@ -27,6 +29,8 @@ pub struct Filter {
     pub input: FilterSide,
     pub output: FilterSide,
     pub weights: Weights,
+    /// Present if it has no weights, and folds its inputs instead.
+    pub pool: Option<Pooling>,
     /// The terms of an average output of the shortest call along each axis, up to 1.
     pub shortest_fill: [f64; AXES],
     /// Whether it belongs to a `deconv` whose padding crops. Its taps then have no product at all with the padding.
@@ -144,7 +148,7 @@ impl Filter {
         let weights = Weights {
             format: problem.types.weights.into(),
             has_zero_point: problem.zero_points.weights.is_some(),
-            group: inputs * outputs * taps,
+            group: if problem.kind.pool().is_some() { 0 } else { inputs * outputs * taps },
             input: input_step,
             output: output_step,
         };
@@ -161,6 +165,7 @@ impl Filter {
             input,
             output,
             weights,
+            pool: problem.pooling(),
             shortest_fill,
             crops: deconv && walks.iter().any(Walk::is_padded),
             striping: None,

@@ -59,7 +59,8 @@ impl Channels {
     fn by_groups(filter: &Filter, lanes: i64, dot: Dot) -> Option<Channels> {
         let Filter { groups, inputs, outputs, .. } = *filter;
         let sharing = (lanes / ceil_div(inputs, dot.channels()).max(outputs)).min(groups);
-        (groups > 1 && sharing > 0 && inputs % dot.channels() == 0).then_some(Channels {
+        let has_groups = groups > 1 || filter.pool.is_some();
+        (has_groups && sharing > 0 && inputs % dot.channels() == 0).then_some(Channels {
             lanes: Lanes::Groups(sharing),
             dot,
             sets: 1,

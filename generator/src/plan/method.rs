@@ -177,7 +177,7 @@ impl Method {
         let joined = filter.joined(problem, target).unwrap_or_else(|| filter.clone());
         let direct = Direct::new(joined, target, blocking, epilogue_bytes(problem));
         let planes = Planes::new(filter, target, blocking, epilogue_bytes(problem));
-        match planes.filter(|_| filter.striping.is_none()) {
+        match planes.filter(|_| filter.striping.is_none() && filter.pool.is_none()) {
             Some(plan) if blocking.source.is_some() || plan.beats(&direct, target) => {
                 (plan.cycles, Method::Planes(plan))
             }
@@ -207,5 +207,7 @@ impl fmt::Display for Unsupported {
 /// An upper estimate of the code that finishes and stores one vector of sums.
 fn epilogue_bytes(problem: &Problem) -> i64 {
     let narrow = problem.args().iter().any(|field| field.dtype.bytes() < 4);
-    (problem.post_ops.len() as i64 + 1) * if narrow { 140 } else { 60 }
+    // A mean counts the inputs of each window.
+    let pool = if problem.kind.pool().is_some() { 8 } else { 0 };
+    (problem.post_ops.len() as i64 + 1 + pool) * if narrow { 140 } else { 60 }
 }

@@ -16,6 +16,7 @@ pub struct Panels {
     pub inputs: i64,
     /// Those of them in a chunk.
     pub chunk_inputs: i64,
+    /// Those that have weights.
     taps: i64,
     lanes: i64,
 }
@@ -52,7 +53,7 @@ impl Panels {
             per_block,
             inputs: filter.inputs,
             chunk_inputs,
-            taps: filter.taps(),
+            taps: if filter.pool.is_some() { 0 } else { filter.taps() },
             lanes,
         }
     }

@@ -92,7 +92,9 @@ pub fn unmet_need(filter: &Filter) -> Option<String> {
         return None;
     }
     let overlapping = || filter.walks[ROW - 1..].iter().filter(|walk| overlapping_taps(walk) > 1);
-    Some(if filter.input.format.is_integer() {
+    Some(if filter.pool.is_some() {
+        "weights, and a pool has none".to_owned()
+    } else if filter.input.format.is_integer() {
         "floats, and `dtype` has integers".to_owned()
     } else if overlapping().next().is_none() {
         "a `kernel_size` above the `stride` along one of the last two axes".to_owned()
@@ -107,7 +109,10 @@ pub fn unmet_need(filter: &Filter) -> Option<String> {
 
 /// Every way to transform the last two axes, with at most `most_outputs` along each.
 pub fn tilings(filter: &Filter, most_outputs: Option<i64>) -> Vec<[AxisTiling; AXES]> {
-    if filter.input.format.is_integer() || filter.volume(|walk| walk.phases()) > MAX_PHASES {
+    if filter.pool.is_some()
+        || filter.input.format.is_integer()
+        || filter.volume(|walk| walk.phases()) > MAX_PHASES
+    {
         return Vec::new();
     }
     let plain = filter.walks.each_ref().map(|walk| AxisTiling::new(walk, Transform::NONE));

@@ -40,6 +40,13 @@ impl Axis {
         }
     }
 
+    /// The axis that gives the outputs of a pool with `ceil_mode`, at any extent of the input. Its
+    /// end has room for a window that overhangs, but for none that starts past the input.
+    pub(crate) fn with_ceil_mode(self, ceil_mode: bool) -> Axis {
+        let widened = (self.pad_end + self.stride - 1).min(self.reach() - 1);
+        if ceil_mode { Axis { pad_end: widened, ..self } } else { self }
+    }
+
     /// The least padding, over both ends, that gives the axis its `output`. It may be negative.
     pub fn implied_padding(&self, op: Op) -> i64 {
         let (narrow, wide) = match op {

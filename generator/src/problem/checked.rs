@@ -5,7 +5,7 @@ use std::ops::Deref;
 use super::axis::{Axis, Op};
 use super::description::{Description, Pass};
 use super::fault::Fault;
-use super::rules::{post_ops, shape, types, values, varying, volume};
+use super::rules::{kinds, post_ops, shape, types, values, varying, volume};
 
 /// A valid [`Description`], which can be read but not changed.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,13 +37,18 @@ impl Problem {
         faults.extend(shape::taps(axes.iter().map(|axis| axis.kernel)).err());
         faults.extend(shape::output_padding(op, axes.iter().map(|axis| axis.output_padding)).err());
         if faults.is_empty() {
-            faults.extend(shape::complete(op, &mut description.axes).err());
+            faults.extend(kinds::check(&description));
+        }
+        if faults.is_empty() {
+            let ceil_mode = description.kind.has_ceil_mode();
+            faults.extend(shape::complete(op, ceil_mode, &mut description.axes).err());
         }
         let has_shape = faults.is_empty();
 
         faults.extend(post_ops::check(&description));
         let Description { types, scales, zero_points, .. } = description;
-        match types::combination(types, pass) {
+        let pooled = description.kind.pool().map_or(Ok(()), |_| kinds::pool_types(types));
+        match pooled.and_then(|()| types::combination(types, pass)) {
             Ok(()) => faults.extend(types::quantisation(types, scales, zero_points)),
             Err(fault) => faults.push(fault),
         }
@@ -73,7 +78,8 @@ impl Problem {
         self.axes.iter().map(|axis| axis.kernel).product()
     }
 
-    /// The operations of the direct method, with taps that fall on padding counted.
+    /// The operations of the direct method, with taps that fall on padding counted. A tap of a
+    /// pool is one.
     pub fn flops(&self) -> f64 {
         let narrow = |axis: &Axis| match self.op {
             Op::Conv => axis.output as f64,
@@ -81,6 +87,7 @@ impl Problem {
         };
         let pixels = self.batch as f64 * self.axes.iter().map(narrow).product::<f64>();
         let channels = (self.in_channels / self.groups) as f64 * self.out_channels as f64;
-        2.0 * pixels * self.taps() as f64 * channels
+        let operations = if self.kind.pool().is_some() { 1.0 } else { 2.0 };
+        operations * pixels * self.taps() as f64 * channels
     }
 }

@@ -1,6 +1,7 @@
 //! A convolution as plain data, which may break any rule.
 
 use super::axis::{Axis, Op};
+use super::kind::Kind;
 use super::post_op::PostOp;
 use super::types::{DType, Quantisation, Types};
 
@@ -8,6 +9,7 @@ use super::types::{DType, Quantisation, Types};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Description {
     pub op: Op,
+    pub kind: Kind,
     pub pass: Pass,
     pub batch: i64,
     pub groups: i64,
@@ -54,6 +56,7 @@ impl Description {
     pub fn new(op: Op, in_channels: i64, out_channels: i64, axes: Vec<Axis>) -> Self {
         Self {
             op,
+            kind: Kind::Convolution,
             pass: Pass::Forward,
             batch: 1,
             groups: 1,

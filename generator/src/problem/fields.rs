@@ -2,6 +2,7 @@
 
 use super::axis::{Axis, Op};
 use super::description::{Description, Layout, Pass};
+use super::kind::Kind;
 use super::post_op::{Operand, PostOp};
 use super::types::{DType, Per};
 
@@ -49,7 +50,8 @@ impl Description {
         if self.pass == Pass::BackwardWeights {
             return Vec::new();
         }
-        let mut fields = vec![self.weights_field("weights")];
+        let weights = self.kind.pool().is_none().then(|| self.weights_field("weights"));
+        let mut fields = Vec::from_iter(weights);
         if self.pass == Pass::BackwardData {
             return fields;
         }
@@ -127,7 +129,8 @@ impl Description {
             Op::Conv => [self.out_channels, self.in_channels / self.groups],
             Op::Deconv => [self.in_channels, self.out_channels / self.groups],
         };
-        channels.into_iter().chain(self.axes.iter().map(|axis| axis.kernel)).collect()
+        let taps = self.axes.iter().map(|axis| axis.kernel);
+        channels.into_iter().chain(taps.filter(|_| self.kind != Kind::MatrixProduct)).collect()
     }
 
     fn weights_field(&self, name: &str) -> Field {

@@ -6,6 +6,7 @@ use super::axis::Op;
 use super::blocking::{Algorithm, CoreName, LoopOrder, TileSource, WinogradSchedule};
 use super::description::{Layout, Pass};
 use super::fault::backquoted;
+use super::kind::Operator;
 use super::post_op::Binary;
 use super::types::{DType, Per};
 
@@ -46,6 +47,7 @@ keywords! {
     Layout { Nhwc = "nhwc", Nchw = "nchw", Nchw8c = "nchw8c", Nchw16c = "nchw16c" }
     LoopOrder { RowsInner = "rows_inner", ChannelsInner = "channels_inner" }
     Op { Conv = "conv", Deconv = "deconv" }
+    Operator { Conv = "conv", Deconv = "deconv", Linear = "linear", MatMul = "matmul", MaxPool = "max_pool", AvgPool = "avg_pool" }
     Pass { Forward = "forward", BackwardData = "backward_data", BackwardWeights = "backward_weights" }
     Per { Scalar = "scalar", Channel = "channel", Element = "element" }
     TileSource { InPlace = "in_place", Band = "band" }

@@ -38,7 +38,7 @@ impl Problem {
 
     /// With the filter and the padding of this spatial axis.
     pub(crate) fn geometry_along(&self, axis: usize) -> Geometry {
-        let axis = self.axes[axis];
+        let axis = self.axes[axis].with_ceil_mode(self.kind.has_ceil_mode());
         let extent = |shape: Vec<i64>, layout, dtype: DType| {
             let length = length_axis(layout);
             Extent {

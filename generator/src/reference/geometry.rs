@@ -86,7 +86,8 @@ impl<'a> Image<'a> {
         (self.side == ImageSide::Src) == (self.problem.op == Op::Conv)
     }
 
-    fn position(&self, pixel: usize) -> Vec<usize> {
+    /// Along each spatial axis.
+    pub fn position(&self, pixel: usize) -> Vec<usize> {
         let extents: Vec<_> =
             self.problem.axes.iter().map(|axis| extent(axis, self.side) as i64).collect();
         coordinates(pixel % self.area, &extents)

@@ -8,6 +8,7 @@ mod geometry;
 mod inputs;
 mod interval;
 mod numbers;
+mod pools;
 mod post_ops;
 mod sums;
 #[cfg(test)]
@@ -100,7 +101,10 @@ impl<'a> Reference<'a> {
     ) -> Result<Self, OutOfMemory> {
         let computed = match problem.pass {
             Pass::Forward => {
-                let mut sums = sums::pixels(problem, inputs, &pixels)?;
+                let mut sums = match problem.kind.pool() {
+                    Some(pool) => pools::pixels(problem, pool.fold, inputs, &pixels)?,
+                    None => sums::pixels(problem, inputs, &pixels)?,
+                };
                 sums.typical *=
                     root_mean_square(epilogue::scale(problem, inputs, &mut sums.values));
                 vec![("dst", sums)]
@@ -179,7 +183,11 @@ impl<'a> Reference<'a> {
                     continue;
                 };
                 let scales = is_integer && accuracy != Accuracy::Exact;
-                let error = if scales { scaling_error(channel, sum) } else { error };
+                let error = match problem.kind.pool() {
+                    Some(pool) => pools::error(pool.fold, accuracy, output.magnitude, sum),
+                    None if scales => scaling_error(channel, sum),
+                    None => error,
+                };
                 let finish = |error| finish(Interval::around(sum, error), channel, index);
                 visit(index, finish(error), finish(0.0));
             }

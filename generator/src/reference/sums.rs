@@ -105,7 +105,7 @@ pub fn gradients(problem: &Problem, inputs: &Tensors) -> Result<[ReferenceSums; 
     ])
 }
 
-fn gather(tensor: &Tensor, image: &Image, pixel: usize, channels: &mut [f64]) {
+pub fn gather(tensor: &Tensor, image: &Image, pixel: usize, channels: &mut [f64]) {
     for (value, index) in channels.iter_mut().zip(image.indices(pixel)) {
         *value = tensor.get(index);
     }

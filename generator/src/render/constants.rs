@@ -3,7 +3,7 @@
 use std::fmt;
 
 use kernelgen_runtime::internal::portable::{
-    Convolution, FilterAxis, FinishingStep, Parameter, StridedTensor, Unary,
+    Convolution, FilterAxis, FinishingStep, Parameter, Pooling, StridedTensor, Unary,
 };
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -17,6 +17,7 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
         narrow,
         wide,
         output,
+        pool,
         weights,
         weights_zero_point,
         parameters,
@@ -40,6 +41,14 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
     });
     let [narrow, wide] = [narrow, wide].map(tensor_tokens);
     let output = optional(output.map(|side| variant("Side", side)));
+    let pool = optional(pool.map(|pool| match pool {
+        Pooling::Max => quote!(portable::Pooling::Max),
+        Pooling::Mean { margins } => {
+            let margins = margins.map(|sides| sides.map(Literal::i64_unsuffixed));
+            let margins = margins.map(|[before, after]| quote!([#before, #after]));
+            quote!(portable::Pooling::Mean { margins: [#(#margins),*] })
+        }
+    }));
     let weights = variant("DType", weights);
     let weights_zero_point = optional(weights_zero_point.map(parameter_tokens));
     let parameters = parameters.iter().copied().map(parameter_tokens);
@@ -58,6 +67,7 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
             narrow: #narrow,
             wide: #wide,
             output: #output,
+            pool: #pool,
             weights: #weights,
             weights_zero_point: #weights_zero_point,
             parameters: Cow::Borrowed(&[#(#parameters),*]),

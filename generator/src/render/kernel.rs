@@ -168,11 +168,15 @@ fn nested_params(chain: &Chain) -> TokenStream {
         Vec::from_iter(params.iter().map(|field| field.address(link.name.as_deref())))
     });
     let names = Vec::from_iter(names().map(identifier));
+    let borrows =
+        chain.kernels().map(|link| (!link.problem.params().is_empty()).then(|| quote!(<'a>)));
+    let (declared, elided) =
+        (!chain.params().is_empty()).then(|| (quote!(<'a>), quote!(<'_>))).unzip();
     quote! {
         #allowance
-        pub struct Params<'a> { #(#docs pub #names: super::#names::Params<'a>),* }
+        pub struct Params #declared { #(#docs pub #names: super::#names::Params #borrows),* }
 
-        impl Params<'_> {
+        impl Params #elided {
             fn addresses(self) -> Result<[*mut u8; #count], Error> {
                 Ok([#(#addresses),*])
             }

@@ -1,6 +1,8 @@
 //! What the generated docs say about a kernel and its tensors.
 
-use crate::problem::{Axis, Chain, Field, Layout, Link, Op, Pass, PostOp, Problem, Role};
+use crate::problem::{
+    Axis, Chain, Field, Kind, Layout, Link, Op, Operator, Pass, PoolFold, PostOp, Problem, Role,
+};
 
 /// One sentence on a kernel or a chain.
 pub fn headline(chain: &Chain) -> String {
@@ -27,13 +29,23 @@ fn summary(problem: &Problem) -> String {
         Pass::BackwardData => "The data gradient of the",
         Pass::BackwardWeights => "The weight gradient of the",
     };
+    let (inputs, outputs) = (problem.in_channels, problem.out_channels);
+    let operation = match problem.operator() {
+        Operator::Conv => "convolution",
+        Operator::Deconv => "transposed convolution",
+        Operator::MaxPool => "max pool",
+        Operator::AvgPool => "average pool",
+        Operator::Linear | Operator::MatMul => {
+            let rows = extents(|axis| axis.input);
+            return format!(
+                "{subject} matrix product with channels {inputs} → {outputs} and size {rows}."
+            );
+        }
+    };
     format!(
-        "{subject} {}{} {}convolution with channels {} → {} and size {} → {}.",
+        "{subject} {}{} {operation} with channels {inputs} → {outputs} and size {} → {}.",
         extents(|axis| axis.kernel),
         if problem.axes.len() == 1 { "-tap" } else { "" },
-        if problem.op == Op::Deconv { "transposed " } else { "" },
-        problem.in_channels,
-        problem.out_channels,
         extents(|axis| axis.input),
         extents(|axis| axis.output),
     )
@@ -43,16 +55,28 @@ fn summary(problem: &Problem) -> String {
 fn table(problem: &Problem) -> String {
     let list = |entry: fn(&Axis) -> String| per_axis(problem, ", ", entry);
     let post_ops: Vec<String> = problem.post_ops.iter().map(post_op).collect();
-    let rows = [
-        ("Batch", problem.batch.to_string()),
-        ("Groups", problem.groups.to_string()),
+    let mut rows = vec![("Batch", problem.batch.to_string())];
+    rows.extend(
+        (problem.kind == Kind::Convolution).then(|| ("Groups", problem.groups.to_string())),
+    );
+    let window = [
         ("Stride", list(|axis| axis.stride.to_string())),
         ("Dilation", list(|axis| axis.dilation.to_string())),
         ("Padding", list(|axis| format!("({}, {})", axis.pad_begin, axis.pad_end))),
-        ("Post-ops", if post_ops.is_empty() { "none".to_owned() } else { post_ops.join(", ") }),
     ];
-    let rows = rows.map(|(setting, value)| format!("| {setting} | {value} |\n"));
-    format!("| Setting | Value |\n|---|---|\n{}", rows.concat())
+    rows.extend(window.into_iter().filter(|_| problem.kind != Kind::MatrixProduct));
+    if let Some(pool) = problem.kind.pool() {
+        rows.push(("`ceil_mode`", pool.ceil_mode.to_string()));
+        if let PoolFold::Mean { counts_padding } = pool.fold {
+            rows.push(("`count_include_pad`", counts_padding.to_string()));
+        }
+    }
+    rows.push((
+        "Post-ops",
+        if post_ops.is_empty() { "none".to_owned() } else { post_ops.join(", ") },
+    ));
+    let rows = rows.iter().map(|(setting, value)| format!("| {setting} | {value} |\n"));
+    format!("| Setting | Value |\n|---|---|\n{}", String::from_iter(rows))
 }
 
 fn per_axis(problem: &Problem, separator: &str, entry: impl Fn(&Axis) -> String) -> String {
@@ -77,7 +101,10 @@ pub fn axes(problem: &Problem, field: &Field) -> String {
         _ if field.shape == [1] => return "one value".to_owned(),
         _ if field.shape.len() == 1 => return "one value for each channel".to_owned(),
         "weights" | "diff_weights" => {
+            let is_matrix = problem.kind == Kind::MatrixProduct;
             return match problem.op {
+                Op::Conv if is_matrix => "output channel, input channel".to_owned(),
+                Op::Deconv if is_matrix => "input channel, output channel".to_owned(),
                 Op::Conv => format!("output channel, input channel of the group, {spatial}"),
                 Op::Deconv => format!("input channel, output channel of the group, {spatial}"),
             };

@@ -4,16 +4,20 @@ use super::faults::Checked;
 use super::settings::{Setting, Settings};
 use super::shape::{Padding, PaddingMode, PerAxis};
 use crate::problem::rules::shape;
-use crate::problem::{Axis, Op};
+use crate::problem::{Axis, Operator};
 
 pub fn resolve(settings: &Settings) -> Checked<Vec<Axis>> {
-    let op = settings.op.or(Op::Conv);
+    let op = settings.op.or(Operator::Conv).map(Operator::op);
     let input = settings.input_size.required();
     let rank = input.as_ref().map(Vec::len).map_err(|&reported| reported);
     let each = |setting, value: Checked<PerAxis<i64>>| expand(value?, rank?, setting);
     let with_default = |setting, default| each(setting, setting.or(PerAxis::All(default)));
     let kernel = each(&settings.kernel_size, settings.kernel_size.required());
-    let stride = with_default(&settings.stride, 1);
+    let is_pool = settings.op.or(Operator::Conv).is_ok_and(Operator::is_pool);
+    let stride = match settings.stride.get() {
+        Ok(None) if is_pool => kernel.clone(),
+        _ => with_default(&settings.stride, 1),
+    };
     let dilation = with_default(&settings.dilation, 1);
     let output_padding = with_default(&settings.output_padding, 0);
     let padding = settings.padding.or(Padding::Mode(PaddingMode::Valid)).and_then(|padding| {
@@ -50,7 +54,7 @@ pub fn resolve(settings: &Settings) -> Checked<Vec<Axis>> {
         Axis { pad_begin, pad_end, ..axis }
     };
     let mut axes = Vec::from_iter((0..input.len()).map(axis));
-    shape::complete(op, &mut axes).map_err(report)?;
+    shape::complete(op, settings.ceil_mode.or(false)?, &mut axes).map_err(report)?;
     Ok(axes)
 }
 

@@ -229,14 +229,14 @@ fn read_kernels(root: &TableNode, faults: &Faults) -> Checked<Vec<ReadKernel>> {
             Ok(table) => table,
             Err(reported) => return (None, Err(reported)),
         };
-        let settings = Settings::read(&table, Some(&inherited));
+        let mut settings = Settings::read(&table, Some(&inherited));
         let name = settings.name.get().ok().flatten();
         if let Some(name) = &name
             && !names.insert(name.clone())
         {
             settings.name.fault(format_args!("`{name}` is already taken by an earlier kernel"));
         }
-        let kernel = faults.in_kernel(name.clone(), || kernel::resolve(&settings, faults));
+        let kernel = faults.in_kernel(name.clone(), || kernel::resolve(&mut settings, faults));
         (name, kernel.map(|it| (it, KeySpans::new(&table, Some(&defaults), Settings::KEYS))))
     });
     Ok(kernels.collect())

@@ -42,7 +42,30 @@ const FOREIGN: &[(&str, Meaning)] = &[
         "outputshape outputsize",
         Advice("input_size", "the output's size follows from `padding` and `output_padding`"),
     ),
+    ("divisoroverride", Advice("ceil_mode", "scale the mean with the post-op `linear`")),
+    ("returnindices", Advice("ceil_mode", "a pool gives no indices")),
     // `op`, `pass` and `padding`.
+    ("maxpool1d maxpool2d maxpool3d maxpooling", Word("max_pool")),
+    ("avgpool1d avgpool2d avgpool3d averagepool averagepooling meanpool", Word("avg_pool")),
+    (
+        "globalaveragepool globalavgpool adaptiveavgpool adaptiveavgpool1d adaptiveavgpool2d \
+         adaptiveavgpool3d",
+        Advice(
+            "avg_pool",
+            "write `avg_pool`; a `kernel_size` equal to `input_size` gives one output",
+        ),
+    ),
+    (
+        "globalmaxpool adaptivemaxpool adaptivemaxpool1d adaptivemaxpool2d adaptivemaxpool3d",
+        Advice(
+            "max_pool",
+            "write `max_pool`; a `kernel_size` equal to `input_size` gives one output",
+        ),
+    ),
+    (
+        "gemm mm dense fc fullyconnected innerproduct",
+        Advice("matmul", "write `linear` for weights of `[out, in]`, or `matmul` for `[in, out]`"),
+    ),
     ("conv1d conv2d conv3d convolution", Word("conv")),
     (
         "convtranspose convtranspose1d convtranspose2d convtranspose3d convtransposed \

@@ -1,13 +1,13 @@
 //! Joins a kernel's settings into its problem, instruction sets and tuning.
 
-use super::axes;
 use super::faults::{self, Checked, Faults};
 use super::settings::Settings;
 use super::shape::{Dynamic, Padding, PaddingMode};
-use crate::problem::rules::{post_ops, shape, types, varying, volume};
+use super::{axes, operator};
+use crate::problem::rules::{kinds, post_ops, shape, types, varying, volume};
 use crate::problem::{
-    Axis, DType, Description, Fault, Isa, Keyword, Layout, Op, Pass, PostOp, Problem, Tuning,
-    Types, check_isas, default_isas,
+    Axis, DType, Description, Fault, Isa, Keyword, Layout, Op, Operator, Pass, PostOp, Problem,
+    Tuning, Types, check_isas, default_isas,
 };
 
 /// One kernel of a spec.
@@ -23,7 +23,9 @@ pub struct KernelSpec {
 
 /// [`Problem::new`] needs every key, so each rule is first applied to the keys that could be read.
 /// A faulty key that the shape does not need is replaced by a harmless value.
-pub fn resolve(settings: &Settings, faults: &Faults) -> Checked<KernelSpec> {
+pub fn resolve(settings: &mut Settings, faults: &Faults) -> Checked<KernelSpec> {
+    operator::restate(settings);
+    let settings = &*settings;
     let name = settings.name.required();
     let pass = settings.pass.or(Pass::Forward).unwrap_or(Pass::Forward);
     let channels = channels(settings);
@@ -55,7 +57,8 @@ pub fn resolve(settings: &Settings, faults: &Faults) -> Checked<KernelSpec> {
     let [src_layout, dst_layout] =
         settings.layout.get().ok().flatten().unwrap_or([Layout::Nhwc; 2]);
     let description = Description {
-        op: settings.op.or(Op::Conv)?,
+        op: settings.op.or(Operator::Conv)?.op(),
+        kind: operator::kind(settings)?,
         pass,
         batch: settings.batch.or(1).unwrap_or(1),
         groups,
@@ -106,6 +109,11 @@ fn channels(settings: &Settings) -> Checked<[i64; 3]> {
 
 fn checked_types(settings: &Settings) -> Checked<Types> {
     let types = settings.dtype.or(Types::uniform(DType::F32))?;
+    if settings.op.or(Operator::Conv).is_ok_and(Operator::is_pool) {
+        kinds::pool_types(types).map_err(|fault| settings.report(fault))?;
+        // It has neither weights nor bias.
+        return Ok(Types { dst: types.dst, ..Types::uniform(types.src) });
+    }
     let pass = settings.pass.or(Pass::Forward)?;
     types::combination(types, pass).map_err(|fault| settings.report(fault))?;
     Ok(types)
@@ -137,7 +145,7 @@ fn tuning(settings: &Settings) -> Checked<Tuning> {
 fn check_dynamic_padding(settings: &Settings, axes: &[Axis]) {
     if let Ok(Some(Padding::Mode(mode @ (PaddingMode::Same | PaddingMode::SameLower)))) =
         settings.padding.get()
-        && matches!(settings.op.or(Op::Conv), Ok(Op::Conv))
+        && settings.op.or(Operator::Conv).is_ok_and(|it| it.op() == Op::Conv)
         && axes.first().is_some_and(|axis| axis.stride > 1)
     {
         settings.padding.fault(format_args!(

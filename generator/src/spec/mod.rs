@@ -19,6 +19,7 @@ mod model;
 mod module;
 mod names;
 mod node;
+mod operator;
 mod post_ops;
 mod print;
 mod settings;

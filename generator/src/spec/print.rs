@@ -2,7 +2,9 @@
 
 use toml_writer::ToTomlValue;
 
-use crate::problem::{Axis, DType, Description, Keyword, Layout, Per, PostOp, Quantisation, Types};
+use crate::problem::{
+    Axis, DType, Description, Keyword, Kind, Layout, Per, PoolFold, PostOp, Quantisation, Types,
+};
 
 /// A `[[kernel]]` table without any key whose value is the default, but for `layout`.
 pub fn table(name: &str, kernel: &Description) -> String {
@@ -11,17 +13,23 @@ pub fn table(name: &str, kernel: &Description) -> String {
     let dynamic = [("batch", kernel.dynamic_batch), ("length", kernel.dynamic_length)];
     let dynamic = dynamic.iter().filter(|size| size.1).map(|size| string(size.0));
     let post_ops = kernel.post_ops.iter().map(|op| post_op(op, kernel.types.dst));
+    let pool = kernel.kind.pool();
+    let skips_padding = pool.is_some_and(|it| it.fold == PoolFold::Mean { counts_padding: false });
     let entries = [
         ("name", string(name), ""),
-        ("op", word(kernel.op), "\"conv\""),
+        ("op", word(kernel.operator()), "\"conv\""),
         ("pass", word(kernel.pass), "\"forward\""),
         ("batch", kernel.batch.to_string(), "1"),
         ("in_channels", kernel.in_channels.to_string(), ""),
         ("out_channels", kernel.out_channels.to_string(), ""),
-        ("groups", kernel.groups.to_string(), "1"),
+        ("groups", pool.map_or(kernel.groups, |_| 1).to_string(), "1"),
         ("input_size", list(inputs), ""),
-        ("kernel_size", numbers(|axis| axis.kernel), ""),
-        ("stride", numbers(|axis| axis.stride), "1"),
+        (
+            "kernel_size",
+            numbers(|axis| axis.kernel),
+            if kernel.kind == Kind::MatrixProduct { "1" } else { "" },
+        ),
+        ("stride", numbers(|axis| axis.stride), if pool.is_some() { "" } else { "1" }),
         ("dilation", numbers(|axis| axis.dilation), "1"),
         (
             "padding",
@@ -29,6 +37,8 @@ pub fn table(name: &str, kernel: &Description) -> String {
             "0",
         ),
         ("output_padding", numbers(|axis| axis.output_padding), "0"),
+        ("ceil_mode", kernel.kind.has_ceil_mode().to_string(), "false"),
+        ("count_include_pad", (!skips_padding).to_string(), "true"),
         ("bias", kernel.bias.to_string(), "false"),
         ("dtype", types(kernel.types), "\"f32\""),
         ("layout", layouts(kernel.src_layout, kernel.dst_layout), ""),

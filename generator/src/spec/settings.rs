@@ -13,7 +13,7 @@ use super::{names, types};
 use crate::problem::limits::RANKS;
 use crate::problem::rules::types::{SPREADS, SRC_SCALES};
 use crate::problem::{
-    Algorithm, Caches, CoreName, Fault, Isa, Layout, Op, Pass, Quantisation, Types,
+    Algorithm, Caches, CoreName, Fault, Isa, Layout, Operator, Pass, Quantisation, Types,
 };
 
 /// One key: absent, faulty or given.
@@ -23,6 +23,8 @@ pub struct Setting<'a, T> {
     /// The value, or the kernel's header if there is none.
     pub place: Spot<'a>,
     value: Option<Checked<T>>,
+    /// Whether the value is that of `[defaults]`.
+    is_inherited: bool,
 }
 
 impl<'a, T: Clone> Setting<'a, T> {
@@ -33,14 +35,31 @@ impl<'a, T: Clone> Setting<'a, T> {
         default: Option<&Self>,
     ) -> Self {
         match (table.get(key), default) {
-            (Some(node), _) => Self { key, value: Some(read(&node)), place: node.place },
-            (None, Some(default)) if default.value.is_some() => default.clone(),
-            (None, _) => Self { key, place: table.place.clone(), value: None },
+            (Some(node), _) => {
+                Self { key, value: Some(read(&node)), place: node.place, is_inherited: false }
+            }
+            (None, Some(default)) if default.value.is_some() => {
+                Self { is_inherited: true, ..default.clone() }
+            }
+            (None, _) => Self { key, place: table.place.clone(), value: None, is_inherited: false },
         }
     }
 
     pub fn clear(&mut self) {
         self.value = None;
+    }
+
+    /// Forgets the value, and reports it with this predicate if it was the kernel's own.
+    pub fn exclude(&mut self, predicate: impl fmt::Display) {
+        if !self.is_inherited && matches!(self.value, Some(Ok(_))) {
+            self.fault(predicate);
+        }
+        self.clear();
+    }
+
+    /// Gives an absent key a value.
+    pub fn imply(&mut self, value: Checked<T>) {
+        self.value.get_or_insert(value);
     }
 
     pub fn get(&self) -> Checked<Option<T>> {
@@ -108,8 +127,8 @@ macro_rules! settings {
 settings! {
     /// The kernel's module: a Rust identifier, unique in the file.
     name: String = names::kernel, names::IDENTIFIER;
-    /// `conv`, the default, or `deconv` for a transposed convolution.
-    op: Op = Node::keyword, Form::keyword::<Op>();
+    /// A convolution, which is the default, a transposed one, a matrix product or a pool.
+    op: Operator = Node::keyword, Form::keyword::<Operator>();
     /// What to compute; `forward` by default. The other keys describe the forward operation.
     pass: Pass = Node::keyword, Form::keyword::<Pass>();
     /// The input channels, over all groups.
@@ -124,7 +143,7 @@ settings! {
     input_size: Vec<i64> = shape::read_extents, Form::at_least(1).list(RANKS);
     /// The filter's taps, for all axes or for each.
     kernel_size: PerAxis<i64> = |node| PerAxis::read(node, Node::positive), shape::per_axis_form(1);
-    /// The step between outputs, for all axes or for each; 1 by default.
+    /// The step between outputs, for all axes or for each; 1 by default, or a pool's `kernel_size`.
     stride: PerAxis<i64> = |node| PerAxis::read(node, Node::positive), shape::per_axis_form(1);
     /// The step between taps, for all axes or for each; 1 by default.
     dilation: PerAxis<i64> = |node| PerAxis::read(node, Node::positive), shape::per_axis_form(1);
@@ -133,6 +152,10 @@ settings! {
     /// Further outputs at the end of a `deconv`, for all axes or for each; 0 by default.
     output_padding: PerAxis<i64> = |node| PerAxis::read(node, |entry| entry.at_least(0)),
         shape::per_axis_form(0);
+    /// Whether a pool's last window may overhang the padding; false by default.
+    ceil_mode: bool = Node::boolean, Form::Boolean;
+    /// Whether padding counts in the divisor of an `avg_pool`; true by default.
+    count_include_pad: bool = Node::boolean, Form::Boolean;
     /// Whether there is a bias, or its gradient; false by default.
     bias: bool = Node::boolean, Form::Boolean;
     /// The element type, for all tensors or for each; `f32` by default.

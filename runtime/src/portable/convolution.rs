@@ -5,6 +5,7 @@ use alloc::borrow::Cow;
 use super::axis::{FilterAxis, Side, each};
 use super::dtype::DType;
 use super::element::Parameter;
+use super::pool::Pooling;
 use super::post_op::FinishingStep;
 use super::tensor::StridedTensor;
 use crate::sizes::{InnerSizes, Sizes};
@@ -24,11 +25,13 @@ pub struct Convolution<'a> {
     pub wide: StridedTensor,
     /// The tensor to compute. `None` is the gradient of the weights, which follows both in `Args`.
     pub output: Option<Side>,
+    /// Present if it has no weights, and folds each channel of `wide` instead.
+    pub pool: Option<Pooling>,
     /// The type of the weights, or of their gradient.
     pub weights: DType,
     /// Subtracted from the weights, by output channel.
     pub weights_zero_point: Option<Parameter>,
-    /// The fields of `Params` after the weights.
+    /// The fields of `Params` other than the weights.
     pub parameters: Cow<'a, [Parameter]>,
     /// The tensor to sum for the gradient of the bias, which follows that of the weights, and its type.
     pub diff_bias: Option<(Side, DType)>,

@@ -40,7 +40,8 @@ impl<'a> FilterPass<'a> {
     }
 
     pub fn packed_bytes(self) -> i64 {
-        self.packed_index(self.columns.tiles(), 0) * size_of::<LaneValues>() as i64
+        let tiles = if self.convolution.pool.is_some() { 0 } else { self.columns.tiles() };
+        self.packed_index(tiles, 0) * size_of::<LaneValues>() as i64
     }
 
     pub fn packing_tasks(self) -> i64 {
@@ -139,6 +140,17 @@ impl<'a> FilterPass<'a> {
         let rows = self.rows(phase, own, span, &mut rows);
         // SAFETY: this thread's scratch is as large, aligned and initialised, and any bits will do.
         let block = unsafe { &mut *task.local.cast::<TaskScratch>() };
+        if let Some(pool) = convolution.pool {
+            let results = &mut block.sums[0][..span.count];
+            for row in rows {
+                // SAFETY: the input has the output's images and channels, and the row is the task's.
+                unsafe {
+                    pool.window(convolution, task, row.place, row.origin, results);
+                    self.finish(task, row.place, results);
+                }
+            }
+            return;
+        }
         block.sums[..rows.len()].as_flattened_mut().fill(0.0);
 
         // Each product covers either whole taps or part of one.

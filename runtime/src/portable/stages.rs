@@ -56,7 +56,9 @@ impl Convolution<'_> {
             let (filter, parameters) =
                 (FilterPass::new(self, output), self.parameters.len() as i64);
             pack.extend((parameters > 0).then(|| stage(PACK_PARAMETERS, parameters, 0.0)));
-            pack.push(stage(PACK_WEIGHTS, filter.packing_tasks(), 0.0));
+            pack.extend(
+                self.pool.is_none().then(|| stage(PACK_WEIGHTS, filter.packing_tasks(), 0.0)),
+            );
             let (id, tasks) = if in_strips { (STRIP, 1) } else { (FILTER, filter.tasks()) };
             run.push(stage(id, tasks, nanoseconds));
             (size(filter.packed_bytes()), size_of::<product::TaskScratch>())

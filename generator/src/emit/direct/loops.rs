@@ -23,6 +23,7 @@ impl DirectTask<'_> {
             output: self.output.start.element.clone(),
             sums: self.sums.as_ref().map_or(0.into(), |sums| sums.start.address()),
             channel: 0.into(),
+            position: Default::default(),
             taps: Default::default(),
             ahead: self.plan.lookaheads.iter().map(|ahead| self.next_box(ahead)).collect(),
             pixel: 0.into(),
@@ -181,7 +182,10 @@ impl DirectTask<'_> {
 
     /// The cursor at output `q` of an axis.
     fn moved(&self, chunk: &Chunk, cursor: &Cursor, axis: usize, q: &Int) -> Cursor {
+        let mut position = cursor.position.clone();
+        position[axis] = q.clone();
         Cursor {
+            position,
             input: &cursor.input + chunk.window.output_offset(axis, q),
             output: &cursor.output + q * self.output.strides.axis_step(axis),
             sums: &cursor.sums

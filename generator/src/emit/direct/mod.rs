@@ -6,6 +6,7 @@
 mod compensation;
 mod loops;
 mod outputs;
+mod pool;
 mod stages;
 mod step;
 mod task;

@@ -1,5 +1,6 @@
 //! The products in one step of a direct tile's reduction.
 
+use super::pool::Folds;
 use super::task::{DirectTask, TileShape};
 use crate::backend::{BlockProduct, Dot, Format, LaneProduct, Load, Memory, SumGrid, Sums};
 use crate::emit::band::Window;
@@ -19,6 +20,12 @@ pub struct TapStep<'a> {
     /// That of the first row, tap and channel.
     pub input: Memory,
     pub weights: Memory,
+}
+
+/// What a tile has so far.
+pub enum Running {
+    Products(Sums),
+    Pool(Folds),
 }
 
 impl DirectTask<'_> {
@@ -105,8 +112,15 @@ impl DirectTask<'_> {
         window: &Window,
         shape: &TileShape,
         step: &TapStep,
-        sums: &Sums,
+        running: &Running,
     ) {
+        let sums = match running {
+            Running::Products(sums) => sums,
+            Running::Pool(folds) => {
+                let products = self.lane_products(m, window, shape, step, 0);
+                return folds.take(m, &products);
+            }
+        };
         if self.is_dense() {
             return m.multiply_block(sums, &self.block_product(m, window, step, sums.grid));
         }

@@ -55,6 +55,8 @@ pub struct Cursor {
     pub output: Int,
     pub sums: Int,
     pub channel: Int,
+    /// The first output, along each axis of its phase.
+    pub position: [Int; AXES],
     /// The taps along each outer axis.
     pub taps: [Int; ROW],
     /// The tile's place in the next box, in each of the plan's lookaheads.

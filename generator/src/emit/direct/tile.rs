@@ -1,11 +1,15 @@
 //! One tile of a direct kernel: its reduction over a chunk, and where its sums go.
 
-use super::step::TapStep;
+use kernelgen_runtime::internal::portable::Pooling;
+
+use super::pool::Folds;
+use super::step::{Running, TapStep};
 use super::task::{Chunk, Cursor, DirectTask, TileShape};
 use crate::backend::{Cache, SumGrid, SumRows, VectorOp};
 use crate::emit::epilogue::{Site, Sum, by_channel};
 use crate::emit::machine::{Level, Machine};
 use crate::emit::place::Place;
+use crate::emit::post_ops::{Second, binary};
 use crate::emit::prefetch::{Prefetcher, Share};
 use crate::emit::product::unrolled;
 use crate::int::{Int, ceil_div};
@@ -36,7 +40,15 @@ impl DirectTask<'_> {
             });
         }
         let grid = SumGrid { dot: channels.dot, rows: shape.rows, vectors };
-        let sums = self.bindings.epilogue.start(m, grid, &cursor.channel, channels.width);
+        let sums = match filter.pool {
+            Some(pool) => Running::Pool(Folds::new(m, pool, grid)),
+            None => Running::Products(self.bindings.epilogue.start(
+                m,
+                grid,
+                &cursor.channel,
+                channels.width,
+            )),
+        };
         let tap_steps = |axis: usize| self.tap_steps(&chunk.window, axis);
         let block_depth = if self.is_dense() { m.facts().block_depth } else { 1 };
         let outer: Vec<_> =
@@ -84,7 +96,13 @@ impl DirectTask<'_> {
         });
         drop(ahead);
         drop(pointers);
-        m.for_rows(sums, |m, finished| self.deliver(m, chunk, cursor, shape, finished));
+        let deliver = |m: &mut Machine, finished| self.deliver(m, chunk, cursor, shape, finished);
+        match sums {
+            Running::Products(sums) => m.for_rows(sums, deliver),
+            Running::Pool(Folds { vectors, .. }) => {
+                deliver(m, SumRows { rows: 0..shape.rows, vectors })
+            }
+        }
     }
 
     /// Asks for the lines that the tile will write, so that its stores do not wait one after another.
@@ -215,9 +233,18 @@ impl DirectTask<'_> {
             let scratch = m.pointer(&cursor.sums);
             for (offset, sum) in kept() {
                 let earlier = m.load_lanes(scratch.at(offset), sum.lanes);
-                m.update(channels.dot.addition(), &sum.vector, &earlier);
+                match self.plan.filter.pool {
+                    Some(pool) => binary(m, pool.fold(), &sum.vector, Second::Loaded(earlier)),
+                    None => m.update(channels.dot.addition(), &sum.vector, &earlier),
+                }
             }
         });
+        if let Some(Pooling::Mean { margins }) = self.plan.filter.pool {
+            let sums = Vec::from_iter(rows.iter().copied().zip(&sums));
+            m.when_positive(&(Int::from(1) - &chunk.later), |m| {
+                self.divide(m, margins, cursor, &sums)
+            });
+        }
         let keeps = if self.plan.staged_output { 1.into() } else { chunk.later.clone() };
         m.branch(&keeps, |m, keeps| {
             if keeps {

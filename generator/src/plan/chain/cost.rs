@@ -38,6 +38,7 @@ impl LinkPlan {
         4.0 * match self.method() {
             Some(Method::Direct(plan)) => plan.panels.elements() as f64,
             Some(Method::Winograd(plan, _)) => plan.sheets() as f64 * plan.sheet_weights() as f64,
+            _ if self.problem.kind.pool().is_some() => 0.0,
             _ => self.problem.weights_shape().iter().product::<i64>() as f64,
         }
     }

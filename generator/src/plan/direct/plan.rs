@@ -265,9 +265,10 @@ impl Direct {
         let spread = if channels.spreads(filter) { channels.steps(filter.inputs) } else { 1 };
         let steps =
             (ceil_div(filter.inputs, spread) * filter.walks[ROW].phase_taps()).min(tile.unroll);
+        let product = if filter.pool.is_some() { 64 } else { 14 };
         let tile_bytes = |rows: i64, runs: i64| {
             let sums = rows * tile.vectors;
-            let step = spread * tile.held_taps * (sums * 14 + rows * 12 + tile.vectors * 10);
+            let step = spread * tile.held_taps * (sums * product + rows * 12 + tile.vectors * 10);
             runs * (steps + steps / 2 + 1) * step + sums * (20 + epilogue_bytes) + 400
         };
         let pieces =

@@ -3,6 +3,7 @@
 //! Each takes only the values that it needs, so that the spec reader can apply it to a kernel whose
 //! other keys are faulty. All but [`values`] take each value by itself to be within its range.
 
+pub mod kinds;
 pub mod links;
 pub mod post_ops;
 pub mod shape;

@@ -33,9 +33,9 @@ pub fn output_padding(op: Op, extra: impl IntoIterator<Item = i64>) -> Result<()
 
 /// Fills in the `output` of axes that passed [`taps`]. The axes of a square shape fail alike, so the
 /// first fault stands for all.
-pub fn complete(op: Op, axes: &mut [Axis]) -> Result<(), Fault> {
+pub fn complete(op: Op, ceil_mode: bool, axes: &mut [Axis]) -> Result<(), Fault> {
     for (index, axis) in axes.iter_mut().enumerate() {
-        axis.output = output(op, axis, index)?;
+        axis.output = output(op, &axis.with_ceil_mode(ceil_mode), index)?;
     }
     Ok(())
 }

@@ -69,7 +69,7 @@ impl<'a> CKernel<'a> {
     }
 
     /// The members of its params, and the fields of the Rust struct that is made of them. A chain
-    /// has the params of each kernel.
+    /// has the params of each kernel that has any.
     fn params(&self) -> (Vec<Variable>, TokenStream) {
         if self.chain.as_kernel().is_some() {
             return (members(&self.params), borrowed(&self.params, None, None));
@@ -80,9 +80,11 @@ impl<'a> CKernel<'a> {
             let [params, _] = fields::of(&own);
             let fields = borrowed(&params, Some(name), None);
             let declared = self.scope.shared(&member.to_string()).called(&member.to_string());
+            let declared = (!params.is_empty()).then_some(declared);
             Some((declared, quote!(#module: super::#module::Params { #fields },)))
         });
-        kernels.unzip()
+        let (members, fields): (Vec<_>, _) = kernels.unzip();
+        (members.into_iter().flatten().collect(), fields)
     }
 
     /// Making, changing and freeing a kernel. C has no empty struct, so there may be no params.

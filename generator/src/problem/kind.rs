@@ -1,0 +1,95 @@
+//! The kernels that are no convolutions, and the convolution as which each is planned.
+
+use kernelgen_runtime::internal::portable::Pooling;
+
+use super::axis::Op;
+use super::description::Description;
+
+/// What a kernel does with the inputs under its filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Convolution,
+    /// A convolution of one tap and one group, whose weights have no axes for taps. Those of a
+    /// `conv` are `[out, in]`, and those of a `deconv` `[in, out]`.
+    MatrixProduct,
+    /// A depthwise `conv` without weights.
+    Pool(Pool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool {
+    pub fold: PoolFold,
+    /// Whether a last window may overhang the padding, if it starts before the input ends.
+    pub ceil_mode: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolFold {
+    /// Of the inputs alone. A NaN among them is the result.
+    Max,
+    /// The sum of the inputs over their number, to which the taps on padding may count.
+    Mean { counts_padding: bool },
+}
+
+/// The value of a spec's `op`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Conv,
+    Deconv,
+    Linear,
+    MatMul,
+    MaxPool,
+    AvgPool,
+}
+
+impl Operator {
+    /// The convolution whose geometry it has.
+    pub fn op(self) -> Op {
+        if matches!(self, Self::Deconv | Self::MatMul) { Op::Deconv } else { Op::Conv }
+    }
+
+    pub fn is_pool(self) -> bool {
+        matches!(self, Self::MaxPool | Self::AvgPool)
+    }
+
+    pub fn is_matrix_product(self) -> bool {
+        matches!(self, Self::Linear | Self::MatMul)
+    }
+}
+
+impl Kind {
+    pub fn pool(self) -> Option<Pool> {
+        if let Kind::Pool(pool) = self { Some(pool) } else { None }
+    }
+
+    pub(crate) fn has_ceil_mode(self) -> bool {
+        self.pool().is_some_and(|pool| pool.ceil_mode)
+    }
+}
+
+impl Description {
+    pub fn operator(&self) -> Operator {
+        match (self.kind, self.op) {
+            (Kind::Convolution, Op::Conv) => Operator::Conv,
+            (Kind::Convolution, Op::Deconv) => Operator::Deconv,
+            (Kind::MatrixProduct, Op::Conv) => Operator::Linear,
+            (Kind::MatrixProduct, Op::Deconv) => Operator::MatMul,
+            (Kind::Pool(Pool { fold: PoolFold::Max, .. }), _) => Operator::MaxPool,
+            (Kind::Pool(_), _) => Operator::AvgPool,
+        }
+    }
+
+    /// A pool as a body sees it.
+    pub(crate) fn pooling(&self) -> Option<Pooling> {
+        let PoolFold::Mean { counts_padding } = self.kind.pool()?.fold else {
+            return Some(Pooling::Max);
+        };
+        let mut margins = [[0; 2]; 3];
+        if counts_padding {
+            for (margin, axis) in margins.iter_mut().rev().zip(self.axes.iter().rev()) {
+                *margin = [axis.pad_begin, axis.pad_end];
+            }
+        }
+        Some(Pooling::Mean { margins })
+    }
+}
