@@ -17,7 +17,7 @@ use kernelgen::problem::{Isa, Problem, Tuning};
 use kernelgen::spec::KernelSpec;
 
 use crate::bodies;
-use crate::random::{Family, Kernel};
+use crate::random::{Family, Kernel, pool};
 
 /// How many failures are printed in full.
 const SHOWN: usize = 3;
@@ -37,6 +37,12 @@ pub fn random(families: &[Family], usual: u64) -> Vec<Kernel> {
     let count = number("KERNELGEN_TEST_CASES").unwrap_or(usual);
     let cases = |&family: &Family| (0..count).map(move |case| family.case(seed(), case));
     families.iter().flat_map(cases).collect()
+}
+
+/// `usual` pools, unless the environment asks for another number.
+pub fn random_pools(usual: u64) -> Vec<Kernel> {
+    let count = number("KERNELGEN_TEST_CASES").unwrap_or(usual);
+    (0..count).map(|case| pool(seed(), case)).collect()
 }
 
 /// Each kernel in each of the three passes.

@@ -123,13 +123,37 @@ fn concatenated(parts: &[&Array], axis: usize, dtype: Type) -> Result<Data> {
     Ok(all.context(MIXED)?.select(lines.flat_map(|(first, run)| first..first + run)))
 }
 
+/// An element-wise node in `f32`, with its inputs as they are stored.
+fn in_single_precision(present: &Node, inputs: &[&Array], symbols: &[i64]) -> Result<Data> {
+    let stored = |data: &Data| match data {
+        Data::F64(values) => Data::F32(values.iter().map(|&x| x as f32).collect()),
+        exact => exact.clone(),
+    };
+    let inputs = inputs.iter().map(|it| Array { shape: it.shape.clone(), data: stored(&it.data) });
+    let inputs = Vec::from_iter(inputs);
+    Ok(stored(&node(present, &Vec::from_iter(&inputs), symbols)?.data))
+}
+
+/// For each node, whether it depends on the values of an input.
+fn carry_data(graph: &Graph) -> Vec<bool> {
+    let mut carries = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        let is_source = matches!(node.op, Op::Input(_) | Op::State);
+        carries.push(is_source || node.inputs.iter().any(|input| carries[input.0]));
+    }
+    carries
+}
+
 /// The outputs of a graph, for symbols that it serves and inputs of those sizes.
+///
+/// What a call computes from its sizes alone is rounded to `f32` at each step, as in a body. Such
+/// values are coordinates, whose last bit can decide which element is read.
 pub fn graph(graph: &Graph, inputs: &[Array], symbols: &[i64]) -> Result<Vec<Array>> {
     let (readers, mut values) = (graph.readers(), vec![None::<Array>; graph.nodes.len()]);
     // The rows of each state so far, and the first node and the turn of the open loop.
     let (mut states, mut open) =
         (vec![Vec::<Data>::new(); graph.nodes.len()], None::<(usize, usize, usize)>);
-    let (mut index, mut read) = (0, Vec::new());
+    let (mut index, mut read, carries_data) = (0, Vec::new(), carry_data(graph));
     while let Some(present) = graph.nodes.get(index) {
         if readers[index].is_empty() {
             index += 1;
@@ -162,6 +186,9 @@ pub fn graph(graph: &Graph, inputs: &[Array], symbols: &[i64]) -> Result<Vec<Arr
                     continue;
                 }
                 Data::joined(&Vec::from_iter(&states[present.inputs[0].0]), false).context(MIXED)?
+            }
+            op if op.is_element_wise() && !carries_data[index] => {
+                in_single_precision(present, &own, symbols)?
             }
             _ => node(present, &own, symbols)?.data,
         };

@@ -4,6 +4,7 @@
 mod blocking;
 mod chain;
 mod family;
+mod pool;
 mod post_ops;
 mod shape;
 mod types;
@@ -16,6 +17,7 @@ pub use family::Family;
 pub use fastrand::Rng;
 use kernelgen::problem::{Isa, Problem};
 use kernelgen::spec::{KernelSpec, Spec};
+pub use pool::pool;
 
 /// The instruction sets whose `f32` bodies differ.
 pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Sse41, Isa::Portable];
@@ -43,6 +45,12 @@ impl Kernel {
     pub fn with(mut self, key: &str, value: impl fmt::Display) -> Self {
         self.keys.retain(|(other, _)| other != key);
         self.keys.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Leaves out some keys.
+    pub fn without_keys(mut self, keys: &[&str]) -> Self {
+        self.keys.retain(|(key, _)| !keys.contains(&key.as_str()));
         self
     }
 

@@ -8,7 +8,7 @@ use kernelgen_tests::properties::{expect, inputs, run};
 use kernelgen_tests::random::{Family, Kernel, Rng};
 
 /// With the padding that it has now, and some of the sizes that may be `dynamic`.
-fn made_dynamic(kernel: Kernel) -> Kernel {
+pub fn made_dynamic(kernel: Kernel) -> Kernel {
     let problem = kernel.problem();
     let padding: Vec<_> = problem.axes.iter().map(|axis| [axis.pad_begin, axis.pad_end]).collect();
     let choices: &[&[&str]] = match problem.pass {
@@ -19,12 +19,12 @@ fn made_dynamic(kernel: Kernel) -> Kernel {
     kernel.with("padding", format!("{padding:?}")).with("dynamic", format!("{sizes:?}"))
 }
 
-fn other_calls(problem: &Problem) -> Vec<Problem> {
+pub fn other_calls(problem: &Problem) -> Vec<Problem> {
     Chain::from(problem).other_calls().iter().map(|call| call.first().clone()).collect()
 }
 
 /// One body serves each call in turn, with the same bits on one thread and on three.
-fn serves(case: &Case, calls: &[Problem]) {
+pub fn serves(case: &Case, calls: &[Problem]) {
     let inputs: Vec<_> = calls.iter().map(|call| inputs(call, Values::Normal)).collect();
     let trials = calls.iter().zip(&inputs).map(|(call, inputs)| {
         (call, Reference::new(call, inputs).expect("memory for the reference"), inputs)

@@ -81,6 +81,25 @@ fn a_client_calls_fixed_and_dynamic_chains() {
 }
 
 #[test]
+fn a_client_calls_pools_and_chains_of_them() {
+    let project = Project::new("c-pools");
+    let spec = spec(include_str!("../../../fixtures/pools.toml"));
+    project.generate(&spec, &shared_runtime()).unwrap();
+    project.lint("kernels", &[]);
+    stdout(&mut project.cargo("kernels", &["build"]));
+    for language in [C99, CPP] {
+        let source = repository("tests/fixtures/pools.c");
+        let mut program = compile(&project, language, &source, "c_pools");
+        for isa in &spec.kernels[0].isas {
+            match isa.is_available() {
+                true => _ = stdout(program.env("KERNELGEN_MAX_ISA", isa.name())),
+                false => eprintln!("skipped {isa}, which this CPU lacks"),
+            }
+        }
+    }
+}
+
+#[test]
 fn a_client_calls_models_and_gets_a_status_for_every_mistake() {
     let head = "[crate]\nname = 'c-models'\nc_api = true\n";
     let (project, spec) = super::models::project("c-models", head);

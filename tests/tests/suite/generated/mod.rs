@@ -6,6 +6,7 @@ mod c_api;
 mod chains;
 #[cfg(target_os = "linux")]
 mod confined;
+mod directives;
 mod golden;
 mod models;
 mod package;

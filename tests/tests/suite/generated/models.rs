@@ -25,7 +25,11 @@ const SPEC: &str = "\
 /// It would end a comment, a literal or a line, or start a test in the docs.
 const ODD_NAME: &str = "picked\n```\n\"*/\u{202e}??/\\";
 
-fn input(name: &'static str, elem_type: DataType, shape: &[&'static str]) -> ValueInfo<'static> {
+pub fn input(
+    name: &'static str,
+    elem_type: DataType,
+    shape: &[&'static str],
+) -> ValueInfo<'static> {
     let dim = shape.iter().map(|&size| TensorShapeDimension {
         value: size.parse().map_or(Dimension::Param(size), Dimension::Value),
         denotation: "",
@@ -35,7 +39,7 @@ fn input(name: &'static str, elem_type: DataType, shape: &[&'static str]) -> Val
     ValueInfo { name, r#type: Some(TypeProto { value, denotation: "" }), ..Default::default() }
 }
 
-fn node(output: &'static str, op: &'static str, inputs: &[&'static str]) -> Node<'static> {
+pub fn node(output: &'static str, op: &'static str, inputs: &[&'static str]) -> Node<'static> {
     let (input, op_type) = (inputs.to_vec(), op.into());
     Node { name: output, op_type, input, output: vec![output], ..Default::default() }
 }

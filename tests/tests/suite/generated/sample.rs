@@ -35,6 +35,34 @@ post_ops = [
 ]
 ";
 
+/// A pool without parameters, one with those of an operand, and a matrix product.
+const OTHER_OPS: &str = "
+[[kernel]]
+name = 'greatest'
+op = 'max_pool'
+in_channels = 19
+input_size = [6, 7]
+kernel_size = 3
+padding = 1
+
+[[kernel]]
+name = 'mean'
+op = 'avg_pool'
+in_channels = 19
+input_size = [6, 7]
+kernel_size = 3
+padding = 1
+ceil_mode = true
+post_ops = [{ op = 'add', operand = 'skip', per = 'element', dtype = 'u8' }]
+
+[[kernel]]
+name = 'product'
+op = 'matmul'
+in_channels = 5
+out_channels = 19
+batch = 3
+";
+
 #[test]
 fn linked_bodies_match_the_run_in_process() {
     // Optimised, since the compiler must not change the portable body's bits either.
@@ -48,7 +76,7 @@ fn dynasm_bodies_match_the_run_in_process() {
 
 fn check(bodies: &str, seed: u64, profile: &str) {
     let kernels = random::sample(seed, Family::ALL.len());
-    let spec = spec(&format!("[crate]\nbodies = \"{bodies}\"\n{kernels}{EVERY_TYPE}"));
+    let spec = spec(&format!("[crate]\nbodies = \"{bodies}\"\n{kernels}{EVERY_TYPE}{OTHER_OPS}"));
     let project = Project::new(&format!("sample-{bodies}"));
     project.generate(&spec, &shared_runtime()).unwrap();
     let manifest = format!("[dependencies]\nkernels.path = \"../kernels\"\n{profile}");

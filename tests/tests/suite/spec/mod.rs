@@ -4,6 +4,7 @@ mod accepted;
 mod chains;
 mod described;
 mod files;
+mod operators;
 mod refused;
 
 use std::path::Path;

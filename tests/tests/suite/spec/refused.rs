@@ -74,7 +74,7 @@ fn wrong_keys_and_values() {
         bias = 'yes' => `bias`|`true`
         groups = 1.0 => `groups`|integer
         out_channels = -4 => `out_channels`|at least 1
-        op = 3 => `op`|`conv` or `deconv`
+        op = 3 => `op`|`conv`, `deconv`, `linear`, `matmul`, `max_pool` or `avg_pool`
         layout = { src = 'nhcw' } => `layout.src`|`nchw16c`
         layout = { weights = 'nchw' } => `layout.weights`|`src` or `dst`
         isa = [] => `isa`

@@ -34,6 +34,24 @@ fn fixed_and_symbolic_sizes_take_the_same_side_of_a_tie() {
 }
 
 #[test]
+fn the_reference_rounds_the_coordinates_of_a_call_as_a_body_does() {
+    for (scale, transform, rounding) in [
+        (1.2, "asymmetric", "floor"),
+        (0.7, "asymmetric", "ceil"),
+        (0.6, "half_pixel", "round_prefer_ceil"),
+        (1.4, "half_pixel_symmetric", "round_prefer_floor"),
+        (1.1, "tf_half_pixel_for_nn", "round_prefer_ceil"),
+    ] {
+        let mut model = Model::new(&format!(
+            "input x L; output y
+             y Resize x,,c coordinate_transformation_mode:{transform} nearest_mode:{rounding}"
+        ));
+        model.0.initializer.push(TensorProto::from_f32("c", vec![1], vec![scale]));
+        has(&model.folder().succeeds("verify net.onnx"), " 0 failed");
+    }
+}
+
+#[test]
 fn aligned_corners_stay_aligned_when_an_extent_is_rounded() {
     let model = "input x 4; y Resize x,,c mode:linear coordinate_transformation_mode:align_corners";
     check(model, &[0.6], &[4], &[0., 3.]);
