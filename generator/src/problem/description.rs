@@ -1,7 +1,9 @@
 //! A convolution as plain data, which may break any rule.
 
+use kernelgen_runtime::internal::portable::Pooling;
+
 use super::axis::{Axis, Op};
-use super::kind::Kind;
+use super::kind::{Kind, Operator, Pool, PoolFold};
 use super::post_op::PostOp;
 use super::types::{DType, Quantisation, Types};
 
@@ -75,6 +77,31 @@ impl Description {
             streaming: false,
             embedding: Embedding::default(),
         }
+    }
+
+    pub fn operator(&self) -> Operator {
+        match (self.kind, self.op) {
+            (Kind::Convolution, Op::Conv) => Operator::Conv,
+            (Kind::Convolution, Op::Deconv) => Operator::Deconv,
+            (Kind::MatrixProduct, Op::Conv) => Operator::Linear,
+            (Kind::MatrixProduct, Op::Deconv) => Operator::MatMul,
+            (Kind::Pool(Pool { fold: PoolFold::Max, .. }), _) => Operator::MaxPool,
+            (Kind::Pool(_), _) => Operator::AvgPool,
+        }
+    }
+
+    /// A pool as a body sees it.
+    pub(crate) fn pooling(&self) -> Option<Pooling> {
+        let PoolFold::Mean { counts_padding } = self.kind.pool()?.fold else {
+            return Some(Pooling::Max);
+        };
+        let mut margins = [[0; 2]; 3];
+        if counts_padding {
+            for (margin, axis) in margins.iter_mut().rev().zip(self.axes.iter().rev()) {
+                *margin = [axis.pad_begin, axis.pad_end];
+            }
+        }
+        Some(Pooling::Mean { margins })
     }
 
     /// Whether its bodies take the length from the call, as a stream's must.

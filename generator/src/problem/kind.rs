@@ -1,9 +1,6 @@
 //! The kernels that are no convolutions, and the convolution as which each is planned.
 
-use kernelgen_runtime::internal::portable::Pooling;
-
 use super::axis::Op;
-use super::description::Description;
 
 /// What a kernel does with the inputs under its filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,32 +61,5 @@ impl Kind {
 
     pub(crate) fn has_ceil_mode(self) -> bool {
         self.pool().is_some_and(|pool| pool.ceil_mode)
-    }
-}
-
-impl Description {
-    pub fn operator(&self) -> Operator {
-        match (self.kind, self.op) {
-            (Kind::Convolution, Op::Conv) => Operator::Conv,
-            (Kind::Convolution, Op::Deconv) => Operator::Deconv,
-            (Kind::MatrixProduct, Op::Conv) => Operator::Linear,
-            (Kind::MatrixProduct, Op::Deconv) => Operator::MatMul,
-            (Kind::Pool(Pool { fold: PoolFold::Max, .. }), _) => Operator::MaxPool,
-            (Kind::Pool(_), _) => Operator::AvgPool,
-        }
-    }
-
-    /// A pool as a body sees it.
-    pub(crate) fn pooling(&self) -> Option<Pooling> {
-        let PoolFold::Mean { counts_padding } = self.kind.pool()?.fold else {
-            return Some(Pooling::Max);
-        };
-        let mut margins = [[0; 2]; 3];
-        if counts_padding {
-            for (margin, axis) in margins.iter_mut().rev().zip(self.axes.iter().rev()) {
-                *margin = [axis.pad_begin, axis.pad_end];
-            }
-        }
-        Some(Pooling::Mean { margins })
     }
 }

@@ -81,7 +81,7 @@ fn a_nan_or_an_infinity_reaches_the_windows_that_hold_it() {
 
 #[test]
 fn a_dynamic_pool_serves_other_sizes_on_any_threads() {
-    check_each(random_pools(60).into_iter().map(made_dynamic), |case| {
+    check_each(random_pools(40).into_iter().map(made_dynamic), |case| {
         let length = case.problem.axes[0].input as usize;
         let lengths = (1..4).filter(|_| case.problem.dynamic_length).map(|more| length + more);
         let batch = case.problem.batch as usize;

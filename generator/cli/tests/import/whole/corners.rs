@@ -43,10 +43,10 @@ fn the_reference_rounds_the_coordinates_of_a_call_as_a_body_does() {
         (1.1, "tf_half_pixel_for_nn", "round_prefer_ceil"),
     ] {
         let mut model = Model::new(&format!(
-            "input x L; output y
+            "input x 1,1,L; output y
              y Resize x,,c coordinate_transformation_mode:{transform} nearest_mode:{rounding}"
         ));
-        model.0.initializer.push(TensorProto::from_f32("c", vec![1], vec![scale]));
+        model.0.initializer.push(TensorProto::from_f32("c", vec![3], vec![1., 1., scale]));
         has(&model.folder().succeeds("verify net.onnx"), " 0 failed");
     }
 }
