@@ -2,6 +2,8 @@
 
 #[path = "commands/chains.rs"]
 mod chains;
+#[path = "commands/pools.rs"]
+mod pools;
 
 use std::fs;
 use std::process::{Command, Output, Stdio};

@@ -7,6 +7,7 @@
 mod branches;
 mod call;
 mod census;
+mod doubles;
 mod file;
 mod operators;
 mod overview;

@@ -1,6 +1,7 @@
 //! Goes through the nodes of a model, into its functions and the chosen branch of each `If`.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -8,7 +9,7 @@ use super::call::{Call, Typed, constant};
 use super::file::ModelFile;
 use super::proto::{self, Attribute, Function, Node, Tensor, ValueInfo};
 use super::types::Element;
-use super::{census, operators};
+use super::{census, doubles, operators};
 use crate::graph::{Dim, Graph, Op, Port, limits};
 use crate::import::{MAGNITUDE, quoted};
 use crate::problem::StatedSize;
@@ -26,6 +27,8 @@ pub struct Walk<'a> {
     functions: HashMap<[&'a str; 3], &'a Function>,
     /// The nodes so far, with those of a function for each call.
     visited: usize,
+    /// The values of the main graph that may be `double` in a call.
+    doubles: OnceCell<HashSet<&'a str>>,
 }
 
 #[derive(Default)]
@@ -76,6 +79,7 @@ impl<'a> Walk<'a> {
             scopes: vec![scope],
             functions: functions.collect(),
             visited: 0,
+            doubles: OnceCell::new(),
         }
     }
 
@@ -209,6 +213,7 @@ impl<'a> Walk<'a> {
         if is_main {
             self.graph.origins.push(describe(node));
         }
+        let reads_floats = inputs.iter().flatten().all(|input| input.element.is_float());
 
         let results = if let Some(function) = self.function(node) {
             let given = inputs.into_iter().chain(std::iter::repeat(None));
@@ -272,8 +277,9 @@ impl<'a> Walk<'a> {
                 .with_context(|| format!("its output {index}, {}, is not served", quoted(name)))?;
             let is_computed =
                 self.graph[result.value].data().is_none() && result.element.in_a_call.is_none();
+            let doubles = || self.doubles.get_or_init(|| doubles::around_softmax(&self.file.graph));
             ensure!(
-                !is_computed,
+                !is_computed || is_main && reads_floats && doubles().contains(&**name),
                 "it computes in {}, but only `float` and narrower types are served",
                 result.element.name
             );

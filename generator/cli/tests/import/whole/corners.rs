@@ -86,6 +86,24 @@ fn scatter_folds_the_updates_of_one_place() {
 }
 
 #[test]
+fn of_the_nodes_in_double_only_a_softmax_between_casts_is_served() {
+    // Without its maximum taken out, the exponential would overflow `f32`.
+    let model = "input x 2; a Add x,c; d Cast a to:11; s Softmax d; y Cast s to:1";
+    check(model, &[500., 499.], &[2], &[0.5, 0.5]);
+
+    for nodes in [
+        "d Cast x to:11; s Add d,d; y Cast s to:1",
+        "d Cast x to:11; s Softmax d; t Sub s,d; y Cast t to:1",
+        "d Cast x to:11; s Softmax d; y Cast s to:7",
+        "d Cast x to:11; y Softmax d",
+        "i Cast x to:6; d Cast i to:11; s Softmax d; y Cast s to:1",
+    ] {
+        let model = Model::new(&format!("input x 1,4; {nodes}; output y"));
+        model.folder().refuses("check net.onnx", "Cast \"d\": it computes in double");
+    }
+}
+
+#[test]
 fn a_convolution_reads_narrow_values_widened() {
     let model = Model::new(
         "input x 1,17,7,9; floats w 17,17,1,1
