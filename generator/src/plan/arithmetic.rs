@@ -22,6 +22,7 @@ impl Filter {
                     || self.volume(|walk| walk.phases()) <= MAX_COMPENSATED_PHASES)
         };
         match (self.input.format, self.weights.format) {
+            _ if self.pool.is_some() => Dot::Float,
             (Format::BF16, Format::BF16) if target.isa.fuses(Dot::Bf16Pair) => Dot::Bf16Pair,
             (Format::U8 | Format::I8, _) => {
                 Dot::QUADS.into_iter().find(serves).unwrap_or(Dot::IntegerPair)

@@ -1,6 +1,9 @@
 //! A convolution as plain data, which may break any rule.
 
+use kernelgen_runtime::internal::portable::Pooling;
+
 use super::axis::{Axis, Op};
+use super::kind::{Kind, Operator, Pool, PoolFold};
 use super::post_op::PostOp;
 use super::types::{DType, Quantisation, Types};
 
@@ -8,6 +11,7 @@ use super::types::{DType, Quantisation, Types};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Description {
     pub op: Op,
+    pub kind: Kind,
     pub pass: Pass,
     pub batch: i64,
     pub groups: i64,
@@ -54,6 +58,7 @@ impl Description {
     pub fn new(op: Op, in_channels: i64, out_channels: i64, axes: Vec<Axis>) -> Self {
         Self {
             op,
+            kind: Kind::Convolution,
             pass: Pass::Forward,
             batch: 1,
             groups: 1,
@@ -72,6 +77,31 @@ impl Description {
             streaming: false,
             embedding: Embedding::default(),
         }
+    }
+
+    pub fn operator(&self) -> Operator {
+        match (self.kind, self.op) {
+            (Kind::Convolution, Op::Conv) => Operator::Conv,
+            (Kind::Convolution, Op::Deconv) => Operator::Deconv,
+            (Kind::MatrixProduct, Op::Conv) => Operator::Linear,
+            (Kind::MatrixProduct, Op::Deconv) => Operator::MatMul,
+            (Kind::Pool(Pool { fold: PoolFold::Max, .. }), _) => Operator::MaxPool,
+            (Kind::Pool(_), _) => Operator::AvgPool,
+        }
+    }
+
+    /// A pool as a body sees it.
+    pub(crate) fn pooling(&self) -> Option<Pooling> {
+        let PoolFold::Mean { counts_padding } = self.kind.pool()?.fold else {
+            return Some(Pooling::Max);
+        };
+        let mut margins = [[0; 2]; 3];
+        if counts_padding {
+            for (margin, axis) in margins.iter_mut().rev().zip(self.axes.iter().rev()) {
+                *margin = [axis.pad_begin, axis.pad_end];
+            }
+        }
+        Some(Pooling::Mean { margins })
     }
 
     /// Whether its bodies take the length from the call, as a stream's must.

@@ -34,6 +34,24 @@ fn fixed_and_symbolic_sizes_take_the_same_side_of_a_tie() {
 }
 
 #[test]
+fn the_reference_rounds_the_coordinates_of_a_call_as_a_body_does() {
+    for (scale, transform, rounding) in [
+        (1.2, "asymmetric", "floor"),
+        (0.7, "asymmetric", "ceil"),
+        (0.6, "half_pixel", "round_prefer_ceil"),
+        (1.4, "half_pixel_symmetric", "round_prefer_floor"),
+        (1.1, "tf_half_pixel_for_nn", "round_prefer_ceil"),
+    ] {
+        let mut model = Model::new(&format!(
+            "input x 1,1,L; output y
+             y Resize x,,c coordinate_transformation_mode:{transform} nearest_mode:{rounding}"
+        ));
+        model.0.initializer.push(TensorProto::from_f32("c", vec![3], vec![1., 1., scale]));
+        has(&model.folder().succeeds("verify net.onnx"), " 0 failed");
+    }
+}
+
+#[test]
 fn aligned_corners_stay_aligned_when_an_extent_is_rounded() {
     let model = "input x 4; y Resize x,,c mode:linear coordinate_transformation_mode:align_corners";
     check(model, &[0.6], &[4], &[0., 3.]);
@@ -64,6 +82,24 @@ fn scatter_folds_the_updates_of_one_place() {
              y ScatterND x,i,c reduction:{reduction}"
         );
         check(&model, &[4., 5.], &[4], &expected);
+    }
+}
+
+#[test]
+fn of_the_nodes_in_double_only_a_softmax_between_casts_is_served() {
+    // Without its maximum taken out, the exponential would overflow `f32`.
+    let model = "input x 2; a Add x,c; d Cast a to:11; s Softmax d; y Cast s to:1";
+    check(model, &[500., 499.], &[2], &[0.5, 0.5]);
+
+    for nodes in [
+        "d Cast x to:11; s Add d,d; y Cast s to:1",
+        "d Cast x to:11; s Softmax d; t Sub s,d; y Cast t to:1",
+        "d Cast x to:11; s Softmax d; y Cast s to:7",
+        "d Cast x to:11; y Softmax d",
+        "i Cast x to:6; d Cast i to:11; s Softmax d; y Cast s to:1",
+    ] {
+        let model = Model::new(&format!("input x 1,4; {nodes}; output y"));
+        model.folder().refuses("check net.onnx", "Cast \"d\": it computes in double");
     }
 }
 
