@@ -72,7 +72,7 @@ pub fn implement_chain(plan: &ChainPlan, isa: Isa) -> Implementation {
     if isa != Isa::Portable {
         return Implementation::Machine(emit::chain_program(plan));
     }
-    let (convolutions, schedule) = portable::describe_chain(plan);
+    let (convolutions, schedule) = portable::describe_chain(plan, 0);
     Implementation::Portable { convolutions, schedule }
 }
 

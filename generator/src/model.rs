@@ -9,7 +9,7 @@ use kernelgen_runtime::internal::portable::{Calling, Nest, PortableKernel};
 use crate::graph::Graph;
 use crate::lower::{Lowered, lower, planned_sizes};
 use crate::onnx::{self, ModelFile};
-use crate::plan::kernel::Kernel;
+use crate::plan::kernel::{self, Kernel};
 use crate::plan::target::Target;
 use crate::problem::{Isa, Tuning};
 use crate::program::{ModelBody, ModelCode};
@@ -32,7 +32,7 @@ impl Model {
             let graph = onnx::read(&file, &spec.choices)?;
             let files = [vec![spec.file.clone()], file.external_files()].concat();
             drop(file);
-            let lowered = lower(&graph, &planned_sizes(&graph, &spec.plan_for)?)?;
+            let lowered = lower(&graph, &planned_sizes(&graph, &spec.plan_for)?, &spec.tuning)?;
             anyhow::Ok(Model { graph, lowered, files })
         };
         load().with_context(|| format!("cannot use the model {}", spec.file.display()))
@@ -42,8 +42,9 @@ impl Model {
 /// The body of a model's kernels for any ISA.
 pub fn implement(kernels: &[Kernel], tuning: &Tuning, isa: Isa) -> ModelBody {
     if isa == Isa::Portable {
-        let (kernels, schedules) = kernels.iter().enumerate().map(portable_kernel).unzip();
-        return ModelBody { code: ModelCode::Portable(kernels), schedules };
+        let mut constants = Vec::new();
+        let schedules = kernels.iter().map(|it| add_portable(&mut constants, it, tuning)).collect();
+        return ModelBody { code: ModelCode::Portable(constants), schedules };
     }
     let target = Target::new(isa, tuning.core).with_caches(tuning.caches);
     let plans = Vec::from_iter(kernels.iter().map(|kernel| kernel.plan(tuning, target)));
@@ -51,17 +52,26 @@ pub fn implement(kernels: &[Kernel], tuning: &Tuning, isa: Isa) -> ModelBody {
     ModelBody { code: ModelCode::Machine(program), schedules }
 }
 
-fn portable_kernel((index, kernel): (usize, &Kernel)) -> (PortableKernel, Schedule) {
+/// Adds the constants of a kernel, or of each of its links.
+fn add_portable(all: &mut Vec<PortableKernel>, kernel: &Kernel, tuning: &Tuning) -> Schedule {
+    let index = all.len();
     match kernel {
         Kernel::Convolution(problem) => {
             let convolution = portable::convolution(problem, problem.dst_layout);
             let schedule =
                 convolution.schedule(&problem.sizes(), Calling { link: index, in_strips: false });
-            (PortableKernel::Convolution(convolution), schedule)
+            all.push(PortableKernel::Convolution(convolution));
+            schedule
         }
-        Kernel::Nest(problem) => (
-            PortableKernel::Nest(problem.nest.clone()),
-            Nest::schedule(index, &problem.sizes(), problem.is_open()),
-        ),
+        Kernel::Chain(chain) => {
+            let plan = kernel::uncut(chain, tuning, Isa::Portable);
+            let (links, schedule) = portable::describe_chain(&plan, index);
+            all.extend(links.into_iter().map(PortableKernel::Convolution));
+            schedule
+        }
+        Kernel::Nest(problem) => {
+            all.push(PortableKernel::Nest(problem.nest.clone()));
+            Nest::schedule(index, &problem.sizes(), problem.is_open())
+        }
     }
 }

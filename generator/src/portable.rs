@@ -15,9 +15,9 @@ pub fn describe(problem: &Problem) -> (Convolution<'static>, Schedule) {
     (convolution, schedule)
 }
 
-/// The same for a chain, with constants for each link.
-pub fn describe_chain(plan: &ChainPlan) -> (Vec<Convolution<'static>>, Schedule) {
-    let links = plan.links.iter().enumerate().map(|(link, own)| {
+/// The same for a chain, with constants for each link. In its body, so many others come before them.
+pub fn describe_chain(plan: &ChainPlan, earlier: usize) -> (Vec<Convolution<'static>>, Schedule) {
+    let links = (earlier..).zip(&plan.links).map(|(link, own)| {
         let convolution = convolution(&own.problem, own.given.dst_layout);
         let calling = Calling { link, in_strips: own.strips.is_some() };
         let schedule = convolution.schedule(&own.problem.sizes(), calling);

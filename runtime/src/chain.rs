@@ -123,10 +123,7 @@ impl<'a> Part<'a> {
 
     fn stage(&self) -> Stage {
         let images = if self.walker(0).strips.along_batch { 1 } else { self.sizes[0].batch };
-        let tasks = (images * self.strips) as usize;
-        let times = self.steps.iter().map(|step| step.run[0].stages[0].nanoseconds);
-        let nanoseconds = times.fold(0, u64::saturating_add).saturating_mul(tasks as u64);
-        Stage { id: 0, tasks, nanoseconds }
+        Step::of_strips(self.steps, (images * self.strips) as usize)
     }
 
     /// Computes the strip that `task` stands for.

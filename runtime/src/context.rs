@@ -8,7 +8,7 @@ use crate::buffer::{Allocator, Global};
 use crate::chain;
 use crate::error::Error;
 use crate::float_mode;
-use crate::job::{Crew, Job};
+use crate::job::{Crew, Job, NANOSECONDS_PER_THREAD};
 use crate::schedule::{Schedule, Stage, Subnormals, Task, TaskFn};
 use crate::scratch::{Areas, Loan, Reserve, Scratch};
 use crate::sizes::Sizes;
@@ -125,7 +125,7 @@ impl Context {
         let subnormals = if flushes { Subnormals::Flush } else { Subnormals::Keep };
         let task =
             Task { shared: areas.shared(), local: areas.local(0), subnormals, ..Task::EMPTY };
-        let crew = self.crew.as_mut().map(|crew| &mut ***crew);
+        let crew = self.crew.as_mut().map(|crew| &mut ***crew as &mut dyn Crew);
         Ok(work(&mut Session { task, areas, threads, crew }))
     }
 }
@@ -136,10 +136,79 @@ pub(crate) struct Session<'a> {
     pub task: Task,
     areas: Areas<'a>,
     threads: usize,
-    crew: Option<&'a mut (dyn Crew + 'static)>,
+    crew: Option<&'a mut dyn Crew>,
 }
 
 impl Session<'_> {
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Gives `body` the `task` with each index of `stage`, on the threads that it repays.
+    #[inline]
+    pub fn complete(&mut self, stage: &Stage, task: Task, body: TaskFn<'_>) {
+        if let Some(crew) = &mut self.crew
+            && let Some(job) = Job::new(stage, task, body, self.areas, self.threads)
+        {
+            crew.complete(&job, self.threads);
+        } else {
+            run_serially(stage, task, body);
+        }
+    }
+
+    /// Gives `work`, which takes about so long, a session whose threads stay together throughout.
+    ///
+    /// # Safety
+    ///
+    /// `work` and its result may move to another thread.
+    pub unsafe fn gathered<T>(
+        &mut self,
+        nanoseconds: u64,
+        work: impl FnOnce(&mut Session) -> T,
+    ) -> T {
+        struct Moved<T>(T);
+        // SAFETY: the caller's promise. A session's scratch belongs to whichever thread leads.
+        unsafe impl<T> Send for Moved<T> {}
+        impl<T> Moved<T> {
+            fn get(&mut self) -> &mut T {
+                &mut self.0
+            }
+        }
+
+        let Self { task, areas, threads, .. } = *self;
+        let is_repaid = threads > 1 && nanoseconds >= 2 * NANOSECONDS_PER_THREAD;
+        let Some(crew) = self.crew.as_mut().filter(|_| is_repaid) else { return work(self) };
+        let mut moved = Moved((task, areas, Some(work), None));
+        crew.gather(threads, &mut |crew| {
+            let (task, areas, work, result) = moved.get();
+            let mut session = Session { task: *task, areas: *areas, threads, crew: Some(crew) };
+            *result = work.take().map(|work| work(&mut session));
+        });
+        moved.0.3.expect("a crew calls its leader")
+    }
+
+    /// Gives each of a stage's tasks to `work`, as a session that has that task's thread alone.
+    ///
+    /// # Safety
+    ///
+    /// `work` may be called on several threads at once.
+    pub unsafe fn share(&mut self, stage: &Stage, work: impl Fn(&mut Session)) {
+        struct Shared<T>(T);
+        // SAFETY: the caller's promise. No session without a crew reads its areas.
+        unsafe impl<T> Sync for Shared<T> {}
+        impl<T> Shared<T> {
+            fn get(&self) -> &T {
+                &self.0
+            }
+        }
+
+        let shared = Shared((work, self.areas));
+        self.complete(stage, self.task, &|task| {
+            let (work, areas) = shared.get();
+            work(&mut Session { task: *task, areas: *areas, threads: 1, crew: None });
+        });
+    }
+
     /// Gives `body` every task of a kernel or a chain.
     ///
     /// # Safety
@@ -148,16 +217,9 @@ impl Session<'_> {
     /// schedule, as does the body. The session has the schedule's scratch.
     #[inline]
     pub unsafe fn run(&mut self, schedule: &Schedule, call: Task, sizes: &Sizes, body: TaskFn<'_>) {
-        let Self { areas, threads, .. } = *self;
-        let mut complete = |stage: &Stage, task: Task, body: TaskFn<'_>| {
-            if let Some(crew) = &mut self.crew
-                && let Some(job) = Job::new(stage, task, body, areas, threads)
-            {
-                crew.complete(&job, threads);
-            } else {
-                run_serially(stage, task, body);
-            }
-        };
+        let threads = self.threads;
+        let mut complete =
+            |stage: &Stage, task: Task, body: TaskFn<'_>| self.complete(stage, task, body);
         match &*schedule.steps {
             [step] if step.link.is_none() => {
                 step.for_stages(call, sizes, threads, body, |it, task| complete(it, task, body))

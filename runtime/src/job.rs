@@ -6,7 +6,7 @@ use crate::schedule::{Stage, Task, TaskFn};
 use crate::scratch::Areas;
 
 /// The least work that repays one more thread. Handing a stage over and back takes 1 to 2 µs.
-const NANOSECONDS_PER_THREAD: u64 = 6_000;
+pub const NANOSECONDS_PER_THREAD: u64 = 6_000;
 /// Enough for balance, and few enough that claiming them costs nothing.
 const CHUNKS_PER_THREAD: usize = 64;
 
@@ -17,7 +17,13 @@ pub trait Crew: Send + Sync {
 
     /// Runs each chunk once, in a call that has scratch for so many `threads`.
     fn complete(&mut self, job: &Job, threads: usize);
+
+    /// Calls `lead` once, on any thread, with a crew that stays together for all its jobs.
+    fn gather(&mut self, threads: usize, lead: Lead);
 }
+
+/// Work of many stages.
+pub type Lead<'a> = &'a mut (dyn FnMut(&mut dyn Crew) + Send);
 
 /// One stage of one call.
 pub struct Job<'a> {

@@ -18,6 +18,8 @@ extern crate std;
 mod aligned;
 #[cfg(all(feature = "dynasm", target_arch = "x86_64"))]
 mod assembler;
+#[cfg(target_has_atomic = "32")]
+mod board;
 mod buffer;
 #[cfg(feature = "std")]
 mod c;

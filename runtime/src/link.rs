@@ -17,7 +17,8 @@ pub struct Link {
     /// Gives its sizes from the output length of the link before it.
     pub geometry: Geometry,
     /// Present if it runs a strip at a time. Its step then has one stage of one task, which
-    /// computes the [`Strip`] that [`Task::shared`](crate::schedule::Task::shared) points to.
+    /// computes the [`Strip`] that [`Task::shared`](crate::schedule::Task::shared) points to. The
+    /// rounds are the strips of a call at the planned sizes.
     pub strips: Option<Strips>,
 }
 

@@ -145,6 +145,26 @@ pub type TaskFn<'a> = &'a (dyn Fn(&Task) + Sync);
 pub(crate) type Complete<'a> = &'a mut dyn FnMut(&Stage, Task, TaskFn<'_>);
 
 impl Schedule {
+    /// The stages of a call at the planned sizes on this many threads, each with its repetitions.
+    /// The links of a part, which run strip by strip, are one stage.
+    pub fn stages(&self, threads: usize) -> impl Iterator<Item = (Stage, usize)> {
+        let is_last = |step: &Step| step.link.as_ref().is_none_or(|link| link.lines().is_none());
+        self.steps.split_inclusive(is_last).flat_map(move |part| {
+            let strips = (part.len() > 1).then(|| Step::of_strips(part, part[0].run[0].rounds));
+            let own =
+                part.iter().filter(move |_| strips.is_none()).flat_map(|step| step.run.iter());
+            own.filter(move |sequence| sequence.threads.contains(&threads))
+                .flat_map(|sequence| sequence.stages.iter().map(|&stage| (stage, sequence.rounds)))
+                .chain(strips.map(|stage| (stage, 1)))
+        })
+    }
+
+    /// The estimate for such a call on one thread.
+    pub fn nanoseconds(&self) -> u64 {
+        let times = self.stages(1).map(|(it, rounds)| it.nanoseconds.saturating_mul(rounds as u64));
+        times.fold(0, u64::saturating_add)
+    }
+
     /// The scratch that a call needs.
     pub const fn scratch(&self) -> Scratch {
         Scratch::new(self.shared_bytes, self.local_bytes.saturating_add(self.kept_bytes))
@@ -152,6 +172,13 @@ impl Schedule {
 }
 
 impl Step {
+    /// The stage whose tasks are so many strips of these links.
+    pub(crate) fn of_strips(part: &[Step], tasks: usize) -> Stage {
+        let times = part.iter().map(|step| step.run[0].stages[0].nanoseconds);
+        let nanoseconds = times.fold(0, u64::saturating_add).saturating_mul(tasks as u64);
+        Stage { id: 0, tasks, nanoseconds }
+    }
+
     /// Gives `visit` every stage of a call on this many threads, in order, with its first task.
     /// `call` holds the fields that all tasks share.
     #[inline]

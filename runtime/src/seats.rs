@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::job::Job;
 
 /// Seats, each with a `State` that is the owner's to use.
-pub struct Seats<State = ()>(Box<[Seat<State>]>);
+pub struct Seats<State>(Box<[Seat<State>]>);
 
 /// Aligned so that threads at work on their own ranges share no pair of cache lines.
 #[derive(Default)]
@@ -18,7 +18,6 @@ pub struct Seats<State = ()>(Box<[Seat<State>]>);
 struct Seat<State> {
     /// Unclaimed chunks: the first in the low half, the end in the high half.
     range: AtomicU32,
-    #[cfg_attr(not(feature = "rayon"), allow(dead_code))]
     state: State,
 }
 
@@ -31,7 +30,6 @@ impl<State: Default> Seats<State> {
         self.0.len()
     }
 
-    #[cfg(feature = "rayon")]
     pub fn state(&self, seat: usize) -> &State {
         &self.0[seat].state
     }

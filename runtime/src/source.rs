@@ -39,6 +39,7 @@ macro_rules! files {
 pub const SOURCE: &[(&str, &str)] = files![
     "aligned.rs",
     "assembler.rs",
+    "board.rs",
     "buffer.rs",
     "c/borrows.rs",
     "c/context.rs",

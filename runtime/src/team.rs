@@ -1,30 +1,24 @@
 //! Runs a stage on the caller's thread and on helpers borrowed from rayon.
 //!
 //! Entering rayon costs as much as a small layer, so helpers are spawned jobs that nobody joins and
-//! that linger for the next stage. The caller claims chunks as they do, so it waits only for chunks
-//! that a running thread has claimed.
-//!
-//! Helpers outlive calls, but the [`Posting`] is on the caller's stack. What makes that sound: the
-//! caller stays until every chunk is reported done, and a helper looks at the posting only between
-//! claiming a chunk and reporting it. At other times it touches only the [`Board`], which it owns
-//! a share of.
+//! that linger for the next stage. They outlive calls, and each owns a share of the [`Board`].
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::any::Any;
 use core::panic::AssertUnwindSafe;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8};
 use core::time::Duration;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 use std::{panic, thread};
 
-use crate::job::{Crew, Job};
-use crate::seats::Seats;
+use crate::board::{Board, spin_until};
+use crate::job::{Crew, Job, Lead};
 
 /// How long an idle helper keeps its thread. Waking it again takes up to a fifth of this.
 const LINGER: Duration = Duration::from_micros(200);
+/// The same while more stages are sure to come.
+const GATHERED_LINGER: Duration = Duration::from_millis(5);
 
 /// A seat has no helper.
 const VACANT: u8 = 0;
@@ -33,22 +27,12 @@ const ATTENDED: u8 = 1;
 /// Its helper, which may not have started yet, has a new stage to look at.
 const CALLED: u8 = 2;
 
-/// The caller's side of a [`Board`].
-pub struct Team(Arc<Board>);
+/// The caller's side of a [`Room`].
+pub struct Team(Arc<Room>);
 
-struct Board {
-    /// The caller's is the first.
-    seats: Seats<AtomicU8>,
-    /// The [`Posting`] of the latest stage. It dangles when `unreported` is zero.
-    posting: AtomicPtr<()>,
-    /// Chunks that have not been reported done.
-    unreported: AtomicUsize,
-}
-
-struct Posting<'a> {
-    job: &'a Job<'a>,
-    /// The first panic, kept for the caller so that its chunk is still reported.
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+struct Room {
+    board: Board<AtomicU8>,
+    is_gathered: AtomicBool,
 }
 
 impl Crew for Team {
@@ -57,61 +41,74 @@ impl Crew for Team {
     }
 
     fn complete(&mut self, job: &Job, threads: usize) {
-        if self.0.seats.count() != threads {
-            *self = Self::new(threads);
-        }
-        let posting = Posting { job, panic: Mutex::new(None) };
-        self.post(&posting);
-        if let Some(payload) = posting.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        self.resize(threads);
+        // The first panic is kept for the caller, since rayon would abort on it.
+        let (first_panic, has_failed) = (Mutex::new(None), AtomicBool::new(false));
+        let run = |chunk, seat, previous: Option<usize>| {
+            let previous = previous.filter(|_| !has_failed.load(Relaxed));
+            // SAFETY: the chunk was claimed once, and a seat has one thread at a time.
+            let run = || unsafe { job.run(chunk, seat, previous) };
+            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(run)) {
+                has_failed.store(true, Relaxed);
+                first_panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+            }
+        };
+        // SAFETY: only this team posts there, and no helper has the first seat.
+        unsafe { self.0.board.post(job, &run, || self.call_helpers(job.threads)) };
+        if let Some(payload) = first_panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
             panic::resume_unwind(payload);
         }
+    }
+
+    fn gather(&mut self, threads: usize, lead: Lead) {
+        struct Dismiss(Arc<Room>);
+        impl Drop for Dismiss {
+            fn drop(&mut self) {
+                self.0.is_gathered.store(false, Relaxed);
+            }
+        }
+
+        self.resize(threads);
+        self.0.is_gathered.store(true, Relaxed);
+        let _dismiss = Dismiss(Arc::clone(&self.0));
+        lead(self);
     }
 }
 
 impl Team {
     pub fn new(threads: usize) -> Self {
-        Self(Arc::new(Board {
-            seats: Seats::new(threads),
-            posting: AtomicPtr::default(),
-            unreported: AtomicUsize::new(0),
-        }))
+        Self(Arc::new(Room { board: Board::new(threads), is_gathered: AtomicBool::new(false) }))
     }
 
-    /// However this returns, no thread uses the posting any more.
-    fn post(&mut self, posting: &Posting) {
-        struct WorkAndWait<'a>(&'a Board);
-        impl Drop for WorkAndWait<'_> {
-            fn drop(&mut self) {
-                self.0.work(0);
-                spin_until(|| self.0.unreported.load(Acquire) == 0, || false);
-            }
+    fn resize(&mut self, threads: usize) {
+        if self.0.board.seats.count() != threads {
+            *self = Self::new(threads);
         }
+    }
 
-        let (board, job) = (&self.0, posting.job);
-        board.posting.store(core::ptr::from_ref(posting).cast_mut().cast(), Relaxed);
-        board.unreported.store(job.chunks(), Relaxed);
-        board.seats.deal(job);
-        let _even_if_spawning_panics = WorkAndWait(board);
-        for seat in 1..job.threads {
-            if board.seats.state(seat).swap(CALLED, AcqRel) == VACANT {
-                let (board, caller) = (Arc::clone(board), thread::current().id());
+    fn call_helpers(&self, threads: usize) {
+        for seat in 1..threads {
+            if self.0.board.seats.state(seat).swap(CALLED, AcqRel) == VACANT {
+                let (room, caller) = (Arc::clone(&self.0), thread::current().id());
                 // On the caller's own thread, lingering would only delay the next call.
-                rayon::spawn(move || board.help(seat, thread::current().id() != caller));
+                rayon::spawn(move || room.help(seat, thread::current().id() != caller));
             }
         }
     }
 }
 
-impl Board {
+impl Room {
     /// The life of the one helper of `seat`.
-    fn help(&self, seat: usize, linger: bool) {
-        let state = self.seats.state(seat);
+    fn help(&self, seat: usize, lingers: bool) {
+        let state = self.board.seats.state(seat);
+        let patience = || if self.is_gathered.load(Relaxed) { GATHERED_LINGER } else { LINGER };
         loop {
             state.swap(ATTENDED, AcqRel);
-            self.work(seat);
-            if linger {
+            // SAFETY: the seat's state admits one helper at a time.
+            unsafe { self.board.work(seat) };
+            if lingers {
                 let idle_since = Instant::now();
-                spin_until(|| state.load(Relaxed) == CALLED, || idle_since.elapsed() > LINGER);
+                spin_until(|| state.load(Relaxed) == CALLED, || idle_since.elapsed() > patience());
             }
             if state.load(Relaxed) == ATTENDED
                 && state.compare_exchange(ATTENDED, VACANT, AcqRel, Relaxed).is_ok()
@@ -119,42 +116,5 @@ impl Board {
                 return;
             }
         }
-    }
-
-    /// Runs chunks until none is left to claim.
-    fn work(&self, seat: usize) {
-        let mut claims = self.seats.claims(seat, self.seats.count());
-        let Some(first) = claims.next() else { return };
-        // SAFETY: the claim acquired a range that was released after the posting was stored. The
-        // caller neither drops that posting nor stores another until the report below.
-        let Posting { job, panic } = unsafe { &*self.posting.load(Relaxed).cast::<Posting>() };
-        let (mut done, mut previous) = (0, None);
-        for chunk in core::iter::once(first).chain(&mut claims) {
-            // SAFETY: the chunk was claimed once, and a seat has one thread at a time.
-            let run = AssertUnwindSafe(|| unsafe { job.run(chunk, seat, previous.replace(chunk)) });
-            if let Err(payload) = panic::catch_unwind(run) {
-                panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
-                previous = None;
-            }
-            done += 1;
-        }
-        self.unreported.fetch_sub(done, Release);
-    }
-}
-
-/// Waits for `ready`. Every few microseconds it asks whether to `give_up`, and otherwise offers the
-/// core to other threads, since the awaited one may be among them.
-fn spin_until(ready: impl Fn() -> bool, give_up: impl Fn() -> bool) {
-    loop {
-        for _ in 0..256 {
-            if ready() {
-                return;
-            }
-            core::hint::spin_loop();
-        }
-        if give_up() {
-            return;
-        }
-        thread::yield_now();
     }
 }

@@ -20,6 +20,12 @@ pub fn model_program(kernels: &[KernelPlan], target: &Target) -> (Program, Vec<S
                 }
                 stages::schedule(m, plan, None)
             }
+            KernelPlan::Chain(plan) => {
+                if plan.chain.first().is_open() {
+                    m.load_sizes(false);
+                }
+                stages::chain_schedule(m, plan)
+            }
             KernelPlan::Nest(plan) => {
                 let open = plan.problem.is_open().then(|| plan.problem.sizes());
                 open.inspect(|_| m.load_sizes(false));

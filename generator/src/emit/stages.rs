@@ -23,12 +23,16 @@ pub fn program(plan: &Plan) -> Program {
 /// Emits the body of a chain, for any ISA but `portable`. It holds the stages of every link.
 pub fn chain_program(chain: &ChainPlan) -> Program {
     let mut m = start(chain.links[0].plan());
+    let schedule = chain_schedule(&mut m, chain);
+    m.finish(schedule)
+}
+
+pub(super) fn chain_schedule(m: &mut Machine, chain: &ChainPlan) -> Schedule {
     let links = chain.links.iter().map(|link| {
         m.remark(format!("link `{}`", link.name));
-        schedule(&mut m, link.plan(), link.strips.is_some().then_some(link))
+        schedule(m, link.plan(), link.strips.is_some().then_some(link))
     });
-    let schedule = chain.schedule(links.collect());
-    m.finish(schedule)
+    chain.schedule(links.collect())
 }
 
 fn start(plan: &Plan) -> Machine {

@@ -179,7 +179,7 @@ impl BareModel<'_> {
     pub fn run(
         &mut self,
         context: &mut Context,
-        after: &mut dyn FnMut(usize),
+        after: &mut (dyn FnMut(usize) + Send),
     ) -> Result<(), RunError> {
         // SAFETY: the words are those of the tensors, which nothing else reaches.
         Ok(unsafe {

@@ -11,6 +11,7 @@ use kernelgen_runtime::internal::model::{
 };
 
 use super::arena::{self, Tenant};
+use super::nests::Job;
 use super::view::View;
 use super::words::Words;
 use crate::graph::{Dim, Graph, Port, Type, limits};
@@ -70,7 +71,7 @@ pub struct Request {
     pub summary: StepSummary,
 }
 
-enum Buffer {
+pub enum Buffer {
     Arg(usize),
     /// With its bytes.
     Arena(Dim),
@@ -79,28 +80,46 @@ enum Buffer {
         is_read: bool,
         offset: usize,
     },
+    /// At an offset in a thread's room for one turn.
+    Turn(Dim),
 }
 
-struct Made {
-    kernel: usize,
-    params: Vec<View>,
-    args: Vec<View>,
-    sizes: Vec<Dim>,
-    checks: Option<&'static str>,
+/// A call that has its place among the others.
+pub struct Made {
+    pub request: Request,
+    pub checks: Option<&'static str>,
+    /// What it computes, if it is a nest.
+    pub job: Option<Job>,
+    /// For each of its `args`, the elements that turns which are apart add along each axis.
+    pub strides: Vec<[Dim; Run::AXES]>,
+}
+
+/// Calls that are repeated together.
+pub struct Series {
+    pub made: Vec<Made>,
+    pub turns: Turns,
+}
+
+pub enum Turns {
+    One,
+    /// Those of a recurrent layer.
+    InOrder(Dim),
+    /// Along each axis. None reads what another writes.
+    Apart([Dim; Run::AXES]),
 }
 
 #[derive(Default)]
 pub struct Calls {
     /// The size of each symbol to plan for.
     pub planned: Vec<i64>,
-    buffers: Vec<Buffer>,
-    kernels: Vec<Kernel>,
-    /// The index of each kernel by all that it says.
-    known_kernels: HashMap<String, usize>,
-    made: Vec<Made>,
-    steps: Vec<StepSummary>,
-    /// The calls of each loop, with its turns. The last may be open.
-    loops: Vec<(Range<usize>, Dim)>,
+    /// The bytes that the model's file stores.
+    pub model_bytes: i64,
+    pub buffers: Vec<Buffer>,
+    /// New calls join the last.
+    pub series: Vec<Series>,
+    /// The bytes of each value that is never stored whole, and of each turn's room.
+    pub unstored_bytes: Vec<Dim>,
+    pub turn_bytes: Vec<Dim>,
     /// The data that are only packed, and those that are read.
     data: [Vec<u8>; 2],
     most_data: usize,
@@ -108,13 +127,28 @@ pub struct Calls {
     hasher: RandomState,
 }
 
+impl From<Request> for Made {
+    fn from(request: Request) -> Made {
+        Made { request, checks: None, job: None, strides: Vec::new() }
+    }
+}
+
+impl Made {
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        self.request.params.iter().chain(&self.request.args)
+    }
+}
+
 impl Calls {
     pub fn new(graph: &Graph, planned: &[i64]) -> Calls {
         let most_data = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * graph.stored_bytes;
-        Calls { planned: planned.to_vec(), most_data, ..Calls::default() }
+        // Weights that are retrained, or stored another way, give the same kernels.
+        let model_bytes = 1 << graph.stored_bytes.max(1).ilog2();
+        let series = vec![Series { made: Vec::new(), turns: Turns::One }];
+        Calls { planned: planned.to_vec(), model_bytes, series, most_data, ..Calls::default() }
     }
 
-    fn buffer(&mut self, buffer: Buffer) -> usize {
+    pub fn buffer(&mut self, buffer: Buffer) -> usize {
         self.buffers.push(buffer);
         self.buffers.len() - 1
     }
@@ -161,71 +195,86 @@ impl Calls {
         Ok(View::dense(buffer, dtype, shape, usize::MAX))
     }
 
-    pub fn call(&mut self, Request { kernel, params, args, sizes, summary }: Request) {
-        let kernel = *self.known_kernels.entry(format!("{kernel:?}")).or_insert_with(|| {
-            self.kernels.push(kernel);
-            self.kernels.len() - 1
-        });
-        self.made.push(Made { kernel, params, args, sizes, checks: None });
-        self.steps.push(summary);
+    pub fn call(&mut self, call: impl Into<Made>) {
+        self.present().made.push(call.into());
+    }
+
+    fn present(&mut self) -> &mut Series {
+        self.series.last_mut().expect("there is always one")
     }
 
     /// Makes the last call one whose result says that an index of this node is out of range. An
     /// error's text is static, as it is in generated code, so this one stays in memory.
     pub fn check_last(&mut self, node: String) {
-        self.made.last_mut().expect("a call gave the result").checks = Some(node.leak());
+        self.present().made.last_mut().expect("a call gave the result").checks = Some(node.leak());
     }
 
     /// The next calls are those of a loop, if none is open.
     pub fn open_loop(&mut self, turns: &Dim) {
-        if self.loops.last().is_none_or(|last| last.0.end != usize::MAX) {
-            self.loops.push((self.made.len()..usize::MAX, turns.clone()));
+        if matches!(self.present().turns, Turns::One) {
+            self.series.push(Series { made: Vec::new(), turns: Turns::InOrder(turns.clone()) });
         }
     }
 
     pub fn close_loop(&mut self) {
-        let count = self.made.len();
-        self.loops.last_mut().into_iter().for_each(|last| last.0.end = last.0.end.min(count));
+        self.series.push(Series { made: Vec::new(), turns: Turns::One });
+    }
+
+    fn made(&self) -> impl Iterator<Item = &Made> {
+        self.series.iter().flat_map(|series| &series.made)
+    }
+
+    pub fn is_constant(&self, view: &View) -> bool {
+        matches!(self.buffers[view.buffer], Buffer::Data { .. })
+    }
+
+    /// For each buffer, the tensors of all calls that lie in it.
+    pub fn uses(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.buffers.len()];
+        self.made().flat_map(Made::views).for_each(|view| uses[view.buffer] += 1);
+        uses
     }
 
     /// The tenants of the arena, and the index of each buffer among them.
     fn tenants(&self, words: &mut Words) -> (Vec<Tenant>, HashMap<usize, usize>) {
-        let (mut tenants, mut indices, mut loops) =
-            (Vec::<Tenant>::new(), HashMap::new(), self.loops.iter().peekable());
-        for (call, made) in self.made.iter().enumerate() {
-            while loops.next_if(|it| it.0.end <= call).is_some() {}
-            let around = loops.peek().map(|it| &it.0).filter(|it| it.contains(&call));
-            for view in made.params.iter().chain(&made.args) {
-                let Buffer::Arena(bytes) = &self.buffers[view.buffer] else { continue };
-                let index = *indices.entry(view.buffer).or_insert_with(|| {
-                    let bytes = bytes.ceil_div(ALIGNMENT as i64) * ALIGNMENT as i64;
-                    let planned_bytes = bytes.at(&self.planned).max(1);
-                    tenants.push(Tenant {
-                        life: call..=call,
-                        bytes: words.of(&bytes),
-                        planned_bytes,
+        let (mut tenants, mut indices, mut end) = (Vec::<Tenant>::new(), HashMap::new(), 0);
+        for Series { made, turns } in &self.series {
+            let start = end;
+            end += made.len();
+            for (call, made) in (start..).zip(made) {
+                for view in made.views() {
+                    let Buffer::Arena(bytes) = &self.buffers[view.buffer] else { continue };
+                    let index = *indices.entry(view.buffer).or_insert_with(|| {
+                        let bytes = bytes.ceil_div(ALIGNMENT as i64) * ALIGNMENT as i64;
+                        let (bytes, planned_bytes) =
+                            (words.of(&bytes), bytes.at(&self.planned).max(1));
+                        tenants.push(Tenant { life: call..=call, bytes, planned_bytes });
+                        tenants.len() - 1
                     });
-                    tenants.len() - 1
-                });
-                // What a loop reads from before it lasts through all its turns.
-                let first = *tenants[index].life.start();
-                tenants[index].life =
-                    first..=around.filter(|it| first < it.start).map_or(call, |it| it.end - 1);
+                    let first = *tenants[index].life.start();
+                    tenants[index].life = match turns {
+                        Turns::Apart(_) => first.min(start)..=end - 1,
+                        // What a loop reads from before it lasts through all its turns.
+                        Turns::InOrder(_) if first < start => first..=end - 1,
+                        _ => first..=call,
+                    };
+                }
             }
         }
         (tenants, indices)
     }
 
     fn runs(&self, words: &mut Words) -> Vec<Run> {
-        let (mut runs, mut done) = (Vec::new(), 0);
-        for (calls, turns) in &self.loops {
-            runs.push(Run { calls: calls.start - done, turns: Word::Known(1) });
-            runs.push(Run { calls: calls.len(), turns: words.of(turns) });
-            done = calls.end;
-        }
-        runs.push(Run { calls: self.made.len() - done, turns: Word::Known(1) });
-        runs.retain(|run| run.calls > 0);
-        runs
+        let run = |Series { made, turns }: &Series| {
+            let mut counts = [Word::Known(1); Run::AXES];
+            match turns {
+                Turns::One => {}
+                Turns::InOrder(turns) => counts[0] = words.of(turns),
+                Turns::Apart(turns) => counts = turns.each_ref().map(|turns| words.of(turns)),
+            }
+            Run { calls: made.len(), turns: counts, are_apart: matches!(turns, Turns::Apart(_)) }
+        };
+        self.series.iter().filter(|series| !series.made.is_empty()).map(run).collect()
     }
 
     pub fn finish(self, graph: &Graph) -> Result<Lowered> {
@@ -264,47 +313,56 @@ impl Calls {
         let outputs = graph.outputs.iter().map(&mut port).collect::<Result<_>>()?;
         let (tenants, indices) = self.tenants(&mut words);
         let arena = arena::place(&tenants, &mut words);
-        within(
-            &mut words,
-            arena.bytes,
-            TENSOR_BYTES,
-            "the values between its layers exceed the limit of 2^40 bytes".to_owned(),
-        )?;
+        let unstored = Vec::from_iter(self.unstored_bytes.iter().map(|bytes| words.of(bytes)));
+        for bytes in [arena.bytes].into_iter().chain(unstored) {
+            let text = "the values between its layers exceed the limit of 2^40 bytes".to_owned();
+            within(&mut words, bytes, TENSOR_BYTES, text)?;
+        }
+        let turn_bytes = self.turn_bytes.iter().fold(Word::Known(0), |most, bytes| {
+            let bytes = words.of(bytes);
+            words.apply(Arithmetic::Max, most, bytes)
+        });
 
-        let place = |words: &mut Words, view: &View| {
+        let place = |words: &mut Words, view: &View, strides: Option<&[Dim; Run::AXES]>| {
             let (slot, start) = match self.buffers[view.buffer] {
                 Buffer::Arg(index) => (Slot::Arg(index), Word::Known(0)),
+                Buffer::Turn(ref offset) => (Slot::Turn, words.of(offset)),
                 Buffer::Arena(_) => (Slot::Arena, arena.offsets[indices[&view.buffer]]),
                 Buffer::Data { is_read, offset } => (
                     Slot::Data,
                     Word::Known((offset + self.data[1].len() * usize::from(!is_read)) as i64),
                 ),
             };
-            let [offset, per_turn] =
-                [&view.offset, &view.per_turn].map(|it| words.of(&(it * view.dtype.bytes())));
+            let in_order = [view.per_turn.clone(), 0.into(), 0.into()];
+            let mut bytes = |elements: &Dim| words.of(&(elements * view.dtype.bytes()));
+            let offset = bytes(&view.offset);
+            let per_turn = strides.unwrap_or(&in_order).each_ref().map(bytes);
             Place { slot, offset: words.apply(Arithmetic::Add, offset, start), per_turn }
         };
         let (mut places, mut sizes, mut packings, mut calls) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut known_packings = HashMap::new();
-        for made in &self.made {
-            let params = Vec::from_iter(made.params.iter().map(|view| place(&mut words, view)));
-            let is_computed = made
-                .params
-                .iter()
-                .any(|it| !matches!(self.buffers[it.buffer], Buffer::Data { .. }));
-            let packing =
-                *known_packings.entry((made.kernel, params.clone())).or_insert_with(|| {
-                    packings.push(Packing {
-                        kernel: made.kernel,
-                        params: appended(&mut places, params),
-                        is_computed,
-                    });
-                    packings.len() - 1
+        let (mut known_packings, mut known_kernels) = (HashMap::new(), HashMap::new());
+        let mut kernels = Vec::new();
+        for Made { request: made, checks, strides, .. } in self.made() {
+            let kernel = *known_kernels.entry(format!("{:?}", made.kernel)).or_insert_with(|| {
+                kernels.push(made.kernel.clone());
+                kernels.len() - 1
+            });
+            let params = Vec::from_iter(made.params.iter().map(|it| place(&mut words, it, None)));
+            let is_computed = made.params.iter().any(|view| !self.is_constant(view));
+            let packing = *known_packings.entry((kernel, params.clone())).or_insert_with(|| {
+                packings.push(Packing {
+                    kernel,
+                    params: appended(&mut places, params),
+                    is_computed,
                 });
-            let args = appended(&mut places, made.args.iter().map(|view| place(&mut words, view)));
+                packings.len() - 1
+            });
+            let args = made.args.iter().enumerate();
+            let args = args.map(|(index, view)| place(&mut words, view, strides.get(index)));
+            let args = appended(&mut places, args);
             let sizes = appended(&mut sizes, made.sizes.iter().map(|size| words.of(size)));
-            calls.push(Call { packing, args, sizes, checks: made.checks });
+            calls.push(Call { packing, args, sizes, checks: *checks });
         }
         let mut network = Network {
             runs: self.runs(&mut words).into(),
@@ -313,15 +371,17 @@ impl Calls {
             data_bytes: self.data[0].len() + self.data[1].len(),
             constant_bytes: self.data[1].len(),
             arena_bytes: arena.bytes,
+            turn_bytes,
             packings: packings.into(),
             calls: calls.into(),
             places: places.into(),
             sizes: sizes.into(),
         };
-        network.header = header(&network, &self.kernels).into();
+        network.header = header(&network, &kernels).into();
         let weights = [&network.header[..], &self.data[1], &self.data[0]].concat();
+        let steps = self.made().map(|made| made.request.summary.clone()).collect();
         let symbols = graph.symbols.iter().map(|it| it.name.clone()).zip(self.planned).collect();
-        let (kernels, steps, alive_bytes) = (self.kernels, self.steps, arena.alive_bytes);
+        let alive_bytes = arena.alive_bytes;
         Ok(Lowered { kernels, network, weights, symbols, inputs, outputs, steps, alive_bytes })
     }
 }

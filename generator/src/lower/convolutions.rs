@@ -8,10 +8,14 @@ use super::view::View;
 use crate::graph::{Data, Dim, Graph, Node, Op, Type, Window};
 use crate::import::check;
 use crate::plan::kernel::Kernel;
-use crate::problem::{self, Axis, Description, Layout};
+use crate::problem::{self, Axis, Description, Kind, Layout, Pool, PoolFold, PostOp};
+
+const MAX_POOL: Kind = Kind::Pool(Pool { fold: PoolFold::Max, ceil_mode: false });
 
 /// A layer as a convolution. A product with a matrix has one axis, its rows.
+#[derive(Clone)]
 pub struct Convolution {
+    kind: Kind,
     op: problem::Op,
     groups: i64,
     batch: Dim,
@@ -37,6 +41,7 @@ impl Convolution {
                 [rows.clone(), rows],
             )];
             return Convolution {
+                kind: Kind::Convolution,
                 op: problem::Op::Conv,
                 groups: 1,
                 batch: 1.into(),
@@ -52,6 +57,7 @@ impl Convolution {
             .collect();
         let op = if *transposed { problem::Op::Deconv } else { problem::Op::Conv };
         Convolution {
+            kind: Kind::Convolution,
             op,
             groups: *groups,
             batch: node.shape[0].clone(),
@@ -60,6 +66,37 @@ impl Convolution {
             is_product: false,
             channel_axis,
         }
+    }
+
+    /// The maximum of each window, for a value with its channels second.
+    pub fn max_pool(input: &[Dim], output: &[Dim], windows: Vec<Window>) -> Option<Convolution> {
+        let extents = (2..input.len()).map(|axis| [input[axis].clone(), output[axis].clone()]);
+        let channels = input[1].known()?;
+        Some(Convolution {
+            kind: MAX_POOL,
+            op: problem::Op::Conv,
+            groups: channels,
+            batch: input[0].clone(),
+            channels: [channels; 2],
+            axes: windows.into_iter().zip(extents).collect(),
+            is_product: false,
+            channel_axis: 1,
+        })
+    }
+
+    /// A kernel that gives this one's input as it is, so that post-ops can make it.
+    pub fn identity_before(&self) -> Convolution {
+        let single = Window { taps: 1, stride: 1, dilation: 1, pad: 0.into() };
+        let axes = self.axes.iter().map(|(_, [it, _])| (single.clone(), [it.clone(), it.clone()]));
+        let (channels, axes) = (self.channels[0], axes.collect());
+        let (kind, op) = (MAX_POOL, problem::Op::Conv);
+        Convolution { kind, op, groups: channels, channels: [channels; 2], axes, ..self.clone() }
+    }
+
+    /// Whether a call brings no size but the batch and the length, as that of a chain does.
+    pub fn can_be_linked(&self) -> bool {
+        self.axes.iter().all(|(window, _)| window.pad.known().is_some())
+            && self.axes[1..].iter().all(|axis| axis.1[0].known().is_some())
     }
 
     /// Whether it can read and write `nchw`, where offsets depend on one size at most.
@@ -115,6 +152,8 @@ impl Convolution {
             output_padding: 0,
         };
         axis.pad_end = axis.implied_padding(self.op).saturating_sub(axis.pad_begin);
+        // A pool cannot crop, and leaves out what fills no window anyway.
+        axis.pad_end = axis.pad_end.max(if self.kind == MAX_POOL { 0 } else { i64::MIN });
         axis
     }
 }
@@ -128,22 +167,51 @@ impl Calls {
         weights: View,
         args: Vec<View>,
     ) -> Result<()> {
-        let (own, planned) = (Convolution::new(graph, layer), self.planned.clone());
-        let axes = Vec::from_iter((0..own.axes.len()).map(|index| own.axis(index, &planned)));
+        let (own, mut params) = (Convolution::new(graph, layer), vec![weights]);
+        if layer.terms.iter().any(|&term| term != 0.0) {
+            let bytes =
+                Vec::from_iter(layer.terms.iter().flat_map(|&term| (term as f32).to_le_bytes()));
+            let is_read = graph[graph[layer.nodes[0]].inputs[1]].numbers().is_none();
+            params.push(self.constant(&bytes, Type::F32, &[], is_read)?);
+        }
+        let summary = StepSummary {
+            kind: if own.is_product { "product" } else { "convolution" },
+            origins: layer.nodes.iter().map(|&node| graph[node].origin).collect(),
+            shape: graph[layer.nodes[0]].shape.iter().map(|it| it.at(&self.planned)).collect(),
+            flops: 0.0,
+        };
+        let request = self.filter(&own, layer.post_ops.clone(), params, args, summary)?;
+        self.call(request);
+        Ok(())
+    }
+
+    /// The call of any kernel with windows. `params` are its weights and its bias, as far as it has them.
+    pub fn filter(
+        &self,
+        own: &Convolution,
+        post_ops: Vec<PostOp>,
+        params: Vec<View>,
+        args: Vec<View>,
+        mut summary: StepSummary,
+    ) -> Result<Request> {
+        let planned = &self.planned;
+        let axes = Vec::from_iter((0..own.axes.len()).map(|index| own.axis(index, planned)));
         let is_open = |axis: usize| own.axes.get(axis).is_some_and(|it| it.1[0].known().is_none());
         let sides = [(&args[0], false), (&args[args.len() - 1], true)]
             .map(|(view, is_output)| own.layout(view, is_output).expect("it can use them"));
         let mut description = Description {
-            batch: own.batch.at(&planned),
+            batch: own.batch.at(planned),
+            kind: own.kind,
             groups: own.groups,
-            bias: layer.terms.iter().any(|&term| term != 0.0),
+            bias: params.len() > 1,
             src_layout: sides[0].0,
             dst_layout: sides[1].0,
-            post_ops: layer.post_ops.clone(),
+            post_ops,
             dynamic_batch: own.batch.known().is_none(),
             dynamic_length: is_open(0),
             ..Description::new(own.op, own.channels[0], own.channels[1], axes.clone())
         };
+        description.embedding.model_bytes = self.model_bytes;
         description.embedding.pitches = sides.map(|side| side.1);
         description.embedding.open_inner = [1, 2].map(is_open);
         description.embedding.open_padding =
@@ -169,20 +237,9 @@ impl Calls {
                 vec![input, output, history]
             });
         }
-        let mut params = vec![weights];
-        if problem.bias {
-            let bytes =
-                Vec::from_iter(layer.terms.iter().flat_map(|&term| (term as f32).to_le_bytes()));
-            let is_read = graph[graph[layer.nodes[0]].inputs[1]].numbers().is_none();
-            params.push(self.constant(&bytes, Type::F32, &[], is_read)?);
+        if own.kind == Kind::Convolution {
+            summary.flops = problem.flops();
         }
-        let summary = StepSummary {
-            kind: if own.is_product { "product" } else { "convolution" },
-            origins: layer.nodes.iter().map(|&node| graph[node].origin).collect(),
-            shape: graph[layer.nodes[0]].shape.iter().map(|extent| extent.at(&planned)).collect(),
-            flops: problem.flops(),
-        };
-        self.call(Request { kernel: Kernel::Convolution(problem), params, args, sizes, summary });
-        Ok(())
+        Ok(Request { kernel: Kernel::Convolution(problem), params, args, sizes, summary })
     }
 }

@@ -6,7 +6,7 @@ use kernelgen_runtime::internal::Sizes;
 use kernelgen_runtime::internal::model::{CallSizes, Word};
 use kernelgen_runtime::internal::portable::{self, Nest, Operand, Operation};
 
-use super::calls::{Calls, Request, StepSummary};
+use super::calls::{Calls, Made, Request, StepSummary};
 use super::expression::{Expression, Leaf};
 use super::view::{Factor, View, regrouped};
 use crate::graph::{Binary, Dim, Type, Window};
@@ -18,6 +18,7 @@ use crate::plan::nest::NestProblem;
 const ENOUGH_LANES: i64 = 8;
 
 /// What a nest computes.
+#[derive(Clone)]
 pub struct Job {
     pub kind: &'static str,
     pub value: Expression,
@@ -32,6 +33,7 @@ pub struct Job {
 }
 
 /// A window between two axes of a job, on an input of this extent.
+#[derive(Clone)]
 pub struct Confinement {
     pub axes: [usize; 2],
     pub window: Window,
@@ -65,6 +67,12 @@ impl Job {
         }
     }
 
+    /// The extents of its output, at the planned sizes.
+    pub fn planned_outputs(&self, planned: &[i64]) -> Vec<i64> {
+        let kept = (0..self.shape.len()).filter(|axis| !self.folded.contains(axis));
+        kept.map(|axis| self.shape[axis].at(planned)).collect()
+    }
+
     /// The same on words, if it moves `I64`.
     fn in_words(mut self) -> Job {
         if self.output.dtype != Type::I64 {
@@ -85,7 +93,8 @@ impl Job {
         self
     }
 
-    fn views(&self) -> Vec<View> {
+    /// The leaves, then their tables, and the output.
+    pub fn views(&self) -> Vec<View> {
         let tables = self
             .value
             .leaves
@@ -145,13 +154,16 @@ impl Calls {
                 *leaf = self.plain_copy(leaf, &job.shape)?;
             }
         }
-        let shape = Vec::from_iter(
-            (0..job.shape.len())
-                .filter(|it| !job.folded.contains(it))
-                .map(|it| job.shape[it].at(&self.planned)),
-        );
+        let shape = job.planned_outputs(&self.planned);
         job.value = job.value.held_as(!job.output.dtype.is_float());
         let job = job.in_words();
+        let request = self.request(&job, shape)?;
+        self.call(Made { job: Some(job), ..request.into() });
+        Ok(())
+    }
+
+    /// The call of a job that needs no copy of a leaf, whose result has this shape.
+    pub fn request(&self, job: &Job, shape: Vec<i64>) -> Result<Request> {
         let Some(loops) = job.loops() else {
             bail!("its tensors are laid out in ways that no loops serve")
         };
@@ -161,7 +173,7 @@ impl Calls {
             "it exceeds the limit of {} loops",
             Nest::MOST_LOOPS
         );
-        self.nest_call(&job, &loops, along_fold, shape)
+        self.nest_call(job, &loops, along_fold, shape)
     }
 
     /// A leaf with one factor to each axis, which is a copy unless it has that already.
@@ -252,12 +264,12 @@ impl Calls {
     }
 
     fn nest_call(
-        &mut self,
+        &self,
         job: &Job,
         loops: &[Loop],
         along_fold: bool,
         shape: Vec<i64>,
-    ) -> Result<()> {
+    ) -> Result<Request> {
         let mut given: Vec<Dim> = Vec::new();
         let mut word = |dim: &Dim| {
             dim.known().map(Word::Known).unwrap_or_else(|| {
@@ -323,13 +335,6 @@ impl Calls {
         let flops = if job.kind == "product" { 2.0 * problem.volume() as f64 } else { 0.0 };
         let summary =
             StepSummary { kind: job.kind, origins: job.value.origins.clone(), shape, flops };
-        self.call(Request {
-            kernel: Kernel::Nest(problem),
-            params: Vec::new(),
-            args,
-            sizes,
-            summary,
-        });
-        Ok(())
+        Ok(Request { kernel: Kernel::Nest(problem), params: Vec::new(), args, sizes, summary })
     }
 }

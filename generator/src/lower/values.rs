@@ -12,11 +12,12 @@ use super::expression::{Expression, Leaf};
 use super::layers::{self, Layer};
 use super::nests::{Confinement, Job};
 use super::placement::{Demand, Placement};
+use super::reorder::reorder;
 use super::simplify::simplify;
 use super::store::Store;
 use super::view::{Factor, View, merged};
 use crate::graph::{Binary, Dim, Graph, Node, Op, Type, Value, Window};
-use crate::problem::Per;
+use crate::problem::{Per, Tuning};
 
 /// A convolution reads an input of fewer channels as planes, if it comes that way.
 const FEWEST_CHANNELS_LAST: i64 = 8;
@@ -24,8 +25,8 @@ const FEWEST_CHANNELS_LAST: i64 = 8;
 const ROW_MAJOR: usize = usize::MAX;
 
 /// Lowers a graph, with the size of each symbol to plan for.
-pub fn lower(graph: &Graph, planned: &[i64]) -> Result<Lowered> {
-    let mut graph = graph.clone();
+pub fn lower(graph: &Graph, planned: &[i64], tuning: &Tuning) -> Result<Lowered> {
+    let mut graph = reorder(graph);
     simplify(&mut graph);
     let (graph, readers) = (&graph, graph.readers());
     let (layers, is_inner) = layers::find(graph, &readers);
@@ -52,6 +53,8 @@ pub fn lower(graph: &Graph, planned: &[i64]) -> Result<Lowered> {
         let view = store.outputs[index].clone();
         store.write(port.value, &view)?;
     }
+    store.calls.join_chains(tuning);
+    store.calls.take_turns()?;
     store.calls.finish(graph)
 }
 
@@ -231,22 +234,40 @@ impl Store<'_> {
     /// Each window becomes one more axis of the input, which is folded.
     fn pool(&mut self, value: Value, fold: Binary, windows: &[Option<Window>]) -> Result<View> {
         let (node, inner) = (&self.graph[value], self.placement.inner[value.0]);
+        if let Some(view) =
+            (fold == Binary::Max).then(|| self.linked_pool(value, windows)).flatten()
+        {
+            return Ok(view);
+        }
         let suits = |view: &View| {
             view.is_contiguous_along(inner) && view.axes.iter().all(|it| it.len() < 2)
         };
-        let (mut input, mut shape, mut confinements) =
-            (self.stored_as(node.inputs[0], inner, suits)?, node.shape.clone(), Vec::new());
+        // Windows that do not overlap compute each input once, as a store would.
+        let mut input = self.expression(node.inputs[0])?;
+        let is_read_once = windows.iter().flatten().all(|it| it.taps * it.dilation <= it.stride);
+        let is_even = |leaf: &Leaf| {
+            leaf.view.axes.iter().all(|it| it.len() < 2)
+                && leaf.view.step(inner).is_some_and(|step| step.is(0) || step.is(1))
+        };
+        if !is_read_once
+            || input.has_lookup()
+            || input.is_integer
+            || !input.leaves.iter().all(is_even)
+        {
+            input = self.stored_as(node.inputs[0], inner, suits)?.into();
+        }
+        let (mut shape, mut confinements) = (node.shape.clone(), Vec::new());
         for (axis, window) in
             windows.iter().enumerate().filter_map(|(axis, it)| Some((axis, it.clone()?)))
         {
-            let step = input.step(axis).expect("it has one factor");
-            input.offset = &input.offset - &window.pad * &step;
-            input.axes[axis] =
-                merged([Factor { extent: shape[axis].clone(), step: &step * window.stride }]);
-            input.axes.push(merged([Factor {
-                extent: window.taps.into(),
-                step: step * window.dilation,
-            }]));
+            for Leaf { view, .. } in &mut input.leaves {
+                let step = view.step(axis).expect("it has one factor");
+                view.offset = &view.offset - &window.pad * &step;
+                view.axes[axis] =
+                    merged([Factor { extent: shape[axis].clone(), step: &step * window.stride }]);
+                let taps = Factor { extent: window.taps.into(), step: step * window.dilation };
+                view.axes.push(merged([taps]));
+            }
             shape.push(window.taps.into());
             confinements.push(Confinement {
                 axes: [axis, shape.len() - 1],
@@ -254,7 +275,7 @@ impl Store<'_> {
                 extent: self.graph[node.inputs[0]].shape[axis].clone(),
             });
         }
-        let job = Job::map(input.into(), &shape, self.place(value, inner, suits));
+        let job = Job::map(input, &shape, self.place(value, inner, suits));
         self.fold(
             node,
             Job {
@@ -327,6 +348,7 @@ impl Store<'_> {
         } else {
             axis
         };
+        self.lead_in(input, &own, axis)?;
         let mut args =
             vec![self.stored_as(input, inner, |view| own.layout(view, false).is_some())?];
 

@@ -88,6 +88,8 @@ pub struct Weights {
     pub group: i64,
     pub input: i64,
     pub output: i64,
+    /// The bytes of a model's weights, if these are among them.
+    pub model_bytes: i64,
 }
 
 impl Filter {
@@ -151,6 +153,7 @@ impl Filter {
             group: if problem.kind.pool().is_some() { 0 } else { inputs * outputs * taps },
             input: input_step,
             output: output_step,
+            model_bytes: problem.embedding.model_bytes,
         };
         let mut shortest_fill = [1.0; AXES];
         for (axis, index) in open_axes().map(|axis| (axis, length_axis + axis)) {

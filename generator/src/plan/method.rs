@@ -104,8 +104,9 @@ impl Plan {
             Method::direct(&filter, problem, &target, &blocking)
         };
         let weight_bytes = 4.0 * filter.groups as f64 * filter.weights.group as f64;
-        let direct_cycles = target
-            .overlapped(direct_cycles * filter.valid_share(), target.stream_cycles(weight_bytes));
+        let traffic = target.stream_cycles(weight_bytes)
+            + target.cold_cycles(weight_bytes, filter.weights.model_bytes);
+        let direct_cycles = target.overlapped(direct_cycles * filter.valid_share(), traffic);
         let algorithm = blocking.algorithm.unwrap_or(tuning.algorithm);
         let asked = algorithm == Algorithm::Winograd
             || blocking.winograd_tile.is_some()

@@ -4,9 +4,12 @@ use kernelgen_runtime::internal::Sizes;
 use kernelgen_runtime::internal::model::Word;
 use kernelgen_runtime::internal::portable::{Binary, DType, Function, Nest, Operation, Unary};
 
-use super::target::Target;
+use super::cuts::{cheapest, whole_pieces};
+use super::target::{StepCounts, Target};
+use super::tile::{TileSize, grid_cycles, sizes};
 use crate::backend::frame::STASHED_VECTORS;
 use crate::int::ceil_div;
+use crate::problem::Blocking;
 
 /// The values that a task takes, or a product's multiply-adds, and the nanoseconds for a task.
 const TASK_VOLUME: i64 = 16 << 10;
@@ -16,6 +19,8 @@ const TASK_NANOSECONDS: f64 = 5000.0;
 const TILE_VECTORS: i64 = 4;
 /// The places for a tile in the stash that no operation has.
 pub const RESERVED_SLOTS: i64 = 3;
+/// The rows of a product's tile, each of which may need a pointer.
+const MOST_PRODUCT_ROWS: i64 = 8;
 /// The most terms of a sum that are added one after another.
 pub const CHAIN_TERMS: i64 = 512;
 
@@ -112,9 +117,9 @@ impl<'a> NestPlan<'a> {
         let vectors = ceil_div(extent(lane), lanes);
         let tile = match factors {
             Some(_) => {
-                let registers = target.isa.registers;
-                let vectors = vectors.min(registers.count / 8);
-                [((registers.count - 4) / vectors - 1).min(8), vectors * lanes]
+                let planned = [row, lane].map(|it| problem.planned(nest.extents[it]).max(1));
+                let size = product_tile(target, planned[0], ceil_div(planned[1], lanes));
+                [size.rows, size.vectors * lanes]
             }
             None if nest.along_fold => [1, if problem.is_even(lane) { slot } else { 1 }],
             None => {
@@ -141,4 +146,27 @@ impl<'a> NestPlan<'a> {
     pub fn nanoseconds(&self) -> f64 {
         self.problem.volume() as f64 / self.task_volume as f64 * TASK_NANOSECONDS
     }
+}
+
+/// The fastest for a product of so many rows and vectors.
+fn product_tile(target: &Target, rows: i64, vectors: i64) -> TileSize {
+    let step = |rows: i64, vectors: i64| {
+        let (sums, shuffles) = (rows * vectors, rows * target.isa.broadcast_shuffles);
+        let (products, weights, inputs) = (sums, vectors, rows);
+        target.step_cycles(StepCounts {
+            sums,
+            products,
+            weights,
+            inputs,
+            miss_cycles: 0.0,
+            shuffles,
+        })
+    };
+    let work = TileSize { rows: rows.min(MOST_PRODUCT_ROWS), vectors };
+    // A store of part of a vector takes two temporaries.
+    let fits = |size: &TileSize| size.rows * size.vectors + 3 <= target.isa.registers.count;
+    let options = sizes(target.isa.registers, &Blocking::default(), work).into_iter().filter(fits);
+    cheapest(options, |size| {
+        grid_cycles(whole_pieces(rows, size.rows), whole_pieces(vectors, size.vectors), step)
+    })
 }

@@ -99,6 +99,13 @@ impl Target {
         arithmetic.max(traffic) + self.core.overlap * arithmetic.min(traffic)
     }
 
+    /// What the first reading of some weights takes longer, when those of a whole model have passed
+    /// through the caches since the last call. Packing about doubles those.
+    pub fn cold_cycles(&self, bytes: f64, model_bytes: i64) -> f64 {
+        let all = bytes.max(2.0 * model_bytes as f64).max(1.0);
+        self.stream_cycles(all) * bytes / all - self.stream_cycles(bytes)
+    }
+
     /// The cycles to read an array once more. The last-level cache keeps a part of one that it cannot hold.
     pub fn stream_cycles(&self, bytes: f64) -> f64 {
         let Core { l2_bytes, l3_bytes, bandwidth, .. } = self.core;

@@ -329,7 +329,8 @@ impl Winograd {
         let traffic = target.stream_cycles(weight_bytes * sheets)
             * busy
             * (self.batches() as f64 + spare)
-            * if self.gradient { 2.0 } else { 1.0 };
+            * if self.gradient { 2.0 } else { 1.0 }
+            + target.cold_cycles(weight_bytes * sheets * busy, self.filter.weights.model_bytes);
         let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
             * (costs.inverse + self.sweep().copies()) as f64;
         let cycles = [

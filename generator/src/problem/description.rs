@@ -45,6 +45,8 @@ pub struct Embedding {
     pub open_inner: [bool; 2],
     /// Whether it brings the padding before each spatial axis too. It needs a `conv`.
     pub open_padding: [bool; 3],
+    /// The bytes of all the model's weights, which pass through the caches between two calls.
+    pub model_bytes: i64,
 }
 
 impl Embedding {

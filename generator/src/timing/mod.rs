@@ -71,7 +71,7 @@ pub fn in_sequence(
 /// step when that is done. The turns of a step within one call are added up.
 pub fn by_step<E>(
     steps: usize,
-    mut call: impl FnMut(&mut dyn FnMut(usize)) -> Result<(), E>,
+    mut call: impl FnMut(&mut (dyn FnMut(usize) + Send)) -> Result<(), E>,
     budget: Duration,
 ) -> Result<Vec<f64>, E> {
     let mut samples = vec![Vec::new(); steps];

@@ -5,14 +5,14 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::{fmt, ptr};
 
-use super::network::{Call, Network, Slot};
+use super::network::{Call, Network, Run, Slot};
 use super::weights::split_weights;
 use crate::buffer::{ALIGNMENT, Allocator, Buffer};
 use crate::context::{Context, Session};
 use crate::error::Error;
 use crate::instance::pack;
 use crate::link::Link;
-use crate::schedule::{Schedule, Task, TaskFn};
+use crate::schedule::{Schedule, Stage, Task, TaskFn};
 use crate::scratch::Scratch;
 use crate::sizes::Sizes;
 
@@ -42,17 +42,21 @@ pub struct ModelInstance {
     packed: Buffer,
     /// The offset of each packing there, or else in the shared scratch.
     offsets: Vec<usize>,
-    /// The scratch before the arena.
+    /// The scratch before the arena, and a thread's before [`Slot::Turn`].
     scratch: (usize, usize),
+    /// The estimate for one turn of each run, in nanoseconds.
+    times: Vec<u64>,
 }
 
 /// The starts of the slots in one turn of a call.
+#[derive(Clone, Copy)]
 struct Slots<'a> {
     args: &'a [*mut u8],
     arena: *mut u8,
     data: *mut u8,
+    own: *mut u8,
     words: &'a [i64],
-    turn: i64,
+    turn: [i64; Run::AXES],
 }
 
 fn aligned(bytes: usize) -> usize {
@@ -66,8 +70,9 @@ impl Network {
     }
 
     fn with_arena(&self, (shared, local): (usize, usize), words: &[i64]) -> Scratch {
-        let arena = usize::try_from(self.arena_bytes.get(words)).unwrap_or(usize::MAX);
-        Scratch::new(shared.saturating_add(arena), local)
+        let [arena, turn] = [self.arena_bytes, self.turn_bytes]
+            .map(|bytes| usize::try_from(bytes.get(words)).unwrap_or(usize::MAX));
+        Scratch::new(shared.saturating_add(arena), local.saturating_add(turn))
     }
 
     /// The shared and the local bytes that calls take in turn. Parameters that a call packs follow
@@ -78,8 +83,21 @@ impl Network {
                 kernels[packing.kernel];
             let packed = if packing.is_computed { aligned(packed_bytes) } else { 0 };
             let own = aligned(shared_bytes).saturating_add(packed);
-            (own.max(shared), local_bytes.saturating_add(kept_bytes).max(local))
+            (own.max(shared), aligned(local_bytes.saturating_add(kept_bytes)).max(local))
         })
+    }
+
+    /// Each run, with the indices of its calls.
+    pub fn runs(&self) -> impl Iterator<Item = (&Run, Range<usize>)> {
+        self.runs.iter().scan(0, |end, run| {
+            *end += run.calls;
+            Some((run, *end - run.calls..*end))
+        })
+    }
+
+    /// The index of the kernel of one of its calls.
+    pub fn kernel_of(&self, call: usize) -> usize {
+        self.packings[self.calls[call].packing].kernel
     }
 
     /// The data in a file of weights.
@@ -130,7 +148,8 @@ impl ModelInstance {
             ptr::copy_nonoverlapping(data.as_ptr(), copy.start(), copy.bytes());
         }
         let data = if is_aligned { data.as_ptr().cast_mut() } else { copy.start() };
-        let slots = Slots { args: &[], arena: ptr::null_mut(), data, words: &[], turn: 0 };
+        let (arena, own, turn) = (ptr::null_mut(), ptr::null_mut(), [0; Run::AXES]);
+        let slots = Slots { args: &[], arena, data, own, words: &[], turn };
         for (packing, &offset) in network.packings.iter().zip(&offsets) {
             if !packing.is_computed {
                 let params = slots.addresses(&network, &packing.params);
@@ -138,7 +157,10 @@ impl ModelInstance {
             }
         }
         let scratch = network.own_scratch(&kernels);
-        Ok(Self { network, kernels, packed, offsets, scratch })
+        let time = |call| kernels[network.kernel_of(call)].nanoseconds();
+        let times = network.runs().map(|(_, calls)| calls.map(time).fold(0, u64::saturating_add));
+        let times = times.collect();
+        Ok(Self { network, kernels, packed, offsets, scratch, times })
     }
 
     /// The scratch of a call with these words.
@@ -151,7 +173,8 @@ impl ModelInstance {
         self.packed.bytes()
     }
 
-    /// Computes one call of the model. `after` hears the index of each of its calls when that is done.
+    /// Computes one call of the model. `after` hears the index of each of its calls when that is
+    /// done. Of turns that threads share, it hears when all are.
     ///
     /// # Errors
     ///
@@ -167,25 +190,43 @@ impl ModelInstance {
         args: &[*mut u8],
         words: &[i64],
         body: TaskFn<'_>,
-        after: &mut dyn FnMut(usize),
+        after: &mut (dyn FnMut(usize) + Send),
     ) -> Result<(), Error> {
-        context.call(self.scratch(words), |session| {
+        let runs = || self.network.runs().zip(&self.times);
+        let time = |run: &Run, time: u64| time.saturating_mul(run.count(words) as u64);
+        let total = runs().map(|((run, _), &own)| time(run, own)).fold(0, u64::saturating_add);
+        let lead = |session: &mut Session| {
             let (arena, data) =
                 (session.task.shared.wrapping_add(self.scratch.0), self.packed.start());
-            let mut first = 0;
-            for run in self.network.runs.iter() {
-                for turn in 0..run.turns.get(words) {
-                    let slots = Slots { args, arena, data, words, turn };
-                    for index in first..first + run.calls {
+            let slots = Slots { args, arena, data, own: arena, words, turn: [0; Run::AXES] };
+            for ((run, calls), &own) in runs() {
+                let turn = |session: &mut Session, index: i64, after: &mut dyn FnMut(usize)| {
+                    let own = session.task.local.wrapping_add(self.scratch.1);
+                    let slots = Slots { own, turn: position(run, words, index), ..slots };
+                    calls.clone().try_for_each(|index| {
                         // SAFETY: the caller's promise.
-                        unsafe { self.make(&self.network.calls[index], &slots, session, body) }?;
-                        after(index);
-                    }
+                        unsafe { self.make(&self.network.calls[index], &slots, session, body) }
+                            .map(|()| after(index))
+                    })
+                };
+                if !run.are_apart || session.threads() == 1 {
+                    (0..run.count(words)).try_for_each(|index| turn(session, index, after))?;
+                    continue;
                 }
-                first += run.calls;
+                let (tasks, nanoseconds) = (run.count(words) as usize, time(run, own));
+                // SAFETY: such turns write disjoint memory. They check no index, so none fails.
+                unsafe {
+                    session.share(&Stage { id: 0, tasks, nanoseconds }, |session| {
+                        let index = session.task.index as i64;
+                        let _ = turn(session, index, &mut |_| {});
+                    });
+                }
+                calls.rev().for_each(&mut *after);
             }
             Ok(())
-        })?
+        };
+        // SAFETY: the tensors are the call's until it returns, on whichever thread it is led.
+        context.call(self.scratch(words), |session| unsafe { session.gathered(total, lead) })?
     }
 
     /// # Safety
@@ -226,6 +267,18 @@ impl ModelInstance {
     }
 }
 
+/// Where one of a run's turns lies along each axis.
+fn position(run: &Run, words: &[i64], mut index: i64) -> [i64; Run::AXES] {
+    let mut position = [0; Run::AXES];
+    for (at, turns) in position.iter_mut().zip(&run.turns).rev() {
+        let turns = turns.get(words);
+        if turns > 1 {
+            (*at, index) = (index % turns, index / turns);
+        }
+    }
+    position
+}
+
 impl Slots<'_> {
     fn addresses(&self, network: &Network, places: &Range<usize>) -> [*mut u8; Link::MOST_ARGS] {
         let mut addresses = [ptr::null_mut(); Link::MOST_ARGS];
@@ -234,8 +287,11 @@ impl Slots<'_> {
                 Slot::Arg(index) => self.args[index],
                 Slot::Arena => self.arena,
                 Slot::Data => self.data,
+                Slot::Turn => self.own,
             };
-            let offset = place.offset.get(self.words) + self.turn * place.per_turn.get(self.words);
+            let moves = self.turn.iter().zip(&place.per_turn);
+            let moved: i64 = moves.map(|(turn, bytes)| turn * bytes.get(self.words)).sum();
+            let offset = place.offset.get(self.words) + moved;
             *address = start.wrapping_offset(offset as isize);
         }
         addresses

@@ -18,6 +18,8 @@ pub struct Network {
     pub constant_bytes: usize,
     /// The size of the arena, which holds the values between the calls.
     pub arena_bytes: Word,
+    /// That of [`Slot::Turn`].
+    pub turn_bytes: Word,
     /// One for each kernel and set of parameters.
     pub packings: Cow<'static, [Packing]>,
     /// In order. Each has the next so many calls.
@@ -41,13 +43,26 @@ pub struct Packing {
     pub is_computed: bool,
 }
 
-/// Calls that are made in order, as a whole `turns` times.
+/// Calls that are made in order, as a whole once for each turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     /// Their number.
     pub calls: usize,
-    /// More than one in a recurrent layer.
-    pub turns: Word,
+    /// The turns along each axis, outermost first.
+    pub turns: [Word; Run::AXES],
+    /// Whether no turn reads what another writes, so that threads can share them. Those of a
+    /// recurrent layer do.
+    pub are_apart: bool,
+}
+
+impl Run {
+    /// The axes along which turns are counted.
+    pub const AXES: usize = 3;
+
+    /// All its turns, in a call with these words.
+    pub fn count(&self, words: &[i64]) -> i64 {
+        self.turns.iter().map(|turns| turns.get(words)).product()
+    }
 }
 
 /// One call of a kernel.
@@ -70,8 +85,8 @@ pub struct Place {
     pub slot: Slot,
     /// In bytes, in the first turn. It may lie outside the slot if the tensor starts with padding.
     pub offset: Word,
-    /// The bytes that each turn adds.
-    pub per_turn: Word,
+    /// The bytes that a turn along each axis adds.
+    pub per_turn: [Word; Run::AXES],
 }
 
 /// The memory that a model's tensors lie in.
@@ -83,4 +98,6 @@ pub enum Slot {
     Arena,
     /// The data of the file of weights.
     Data,
+    /// A thread's own room for the values that last one turn.
+    Turn,
 }

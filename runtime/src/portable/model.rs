@@ -6,7 +6,7 @@ use super::nest::Nest;
 use super::stages::{STAGES, execute_shared};
 use crate::schedule::Task;
 
-/// One of a model's kernels.
+/// One of a model's kernels, or a link of one.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs, clippy::large_enum_variant, reason = "it is a constant")]
 pub enum PortableKernel {
@@ -18,7 +18,7 @@ pub enum PortableKernel {
 ///
 /// # Safety
 ///
-/// `task` comes from a model with the schedule of each of these kernels at its index.
+/// `task` comes from a model whose schedules number their stages by the indices of `kernels`.
 pub unsafe fn execute_model(kernels: &[PortableKernel], task: &Task) {
     // SAFETY: the caller's promise.
     unsafe {

@@ -68,7 +68,7 @@ impl<'a> ModelTimes<'a> {
             entrants.push(entrant);
         }
         let times = race(&mut entrants, &mut context, budget / 2)?;
-        let call = |after: &mut dyn FnMut(usize)| entrants[0].run(&mut context, after);
+        let call = |after: &mut (dyn FnMut(usize) + Send)| entrants[0].run(&mut context, after);
         let seconds = by_step(lowered.steps.len(), call, budget / 2)?;
 
         Ok(Self {

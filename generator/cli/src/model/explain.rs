@@ -8,7 +8,6 @@ use kernelgen::lower::PortShape;
 use kernelgen::model::{self, Model};
 use kernelgen::program::{ModelBody, ModelCode, Program};
 use kernelgen::spec::ModelSpec;
-use kernelgen_runtime::internal::Schedule;
 use serde::Serialize;
 
 use super::steps::{ModelMemory, PlannedSizes, Steps, flops, kernels_and_turns, planned_words};
@@ -66,7 +65,8 @@ impl<'a> ModelReport<'a> {
                 ModelCode::Portable(_) => None,
             };
             let steps = kernels_and_turns(lowered, &words).into_iter();
-            let seconds = steps.map(|(kernel, turns)| estimate(&schedules[kernel]) * turns as f64);
+            let seconds = steps
+                .map(|(kernel, turns)| schedules[kernel].nanoseconds() as f64 / 1e9 * turns as f64);
             let seconds = Vec::from_iter(seconds);
             ModelBodyReport {
                 isa: isa.name(),
@@ -87,15 +87,6 @@ impl<'a> ModelReport<'a> {
             bodies: spec.isas.iter().map(body).collect(),
         })
     }
-}
-
-/// The seconds of a kernel's call on one thread.
-fn estimate(schedule: &Schedule) -> f64 {
-    let sequences = schedule.steps.iter().flat_map(|step| step.run.iter());
-    let stages = sequences
-        .filter(|sequence| sequence.threads.contains(&1))
-        .flat_map(|sequence| sequence.stages.iter().map(|stage| (sequence.rounds, stage)));
-    stages.fold(0.0, |sum, (rounds, stage)| sum + rounds as f64 * stage.nanoseconds as f64 / 1e9)
 }
 
 impl fmt::Display for ModelReport<'_> {

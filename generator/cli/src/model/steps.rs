@@ -8,6 +8,7 @@ use indicatif::BinaryBytes;
 use kernelgen::execute::model::words;
 use kernelgen::lower::Lowered;
 use kernelgen::model::Model;
+use kernelgen::plan::Plan;
 use kernelgen::plan::kernel::{Kernel, KernelPlan};
 use kernelgen::plan::target::Target;
 use kernelgen::problem::{Isa, Tuning};
@@ -34,7 +35,7 @@ struct StepRow {
     algorithm: Option<String>,
     nodes: Vec<String>,
     shape: Vec<i64>,
-    /// More than 1 in a recurrent layer. The figures are those of all turns together.
+    /// More than 1 in a recurrent layer, and for steps that take some rows at a time. The figures are those of all turns together.
     turns: i64,
     flops: f64,
     microseconds: f64,
@@ -63,9 +64,8 @@ pub fn planned_words(lowered: &Lowered) -> Result<Vec<i64>> {
 /// For each step, the index of its kernel and its turns.
 pub fn kernels_and_turns(lowered: &Lowered, words: &[i64]) -> Vec<(usize, i64)> {
     let network = &lowered.network;
-    let turns =
-        network.runs.iter().flat_map(|run| std::iter::repeat_n(run.turns.get(words), run.calls));
-    network.calls.iter().map(|call| network.packings[call.packing].kernel).zip(turns).collect()
+    let calls = network.runs().flat_map(|(run, calls)| calls.map(move |call| (call, run)));
+    calls.map(|(call, run)| (network.kernel_of(call), run.count(words))).collect()
 }
 
 impl PlannedSizes {
@@ -111,9 +111,12 @@ fn algorithm(kernel: &Kernel, tuning: &Tuning, isa: Isa) -> Option<String> {
     if isa == Isa::Portable {
         return None;
     }
+    let named = |plan: &Plan| Some(plan.describe().into_iter().find(|it| it.0 == "algorithm")?.1);
     match kernel.plan(tuning, Target::new(isa, tuning.core).with_caches(tuning.caches)) {
-        KernelPlan::Convolution(plan) => {
-            plan.describe().into_iter().find(|line| line.0 == "algorithm").map(|line| line.1)
+        KernelPlan::Convolution(plan) => named(&plan),
+        KernelPlan::Chain(plan) => {
+            let links = plan.links.iter().filter_map(|link| named(link.plan()));
+            Some(Vec::from_iter(links).join(" → "))
         }
         KernelPlan::Nest(_) => None,
     }

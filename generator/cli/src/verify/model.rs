@@ -122,7 +122,8 @@ impl Trial<'_> {
     fn is_wrong(&self, port: &Port, isa: Isa) -> Result<bool> {
         let mut part = self.graph.clone();
         part.outputs = vec![port.clone()];
-        let lowered = lower(&part, &Vec::from_iter(self.lowered.symbols.iter().map(|it| it.1)))?;
+        let planned = Vec::from_iter(self.lowered.symbols.iter().map(|it| it.1));
+        let lowered = lower(&part, &planned, &self.spec.tuning)?;
         let body = mapped(&lowered, self.spec, isa)?;
         let outputs = body.run(&self.symbols, &self.inputs, CallOptions::default())?;
         Ok(Expectation::new(&part, &self.inputs, &self.symbols)?.check(&outputs).is_err())

@@ -29,8 +29,8 @@ impl Folds {
         }
     }
 
-    /// Takes in the inputs of these products.
-    pub fn take(&self, m: &mut Machine, products: &[LaneProduct]) {
+    /// Takes in the inputs of these products, which are the results if each is a window's only one.
+    pub fn take(&self, m: &mut Machine, products: &[LaneProduct], are_alone: bool) {
         for LaneProduct { row, vector, streamed, .. } in products {
             let inputs = match *streamed {
                 Load::Lanes(at, lanes) => Second::new(m, at, Some(lanes), Format::F32),
@@ -38,7 +38,10 @@ impl Folds {
                 _ => unreachable!("each lane of a pool has an input of its own"),
             };
             let running = &self.vectors[(row * self.grid.vectors + vector) as usize];
-            binary(m, self.pool.fold(), running, inputs);
+            match are_alone {
+                true => m.set(running, &inputs),
+                false => binary(m, self.pool.fold(), running, inputs),
+            }
         }
     }
 }

@@ -118,7 +118,7 @@ impl DirectTask<'_> {
             Running::Products(sums) => sums,
             Running::Pool(folds) => {
                 let products = self.lane_products(m, window, shape, step, 0);
-                return folds.take(m, &products);
+                return folds.take(m, &products, self.plan.filter.taps() == 1);
             }
         };
         if self.is_dense() {

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use kernelgen_runtime::internal::model::CallSizes;
-use kernelgen_runtime::internal::{Schedule, Sizes, Task};
+use kernelgen_runtime::internal::{Link, Schedule, Sizes, Task};
 
 use super::variables::{Machine, Routine};
 use crate::backend::frame;
@@ -12,7 +12,7 @@ use crate::int::{Int, Size};
 use crate::program::{MachineCode, Program};
 
 /// The numbers that the stages of each of a model's kernels take.
-const KERNEL_STAGES: usize = 16;
+const KERNEL_STAGES: usize = 2 * Link::MOST;
 
 /// A stage whose code has been written.
 pub struct EmittedStage {

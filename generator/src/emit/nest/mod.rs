@@ -4,6 +4,7 @@
 //! the values at one `site`.
 
 mod expression;
+mod product;
 mod site;
 mod stages;
 mod tile;

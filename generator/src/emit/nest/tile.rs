@@ -5,6 +5,7 @@ use std::ops::Range;
 use kernelgen_runtime::internal::portable::Binary;
 
 use super::expression::evaluate;
+use super::product::multiply;
 use super::site::{Piece, Site};
 use crate::backend::{Argument, Compare, Vector, VectorOp};
 use crate::emit::machine::Machine;
@@ -169,6 +170,9 @@ impl Fold<'_> {
                 m.for_pieces(&(end - &first), &[m.lanes(), 4, 1], |m, turn, elements| {
                     self.take(m, &Site { elements, ..site.moved(index, &(&first + turn)) })
                 });
+            } else if let Some(factors) = site.plan.factors {
+                let terms = m.bind((end - &first).max(0));
+                multiply(m, &site.moved(index, &first), factors, &terms, &self.registers);
             } else {
                 m.for_range(first, end, |m, turn| self.take(m, &site.moved(index, &turn)));
             }
@@ -180,9 +184,6 @@ impl Fold<'_> {
 
     /// Takes in the values at a site.
     fn take(&self, m: &mut Machine, site: &Site) {
-        if let Some(factors) = site.plan.factors {
-            return self.multiply(m, site, factors);
-        }
         let nest = site.nest();
         for (piece, x) in evaluate(m, site).into_iter().enumerate() {
             if nest.along_fold && site.elements < m.lanes() {
@@ -197,16 +198,5 @@ impl Fold<'_> {
             binary(m, nest.fold, &x, Second::InPlace(at.into()));
             m.store(at, &x, m.lanes());
         }
-    }
-
-    /// Adds one term of a matrix product to every sum.
-    fn multiply(&self, m: &mut Machine, site: &Site, [by_row, by_lane]: [usize; 2]) {
-        let columns = Site { rows: 1, ..site.clone() }.load(m, by_lane);
-        Site { elements: 1, ..site.clone() }.visit(m, by_row, |m, row, at, _| {
-            let (factor, sums) = (m.load(Argument::Broadcast(at)), self.registers[row..].iter());
-            for (sum, column) in sums.step_by(site.rows as usize).zip(&columns) {
-                m.mul_add(sum, column, &factor);
-            }
-        });
     }
 }

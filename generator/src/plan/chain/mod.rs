@@ -12,4 +12,4 @@ mod search;
 mod strips;
 
 pub use links::LinkPlan;
-pub use search::{ChainPlan, check};
+pub use search::{ChainPlan, cheapest_cuts, check};

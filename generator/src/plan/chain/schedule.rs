@@ -21,7 +21,9 @@ impl ChainPlan {
         for (index, (schedule, strips)) in own.iter().zip(self.strip_counts()).enumerate() {
             let (link, mut step) = (&self.links[index], schedule.steps[0].clone());
             if let Some(strips) = strips {
-                step.run.to_mut()[0].stages.to_mut()[0].nanoseconds /= strips as u64;
+                let sequence = &mut step.run.to_mut()[0];
+                sequence.stages.to_mut()[0].nanoseconds /= strips as u64;
+                sequence.rounds = strips;
             }
             let input = index.checked_sub(1).map_or(Source::Arg(0), |before| outputs[before]);
             let link = Link {

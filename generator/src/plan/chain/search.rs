@@ -51,12 +51,26 @@ pub fn check(chain: &Chain, tuning: &ChainTuning) -> Result<(), Unsupported> {
     Err(Unsupported { key: "kernels", message: message.to_owned() })
 }
 
+/// For each cut of the fastest plan, the links before it, however much memory the cuts take. They
+/// also keep each part's line buffers within the limit.
+pub fn cheapest_cuts(chain: &Chain, tuning: &ChainTuning, isa: Isa) -> Vec<usize> {
+    let planner = LinkPlanner::new(chain, &tuning.links, isa);
+    let mut search = Search { planner, blocking: ChainBlocking::default() };
+    let (_, links) = search.best(Vec::from_iter(1..chain.links().len()));
+    let is_large = |link: &LinkPlan| {
+        link.line_bytes() > limits::LINE_BUFFER_BYTES / chain.links().len() as i64
+    };
+    let is_cut = |link: &LinkPlan| !link.writes_lines() || is_large(link);
+    (1..links.len()).filter(|&before| is_cut(&links[before - 1])).collect()
+}
+
 impl ChainPlan {
     /// Plans a chain that passed [`check`], for any ISA.
     pub fn new(chain: &Chain, tuning: &ChainTuning, isa: Isa) -> ChainPlan {
         let blocking = tuning.blocking.get(&isa).cloned().unwrap_or_default();
         let mut search = Search { planner: LinkPlanner::new(chain, &tuning.links, isa), blocking };
-        let (cycles, links) = search.best();
+        let allowed = search.allowed_cuts();
+        let (cycles, links) = search.best(allowed);
         let nanoseconds = search.planner.target(0).core.nanoseconds(cycles);
         ChainPlan { chain: chain.clone(), links, nanoseconds }
     }
@@ -86,10 +100,9 @@ impl ChainPlan {
 }
 
 impl Search<'_> {
-    /// The cheapest plan for all links.
-    fn best(&mut self) -> Planned {
+    /// The cheapest plan for all links, with some of the `allowed` cuts.
+    fn best(&mut self, allowed: Vec<usize>) -> Planned {
         let count = self.planner.chain.links().len();
-        let allowed = self.allowed_cuts();
         let bounds = Vec::from_iter([0].into_iter().chain(allowed).chain([count]));
         // The cheapest plan for the links before each bound.
         let mut best: Vec<Planned> = vec![(0.0, Vec::new())];

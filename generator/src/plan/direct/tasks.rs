@@ -15,6 +15,8 @@ const TASK_NANOSECONDS: f64 = 6000.0;
 const MOST_TASKS: f64 = 128.0;
 /// The pixels that pay for a task's reading its weights.
 const FEWEST_PIXELS: i64 = 48;
+/// With more boxes than this, the first one's wait for a model's cold weights hardly counts.
+const FEW_BOXES: i64 = 8;
 
 impl Direct {
     /// Sizes a task so that its inputs and sums stay in the second-level cache.
@@ -95,7 +97,11 @@ impl Direct {
     pub(super) fn has_cold_panels(&self, target: &Target) -> bool {
         self.filter.volume(|walk| walk.phases()) == 1.0
             && self.order == LoopOrder::RowsInner
-            && self.panels.elements() * 8 > target.core.l2_bytes
+            && (self.panels.elements() * 8 > target.core.l2_bytes
+                || self.filter.weights.model_bytes > target.core.l2_bytes
+                    && self.filter.striping.is_none()
+                    && self.panels.channels.lanes == Lanes::Outputs
+                    && self.boxes().iter().product::<i64>() <= FEW_BOXES)
     }
 
     pub(super) fn choose_prefetches(&mut self, target: &Target) {

@@ -33,7 +33,9 @@ pub fn check(description: &Description) -> Vec<Fault> {
         ],
     };
     needs.push(("streaming", !description.streaming, "false"));
-    needs.push(("op", description.embedding == Embedding::default(), "outside a model"));
+    let Embedding { open_inner, open_padding, .. } = description.embedding;
+    let is_closed = !open_inner.contains(&true) && !open_padding.contains(&true);
+    needs.push(("input_size", is_closed, "fixed but for the length"));
     let word = description.operator().word();
     let unmet = needs.into_iter().filter(|need| !need.1);
     unmet.map(|(key, _, need)| Fault::of(key, format_args!("of `{word}` must be {need}"))).collect()

@@ -23,6 +23,7 @@ pub fn module(network: &Network) -> String {
         data_bytes,
         constant_bytes,
         arena_bytes,
+        turn_bytes,
         packings,
         runs,
         calls,
@@ -36,7 +37,7 @@ pub fn module(network: &Network) -> String {
         table(text, 2, "conditions", conditions)?;
         writeln!(text, "    }},\n    header: Cow::Borrowed(b\"{}\"),", header.escape_ascii())?;
         writeln!(text, "    data_bytes: {data_bytes},\n    constant_bytes: {constant_bytes},")?;
-        writeln!(text, "    arena_bytes: {arena_bytes:?},")?;
+        writeln!(text, "    arena_bytes: {arena_bytes:?},\n    turn_bytes: {turn_bytes:?},")?;
         table(text, 1, "packings", packings)?;
         table(text, 1, "runs", runs)?;
         table(text, 1, "calls", calls)?;
