@@ -24,7 +24,7 @@ use numbers::root_mean_square;
 pub use post_ops::{binary, unary};
 use sums::ReferenceSums;
 
-use crate::problem::{Algorithm, ImageSide, Isa, Pass, Problem, Tuning};
+use crate::problem::{Algorithm, ImageSide, Isa, Pass, PoolFold, Problem, Tuning};
 use crate::tensor::{OutOfMemory, Tensors};
 
 /// How close a sum must be. Integer passes are exact under each.
@@ -51,6 +51,16 @@ impl Accuracy {
             Self::Exact => 0.0,
             Self::Direct => 2e-5,
             Self::Fast => 1e-4,
+        }
+    }
+
+    /// How far a pool's result may be from its value, where all have this root mean square.
+    fn of_pool(self, fold: PoolFold, magnitude: f64, value: f64) -> f64 {
+        match (fold, self) {
+            (PoolFold::Max, _) => 0.0,
+            // An exact sum is still divided.
+            (_, Self::Exact) => f64::from(f32::EPSILON) * value.abs(),
+            _ => Self::Direct.bound() * magnitude,
         }
     }
 }
@@ -184,7 +194,7 @@ impl<'a> Reference<'a> {
                 };
                 let scales = is_integer && accuracy != Accuracy::Exact;
                 let error = match problem.kind.pool() {
-                    Some(pool) => pools::error(pool.fold, accuracy, output.magnitude, sum),
+                    Some(pool) => accuracy.of_pool(pool.fold, output.magnitude, sum),
                     None if scales => scaling_error(channel, sum),
                     None => error,
                 };

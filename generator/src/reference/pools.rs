@@ -1,6 +1,5 @@
 //! The results of a pool, in `f64`, before post-ops.
 
-use super::Accuracy;
 use super::geometry::Image;
 use super::post_ops::binary;
 use super::sums::{ReferenceSums, gather, zeros};
@@ -44,14 +43,4 @@ pub fn pixels(
 fn padded_taps(axis: &Axis, output: usize) -> usize {
     let padded = axis.pad_begin + axis.input + axis.pad_end;
     (0..axis.kernel).filter(|tap| output as i64 * axis.stride + tap < padded).count()
-}
-
-/// How far a result may be from its value, where all have the root mean square `magnitude`.
-pub fn error(fold: PoolFold, accuracy: Accuracy, magnitude: f64, value: f64) -> f64 {
-    match (fold, accuracy) {
-        (PoolFold::Max, _) => 0.0,
-        // An exact sum is still divided.
-        (_, Accuracy::Exact) => f64::from(f32::EPSILON) * value.abs(),
-        _ => Accuracy::Direct.bound() * magnitude,
-    }
 }
