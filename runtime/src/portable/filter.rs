@@ -141,11 +141,12 @@ impl<'a> FilterPass<'a> {
         // SAFETY: this thread's scratch is as large, aligned and initialised, and any bits will do.
         let block = unsafe { &mut *task.local.cast::<TaskScratch>() };
         if let Some(pool) = convolution.pool {
+            let Convolution { axes, wide, .. } = convolution;
             let results = &mut block.sums[0][..span.count];
             for row in rows {
                 // SAFETY: the input has the output's images and channels, and the row is the task's.
                 unsafe {
-                    pool.window(convolution, task, row.place, row.origin, results);
+                    pool.window(axes, wide, task, row.place, row.origin, results);
                     self.finish(task, row.place, results);
                 }
             }

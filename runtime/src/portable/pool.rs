@@ -3,10 +3,9 @@
 use core::ops::Range;
 
 use super::axis::{FilterAxis, div_ceil, each, flatten, volume};
-use super::convolution::Convolution;
 use super::extents::COLUMNS;
 use super::post_op::Binary;
-use super::tensor::PixelChannels;
+use super::tensor::{PixelChannels, StridedTensor};
 use crate::schedule::Task;
 
 /// What a pool makes of the inputs in a window.
@@ -31,17 +30,17 @@ impl Pooling {
     ///
     /// # Safety
     ///
-    /// `task` holds the input of `pool`, which has that image and those channels.
+    /// `task` holds `input`, which is the wide tensor of `axes` and has that image and those channels.
     #[inline(always)]
     pub(super) unsafe fn window(
         self,
-        pool: &Convolution,
+        axes: &[FilterAxis; 3],
+        input: &StridedTensor,
         task: &Task,
         place: PixelChannels,
         origin: [i64; 3],
         results: &mut [f64],
     ) {
-        let Convolution { axes, wide: input, .. } = pool;
         let [outer, middle, inner] = each(|axis| axes[axis].taps_within(origin[axis], [0, 0]));
         let values = &mut [0.0; COLUMNS][..results.len()];
         results.fill(self.fold().identity().into());
