@@ -9,7 +9,8 @@ use crate::backend::registers::{Memory, Term};
 
 const PAGE: i64 = 1 << 12;
 
-/// A load, a store or a prefetch: with a scaled offset, and with a short one of any sign.
+/// A load, a store or a prefetch: with a scaled offset, and with a short one of any sign. The
+/// second is preferred, since Neoverse N1 needs no integer pipe for it.
 pub type Access = [Op; 2];
 
 pub fn frame(offset: i64) -> Memory {
@@ -72,7 +73,7 @@ impl Instructions {
 
     /// Emits an access, whose operands before the address are `first`.
     pub fn access(&mut self, forms: Access, first: Option<u8>, memory: Memory) {
-        let form = |offset: i64| forms.into_iter().find(|op| op.reaches(offset));
+        let form = |offset: i64| forms.into_iter().rfind(|op| op.reaches(offset));
         let (base, offset) = self.reach(memory, |offset| form(offset).is_some());
         let op = form(offset).expect("the offset is within reach");
         match first {

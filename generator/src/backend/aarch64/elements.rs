@@ -22,6 +22,11 @@ impl Instructions {
         self.move_bytes(LOADS, LANE_LOADS, to, from, bytes);
     }
 
+    /// Loads one of many neighbouring vectors, for which it pays to set an anchor close by.
+    pub fn load_neighbour(&mut self, to: u8, from: Memory) {
+        self.access([LdurQ; 2], Some(to), from);
+    }
+
     pub fn store(&mut self, to: Memory, from: u8, bytes: i64) {
         self.move_bytes(STORES, LANE_STORES, from, to, bytes);
     }

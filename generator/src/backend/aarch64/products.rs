@@ -115,10 +115,6 @@ impl Neon {
     /// Loads runs of the same steps into `free` registers, and adds all their products.
     fn multiply_runs(&mut self, sums: &Sums, block: &BlockProduct, runs: &[Run], free: &[Vector]) {
         let dot = sums.grid.dot;
-        for (Run { rows, steps }, to) in runs.iter().zip(free) {
-            let words = (rows.end - rows.start) * (steps.end - steps.start);
-            self.code.load(register(to), block.input(rows.start, steps.start), words * 4);
-        }
         let vectors = 0..ceil_div(block.outputs, LANES);
         let steps = runs[0].steps.clone();
         let weights = Vec::from_iter(steps.flat_map(|at| vectors.clone().map(move |it| (at, it))));
@@ -128,14 +124,27 @@ impl Neon {
         let mut loaded = 0;
         for (index, &(step, vector)) in weights.iter().enumerate() {
             while loaded < weights.len().min(index + turns.len()) {
-                let (step, vector) = weights[loaded];
-                let load = block.weights(step, vector, LANES);
-                self.load_factor(dot, turns[loaded % turns.len()], &load);
+                let ((step, vector), to) = (weights[loaded], turns[loaded % turns.len()]);
+                match block.weights(step, vector, LANES) {
+                    Load::Lanes(at, LANES) if !multiplies_halves(dot) => {
+                        self.code.load_neighbour(to, at)
+                    }
+                    load => self.load_factor(dot, to, &load),
+                }
                 loaded += 1;
             }
             let weights = turns[index % turns.len()];
             for (half, &[_, op]) in (0..).zip(multiplications(dot)) {
                 for (Run { rows, steps }, inputs) in runs.iter().zip(free) {
+                    // Loads in a row would leave the pipes of a narrow core without work.
+                    if (index, half) == (0, 0) {
+                        let words = (rows.end - rows.start) * (steps.end - steps.start);
+                        self.code.load(
+                            register(inputs),
+                            block.input(rows.start, steps.start),
+                            words * 4,
+                        );
+                    }
                     for row in rows.clone() {
                         let word = row - rows.start + step - steps.start;
                         let lane = if multiplies_halves(dot) { 2 * word + half } else { word };
