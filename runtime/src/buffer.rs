@@ -19,58 +19,68 @@ const HUGE_PAGE: usize = 2 << 20;
 /// The program's global allocator.
 pub struct Global;
 
-// SAFETY: each method passes its contract on to the global allocator, with the same `paged` layout.
+// SAFETY: each method passes its contract on to the global allocator. A large area lies within a
+// block of its own, whose start the word before the area holds.
 unsafe impl GlobalAlloc for Global {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { self.alloc_zeroed(layout) }
+        let area = unsafe { self.alloc_zeroed(layout) };
+        if !area.is_null() && block(layout).is_some() {
+            // SAFETY: it is that large. Reserved scratch then has its pages before a call needs them.
+            unsafe { area.write_bytes(0, layout.size()) };
+        }
+        area
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        #[cfg(all(feature = "std", target_os = "linux", target_arch = "x86_64"))]
-        if paged(layout) != layout {
-            // SAFETY: as above.
-            return unsafe { zeroed_in_huge_pages(paged(layout)) };
+        // SAFETY: as above.
+        let start = unsafe { alloc::alloc::alloc_zeroed(block(layout).unwrap_or(layout)) };
+        if block(layout).is_none() || start.is_null() {
+            return start;
         }
-        // SAFETY: as above.
-        unsafe { alloc::alloc::alloc_zeroed(paged(layout)) }
+        let area = start.wrapping_add(HUGE_PAGE - start.addr() % HUGE_PAGE);
+        // SAFETY: the block has room for the area, and for at least one word before it.
+        unsafe {
+            area.cast::<*mut u8>().sub(1).write(start);
+            ask_for_huge_pages(area, layout.size() / HUGE_PAGE * HUGE_PAGE);
+        }
+        area
     }
 
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+    unsafe fn dealloc(&self, area: *mut u8, layout: Layout) {
         // SAFETY: as above.
-        unsafe { alloc::alloc::dealloc(start, paged(layout)) }
+        unsafe {
+            match block(layout) {
+                Some(block) => alloc::alloc::dealloc(area.cast::<*mut u8>().sub(1).read(), block),
+                None => alloc::alloc::dealloc(area, layout),
+            }
+        }
     }
 }
 
-/// Aligned to a huge page, if it fills one and the system has them.
-fn paged(layout: Layout) -> Layout {
+/// The block around an area that fills a huge page, if the system has them. It asks for no more
+/// alignment than a word's, so that an allocator can give fresh pages without writing to them.
+fn block(area: Layout) -> Option<Layout> {
     let has_them = cfg!(all(feature = "std", target_os = "linux", target_arch = "x86_64"));
-    layout
-        .align_to(HUGE_PAGE)
-        .ok()
-        .filter(|_| has_them && layout.size() >= HUGE_PAGE)
-        .unwrap_or(layout)
+    let block = Layout::from_size_align(area.size().checked_add(HUGE_PAGE)?, align_of::<*mut u8>());
+    block.ok().filter(|_| has_them && area.size() >= HUGE_PAGE && area.align() <= HUGE_PAGE)
 }
 
-/// Asks for huge pages before the first touch. A system that declines gives ordinary ones.
+/// This must come before the first touch. A system that declines gives ordinary pages.
 ///
 /// # Safety
 ///
-/// As for [`GlobalAlloc::alloc_zeroed`].
-#[cfg(all(feature = "std", target_os = "linux", target_arch = "x86_64"))]
-unsafe fn zeroed_in_huge_pages(layout: Layout) -> *mut u8 {
-    const MADV_HUGEPAGE: i32 = 14;
-    unsafe extern "C" {
-        fn madvise(start: *mut core::ffi::c_void, bytes: usize, advice: i32) -> i32;
-    }
-    // SAFETY: the caller's promise. The advice concerns only this allocation, and no contents.
-    unsafe {
-        let start = alloc::alloc::alloc(layout);
-        if !start.is_null() {
-            madvise(start.cast(), layout.size() / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-            start.write_bytes(0, layout.size());
+/// The bytes are whole pages of one allocation.
+#[allow(unused_variables, reason = "only some systems take the advice")]
+unsafe fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
+    #[cfg(all(feature = "std", target_os = "linux", target_arch = "x86_64"))]
+    {
+        const MADV_HUGEPAGE: i32 = 14;
+        unsafe extern "C" {
+            fn madvise(start: *mut core::ffi::c_void, bytes: usize, advice: i32) -> i32;
         }
-        start
+        // SAFETY: the caller's promise. The advice changes no contents.
+        unsafe { madvise(start.cast(), bytes, MADV_HUGEPAGE) };
     }
 }
 

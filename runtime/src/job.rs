@@ -39,6 +39,14 @@ pub struct Job<'a> {
 // SAFETY: its pointers are used only through `run`, and tasks write disjoint memory.
 unsafe impl Sync for Job<'_> {}
 
+impl Stage {
+    /// How many of these threads it repays, at least 1.
+    pub fn threads(&self, threads: usize) -> usize {
+        let repaid = usize::try_from(self.nanoseconds / NANOSECONDS_PER_THREAD);
+        threads.min(self.tasks).min(repaid.unwrap_or(usize::MAX)).max(1)
+    }
+}
+
 impl<'a> Job<'a> {
     /// `task` with each index of `stage` on up to `threads` threads, unless one would be as fast.
     pub fn new(
@@ -48,9 +56,7 @@ impl<'a> Job<'a> {
         areas: Areas<'a>,
         threads: usize,
     ) -> Option<Self> {
-        let repaid = usize::try_from(stage.nanoseconds / NANOSECONDS_PER_THREAD);
-        let (tasks, repaid) = (stage.tasks, repaid.unwrap_or(usize::MAX));
-        let threads = threads.min(tasks).min(repaid);
+        let (tasks, threads) = (stage.tasks, stage.threads(threads));
         (threads > 1).then(|| {
             let chunks = (threads * CHUNKS_PER_THREAD).min(u16::MAX.into());
             let tasks_per_chunk = tasks.div_ceil(chunks);

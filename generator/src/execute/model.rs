@@ -187,6 +187,11 @@ impl BareModel<'_> {
         }?)
     }
 
+    /// The inputs, and then the outputs of the last call.
+    pub fn tensors(&self) -> &[ModelTensor] {
+        &self.tensors
+    }
+
     /// The size of the constants and the packed parameters.
     pub fn packed_bytes(&self) -> usize {
         self.instance.packed_bytes()

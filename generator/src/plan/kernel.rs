@@ -4,7 +4,10 @@ use super::chain::{ChainPlan, cheapest_cuts};
 use super::method::{Plan, check};
 use super::nest::{NestPlan, NestProblem};
 use super::target::Target;
-use crate::problem::{Algorithm, Chain, ChainBlocking, ChainTuning, Isa, Problem, Tuning};
+use crate::problem::{
+    Algorithm, Axis, Chain, ChainBlocking, ChainTuning, DType, Description, Isa, Keyword, Problem,
+    Tuning,
+};
 
 /// What one of a model's kernels computes.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,11 +27,22 @@ pub enum KernelPlan<'a> {
 }
 
 impl Kernel {
+    /// Its convolutions, and whether they are the links of a chain.
+    pub fn layers(&self) -> (Vec<&Problem>, bool) {
+        match self {
+            Kernel::Convolution(problem) => (vec![problem], false),
+            Kernel::Chain(chain) => (chain.links().iter().map(|it| &it.problem).collect(), true),
+            Kernel::Nest(_) => (Vec::new(), false),
+        }
+    }
+
     pub fn plan(&self, tuning: &Tuning, target: Target) -> KernelPlan<'_> {
         match self {
-            Kernel::Convolution(problem) => {
-                KernelPlan::Convolution(Plan::for_target(problem, &own(tuning, problem), target))
-            }
+            Kernel::Convolution(problem) => KernelPlan::Convolution(Plan::for_target(
+                problem,
+                &for_layer(tuning, problem, false),
+                target,
+            )),
             Kernel::Chain(chain) => KernelPlan::Chain(uncut(chain, tuning, target.isa.id)),
             Kernel::Nest(problem) => KernelPlan::Nest(NestPlan::new(problem, &target)),
         }
@@ -36,14 +50,40 @@ impl Kernel {
 }
 
 /// A model's tuning for one of its layers. Here `winograd` means wherever it serves.
-fn own(tuning: &Tuning, problem: &Problem) -> Tuning {
-    let is_served = check(problem, tuning).is_ok();
-    let algorithm = if is_served { tuning.algorithm } else { Algorithm::Direct };
-    Tuning { algorithm, ..tuning.clone() }
+pub fn for_layer(model: &Tuning, problem: &Problem, is_linked: bool) -> Tuning {
+    let is_served = check(problem, model).is_ok();
+    let algorithm = if is_served { model.algorithm } else { Algorithm::Direct };
+    let label = label(problem, is_linked);
+    let tables = model.layers.iter().filter_map(|(&isa, all)| Some((isa, *all.get(&label)?)));
+    let Tuning { core, caches, .. } = *model;
+    Tuning { algorithm, blocking: tables.collect(), core, caches, ..Tuning::default() }
+}
+
+/// What a spec calls the layers of one shape, such as `conv 64>128 56x56 k3x3 s2x2`. It has nothing
+/// that training can change. Specs store it, so its form is fixed.
+pub fn label(problem: &Problem, is_linked: bool) -> String {
+    let Description { batch, groups, in_channels, out_channels, types, .. } = **problem;
+    let list = |prefix: &str, value: fn(&Axis) -> i64| {
+        let values = Vec::from_iter(problem.axes.iter().map(|axis| value(axis).to_string()));
+        let is_stated = prefix.is_empty() || values.iter().any(|value| value != "1");
+        is_stated.then(|| format!("{prefix}{}", values.join("x")))
+    };
+    let words = [
+        Some(format!("{} {in_channels}>{out_channels}", problem.operator().word())),
+        list("", |axis| axis.input),
+        list("k", |axis| axis.kernel),
+        list("s", |axis| axis.stride),
+        list("d", |axis| axis.dilation),
+        (groups > 1).then(|| format!("g{groups}")),
+        (batch > 1).then(|| format!("n{batch}")),
+        (types.src != DType::F32).then(|| types.src.word().to_owned()),
+        is_linked.then(|| "linked".to_owned()),
+    ];
+    Vec::from_iter(words.into_iter().flatten()).join(" ")
 }
 
 fn for_links(tuning: &Tuning, chain: &Chain) -> ChainTuning {
-    let links = chain.links().iter().map(|link| own(tuning, &link.problem)).collect();
+    let links = chain.links().iter().map(|link| for_layer(tuning, &link.problem, true)).collect();
     ChainTuning { links, ..ChainTuning::default() }
 }
 
@@ -54,7 +94,9 @@ pub fn uncut(chain: &Chain, tuning: &Tuning, isa: Isa) -> ChainPlan {
 }
 
 /// Where some layers of a model are best cut into chains: for each cut, the layers before it. All
-/// bodies share the answer, so it is that for the most common CPUs.
+/// bodies share the answer, so it is that for the most common CPUs, and no blocking changes it.
 pub fn cuts(layers: &Chain, tuning: &Tuning) -> Vec<usize> {
-    cheapest_cuts(layers, &for_links(tuning, layers), Isa::Avx2)
+    let mut tuning = for_links(tuning, layers);
+    tuning.links.iter_mut().for_each(|link| link.blocking.clear());
+    cheapest_cuts(layers, &tuning, Isa::Avx2)
 }

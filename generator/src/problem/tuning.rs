@@ -15,6 +15,8 @@ pub struct Tuning {
     pub core: Option<CoreName>,
     /// They override the core's.
     pub caches: Caches,
+    /// In a model, which has no `blocking` of its own: that of each layer, by the layer's label.
+    pub layers: BTreeMap<Isa, BTreeMap<String, Blocking>>,
 }
 
 /// What the planner is told beside a chain.

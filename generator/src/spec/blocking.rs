@@ -59,14 +59,14 @@ pub fn blocking_entries(
 }
 
 #[derive(Clone, Default)]
-pub struct Overrides<'a> {
-    tables: BTreeMap<Isa, Blocking>,
+pub struct Overrides<'a, T = Blocking> {
+    tables: BTreeMap<Isa, T>,
     /// The values that ask for an algorithm.
     requests: Vec<(Algorithm, Node<'a>)>,
 }
 
-impl Overrides<'_> {
-    pub fn resolve(self, algorithm: Algorithm) -> Checked<BTreeMap<Isa, Blocking>> {
+impl<T> Overrides<'_, T> {
+    pub fn resolve(self, algorithm: Algorithm) -> Checked<BTreeMap<Isa, T>> {
         if algorithm != Algorithm::Auto {
             let contrary = self.requests.iter().filter(|(asked, _)| *asked != algorithm);
             let refuse = |(asked, node): &(Algorithm, Node)| -> Checked<()> {
@@ -83,6 +83,11 @@ impl Overrides<'_> {
 
 pub fn form() -> Form {
     form_by_isa(keys())
+}
+
+/// That of a model, which has a table for each layer.
+pub fn layers_form() -> Form {
+    Form::Map(vector_isas(), Box::new(Form::Named(Box::new(Form::Table(keys())))))
 }
 
 /// A table for each instruction set, with these keys.
@@ -147,18 +152,32 @@ pub fn by_isa<'a, T>(
 
 pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
     let mut requests = Vec::new();
+    let tables = by_isa(node, |node, registers| read_one(node, registers, &mut requests))?;
+    Ok(Overrides { tables, requests })
+}
+
+pub fn read_layers<'a>(node: &Node<'a>) -> Checked<Overrides<'a, BTreeMap<String, Blocking>>> {
+    let mut requests = Vec::new();
     let tables = by_isa(node, |node, registers| {
-        let table = node.table(&form::names(&keys()))?;
-        let blocking = read_table(&table, registers)?;
-        let implied = WINOGRAD_KEYS.iter().find_map(|key| table.get(key));
-        if let (Some(Algorithm::Direct), Some(node)) = (blocking.algorithm, &implied) {
-            return Err(node.fault("asks for `winograd`, but its table's `algorithm` is `direct`"));
-        }
-        let stated = blocking.algorithm.zip(table.get("algorithm"));
-        requests.extend(stated.or(implied.map(|node| (Algorithm::Winograd, node))));
-        Ok(blocking)
+        node.by_name(|layer| read_one(layer, registers, &mut requests))
     })?;
     Ok(Overrides { tables, requests })
+}
+
+fn read_one<'a>(
+    node: &Node<'a>,
+    registers: Registers,
+    requests: &mut Vec<(Algorithm, Node<'a>)>,
+) -> Checked<Blocking> {
+    let table = node.table(&form::names(&keys()))?;
+    let blocking = read_table(&table, registers)?;
+    let implied = WINOGRAD_KEYS.iter().find_map(|key| table.get(key));
+    if let (Some(Algorithm::Direct), Some(node)) = (blocking.algorithm, &implied) {
+        return Err(node.fault("asks for `winograd`, but its table's `algorithm` is `direct`"));
+    }
+    let stated = blocking.algorithm.zip(table.get("algorithm"));
+    requests.extend(stated.or(implied.map(|node| (Algorithm::Winograd, node))));
+    Ok(blocking)
 }
 
 pub fn read_caches(node: &Node) -> Checked<Caches> {

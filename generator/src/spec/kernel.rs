@@ -133,6 +133,7 @@ fn tuning(settings: &Settings) -> Checked<Tuning> {
     let algorithm = settings.algorithm.or_default();
     let blocking = settings.blocking.get()?.unwrap_or_default().resolve(algorithm)?;
     Ok(Tuning {
+        layers: Default::default(),
         algorithm,
         blocking,
         core: settings.core.get().ok().flatten(),

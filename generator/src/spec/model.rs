@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeValue;
 
-use super::blocking::{caches_form, read_caches};
+use super::blocking::{caches_form, layers_form, read_caches, read_layers};
 use super::faults::{self, Checked};
 use super::form::{Form, Key};
-use super::node::{Node, SHORT_LIST, TableNode};
+use super::node::{NAMES, Node, SHORT_LIST, TableNode};
 use super::{names, types};
 use crate::problem::keyword::keywords;
 use crate::problem::{
@@ -16,8 +16,6 @@ use crate::problem::{
     Tuning, Types, default_isas,
 };
 
-/// The most entries of a list or a table of names.
-const NAMES: usize = 10_000;
 const LAYOUTS: &[Layout] = &[Layout::Nchw, Layout::Nhwc];
 
 /// One model of a spec.
@@ -72,6 +70,9 @@ pub fn keys() -> Vec<Key> {
         Key::new("cache_kib", caches_form()).meaning("The sizes of the caches to plan for."),
         Key::new("algorithm", Form::keyword::<Algorithm>())
             .meaning("How to compute convolutions; `winograd` means wherever it serves."),
+        Key::new("blocking", layers_form()).meaning(
+            "For each instruction set, overrides of the planner by layer, as `tune` writes them.",
+        ),
         Key::new("weights", Form::keyword::<Weights>())
             .meaning("`embedded` in the program, the default, or `external`."),
     ]
@@ -82,8 +83,8 @@ pub fn read(table: &TableNode, folder: &Path) -> Checked<ModelSpec> {
     let file = table.required("file", "the path of an ONNX model").and_then(|node| node.string());
     let name = table.optional("name", names::kernel);
     let [dims, plan_for] =
-        ["dims", "plan_for"].map(|key| table.optional(key, |node| by_name(node, Node::positive)));
-    let shapes = table.optional("shapes", |node| by_name(node, read_shape));
+        ["dims", "plan_for"].map(|key| table.optional(key, |node| node.by_name(Node::positive)));
+    let shapes = table.optional("shapes", |node| node.by_name(read_shape));
     let [inputs, outputs] = ["inputs", "outputs"].map(|key| {
         table.optional(key, |node| {
             faults::all(node.list(NAMES)?.iter().map(|it| it.string().map(str::to_owned)))
@@ -96,6 +97,9 @@ pub fn read(table: &TableNode, folder: &Path) -> Checked<ModelSpec> {
     let (caches, weights) =
         (table.optional("cache_kib", read_caches), table.optional("weights", Node::keyword));
 
+    let layers = table.optional("blocking", read_layers);
+
+    let algorithm = algorithm?.unwrap_or_default();
     let (file, isas) = (folder.join(file?), isas?);
     Ok(ModelSpec {
         name: name?.unwrap_or_else(|| names::module_of_file(&file)),
@@ -111,28 +115,14 @@ pub fn read(table: &TableNode, folder: &Path) -> Checked<ModelSpec> {
         names_isa: isas.is_some(),
         isas: isas.unwrap_or_else(|| default_isas(Types::uniform(DType::F32))),
         tuning: Tuning {
-            algorithm: algorithm?.unwrap_or_default(),
+            algorithm,
+            layers: layers?.unwrap_or_default().resolve(algorithm)?,
             core: core?,
             caches: caches?.unwrap_or_default(),
             ..Tuning::default()
         },
         weights: weights?.unwrap_or(Weights::Embedded),
     })
-}
-
-/// A table whose keys are names in the model.
-fn by_name<'a, T>(
-    node: &Node<'a>,
-    read: impl Fn(&Node<'a>) -> Checked<T>,
-) -> Checked<BTreeMap<String, T>> {
-    let table = node.any_table()?;
-    if table.keys().count() > NAMES {
-        return Err(node.fault(format_args!("exceeds the limit of {NAMES} entries")));
-    }
-    let entries = table.keys().filter_map(|(key, _)| Some((key, table.get(key)?)));
-    Ok(faults::all(entries.map(|(key, node)| Ok((key.to_owned(), read(&node)?))))?
-        .into_iter()
-        .collect())
 }
 
 fn read_shape(node: &Node) -> Checked<Vec<StatedSize>> {
@@ -146,7 +136,7 @@ fn read_shape(node: &Node) -> Checked<Vec<StatedSize>> {
 fn read_layout(node: &Node) -> Checked<ChannelsLast> {
     let is_last = |node: &Node| Ok(node.keyword_among(LAYOUTS)? == Layout::Nhwc);
     match node.value.is_table() {
-        true => by_name(node, is_last).map(ChannelsLast::Named),
+        true => node.by_name(is_last).map(ChannelsLast::Named),
         false => Ok(if is_last(node)? { ChannelsLast::Images } else { ChannelsLast::default() }),
     }
 }

@@ -1,5 +1,6 @@
 //! TOML values that know their key and their place, and read themselves as typed values.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use toml::Spanned;
@@ -14,6 +15,8 @@ use crate::problem::{Keyword, backquoted, limits};
 
 /// No list but `kernel` has a use for more entries.
 pub const SHORT_LIST: usize = 32;
+/// The most entries of a list or a table of names.
+pub const NAMES: usize = 10_000;
 
 #[derive(Clone)]
 pub struct Node<'a> {
@@ -134,6 +137,20 @@ impl<'a> Node<'a> {
         let entries = self.value.as_table().ok_or_else(|| self.expected("a table"))?;
         let prefix = format!("{}.", self.key);
         Ok(TableNode { prefix, place: self.place.clone(), entries: Some(entries) })
+    }
+
+    /// A table whose keys are names in a model.
+    pub fn by_name<T>(
+        &self,
+        mut read: impl FnMut(&Node<'a>) -> Checked<T>,
+    ) -> Checked<BTreeMap<String, T>> {
+        let table = self.any_table()?;
+        if table.keys().count() > NAMES {
+            return Err(self.fault(format_args!("exceeds the limit of {NAMES} entries")));
+        }
+        let entries = table.keys().filter_map(|(key, _)| Some((key, table.get(key)?)));
+        let entries = entries.map(|(key, node)| Ok((key.to_owned(), read(&node)?)));
+        Ok(faults::all(entries)?.into_iter().collect())
     }
 
     /// A table, whose keys other than `keys` are reported.

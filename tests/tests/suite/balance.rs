@@ -14,14 +14,10 @@ const NANOSECONDS_PER_THREAD: f64 = 16_000.0;
 /// The time of a call with its work spread perfectly, over its time when each stage waits for the
 /// thread with the most tasks. A call too short for all threads is measured on fewer.
 fn balance(schedule: &Schedule, threads: usize) -> f64 {
-    let sequences =
-        schedule.steps[0].run.iter().filter(|sequence| sequence.threads.contains(&threads));
-    let stages = sequences.flat_map(|sequence| {
-        sequence
-            .stages
-            .iter()
-            .map(|stage| (stage.tasks, stage.nanoseconds as f64 * sequence.rounds as f64))
-    });
+    let stages = schedule.stages(threads);
+    let stages =
+        stages.map(|(stage, rounds)| (stage.tasks, stage.nanoseconds as f64 * rounds as f64));
+    let stages = Vec::from_iter(stages).into_iter();
     let work: f64 = stages.clone().map(|(_, time)| time).sum();
     let threads = ((work / NANOSECONDS_PER_THREAD) as usize).clamp(1, threads);
     let slowest =

@@ -10,6 +10,7 @@ use kernelgen::program::{ModelBody, ModelCode, Program};
 use kernelgen::spec::ModelSpec;
 use serde::Serialize;
 
+use super::balance::Balance;
 use super::steps::{ModelMemory, PlannedSizes, Steps, flops, kernels_and_turns, planned_words};
 
 #[derive(Serialize)]
@@ -36,6 +37,7 @@ struct PortReport {
 struct ModelBodyReport {
     isa: &'static str,
     estimated_microseconds: f64,
+    balance: Balance,
     /// Steps that are alike share one.
     kernels: usize,
     /// `None` for `portable`, which rustc compiles.
@@ -71,6 +73,7 @@ impl<'a> ModelReport<'a> {
             ModelBodyReport {
                 isa: isa.name(),
                 estimated_microseconds: seconds.iter().fold(0.0, |sum, it| sum + it * 1e6),
+                balance: Balance::new(lowered, &schedules, &words),
                 kernels: schedules.len(),
                 code_bytes: program.map(|program| program.bytes.len()),
                 memory: ModelMemory::new(lowered, &schedules, &words),
@@ -105,6 +108,7 @@ impl fmt::Display for ModelBodyReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "  {}", self.isa)?;
         writeln!(f, "    estimate    {:.2} µs on one thread", self.estimated_microseconds)?;
+        writeln!(f, "    balance     {}", self.balance)?;
         writeln!(f, "    kernels     {}", self.kernels)?;
         if let Some(bytes) = self.code_bytes {
             writeln!(f, "    code        {}", BinaryBytes(bytes as u64))?;

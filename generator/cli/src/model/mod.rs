@@ -1,5 +1,6 @@
 //! What the commands do with a whole model.
 
+mod balance;
 mod bench;
 mod body;
 mod explain;

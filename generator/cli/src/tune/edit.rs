@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use kernelgen::problem::Isa;
+use kernelgen::problem::{Blocking, Isa};
 use kernelgen::spec::BlockingValue;
 use toml_edit::{Decor, DocumentMut, InlineTable, Item, RawString, TableLike, Value};
 
@@ -21,8 +21,7 @@ pub fn set<B: Table>(
     isa: Isa,
     blocking: Option<B>,
 ) -> Result<String> {
-    let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-    let mut document: DocumentMut = body.parse()?;
+    let mut document = parse(text)?;
     let has_default =
         B::INHERITS && document.get("defaults").is_some_and(|defaults| defaults.get(KEY).is_some());
     let kernel = document[B::OWNER][index].as_table_like_mut().context("its owner is no table")?;
@@ -31,22 +30,61 @@ pub fn set<B: Table>(
     if !kernel.contains_key(KEY) {
         // The kernel's own key will replace the default whole.
         changes = present.clone();
-        let mut dotted = InlineTable::new();
-        dotted.set_dotted(true);
-        append(kernel, KEY, dotted.into());
     }
     changes.insert(isa, blocking.unwrap_or_default());
-    let tables = kernel.get_mut(KEY).and_then(Item::as_table_like_mut).context("no blocking")?;
+    let tables = child(kernel, KEY)?;
     for (&changed, blocking) in changes.iter().rev() {
-        update(tables, changed, blocking, changed != isa);
+        update(tables, changed.name(), blocking, changed != isa);
     }
     prune(kernel, KEY, "", has_default);
+    Ok(print(&document, text))
+}
 
+/// Sets the tables of some layers of the model at `index` in a valid spec. An empty one is removed.
+pub fn set_layers(
+    text: &str,
+    index: usize,
+    isa: Isa,
+    layers: &BTreeMap<String, Blocking>,
+) -> Result<String> {
+    let mut document = parse(text)?;
+    let model = document["model"][index].as_table_like_mut().context("the model is no table")?;
+    let by_isa = child(model, KEY)?;
+    let name = as_typed(by_isa, isa.name());
+    let tables = child(by_isa, &name)?;
+    layers.iter().for_each(|(label, blocking)| update(tables, label, blocking, false));
+    prune(by_isa, &name, "", false);
+    prune(model, KEY, "", false);
+    Ok(print(&document, text))
+}
+
+fn parse(text: &str) -> Result<DocumentMut> {
+    Ok(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).parse()?)
+}
+
+/// A table within another, which is added with a dotted key if it is absent.
+fn child<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut dotted = InlineTable::new();
+        dotted.set_dotted(true);
+        append(parent, key, dotted.into());
+    }
+    parent.get_mut(key).and_then(Item::as_table_like_mut).context("a blocking is no table")
+}
+
+fn as_typed(table: &dyn TableLike, key: &str) -> String {
+    let typed = table.iter().map(|(key, _)| key).find(|typed| typed.eq_ignore_ascii_case(key));
+    typed.unwrap_or(key).to_owned()
+}
+
+/// With the byte-order mark and the line ends of the `text` that it was parsed from.
+fn print(document: &DocumentMut, text: &str) -> String {
+    let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let mut edited = document.to_string().replace("\r\n", "\n");
     if body.contains("\r\n") {
         edited = edited.replace('\n', "\r\n");
     }
-    Ok(format!("{}{edited}", &text[..text.len() - body.len()]))
+    format!("{}{edited}", &text[..text.len() - body.len()])
 }
 
 /// A blocking as a table on one line.
@@ -62,9 +100,8 @@ pub fn inline(blocking: &impl Table) -> InlineTable {
 }
 
 /// Rewrites a table key by key, so that it keeps its form: inline, dotted or under a header.
-fn update(tables: &mut dyn TableLike, isa: Isa, blocking: &impl Table, keep_empty: bool) {
-    let typed = tables.iter().map(|(key, _)| key).find(|key| key.eq_ignore_ascii_case(isa.name()));
-    let name = typed.unwrap_or(isa.name()).to_owned();
+fn update(tables: &mut dyn TableLike, key: &str, blocking: &impl Table, keep_empty: bool) {
+    let name = as_typed(tables, key);
     if !tables.contains_key(&name) {
         append(tables, &name, InlineTable::new().into());
     }

@@ -3,6 +3,7 @@
 mod candidate;
 mod chain_space;
 mod edit;
+mod model;
 mod search;
 mod space;
 mod store;
@@ -12,14 +13,15 @@ mod tests;
 mod timer;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use kernelgen::execute::{self, CallOptions};
+use kernelgen::model::Model;
 use kernelgen::problem::{Algorithm, Blocking, ChainBlocking, Isa};
 use kernelgen::reference::{self, Accuracy, Reference, Values};
-use kernelgen::spec::{BlockingValue, KernelSpec, ModuleSpec};
+use kernelgen::spec::{BlockingValue, KernelSpec, ModelSpec, ModuleSpec};
 use kernelgen::tensor::ensure_room;
 use kernelgen::timing::geometric_mean;
 use serde::{Serialize, Serializer};
@@ -27,10 +29,12 @@ use serde_json::Value;
 
 use crate::bench::seconds;
 use crate::output::{Progress, print, print_json, remark};
+use crate::save;
 use crate::select::{self, Chosen, KernelSelection, name_width};
 use crate::verify::{Judgement, judge_chain};
 use candidate::{Candidate, SearchSpace};
 use chain_space::ChainSpace;
+use model::ModelOutcome;
 use search::Outcome;
 use space::Space;
 use store::Store;
@@ -52,7 +56,7 @@ pub struct Tune {
     /// The most threads to use
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = select::threads())]
     threads: usize,
-    /// The time to spend on each kernel and chain, for each instruction set
+    /// The time to spend on each kernel, chain and distinct layer of a model, for each instruction set
     #[arg(long, value_name = "S", default_value = "2", value_parser = seconds)]
     seconds: Duration,
     /// Print JSON
@@ -64,6 +68,8 @@ pub struct Tune {
 struct TuneReport {
     threads: usize,
     kernels: Vec<TuneRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    models: Vec<ModelRow>,
     /// The geometric mean.
     gain: f64,
     notes: BTreeSet<String>,
@@ -84,6 +90,22 @@ struct TuneRow {
 }
 
 #[derive(Serialize)]
+struct ModelRow {
+    model: String,
+    isa: &'static str,
+    planned_microseconds: f64,
+    tuned_microseconds: f64,
+    /// The first over the second.
+    gain: f64,
+    candidates: usize,
+    /// The table of each layer that has one.
+    layers: BTreeMap<String, LayerTable>,
+}
+
+#[derive(Serialize)]
+struct LayerTable(#[serde(serialize_with = "as_in_a_spec")] Vec<(&'static str, BlockingValue)>);
+
+#[derive(Serialize)]
 struct Choice {
     microseconds: f64,
     estimated_microseconds: f64,
@@ -94,29 +116,34 @@ struct Choice {
 impl Tune {
     pub fn execute(self) -> Result<()> {
         let Chosen { modules, models } = self.selection.chosen()?;
-        let (mut bodies, mut notes) = (Vec::new(), BTreeSet::new());
-        if !models.is_empty() {
-            notes
-                .insert("tune leaves models alone, and the planner blocks their layers".to_owned());
-        }
-        // Chains come after all kernels, and so are timed with the tables that these get.
-        for module in &modules {
-            for &isa in module.isas.iter().filter(|&&isa| isa != Isa::Portable) {
+        let (mut bodies, mut model_bodies, mut notes) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut tunable = |isas: &[Isa]| {
+            let mut tunable = Vec::new();
+            for &isa in isas.iter().filter(|&&isa| isa != Isa::Portable) {
                 match execute::obstacle(isa)? {
                     Some(obstacle) => _ = notes.insert(obstacle),
-                    None => bodies.push((module, isa)),
+                    None => tunable.push(isa),
                 }
             }
+            anyhow::Ok(tunable)
+        };
+        // Chains come after all kernels, and so are timed with the tables that these get.
+        for module in &modules {
+            bodies.extend(tunable(&module.isas)?.into_iter().map(|isa| (module, isa)));
         }
-        if bodies.is_empty() && !modules.is_empty() {
+        for model in &models {
+            model_bodies.extend(tunable(&model.isas)?.into_iter().map(|isa| (model, isa)));
+        }
+        let count = bodies.len() + model_bodies.len();
+        if count == 0 {
             notes.insert("portable has no blocking".to_owned());
+            bail!("nothing can be tuned: {}", Vec::from_iter(notes).join("; "));
         }
-        ensure!(!bodies.is_empty(), "nothing can be tuned: {}", Vec::from_iter(notes).join("; "));
-        let open = || Store::open(&self.selection.spec, self.out.as_deref());
-        let mut store = (!self.dry_run).then(open).transpose()?;
+        let mut store = (!self.dry_run).then(|| self.store(&models)).transpose()?;
 
-        let width = name_width(&modules, MEAN);
-        let progress = Progress::new("tuning", bodies.len());
+        let width =
+            models.iter().map(|it| it.name.len()).fold(name_width(&modules, MEAN), usize::max);
+        let progress = Progress::new("tuning", count);
         if !self.json {
             progress
                 .print(line(width, ["kernel", "isa", "planned µs", "tuned µs", "gain", "tried"]))?;
@@ -146,17 +173,79 @@ impl Tune {
             }
             kernels.push(row);
         }
+        let mut models = Vec::new();
+        for (model, isa) in model_bodies {
+            progress.begin(&model.name);
+            let row = self.tune_model(model, isa, store.as_mut(), &mut notes);
+            let row = row.with_context(|| format!("cannot tune `{}` for {isa}", model.name))?;
+            if !self.json {
+                progress.print(row.line(width))?;
+            }
+            models.push(row);
+        }
         drop(progress);
 
-        let gain = geometric_mean(kernels.iter().map(|row| row.gain)).unwrap_or(1.0);
+        let gains = kernels.iter().map(|row| row.gain).chain(models.iter().map(|row| row.gain));
+        let gain = geometric_mean(gains).unwrap_or(1.0);
         notes.extend(store.iter().flat_map(Store::notes));
         if self.json {
-            print_json(&TuneReport { threads: self.threads, kernels, gain, notes })?;
+            print_json(&TuneReport { threads: self.threads, kernels, models, gain, notes })?;
         } else {
             print(line(width, [MEAN, "", "", "", &format!("{gain:.3}"), ""]).trim_end())?;
             notes.iter().for_each(|note| remark(format_args!("note: {note}")));
         }
         store.map_or(Ok(()), Store::close)
+    }
+
+    fn store(&self, models: &[ModelSpec]) -> Result<Store> {
+        let (spec, out) = (&self.selection.spec, self.out.as_deref());
+        ensure!(
+            models.iter().all(|model| model.file != *spec),
+            "an ONNX file cannot hold the results; name it in a `[[model]]` of a spec, or use --dry-run"
+        );
+        if let Some(out) = out.filter(|_| !models.is_empty()) {
+            let folder = |path: &Path| path::absolute(path).map(|it| it.with_file_name(""));
+            ensure!(
+                folder(out)?.canonicalize()? == folder(spec)?.canonicalize()?,
+                "--out must be in the spec's folder, from which a model's `file` is found"
+            );
+            save::spare(out, models.iter().map(|model| model.file.as_path()))?;
+        }
+        Store::open(spec, out)
+    }
+
+    /// Searches the layers of one body of a model, and records their tables.
+    fn tune_model(
+        &self,
+        spec: &ModelSpec,
+        isa: Isa,
+        store: Option<&mut Store>,
+        notes: &mut BTreeSet<String>,
+    ) -> Result<ModelRow> {
+        let lowered = Model::load(spec)?.lowered;
+        let ModelOutcome { mut tables, seconds: [planned, tuned], candidates } =
+            execute::on_threads(self.threads, |mut context| {
+                model::tune(spec, &lowered, isa, self.seconds, &mut context)
+            })??;
+        let present = spec.tuning.layers.get(&isa).cloned().unwrap_or_default();
+        let unused = present.keys().filter(|label| !tables.contains_key(*label));
+        notes.extend(unused.map(|label| format!("`{}` has no layer {label:?}", spec.name)));
+        let layers = tables.iter().filter(|(_, table)| **table != Blocking::default());
+        let layers = layers.map(|(label, it)| (label.clone(), LayerTable(it.entries().collect())));
+        let layers = layers.collect();
+        tables.retain(|label, table| *table != present.get(label).copied().unwrap_or_default());
+        if let Some(store) = store.filter(|_| !tables.is_empty()) {
+            store.record_layers(spec, isa, tables);
+        }
+        Ok(ModelRow {
+            model: spec.name.clone(),
+            isa: isa.name(),
+            planned_microseconds: planned * 1e6,
+            tuned_microseconds: tuned * 1e6,
+            gain: planned / tuned,
+            candidates,
+            layers,
+        })
     }
 
     /// Searches one body, and records the table that it needs, if any. Also returns that.
@@ -255,6 +344,15 @@ impl TuneRow {
             [&self.planner, &self.winner].map(|choice| format!("{:.2}", choice.microseconds));
         let gain = if self.tuned { format!("{:.3}", self.gain) } else { "-".to_owned() };
         line(width, [&self.kernel, self.isa, &planned, &tuned, &gain, &self.candidates.to_string()])
+    }
+}
+
+impl ModelRow {
+    fn line(&self, width: usize) -> String {
+        let [planned, tuned] =
+            [self.planned_microseconds, self.tuned_microseconds].map(|time| format!("{time:.2}"));
+        let gain = if self.gain > 1.0 { format!("{:.3}", self.gain) } else { "-".to_owned() };
+        line(width, [&self.model, self.isa, &planned, &tuned, &gain, &self.candidates.to_string()])
     }
 }
 

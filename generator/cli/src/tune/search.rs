@@ -15,7 +15,7 @@ use super::timer::Timer;
 /// The share of the budget for the search. The rest is for confirming.
 const SEARCH_SHARE: f64 = 0.72;
 /// A candidate is not run if its estimate is this many times that of the one it challenges.
-const HOPELESS: f64 = 2.5;
+pub const HOPELESS: f64 = 2.5;
 /// A starting point whose lag exceeds this is not climbed from.
 const PROMISING_LAG: f64 = 0.25;
 /// After so many rounds of a duel, a challenger gives up unless its lag is below this.

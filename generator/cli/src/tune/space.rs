@@ -65,6 +65,11 @@ impl<'a> Space<'a> {
         }
     }
 
+    /// The table that asks for this, with a note of what the user did not choose.
+    pub fn noted(&self, blocking: Blocking) -> Blocking {
+        Blocking { tuned: blocking.choice_apart_from(self.fixed), ..blocking }
+    }
+
     fn allows(&self, blocking: &Blocking) -> bool {
         let within = |value: Option<i64>, most| (1..=most).contains(&value.unwrap_or(1));
         let blocks = [blocking.row_block, blocking.channel_block, blocking.reduction_block];
@@ -159,8 +164,7 @@ impl SearchSpace<Blocking> for Space<'_> {
         let is_faithful = Some(winner.asked) != self.present()
             && self.allows(&resolved)
             && self.candidate(resolved).has_program_of(winner);
-        let blocking = if is_faithful { resolved } else { winner.asked };
-        Some(Blocking { tuned: blocking.choice_apart_from(self.fixed), ..blocking })
+        Some(self.noted(if is_faithful { resolved } else { winner.asked }))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Saves each result as it comes, into the file as it is at that moment.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use kernelgen::atomic::{self, Staged};
 use kernelgen::problem::{Blocking, Isa};
-use kernelgen::spec::{ModuleSpec, Spec, read_text};
+use kernelgen::spec::{ModelSpec, ModuleSpec, Spec, read_text};
 
 use super::edit;
 use super::table::Table;
@@ -67,6 +68,28 @@ impl Store {
         }
         // The file may be in the middle of an edit. The result stays pending, and `close` reports
         // a failure that lasts.
+        let _ = self.save();
+    }
+
+    /// Sets the tables of some layers of a model, which is given as it was timed.
+    pub fn record_layers(
+        &mut self,
+        timed: &ModelSpec,
+        isa: Isa,
+        layers: BTreeMap<String, Blocking>,
+    ) {
+        let line = |(label, table)| format!("blocking.{isa}.\"{label}\" = {}", edit::inline(table));
+        let line = Vec::from_iter(layers.iter().map(line)).join("\n    ");
+        let (name, timed, path) = (timed.name.clone(), timed.clone(), self.path.clone());
+        let edit = move |text: &str| {
+            let spec = Spec::parse(text, &path)?;
+            let is_timed = |model: &ModelSpec| model_body(model, isa) == model_body(&timed, isa);
+            let Some(index) = spec.models.iter().position(is_timed) else { return Ok(None) };
+            let edited = edit::set_layers(text, index, isa, &layers)?;
+            Spec::parse(&edited, &path)?;
+            Ok(Some(edited))
+        };
+        self.pending.push(Pending { name, line, edit: Box::new(edit) });
         let _ = self.save();
     }
 
@@ -145,4 +168,12 @@ fn body(mut module: ModuleSpec, isa: Isa) -> ModuleSpec {
     }
     module.tuning.blocking.retain(|&key, _| key == isa);
     ModuleSpec { isas: vec![isa], ..module }
+}
+
+/// Likewise of a model. Its file is named from the folder of whichever copy of the spec was read.
+fn model_body(model: &ModelSpec, isa: Isa) -> ModelSpec {
+    let file = model.file.file_name().unwrap_or_default().into();
+    let mut model = ModelSpec { isas: vec![isa], file, ..model.clone() };
+    model.tuning.layers.retain(|&key, _| key == isa);
+    model
 }

@@ -86,15 +86,6 @@ fn kernels_and_models_are_chosen_apart() {
 }
 
 #[test]
-fn tune_leaves_models_alone() {
-    let folder = folder();
-    folder.refuses("tune net.toml", "leaves models alone");
-    folder.refuses("tune net.onnx", "leaves models alone");
-    has(&folder.call("tune both.toml --seconds 0").1, "leaves models alone");
-    assert!(folder.text("both.toml").ends_with(MODEL));
-}
-
-#[test]
 fn verify_names_the_first_node_that_differs() {
     // Sums in `f32` cannot hold `a` beside so large a number, and those in `f64` can.
     let folder = Model::new(

@@ -2,7 +2,10 @@
 
 mod commands;
 mod corners;
+mod fusion;
 mod golden;
 mod manual;
 mod random;
 mod refusals;
+mod threads;
+mod tuning;

@@ -1,0 +1,102 @@
+//! Models that are large enough for their steps to be joined: into chains, and into turns.
+
+use serde_json::Value;
+
+use crate::model::Model;
+
+/// Verifies a model on every instruction set, and gives the kind, turns and operators of each step.
+#[track_caller]
+fn steps(text: &str, plan_for: &str) -> Vec<(String, i64, String)> {
+    let folder = Model::new(text).folder();
+    folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'\nplan_for = {{ {plan_for} }}"));
+    let verified = folder.succeeds("verify net.toml --isa avx512,avx2,sse41,portable");
+    verified.lines().filter(|line| line.contains("skipped")).for_each(|line| eprintln!("{line}"));
+    let report: Value = serde_json::from_str(&folder.succeeds("explain net.toml --json")).unwrap();
+    let step = |step: &Value| {
+        let nodes = step["nodes"].as_array().unwrap().iter();
+        let operators = nodes.map(|node| node.as_str().unwrap().split(' ').next().unwrap());
+        let kind = step["kind"].as_str().unwrap().to_owned();
+        (kind, step["turns"].as_i64().unwrap(), Vec::from_iter(operators).join(" "))
+    };
+    report["models"][0]["bodies"][0]["steps"].as_array().unwrap().iter().map(step).collect()
+}
+
+#[track_caller]
+fn assert_chain(steps: &[(String, i64, String)], operators: &str) {
+    assert!(steps.iter().any(|it| it.0 == "chain" && it.2.contains(operators)), "{steps:#?}");
+}
+
+#[test]
+fn convolutions_and_pools_make_a_chain_at_any_batch() {
+    for batch in ["1", "N"] {
+        let found = steps(
+            &format!(
+                "input x {batch},3,96,96; floats u 48,3,1,1; floats v 48,1,3,3; floats w 8,48,1,1
+                 a Conv x,u; b Relu a; c Conv b,v group:48 pads=1,1,1,1
+                 d MaxPool c kernel_shape=3,3 strides=2,2 pads=1,1,1,1; y Conv d,w; output y"
+            ),
+            "",
+        );
+        assert_chain(&found, "Conv Relu Conv MaxPool");
+    }
+}
+
+#[test]
+fn what_precedes_a_convolution_is_a_link_of_its_chain() {
+    // The residual makes `a` a stored value, which no epilogue can change.
+    let found = steps(
+        "input x 1,1,L; floats u 24,1,1; floats v 24,24,3; floats gain 24,1; scalar half 0.5
+         a Conv x,u; b Mul gain,a; c Sub b,half; d LeakyRelu c; e Conv d,v pads=2,2 dilations=2
+         f Add e,a; y ReduceMax f axes=1; output y",
+        "L = 12000",
+    );
+    assert_chain(&found, "Mul Sub LeakyRelu Conv Add");
+}
+
+#[test]
+fn attention_runs_some_rows_at_a_time() {
+    for (rows, plan_for) in [("101", ""), ("S", "S = 101")] {
+        let found = steps(
+            &format!(
+                "input q 2,3,{rows},20; input k 2,3,20,{rows}; input v 2,3,{rows},19
+                 s MatMul q,k; p Softmax s; y MatMul p,v; output y"
+            ),
+            plan_for,
+        );
+        let products = Vec::from_iter(found.iter().filter(|step| step.0 == "product"));
+        assert!(products.len() == 4 && products.iter().all(|it| it.1 >= 6), "{found:#?}");
+    }
+}
+
+#[test]
+fn a_norm_runs_some_rows_at_a_time() {
+    let found = steps(
+        "input x N,333,40; floats scale 40; floats bias 40
+         a Tanh x; y LayerNormalization a,scale,bias; output y; output a",
+        "N = 2",
+    );
+    assert!(found.iter().filter(|step| step.0 == "reduction").all(|it| it.1 > 1), "{found:#?}");
+}
+
+#[test]
+fn rows_that_read_one_another_take_no_turns() {
+    let found = steps(
+        "input x 256,256; a Softmax x; b Transpose a perm=1,0; c Add a,b; y Softmax c; output y",
+        "",
+    );
+    assert!(found.iter().any(|step| step.1 > 1), "{found:#?}");
+}
+
+#[test]
+fn a_mean_comes_before_a_pointwise_convolution() {
+    let found = steps(
+        "input x 1,16,13,W; floats w 8,16,1,1; a Relu x; b Conv a,w
+         y AveragePool b kernel_shape=2,2 strides=2,2 pads=1,0,0,1; output y",
+        "W = 14",
+    );
+    let position = |kind: &str| found.iter().rposition(|step| step.0 == kind).unwrap();
+    assert!(
+        found.iter().position(|it| it.0 == "pool") < Some(position("convolution")),
+        "{found:#?}"
+    );
+}
