@@ -126,7 +126,7 @@ impl Context {
         let task =
             Task { shared: areas.shared(), local: areas.local(0), subnormals, ..Task::EMPTY };
         let crew = self.crew.as_mut().map(|crew| &mut ***crew as &mut dyn Crew);
-        Ok(work(&mut Session { task, areas, threads, crew }))
+        Ok(work(&mut Session { task, areas, threads, crew, is_gathered: false }))
     }
 }
 
@@ -137,6 +137,7 @@ pub(crate) struct Session<'a> {
     areas: Areas<'a>,
     threads: usize,
     crew: Option<&'a mut dyn Crew>,
+    is_gathered: bool,
 }
 
 impl Session<'_> {
@@ -148,7 +149,13 @@ impl Session<'_> {
     #[inline]
     pub fn complete(&mut self, stage: &Stage, task: Task, body: TaskFn<'_>) {
         if let Some(crew) = &mut self.crew
-            && let Some(job) = Job::new(stage, task, body, self.areas, self.threads)
+            && let Some(job) = Job::new(
+                stage,
+                task,
+                body,
+                self.areas,
+                stage.threads(self.threads, self.is_gathered),
+            )
         {
             crew.complete(&job, self.threads);
         } else {
@@ -181,7 +188,13 @@ impl Session<'_> {
         let mut moved = Moved((task, areas, Some(work), None));
         crew.gather(threads, &mut |crew| {
             let (task, areas, work, result) = moved.get();
-            let mut session = Session { task: *task, areas: *areas, threads, crew: Some(crew) };
+            let mut session = Session {
+                task: *task,
+                areas: *areas,
+                threads,
+                crew: Some(crew),
+                is_gathered: true,
+            };
             *result = work.take().map(|work| work(&mut session));
         });
         moved.0.3.expect("a crew calls its leader")
@@ -205,7 +218,13 @@ impl Session<'_> {
         let shared = Shared((work, self.areas));
         self.complete(stage, self.task, &|task| {
             let (work, areas) = shared.get();
-            work(&mut Session { task: *task, areas: *areas, threads: 1, crew: None });
+            work(&mut Session {
+                task: *task,
+                areas: *areas,
+                threads: 1,
+                crew: None,
+                is_gathered: false,
+            });
         });
     }
 

@@ -7,6 +7,8 @@ use crate::scratch::Areas;
 
 /// The least work that repays one more thread. Handing a stage over and back takes 1 to 2 µs.
 pub const NANOSECONDS_PER_THREAD: u64 = 6_000;
+/// The same for threads that are gathered, and so need not be woken.
+const GATHERED_NANOSECONDS_PER_THREAD: u64 = 1_500;
 /// Enough for balance, and few enough that claiming them costs nothing.
 const CHUNKS_PER_THREAD: usize = 64;
 
@@ -41,14 +43,16 @@ unsafe impl Sync for Job<'_> {}
 
 impl Stage {
     /// How many of these threads it repays, at least 1.
-    pub fn threads(&self, threads: usize) -> usize {
-        let repaid = usize::try_from(self.nanoseconds / NANOSECONDS_PER_THREAD);
+    pub fn threads(&self, threads: usize, are_gathered: bool) -> usize {
+        let least =
+            if are_gathered { GATHERED_NANOSECONDS_PER_THREAD } else { NANOSECONDS_PER_THREAD };
+        let repaid = usize::try_from(self.nanoseconds / least);
         threads.min(self.tasks).min(repaid.unwrap_or(usize::MAX)).max(1)
     }
 }
 
 impl<'a> Job<'a> {
-    /// `task` with each index of `stage` on up to `threads` threads, unless one would be as fast.
+    /// `task` with each index of `stage` on so many `threads`, if they are several.
     pub fn new(
         stage: &Stage,
         task: Task,
@@ -56,7 +60,7 @@ impl<'a> Job<'a> {
         areas: Areas<'a>,
         threads: usize,
     ) -> Option<Self> {
-        let (tasks, threads) = (stage.tasks, stage.threads(threads));
+        let tasks = stage.tasks;
         (threads > 1).then(|| {
             let chunks = (threads * CHUNKS_PER_THREAD).min(u16::MAX.into());
             let tasks_per_chunk = tasks.div_ceil(chunks);

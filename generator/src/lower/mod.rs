@@ -7,6 +7,7 @@
 //! neighbours so that the values between them stay in cache, and `arena` and `words` give each
 //! tensor its address.
 
+mod ahead;
 mod arena;
 mod calls;
 mod chains;

@@ -55,6 +55,7 @@ pub fn lower(graph: &Graph, planned: &[i64], tuning: &Tuning) -> Result<Lowered>
     }
     store.calls.join_chains(tuning);
     store.calls.take_turns()?;
+    store.calls.fetch_ahead();
     store.calls.finish(graph)
 }
 

@@ -90,6 +90,8 @@ pub struct Weights {
     pub output: i64,
     /// The bytes of a model's weights, if these are among them.
     pub model_bytes: i64,
+    /// Those that follow these, and that later layers would wait for.
+    pub later_bytes: i64,
 }
 
 impl Filter {
@@ -154,6 +156,7 @@ impl Filter {
             input: input_step,
             output: output_step,
             model_bytes: problem.embedding.model_bytes,
+            later_bytes: problem.embedding.later_bytes,
         };
         let mut shortest_fill = [1.0; AXES];
         for (axis, index) in open_axes().map(|axis| (axis, length_axis + axis)) {

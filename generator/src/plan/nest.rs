@@ -12,11 +12,13 @@ use crate::int::ceil_div;
 use crate::problem::Blocking;
 
 /// The values that a task takes, or a product's multiply-adds, and the nanoseconds for a task.
-const TASK_VOLUME: i64 = 16 << 10;
-const PRODUCT_TASK_VOLUME: i64 = 256 << 10;
-const TASK_NANOSECONDS: f64 = 5000.0;
+const TASK_VOLUME: i64 = 8 << 10;
+const PRODUCT_TASK_VOLUME: i64 = 128 << 10;
+const TASK_NANOSECONDS: f64 = 2500.0;
 /// The vectors of a tile, unless its expression is long or it is a product.
 const TILE_VECTORS: i64 = 4;
+/// The same if it calls a routine, whose long chains overlap only within one call.
+const ROUTINE_VECTORS: i64 = 8;
 /// The places for a tile in the stash that no operation has.
 pub const RESERVED_SLOTS: i64 = 3;
 /// The rows of a product's tile, each of which may need a pointer.
@@ -108,13 +110,20 @@ impl<'a> NestPlan<'a> {
             Word::Given(_) => i64::MAX / 2,
         };
         let room = STASHED_VECTORS / (RESERVED_SLOTS + nest.operations.len() as i64);
-        let slot = 1 << room.min(TILE_VECTORS).ilog2();
         let is_transposed = |operand: usize| {
             !matches!(problem.step(operand, lane), Word::Known(0 | 1))
                 && problem.step(operand, row) == Word::Known(1)
         };
         let transposes = !nest.along_fold && (0..nest.operands.len()).any(is_transposed);
         let vectors = ceil_div(extent(lane), lanes);
+        // A selection holds two values in registers.
+        let selects = nest.operations.iter().any(|it| matches!(it, Operation::Select(..)));
+        let is_in_place = |operand| matches!(problem.step(operand, lane), Word::Known(0 | 1));
+        let is_long = problem.has_function()
+            && nest.folded().is_empty()
+            && (0..nest.operands.len()).all(is_in_place)
+            && !selects;
+        let slot = 1 << room.min(if is_long { ROUTINE_VECTORS } else { TILE_VECTORS }).ilog2();
         let tile = match factors {
             Some(_) => {
                 let planned = [row, lane].map(|it| problem.planned(nest.extents[it]).max(1));
@@ -132,7 +141,7 @@ impl<'a> NestPlan<'a> {
         let terms = nest.folded().map(|index| problem.planned(nest.extents[index]).max(1));
         let outputs = (task_volume / terms.fold(1, i64::saturating_mul)).max(1);
         // Each lane of a transposing tile has a cache line of its own, which the next rows read too.
-        let width = if transposes { 4 * lanes } else { outputs };
+        let width = if transposes { 8 * lanes } else { outputs };
         let width = match nest.extents[lane] {
             Word::Known(all) if all <= 2 * width => all.max(1),
             _ => (width / tile[1]).max(1) * tile[1],

@@ -47,6 +47,8 @@ pub struct Embedding {
     pub open_padding: [bool; 3],
     /// The bytes of all the model's weights, which pass through the caches between two calls.
     pub model_bytes: i64,
+    /// The bytes after its own packed parameters that it may fetch for later layers.
+    pub later_bytes: i64,
 }
 
 impl Embedding {

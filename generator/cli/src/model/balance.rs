@@ -34,7 +34,7 @@ impl Balance {
             let (mut work, mut time) = (0.0, 0.0);
             for (stage, rounds) in stages.into_iter().filter(|it| it.0.tasks > 0) {
                 let all = stage.nanoseconds as f64 * rounds as f64;
-                let most = stage.tasks.div_ceil(stage.threads(threads));
+                let most = stage.tasks.div_ceil(stage.threads(threads, true));
                 (work, time) = (work + all, time + all * most as f64 / stage.tasks as f64);
             }
             (threads, if time > 0.0 { work / threads as f64 / time } else { 1.0 })

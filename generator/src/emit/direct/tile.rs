@@ -129,6 +129,15 @@ impl DirectTask<'_> {
                 rows * per_pixel,
             ));
         }
+        if self.plan.later_bytes > 0 {
+            let (first, outputs) =
+                (self.bindings.weights.address(), filter.walks.map(|it| it.outputs));
+            let panel = (&cursor.panel - &first).floor_div(panels.steps().panel * 4);
+            let share = (cursor.position.iter().zip(outputs))
+                .fold(panel, |outer, (at, all)| outer * all + at);
+            let address = first + panels.elements() * 4 + share * self.plan.later_bytes;
+            shares.push(Share::new(address, rows * self.plan.later_bytes));
+        }
         let parts = self.plan.chunks() * panels.per_block;
         let (part, parts) = match self.plan.channels_outer {
             true => (cursor.part.clone(), parts),

@@ -55,6 +55,8 @@ pub struct Direct {
     pub lookaheads: Vec<Lookahead>,
     /// Whether tiles prefetch the next panel of weights.
     pub prefetches_weights: bool,
+    /// The bytes of later layers' weights that a tile prefetches for each of its pixels.
+    pub later_bytes: i64,
     /// Whether a tile asks for its own outputs before its reduction.
     pub prefetches_outputs: bool,
     pub cycles: f64,
@@ -203,6 +205,7 @@ impl Direct {
             staged_output: !writes_in_place(filter, &channels, &tile),
             lookaheads: Vec::new(),
             prefetches_weights: false,
+            later_bytes: 0,
             prefetches_outputs: false,
             cycles: cycles(filter, &channels, &tile, target),
         };

@@ -12,7 +12,11 @@ use crate::problem::{Blocking, LoopOrder};
 
 /// Tasks are not cut for the sake of threads below this time, or beyond this number.
 const TASK_NANOSECONDS: f64 = 6000.0;
+/// The threads of a model stay together, and so shorter tasks repay them.
+const MODEL_TASK_NANOSECONDS: f64 = 1500.0;
 const MOST_TASKS: f64 = 128.0;
+/// With fewer tasks than this, a model's layer takes half as many pixels too.
+const FEW_TASKS: i64 = 32;
 /// The pixels that pay for a task's reading its weights.
 const FEWEST_PIXELS: i64 = 48;
 /// With more boxes than this, the first one's wait for a model's cold weights hardly counts.
@@ -49,8 +53,9 @@ impl Direct {
 
     /// Halves tasks, along the side that costs less to read again, until many threads can share them evenly.
     pub(super) fn split_tasks(&mut self, target: &Target, blocking: &Blocking, banded: bool) {
-        let wanted =
-            (target.core.nanoseconds(self.cycles) / TASK_NANOSECONDS).min(MOST_TASKS) as i64;
+        let is_in_model = self.filter.weights.model_bytes > 0;
+        let time = if is_in_model { MODEL_TASK_NANOSECONDS } else { TASK_NANOSECONDS };
+        let wanted = (target.core.nanoseconds(self.cycles) / time).min(MOST_TASKS) as i64;
         let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
         let by_pixels = self.panels.channels.writes_whole_pixels(&self.filter, target);
         let reuses = self.panels.channels.reuses_lines(&self.filter);
@@ -77,11 +82,13 @@ impl Direct {
                 ceil_div(channels, 2),
                 self.panels.chunk_inputs,
             );
-            let fewer_pixels =
-                blocking.row_block.is_none() && block != self.block && pixels >= 2 * fewest;
+            let fewer_pixels = blocking.row_block.is_none()
+                && block != self.block
+                && (pixels >= 2 * fewest
+                    || is_in_model && pixels >= fewest && self.tasks() < FEW_TASKS);
             let fewer_channels = blocking.channel_block.is_none()
                 && narrower.per_block < self.panels.per_block
-                && channels >= 32 * channel_cost;
+                && (channels >= 32 * channel_cost || is_in_model && channel_cost == 1);
             match (fewer_pixels, fewer_channels) {
                 (true, true) if is_thin || reuses || pixels * channel_cost > 2 * channels => {
                     self.block = block
@@ -108,7 +115,14 @@ impl Direct {
         // A phase writes a fraction of each row.
         let whole = self.filter.volume(|walk| walk.phases()) == 1.0;
         self.prefetches_weights = self.has_cold_panels(target);
-        let Filter { output, inputs, .. } = self.filter;
+        let Filter { output, inputs, weights, .. } = self.filter;
+        if whole && self.panels.elements() > 0 {
+            let own = 4.0 * self.panels.elements() as f64;
+            let spare = self.cycles * target.core.bandwidth.memory - own;
+            let panels = (self.panels.elements() / self.panels.steps().panel) as f64;
+            let shares = panels * self.filter.volume(|walk| walk.outputs);
+            self.later_bytes = (spare.clamp(0.0, weights.later_bytes as f64) / shares) as i64;
+        }
         let output_bytes = self.filter.volume(|walk| walk.outputs)
             * (output.channels * output.format.bytes()) as f64;
         self.prefetches_outputs =
