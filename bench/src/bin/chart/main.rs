@@ -12,7 +12,7 @@ use clap::Parser;
 use kernelgen::timing::geometric_mean;
 use serde::Deserialize;
 
-/// Draws the speed-ups from `bench/run --json`, and prints them as Markdown
+/// Draws the speed-ups from `bench/run --json` or `bench/models/run --json`, and prints them as Markdown
 #[derive(Parser)]
 #[command(name = "chart")]
 struct Options {
@@ -28,9 +28,13 @@ struct Options {
 struct Race {
     #[serde(skip)]
     label: String,
+    #[serde(default)]
     workloads: Vec<Workload>,
     #[serde(default)]
     chain_workloads: Vec<Workload>,
+    /// Those of a race of whole models, which has nothing else.
+    #[serde(default)]
+    models: Vec<Kernel>,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +44,7 @@ struct Workload {
     kernels: Vec<Kernel>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Kernel {
     name: String,
     /// `None` if the kernel does not count.
@@ -61,6 +65,9 @@ impl Race {
         let mut race = Self { label: label.to_owned(), ..serde_json::from_str(json)? };
         // A spec may have kernels too, and the two get a row each.
         race.chain_workloads.iter_mut().for_each(|workload| workload.name += " (chains)");
+        let alone =
+            |model: &Kernel| Workload { name: model.name.clone(), kernels: vec![model.clone()] };
+        race.workloads.extend(race.models.iter().map(alone));
         let layers = race.layers(None);
         ensure!(!layers.is_empty(), "no kernel or chain in it has a speed-up");
         ensure!(layers.iter().all(|layer| layer.speed_up > 0.0), "a speed-up is not positive");
@@ -155,5 +162,12 @@ mod tests {
         let chart = svg::chart(&races()).unwrap();
         assert_eq!(chart.matches("<circle").count(), 4);
         assert!(chart.contains("&lt;2&gt;"));
+    }
+
+    #[test]
+    fn each_model_has_a_bar_of_its_own() {
+        let json = r#"{"models": [{"name": "a", "speed_up": 1.25}, {"name": "b", "speed_up": 2}]}"#;
+        let chart = svg::chart(&[Race::parse("one", json).unwrap()]).unwrap();
+        assert!(["OpenVINO", "1.25×", "2.00×"].iter().all(|text| chart.contains(text)), "{chart}");
     }
 }

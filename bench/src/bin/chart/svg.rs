@@ -55,9 +55,11 @@ impl Axis {
 
 pub fn chart(races: &[Race]) -> Result<String, fmt::Error> {
     let (axis, mut body) = (Axis::new(races), String::new());
-    let title = "Speed-up over oneDNN";
+    let (title, key) = match races.iter().all(|race| race.models.is_empty()) {
+        true => ("Speed-up over oneDNN", "bar: geometric mean; dot: one layer or chain"),
+        false => ("Speed-up over the faster of onnxruntime and OpenVINO", "whole models"),
+    };
     text(&mut body, (MARGIN, 16.0), r#"font-size="16" font-weight="600""#, title)?;
-    let key = "bar: geometric mean; dot: one layer or chain";
     text(&mut body, (WIDTH - MARGIN, 16.0), r#"text-anchor="end""#, key)?;
     let top = legend(&mut body, races, 42.0)? + ROW;
 
