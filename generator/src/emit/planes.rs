@@ -13,6 +13,7 @@ use crate::backend::{Argument, Cache, Memory, Vector};
 use crate::int::{Int, ceil_div};
 use crate::plan::filter::ROW;
 use crate::plan::planes::{COLUMN, Cover, Planes};
+use crate::plan::target::LINE_BYTES;
 use crate::plan::walk::Walk;
 
 /// Copies the weights as `f32` in their plain order, and returns their words.
@@ -138,10 +139,14 @@ impl Plane<'_> {
             let kept = Vec::from_iter((0..m.lanes()).map(|lane| (lane % width * stride) as u32));
             sums.iter().for_each(|sum| m.rearrange(sum, &kept));
         }
+        // A whole vector is quicker to store, where the tile's later ones replace its spare lanes.
+        let spans_rows = columns.outputs == pitch;
         let sums = (0..).zip(sums).map(|(index, vector): (i64, _)| {
-            let first = index % vectors * width;
-            let element = (index / vectors * pitch + first).into();
-            Sum { vector, element, channel: 0, lanes: (columns.outputs - first).min(*width) }
+            let (row, first) = (index / vectors, index % vectors * width);
+            let left = columns.outputs - first;
+            let room = left + if spans_rows { (rows.outputs - 1 - row) * pitch } else { 0 };
+            let lanes = if room >= m.lanes() { m.lanes() } else { left.min(*width) };
+            Sum { vector, element: (row * pitch + first).into(), channel: 0, lanes }
         });
         let site = Site {
             element: &self.output + &rows.first_output * pitch + &columns.first_output,
@@ -153,9 +158,11 @@ impl Plane<'_> {
             let output =
                 Place { element: site.element.clone(), ..self.bindings.output.start.clone() };
             let ahead = m.pointer(&(output.address() + lead));
-            for sum in &sums {
-                m.prefetch(ahead.at(&sum.element * output.format.bytes()), Cache::First);
-            }
+            let mut lines = Vec::from_iter(
+                sums.iter().map(|sum| sum.element.expect_known() * output.format.bytes()),
+            );
+            lines.dedup_by_key(|at| *at / LINE_BYTES);
+            lines.into_iter().for_each(|at| m.prefetch(ahead.at(at), Cache::First));
         }
         self.bindings.epilogue.store(m, &site, &sums);
     }
@@ -178,10 +185,18 @@ impl Plane<'_> {
                 for vector in 0..vectors {
                     let (start, first) =
                         (input.at(row * pitch * bytes), columns.input(vector * width, column));
-                    if let (Some(lead), 0) = (self.plan.leads[0], column) {
+                    let starts_line = vector * m.lanes() * bytes % LINE_BYTES == 0;
+                    if let (Some(lead), 0, true) = (self.plan.leads[0], column, starts_line) {
                         m.prefetch(start.plus(first * bytes + lead), Cache::First);
                     }
-                    let Some(pixels) = self.pixels(m, start, first, &columns.present) else {
+                    // Lanes that no output takes may hold the start of the next row.
+                    let used = (columns.outputs - vector * width).min(*width);
+                    let last = first + (used - 1) * columns.walk.input_step();
+                    let runs_on = first >= columns.present.start
+                        && last < columns.present.end
+                        && (rows.present.end - 1 - row).saturating_mul(pitch) >= m.lanes();
+                    let present = if runs_on { first..i64::MAX } else { columns.present.clone() };
+                    let Some(pixels) = self.pixels(m, start, first, &present) else {
                         continue;
                     };
                     for &(output, tap) in meetings {

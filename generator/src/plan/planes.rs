@@ -9,7 +9,7 @@ use super::band::Span;
 use super::cuts::{cheapest, fill_box, whole_pieces};
 use super::direct::Direct;
 use super::filter::{Filter, FilterSide, ROW};
-use super::target::{StepCounts, Target};
+use super::target::{LINE_BYTES, StepCounts, Target};
 use super::tile::{TileSize, grid_cycles, sizes};
 use super::walk::Walk;
 use crate::backend::Dot;
@@ -33,6 +33,7 @@ const TASK_NANOSECONDS: f64 = 6000.0;
 const MOST_TASKS: f64 = 128.0;
 /// A nearer prefetch comes too late.
 const LEAST_LEAD_BYTES: i64 = 2048;
+const REQUEST_CYCLES: f64 = 1.5;
 
 #[derive(Clone, Debug)]
 pub struct Planes {
@@ -199,5 +200,12 @@ fn tile_cycles(filter: &Filter, target: &Target, TileSize { rows, vectors }: Til
     let inputs = 2 * Span::new(column, rows, column.taps).positions() * vectors + column.taps;
     let products = sums * column.taps;
     let step = StepCounts { sums, products, weights: 0, inputs, miss_cycles: 0.0, shuffles: 0 };
-    row.taps as f64 * target.step_cycles(step) + target.tile_cycles(sums, false)
+    // A tile asks for each line of a large input, however little of it it takes.
+    let bytes = filter.input.format.bytes();
+    let is_large = filter.volume(|walk| walk.inputs) * (filter.input.channels * bytes) as f64
+        > target.core.l2_bytes as f64;
+    let lines = Span::new(column, rows, column.taps).positions()
+        * ceil_div(vectors * target.lanes() * bytes, LINE_BYTES);
+    let requests = if is_large { REQUEST_CYCLES * lines as f64 } else { 0.0 };
+    row.taps as f64 * target.step_cycles(step) + target.tile_cycles(sums, false) + requests
 }
