@@ -115,8 +115,8 @@ fn check_verify_and_bench_list_a_chain_as_they_list_a_kernel() {
 
     let report = folder.call("verify spec.toml --kernel bo* --json").json();
     let bodies = report["bodies"].as_array().unwrap();
-    assert!(bodies.len() == 3 && bodies.iter().all(|body| body["kernel"] == "both"));
-    assert_eq!((&report["failed"], &bodies[2]["status"]), (&json!(0), &json!("passed")));
+    assert!(bodies.len() == 4 && bodies.iter().all(|body| body["kernel"] == "both"));
+    assert_eq!((&report["failed"], &bodies[3]["status"]), (&json!(0), &json!("passed")));
 
     let report = folder.call("bench spec.toml --against spec.toml --seconds 0 --json").json();
     assert_eq!(report["kernels"][2]["kernel"], "both");

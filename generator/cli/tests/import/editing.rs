@@ -55,11 +55,12 @@ fn the_schema_and_the_parser_agree() {
         post_ops = [{ op = 'prelu', operand = 'a', per = 'channel', dtype = 'f16' }]
         blocking.AVX2 = { tile_rows = 2, order = 'rows_inner' }; cache_kib = { l2 = 512 }
         core = 'Icelake-Server'
+        core = 'neoverse-n1'; isa = ['neon', 'neon_dotprod']; blocking.neon = { unroll = 8 }
         blocking.avx2 = { algorithm = 'direct', tuned = ['winograd', 4, 'fused'] }
         [crate]; name = 'my-net'; bodies = 'dynasm'; c_api = false";
     let faulty = "dilatoin = 2|bias = 'yes'|groups = 0|stride = 1.5|op = 'pool'|input_size = 8|\
         input_size = [1, 2, 3, 4]|padding = [[1, 2, 3], 0]|padding = 'full'|dtype = 'i32'|\
-        layout = { weights = 'nchw' }|isa = []|isa = ['neon']|post_ops = 'relu'|post_ops = ['pow']|\
+        layout = { weights = 'nchw' }|isa = []|isa = ['altivec']|post_ops = 'relu'|post_ops = ['pow']|\
         post_ops = ['add']|post_ops = [{ op = 'relu', alpha = 1 }]|post_ops = [{ alpha = 1 }]|\
         post_ops = [{ op = 'add', operand = 'a b', per = 'scalar' }]|blocking.portable = {}|\
         blocking.avx2.tuned = ['auto']|blocking.avx2.tuned = [7]|\

@@ -16,7 +16,7 @@ fn absent_keys_have_their_defaults() {
         "op = 'conv'; pass = 'forward'; batch = 1; groups = 1; stride = 1; dilation = [1, 1]; \
          padding = 0; output_padding = 0; bias = false; dtype = 'f32'; layout = 'nhwc'; \
          post_ops = []; scales = {}; zero_points = {}; algorithm = 'auto'; blocking = {}; \
-         isa = ['portable', 'avx2', 'avx512', 'avx2']; dynamic = []; streaming = false",
+         isa = ['portable', 'avx2', 'avx512', 'neon', 'avx2']; dynamic = []; streaming = false",
     );
     assert_eq!(spec.kernels, [explicit]);
     let only = &spec.kernels[0];
@@ -24,7 +24,7 @@ fn absent_keys_have_their_defaults() {
         (only.problem.op, only.problem.pass, only.tuning.algorithm),
         (Op::Conv, Pass::Forward, Algorithm::Auto)
     );
-    assert_eq!(only.isas, [Isa::Avx512, Isa::Avx2, Isa::Portable]);
+    assert_eq!(only.isas, [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Portable]);
 }
 
 #[test]
@@ -69,10 +69,10 @@ fn padding_gives_the_documented_sides_and_output() {
 #[test]
 fn types_choose_instruction_sets() {
     use DType::{Bf16, F32, I8, U8};
-    use Isa::{Avx2, Avx2Vnni, Avx512, Avx512Bf16, Avx512Vnni, Portable};
+    use Isa::{Avx2, Avx2Vnni, Avx512, Avx512Bf16, Avx512Vnni, Neon, NeonDotprod, Portable};
     let bytes = read("dtype = 'u8'; scales.weights = 'channel'; zero_points.src = 'channel'");
     assert_eq!(bytes.problem.types, Types { src: U8, weights: I8, dst: U8, bias: F32 });
-    assert_eq!(bytes.isas, [Avx512Vnni, Avx512, Avx2Vnni, Avx2, Portable]);
+    assert_eq!(bytes.isas, [Avx512Vnni, Avx512, Avx2Vnni, Avx2, NeonDotprod, Neon, Portable]);
     assert_eq!(
         bytes.problem.scales,
         Quantisation { weights: Some(Per::Channel), ..Default::default() }
@@ -84,8 +84,8 @@ fn types_choose_instruction_sets() {
 
     let halves = read("pass = 'backward_weights'; dtype = { src = 'bf16', dst = 'bf16' }");
     assert_eq!(halves.problem.types, Types { src: Bf16, weights: F32, dst: Bf16, bias: F32 });
-    assert_eq!(halves.isas, [Avx512Bf16, Avx512, Avx2, Portable]);
-    assert_eq!(read("dtype = 'f16'").isas, [Avx512, Avx2, Portable]);
+    assert_eq!(halves.isas, [Avx512Bf16, Avx512, Avx2, Neon, Portable]);
+    assert_eq!(read("dtype = 'f16'").isas, [Avx512, Avx2, Neon, Portable]);
     assert!(!problem("pass = 'backward_data'; bias = true").bias);
 }
 

@@ -78,7 +78,7 @@ fn wrong_keys_and_values() {
         layout = { src = 'nhcw' } => `layout.src`|`nchw16c`
         layout = { weights = 'nchw' } => `layout.weights`|`src` or `dst`
         isa = [] => `isa`
-        isa = 'neon' => `isa`|`neon`|`portable`
+        isa = 'altivec' => `isa`|`altivec`|`neon`|`portable`
         name = 'gen' => `name`|keyword
         name = '_' => `name`|keyword
         name = '' => `name`|identifier
@@ -162,6 +162,7 @@ fn blocking_that_cannot_work() {
     refuses_each(
         "blocking.avx2 = { tile_rows = 7, tile_vectors = 2 } => `blocking.avx2.tile_rows`|1 to 6
         blocking.sse41 = { tile_rows = 14 } => `blocking.sse41.tile_rows`|1 to 13
+        blocking.neon = { tile_rows = 7, tile_vectors = 4 } => `blocking.neon.tile_rows`|1 to 6
         blocking.avx512 = { tile_vectors = 16 } => `blocking.avx512.tile_vectors`|1 to 15
         blocking.avx2 = { unroll = 65 } => unroll|1 to 64
         blocking.avx2 = { row_block = 0 } => row_block
