@@ -53,3 +53,12 @@ pub fn whole_pieces(total: i64, size: i64) -> [Pieces; 2] {
     let rest = total % size;
     [Pieces { size, count: total / size }, Pieces { size: rest, count: rest.min(1) }]
 }
+
+/// The [`idle_share`] that a model's layer aims at.
+pub const MOST_IDLE: f64 = 0.1;
+
+/// The time that 8 or 16 threads lack a task, on average, over the time that they work on these.
+pub fn idle_share(tasks: i64) -> f64 {
+    let idle = |threads: i64| (ceil_div(tasks, threads) * threads - tasks) as f64 / tasks as f64;
+    (idle(8) + idle(16)) / 2.0
+}

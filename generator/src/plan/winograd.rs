@@ -7,7 +7,7 @@
 
 use super::ahead::Lookahead;
 use super::band::{Band, pitch};
-use super::cuts::{cheapest, even_block, even_pieces, whole_pieces};
+use super::cuts::{MOST_IDLE, cheapest, even_block, even_pieces, idle_share, whole_pieces};
 use super::filter::{AXES, Filter, ROW};
 use super::gradient::GradientTile;
 use super::lanes::Channels;
@@ -188,7 +188,17 @@ impl Winograd {
         let wanted = wanted
             .min(if gradient { longest_sum } else { MOST_BATCH_TILES })
             .min(MAX_BATCH_BYTES / tile_bytes);
-        let batch_tiles = even_block(plan.cells(), wanted / cell_tiles) * cell_tiles;
+        let mut batch_cells = even_block(plan.cells(), wanted / cell_tiles);
+        let is_free = blocking.row_block.is_none() && filter.striping.is_none() && !staged;
+        if filter.weights.model_bytes > 0 && is_free {
+            // The size of a batch matters little to one thread, and their number much to many.
+            let idle = |cells: &i64| idle_share(ceil_div(plan.cells(), *cells) * plan.sheets());
+            let near = (ceil_div(2 * batch_cells, 3)..=batch_cells).rev();
+            let even =
+                near.map(|cells| even_block(plan.cells(), cells)).find(|it| idle(it) <= MOST_IDLE);
+            batch_cells = even.unwrap_or(batch_cells);
+        }
+        let batch_tiles = batch_cells * cell_tiles;
 
         let product_rows = if gradient { depth } else { batch_tiles };
         let tile_cycles = |rows: i64, vectors: i64| {

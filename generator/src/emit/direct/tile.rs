@@ -120,21 +120,28 @@ impl DirectTask<'_> {
     /// The tile's share of the next panel, and of the pixels at its own place in the next box.
     fn shares(&self, cursor: &Cursor, rows: i64) -> Vec<Share> {
         let Direct { filter, panels, .. } = self.plan;
-        let mut shares = Vec::new();
+        let (mut shares, outputs) = (Vec::new(), filter.walks.map(|walk| walk.outputs));
+        // The index of the tile's first pixel, after so many passes over all.
+        let among_all = |passes: Int| {
+            cursor.position.iter().zip(outputs).fold(passes, |outer, (at, all)| outer * all + at)
+        };
         if self.plan.prefetches_weights {
             let panel = panels.steps().panel * 4;
-            let per_pixel = ceil_div(panel, self.plan.block.iter().product());
-            shares.push(Share::new(
-                &cursor.panel + panel + &cursor.pixel * per_pixel,
-                rows * per_pixel,
-            ));
+            // Boxes that follow one another with the same panel share the next one among them.
+            let is_kept = self.plan.channels_outer
+                && filter.weights.model_bytes > 0
+                && panels.per_block * self.plan.chunks() == 1
+                && filter.walks.iter().all(|walk| walk.open.is_none());
+            let (pixel, pixels) = match is_kept {
+                true => (among_all(0.into()), outputs),
+                false => (cursor.pixel.clone(), self.plan.block),
+            };
+            let per_pixel = ceil_div(panel, pixels.iter().product());
+            shares.push(Share::new(&cursor.panel + panel + pixel * per_pixel, rows * per_pixel));
         }
         if self.plan.later_bytes > 0 {
-            let (first, outputs) =
-                (self.bindings.weights.address(), filter.walks.map(|it| it.outputs));
-            let panel = (&cursor.panel - &first).floor_div(panels.steps().panel * 4);
-            let share = (cursor.position.iter().zip(outputs))
-                .fold(panel, |outer, (at, all)| outer * all + at);
+            let first = self.bindings.weights.address();
+            let share = among_all((&cursor.panel - &first).floor_div(panels.steps().panel * 4));
             let address = first + panels.elements() * 4 + share * self.plan.later_bytes;
             shares.push(Share::new(address, rows * self.plan.later_bytes));
         }

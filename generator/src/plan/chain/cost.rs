@@ -2,14 +2,14 @@
 
 use super::links::LinkPlan;
 use super::strips;
+use crate::plan::cuts::idle_share;
 use crate::plan::method::Method;
 use crate::plan::target::Target;
 
 /// The threads whose waiting and repeated work count against a plan.
 const THREADS: f64 = 1.5;
-/// A model should also suit these. Their time without a strip counts for this much.
-const MANY_THREADS: [f64; 2] = [8.0, 16.0];
-const IDLE_WEIGHT: f64 = 0.1;
+/// A model should also suit many threads. Their time without a strip counts for this much.
+const IDLE_WEIGHT: f64 = 0.5;
 /// The cycles to call a link for a strip, and those for which a thread waits between two stages.
 const CALL_CYCLES: f64 = 400.0;
 const STAGE_CYCLES: f64 = 3000.0;
@@ -102,8 +102,7 @@ pub fn cycles(part: &[LinkPlan], is_cut: bool, target: &Target) -> f64 {
     let moved = 2.0 * strips::moved_bytes(part) / target.core.bandwidth.l2;
     let repeated = part.iter().zip(strips::repeated(part)).map(|(it, share)| it.cycles() * share);
     let for_each_thread = 0.5 * work / count + repeated.sum::<f64>();
-    let idle = MANY_THREADS.map(|threads| (count / threads).ceil() * threads / count - 1.0);
     let is_in_model = part[0].problem.embedding.model_bytes > 0;
-    let idle = if is_in_model { IDLE_WEIGHT * work * idle.iter().sum::<f64>() } else { 0.0 };
+    let idle = if is_in_model { IDLE_WEIGHT * work * idle_share(count as i64) } else { 0.0 };
     work + cut + idle + count * (moved + for_each_strip.sum::<f64>()) + THREADS * for_each_thread
 }

@@ -3,7 +3,7 @@
 use super::plan::Direct;
 use crate::int::ceil_div;
 use crate::plan::ahead::Lookahead;
-use crate::plan::cuts::fill_box;
+use crate::plan::cuts::{MOST_IDLE, fill_box, idle_share};
 use crate::plan::filter::{AXES, Filter};
 use crate::plan::lanes::{FEWEST_PREFETCHING_INPUTS, Lanes};
 use crate::plan::panels::Panels;
@@ -15,8 +15,6 @@ const TASK_NANOSECONDS: f64 = 6000.0;
 /// The threads of a model stay together, and so shorter tasks repay them.
 const MODEL_TASK_NANOSECONDS: f64 = 1500.0;
 const MOST_TASKS: f64 = 128.0;
-/// With fewer tasks than this, a model's layer takes half as many pixels too.
-const FEW_TASKS: i64 = 32;
 /// The pixels that pay for a task's reading its weights.
 const FEWEST_PIXELS: i64 = 48;
 /// With more boxes than this, the first one's wait for a model's cold weights hardly counts.
@@ -82,10 +80,8 @@ impl Direct {
                 ceil_div(channels, 2),
                 self.panels.chunk_inputs,
             );
-            let fewer_pixels = blocking.row_block.is_none()
-                && block != self.block
-                && (pixels >= 2 * fewest
-                    || is_in_model && pixels >= fewest && self.tasks() < FEW_TASKS);
+            let fewer_pixels =
+                blocking.row_block.is_none() && block != self.block && pixels >= 2 * fewest;
             let fewer_channels = blocking.channel_block.is_none()
                 && narrower.per_block < self.panels.per_block
                 && (channels >= 32 * channel_cost || is_in_model && channel_cost == 1);
@@ -95,9 +91,29 @@ impl Direct {
                 }
                 (_, true) => self.panels = narrower,
                 (true, false) => self.block = block,
-                (false, false) => return,
+                (false, false) => break,
             }
         }
+        if is_in_model && blocking.row_block.is_none() && (!banded || self.filter.taps() == 1) {
+            self.even_out(2 * wanted);
+        }
+    }
+
+    /// Takes fewer pixels in a task, down to a tile's, until many threads get equal shares of up to `most`.
+    fn even_out(&mut self, most: i64) {
+        let outputs = self.filter.walks.map(|walk| walk.phase_outputs());
+        let (mut pixels, mut best) =
+            (self.block.iter().product::<i64>(), (f64::INFINITY, self.block));
+        while self.tasks() <= most {
+            let idle = idle_share(self.tasks());
+            best = if idle < best.0 { (idle, self.block) } else { best };
+            if idle <= MOST_IDLE || pixels <= self.tile.rows {
+                break;
+            }
+            pixels = (pixels * 3 / 4).max(self.tile.rows);
+            self.block = fill_box(outputs, pixels, self.tile.rows);
+        }
+        self.block = best.1;
     }
 
     /// Whether tiles should prefetch the next panel. A phase reads only a fraction of each.
