@@ -1,6 +1,11 @@
 //! Exchanges linear operations, so that the costlier one has fewer values to work on.
 
-use crate::graph::{Binary, Function, Graph, Node, Op, Unary, Value};
+use crate::graph::{Binary, Data, Dim, Function, Graph, Node, Op, Unary, Value, Window};
+
+/// The repeats of a pixel that a filter takes in, the factor by which it may grow for that, and its taps.
+const MOST_REPEATS: i64 = 8;
+const MOST_GROWTH: i64 = 4;
+const MOST_TAPS: i64 = 256;
 
 /// The graph with the same outputs, in which nodes have other numbers.
 pub fn reorder(graph: &Graph) -> Graph {
@@ -9,9 +14,12 @@ pub fn reorder(graph: &Graph) -> Graph {
     for node in &graph.nodes {
         let inputs = node.inputs.iter().map(|input| values[input.0]).collect();
         let is_alone = node.inputs.first().is_some_and(|first| readers[first.0].len() == 1);
-        let node = Node { inputs, ..node.clone() };
+        let (old, node) = (&node.inputs, Node { inputs, ..node.clone() });
+        // Weights that several layers share would grow for each.
+        let has_own = node.inputs.len() > 1 && readers[old[1].0].len() == 1;
         let exchanged = match node.op {
             Op::Pool(Binary::Add, _) if is_alone => pool_first(&new, &node),
+            Op::Convolution { .. } if has_own => repeat_within(&new, &node),
             Op::MatMul if is_alone => divide_last(&new, &node),
             _ => None,
         };
@@ -40,6 +48,84 @@ fn pool_first(graph: &Graph, pool: &Node) -> Option<[Node; 2]> {
         let inputs = vec![Value(graph.nodes.len()), layer.inputs[1]];
         [sums, Node { inputs, shape: pool.shape.clone(), ..layer.clone() }]
     })
+}
+
+/// The value whose pixels another repeats, as a nearest `Resize` does, with the times along each axis.
+fn repeated(graph: &Graph, mut value: Value) -> (Value, Vec<i64>) {
+    let mut times = vec![1; graph.rank(value)];
+    let before = |value: Value, op: Op| (graph[value].op == op).then(|| graph[value].inputs[0]);
+    let once = |value: Value| {
+        let wide = before(value, Op::Reshape)?;
+        let narrow = before(wide, Op::Expand)?;
+        let source = before(narrow, Op::Reshape)?;
+        let repeats = |&axis: &usize| {
+            let (mut shape, mut longer) =
+                (graph[source].shape.clone(), graph[source].shape.clone());
+            shape.insert(axis + 1, 1.into());
+            let is_unsqueezed = graph[narrow].shape == shape;
+            shape[axis + 1] = graph[wide].shape.get(axis + 1).cloned().unwrap_or(1.into());
+            longer[axis] = &longer[axis] * &shape[axis + 1];
+            is_unsqueezed && graph[wide].shape == shape && graph[value].shape == longer
+        };
+        let axis = (2..graph.rank(source)).find(repeats)?;
+        Some((source, axis, graph[wide].shape[axis + 1].known().filter(|&it| it <= MOST_REPEATS)?))
+    };
+    while let Some((source, axis, own)) = once(value).filter(|it| times[it.1] == 1) {
+        (value, times[axis]) = (source, own);
+    }
+    (value, times.split_off(2))
+}
+
+/// A convolution of repeated pixels, as a transposed one of the pixels themselves. The taps that
+/// meet one pixel become their sum.
+fn repeat_within(graph: &Graph, layer: &Node) -> Option<[Node; 2]> {
+    let Op::Convolution { transposed: false, groups, windows } = &layer.op else { return None };
+    let ((source, times), weights) = (repeated(graph, layer.inputs[0]), &graph[layer.inputs[1]]);
+    let (data, shape) = (weights.numbers()?, weights.fixed_shape()?);
+    let spread = |(window, &stride): (&Window, &i64)| {
+        let pad = window.pad.known().filter(|pad| (0..window.taps).contains(pad))?;
+        let (taps, pad) = (window.taps + stride - 1, (window.taps - 1 - pad).into());
+        (window.stride == 1 && window.dilation == 1 && stride > 0).then_some(Window {
+            taps,
+            stride,
+            dilation: 1,
+            pad,
+        })
+    };
+    let spread = windows.iter().zip(&times).map(spread).collect::<Option<Vec<_>>>()?;
+    let saves = windows.iter().zip(&times).any(|(window, &times)| window.taps > 1 && times > 1);
+    let (taps, all): (usize, i64) =
+        (shape[2..].iter().product(), spread.iter().map(|it| it.taps).product());
+    if !saves || all > MOST_GROWTH * taps as i64 || all > MOST_TAPS {
+        return None;
+    }
+
+    // For each tap, those of the new filter that it adds to.
+    let mut targets = vec![vec![0]];
+    for (old, new) in windows.iter().zip(&spread) {
+        let along = |outer: &Vec<i64>, tap: i64| {
+            let own = old.taps - 1 - tap..new.taps - tap;
+            Vec::from_iter(
+                outer.iter().flat_map(|at| own.clone().map(move |it| at * new.taps + it)),
+            )
+        };
+        targets = targets.iter().flat_map(|it| (0..old.taps).map(|tap| along(it, tap))).collect();
+    }
+    let (inputs, outputs) = (shape[1], shape[0] / *groups as usize);
+    let mut sums = vec![0.0; shape[0] * inputs * all as usize];
+    for index in 0..data.count() {
+        let (output, input) = (index / taps / inputs, index / taps % inputs);
+        let filter = (output / outputs * inputs + input) * outputs + output % outputs;
+        for &target in &targets[index % taps] {
+            sums[filter * all as usize + target as usize] += data.get(index);
+        }
+    }
+    let channels = [inputs as i64 * groups, outputs as i64];
+    let shape =
+        channels.into_iter().chain(spread.iter().map(|it| it.taps)).map(Dim::from).collect();
+    let sums = Node { op: Op::Constant(Data::F64(sums.into())), shape, ..weights.clone() };
+    let op = Op::Convolution { transposed: true, groups: *groups, windows: spread };
+    Some([sums, Node { op, inputs: vec![source, Value(graph.nodes.len())], ..layer.clone() }])
 }
 
 /// The product of a softmax of rows, with each row divided by its sum afterwards. The powers are at

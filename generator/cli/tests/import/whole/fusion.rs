@@ -100,3 +100,19 @@ fn a_mean_comes_before_a_pointwise_convolution() {
         "{found:#?}"
     );
 }
+
+#[test]
+fn a_convolution_takes_in_the_nearest_resize_before_it() {
+    for (width, pads, groups) in [("7", "1,1,1,1", 1), ("W", "0,1,2,0", 2), ("W", "2,0,0,1", 4)] {
+        let found = steps(
+            &format!(
+                "input x 2,4,5,{width}; floats w 12,{},3,2; floats bias 12; ints times 1,1,2,3
+                 scales Cast times to:1; a Resize x,,scales
+                 y Conv a,w,bias pads={pads} group:{groups}; output y",
+                4 / groups
+            ),
+            if width == "W" { "W = 7" } else { "" },
+        );
+        assert!(found.iter().all(|step| !step.2.contains("Resize")), "{found:#?}");
+    }
+}
