@@ -76,8 +76,10 @@ pub fn dynasm_source(program: &Program) -> String {
     let statement = |it: &Decoded| {
         let usual = it.text(&outline, "->");
         let text = match it.op {
-            // dynasm lacks this form of `prfm`.
-            Op::PrfmFirst | Op::PrfmSecond => format!("; .u32 {:#010x} // {usual}", it.word),
+            // dynasm lacks these forms.
+            Op::PrfmFirst | Op::PrfmSecond | Op::Fcvtn => {
+                format!("; .u32 {:#010x} // {usual}", it.word)
+            }
             _ => SPELLINGS.iter().fold(format!("; {usual}"), |text, it| text.replace(it.0, it.1)),
         };
         Statement { offset: it.offset, text }
