@@ -92,6 +92,9 @@ pub mod reference;
 pub mod render;
 #[doc(hidden)]
 pub mod spec;
+#[cfg(feature = "onnx")]
+#[doc(hidden)]
+pub mod stream;
 #[cfg(feature = "execute")]
 #[doc(hidden)]
 pub mod tensor;

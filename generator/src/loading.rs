@@ -7,15 +7,16 @@ use crate::graph::Type;
 use crate::lower::{Lowered, PortShape};
 use crate::model::{self, Model};
 use crate::problem::DType;
-use crate::render::{Element, Interface, LoadedModel, Port};
+use crate::render::{Element, Interface, LoadedModel, LoadedStream, Port};
 use crate::spec::ModelSpec;
+use crate::stream::LoweredStream;
 
 /// The most sizes and offsets that follow from the symbols. A generated call has them on its stack.
 const MOST_WORDS: usize = 1 << 15;
 
 /// The model, and the files that it was read from.
 pub fn load(spec: &ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> {
-    let Model { lowered, files, .. } =
+    let Model { lowered, stream, files, .. } =
         Model::load(spec).map_err(|error| Error::new(format!("{error:#}")))?;
     let Lowered { kernels, network, weights, symbols, inputs, outputs, .. } = lowered;
     if network.formulas.words() > MOST_WORDS {
@@ -25,12 +26,21 @@ pub fn load(spec: &ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> 
             spec.file.display()
         )));
     }
-    let inputs = inputs.into_iter().map(|input| port(input, false));
-    let ports = inputs.chain(outputs.into_iter().map(|output| port(output, true)));
+    let stream = stream.map(|LoweredStream { block, layout, latency, .. }| LoadedStream {
+        network: block.network,
+        ports: ports(block.inputs, block.outputs),
+        layout,
+        latency,
+    });
     let symbols = symbols.into_iter().map(|(name, _)| name);
-    let interface = Interface::new(symbols.collect(), ports.collect());
+    let interface = Interface::new(symbols.collect(), ports(inputs, outputs));
     let implement = Box::new(move |isa| model::implement(&kernels, &spec.tuning, isa));
-    Ok((LoadedModel { spec, network, weights, interface, implement }, files))
+    Ok((LoadedModel { spec, network, weights, interface, stream, implement }, files))
+}
+
+fn ports(inputs: Vec<PortShape>, outputs: Vec<PortShape>) -> Vec<Port> {
+    let inputs = inputs.into_iter().map(|input| port(input, false));
+    inputs.chain(outputs.into_iter().map(|output| port(output, true))).collect()
 }
 
 fn port(PortShape { name, dtype, shape, elements, .. }: PortShape, is_output: bool) -> Port {

@@ -14,6 +14,7 @@ use crate::plan::target::Target;
 use crate::problem::{Isa, Tuning};
 use crate::program::{ModelBody, ModelCode};
 use crate::spec::ModelSpec;
+use crate::stream::{LoweredStream, lower_with_stream};
 use crate::{emit, portable};
 
 /// A model that can be generated.
@@ -21,6 +22,8 @@ pub struct Model {
     /// As the file has it, but for its constants being folded.
     pub graph: Graph,
     pub lowered: Lowered,
+    /// Present if it is `streaming`.
+    pub stream: Option<LoweredStream>,
     /// The model's own, and those of its external data.
     pub files: Vec<PathBuf>,
 }
@@ -32,8 +35,14 @@ impl Model {
             let graph = onnx::read(&file, &spec.choices)?;
             let files = [vec![spec.file.clone()], file.external_files()].concat();
             drop(file);
-            let lowered = lower(&graph, &planned_sizes(&graph, &spec.plan_for)?)?;
-            anyhow::Ok(Model { graph, lowered, files })
+            let planned = planned_sizes(&graph, &spec.plan_for)?;
+            let (lowered, stream) = match &spec.streaming {
+                Some(choices) => {
+                    lower_with_stream(&graph, &planned, choices).map(|it| (it.0, Some(it.1)))?
+                }
+                None => (lower(&graph, &planned)?, None),
+            };
+            anyhow::Ok(Model { graph, lowered, stream, files })
         };
         load().with_context(|| format!("cannot use the model {}", spec.file.display()))
     }

@@ -165,6 +165,10 @@ impl Step {
     ) {
         let mut counts = [0; Counting::MOST];
         if let Some(counting) = self.counting {
+            // A block of a stream may bring a layer nothing new.
+            if Counting::new(0, sizes).planned == 0 {
+                return;
+            }
             body(&Task { stage: counting.id, shared: counts.as_mut_ptr().cast(), ..call });
         }
         let mut next = 0;

@@ -62,6 +62,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "model/instance.rs",
     "model/mod.rs",
     "model/network.rs",
+    "model/stream.rs",
     "model/weights.rs",
     "portable/axis.rs",
     "portable/convolution.rs",

@@ -1,6 +1,7 @@
 //! `kernelgen run`: one kernel, chain or model, from a safetensors file to another.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -40,6 +41,9 @@ pub struct RunCommand {
     /// The most threads to use
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = select::threads())]
     threads: usize,
+    /// Feed a model's stream this many positions at a time, and write the joined outputs
+    #[arg(long, value_name = "N", conflicts_with = "kernel")]
+    block: Option<NonZeroUsize>,
 }
 
 impl RunCommand {
@@ -48,7 +52,7 @@ impl RunCommand {
         save::spare(&self.output, sources.map(PathBuf::as_path))?;
         let Some(kernel) = &self.kernel else {
             let spec = select::model(&self.spec, self.model.as_deref())?;
-            return model::run(&spec, &self.input, &self.output, self.threads);
+            return model::run(&spec, &self.input, &self.output, self.threads, self.block);
         };
         let ModuleSpec { name, chain, isas, tuning } = select::named(&self.spec, kernel)?;
         let mut files = vec![TensorSource::open(&self.input, String::new())?];

@@ -11,6 +11,8 @@ mod guarded;
 mod links;
 #[cfg(feature = "onnx")]
 pub mod model;
+#[cfg(feature = "onnx")]
+pub mod model_stream;
 mod stream;
 #[cfg(test)]
 mod tests;

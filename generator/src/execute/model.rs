@@ -26,9 +26,9 @@ pub struct ModelTensor {
 
 /// A model's body, ready to be called.
 pub struct MappedModel<'a> {
-    lowered: &'a Lowered,
+    pub(super) lowered: &'a Lowered,
     schedules: Vec<Schedule>,
-    code: BodyCode,
+    pub(super) code: BodyCode,
 }
 
 /// A model with its packed parameters and the tensors of its calls, to be timed.

@@ -284,6 +284,32 @@ impl Dim {
         terms.fold(0, i64::saturating_add)
     }
 
+    /// The same formula of another one, in the place of a symbol.
+    pub fn with_symbol(&self, symbol: usize, value: &Dim) -> Dim {
+        let atom = Dim::symbol(symbol).0.remove(0).0.remove(0);
+        self.substituted(&mut HashMap::from([(atom, value.clone())]))
+    }
+
+    fn substituted(&self, known: &mut HashMap<Atom, Dim>) -> Dim {
+        let mut atom = |atom: &Atom| match (known.get(atom), atom.parts()) {
+            (Some(value), _) => value.clone(),
+            (_, Ok(index)) => Dim::symbol(index),
+            (_, Err((arithmetic, a, b))) => {
+                let (a, b) = (a.substituted(known), b.substituted(known));
+                let value = match arithmetic {
+                    Arithmetic::Add => a + b,
+                    Arithmetic::Mul => a * b,
+                    Arithmetic::Div => a.floor_div(b),
+                    Arithmetic::Min => a.least(b),
+                    Arithmetic::Max => a.greatest(b),
+                    Arithmetic::Scale => a.scaled(f32::from_bits(b.at(&[]) as u32)),
+                };
+                known.entry(atom.clone()).or_insert(value).clone()
+            }
+        };
+        self.0.iter().map(|(atoms, n)| atoms.iter().map(&mut atom).product::<Dim>() * *n).sum()
+    }
+
     /// The symbols that it depends on.
     pub fn symbols(&self) -> BTreeSet<usize> {
         let (mut symbols, mut seen, mut waiting) = (BTreeSet::new(), BTreeSet::new(), vec![self]);

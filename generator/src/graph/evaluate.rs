@@ -102,7 +102,7 @@ pub fn node(node: &Node, inputs: &[&Array], symbols: &[i64]) -> Result<Array> {
             Data::F64(layers::convolve(filter, [inputs[0], inputs[1]], &shape, symbols).into())
         }
         Op::MatMul => Data::F64(layers::multiply(inputs[0], inputs[1], &shape).into()),
-        Op::Input(_) | Op::State | Op::Turn(_) | Op::Assign | Op::Finish => {
+        Op::Input(_) | Op::Kept | Op::State | Op::Turn(_) | Op::Assign | Op::Finish => {
             bail!("it is not constant")
         }
     };

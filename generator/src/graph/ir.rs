@@ -62,6 +62,8 @@ pub enum Op {
     Constant(Data),
     /// The `I32` numbers from this one on, along one axis.
     Count(Dim),
+    /// A part of a concatenation that is an output, which the call finds there and leaves as it is.
+    Kept,
 
     Apply(Function),
     Combine(Binary),

@@ -70,6 +70,7 @@ pub struct Request {
     pub summary: StepSummary,
 }
 
+#[derive(Clone)]
 enum Buffer {
     Arg(usize),
     /// With its bytes.
@@ -112,6 +113,26 @@ impl Calls {
     pub fn new(graph: &Graph, planned: &[i64]) -> Calls {
         let most_data = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * graph.stored_bytes;
         Calls { planned: planned.to_vec(), most_data, ..Calls::default() }
+    }
+
+    /// Those of another graph, which go on with these kernels and constants.
+    pub fn successor(&self, planned: &[i64]) -> Calls {
+        Calls {
+            planned: planned.to_vec(),
+            buffers: self.buffers.clone(),
+            kernels: self.kernels.clone(),
+            known_kernels: self.known_kernels.clone(),
+            data: self.data.clone(),
+            most_data: self.most_data,
+            known_data: self.known_data.clone(),
+            hasher: self.hasher.clone(),
+            ..Calls::default()
+        }
+    }
+
+    /// Takes the kernels and constants that a successor has added.
+    pub fn catch_up(&mut self, successor: &Calls) {
+        (self.kernels, self.data) = (successor.kernels.clone(), successor.data.clone());
     }
 
     fn buffer(&mut self, buffer: Buffer) -> usize {

@@ -21,5 +21,7 @@ mod view;
 mod words;
 
 pub use calls::{Lowered, PortShape, StepSummary};
+pub use simplify::simplify;
 pub use sizes::planned_sizes;
-pub use values::lower;
+pub use values::{lower, lower_together};
+pub use words::Words;

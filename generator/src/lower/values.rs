@@ -25,11 +25,27 @@ const ROW_MAJOR: usize = usize::MAX;
 
 /// Lowers a graph, with the size of each symbol to plan for.
 pub fn lower(graph: &Graph, planned: &[i64]) -> Result<Lowered> {
+    calls_of(graph, Calls::new(graph, planned))?.finish(graph)
+}
+
+/// Lowers two graphs to networks that have one list of kernels and one file of weights. Only the
+/// first result holds these.
+pub fn lower_together([first, second]: [(&Graph, &[i64]); 2]) -> Result<[Lowered; 2]> {
+    let mut earlier = calls_of(first.0, Calls::new(first.0, first.1))?;
+    let later = calls_of(second.0, earlier.successor(second.1))?;
+    earlier.catch_up(&later);
+    let (earlier, mut later) = (earlier.finish(first.0)?, later.finish(second.0)?);
+    later.network.header = earlier.network.header.clone();
+    (later.kernels, later.weights) = Default::default();
+    Ok([earlier, later])
+}
+
+fn calls_of(graph: &Graph, calls: Calls) -> Result<Calls> {
     let mut graph = graph.clone();
     simplify(&mut graph);
     let (graph, readers) = (&graph, graph.readers());
     let (layers, is_inner) = layers::find(graph, &readers);
-    let mut store = Store::new(graph, Placement::new(graph, &readers), Calls::new(graph, planned));
+    let mut store = Store::new(graph, Placement::new(graph, &readers), calls);
     let mut known_weights = HashMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
         let value = Value(index);
@@ -52,7 +68,7 @@ pub fn lower(graph: &Graph, planned: &[i64]) -> Result<Lowered> {
         let view = store.outputs[index].clone();
         store.write(port.value, &view)?;
     }
-    store.calls.finish(graph)
+    Ok(store.calls)
 }
 
 impl Store<'_> {
@@ -92,6 +108,7 @@ impl Store<'_> {
             op if op.is_element_wise() => return self.element_wise(node),
             op if op.is_view() => return self.view(node),
             Op::Input(index) => self.calls.arg(*index, node.dtype, &node.shape),
+            Op::Kept => self.home(value).expect("it is a part of an output"),
             Op::Count(start) => {
                 let operations = vec![Operation::Position(Word::Known(0))];
                 let count = Expression {

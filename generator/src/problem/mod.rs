@@ -36,7 +36,7 @@ pub use isas::{check_isas, default_isas};
 pub use kernelgen_runtime::Isa;
 pub use keyword::Keyword;
 pub use kind::{Kind, Operator, Pool, PoolFold};
-pub use model::{ChannelsLast, ModelChoices, StatedSize};
+pub use model::{ChannelsLast, ModelChoices, StatedSize, StreamChoices};
 pub use post_op::{Binary, Operand, PostOp, Unary, UnaryParameter, UnaryRow};
 pub use tuning::{ChainBlocking, ChainTuning, Tuning};
 pub use types::{DType, Per, Quantisation, Types};

@@ -37,3 +37,12 @@ pub enum StatedSize {
     Symbol(String),
     Unknown,
 }
+
+/// How a model streams.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StreamChoices {
+    /// The symbol that is time.
+    pub time: String,
+    /// The length of a block to plan for.
+    pub planned_block: Option<i64>,
+}

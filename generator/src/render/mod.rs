@@ -25,7 +25,7 @@ mod stamp;
 mod stream;
 
 pub use folder::Report;
-pub use model::{Element, Interface, LoadedModel, Port};
+pub use model::{Element, Interface, LoadedModel, LoadedStream, Port};
 pub use output::{write_crate, write_module};
 pub use package::Options;
 pub use runtime_source::Runtime;

@@ -47,8 +47,9 @@ pub fn resolve(settings: &mut Settings, faults: &Faults) -> Checked<KernelSpec> 
         check_dynamic_padding(settings, known_axes);
     }
     if streaming {
+        let op = settings.op.or(Operator::Conv).unwrap_or(Operator::Conv).op();
         let is_causal =
-            matches!(settings.padding.get(), Err(_) | Ok(Some(Padding::Mode(PaddingMode::Causal))));
+            known_axes.iter().all(|axis| [axis.pad_begin, axis.pad_end] == axis.causal_padding(op));
         broken.extend(varying::streaming(pass, known_axes, is_causal).err());
     }
     report_all(settings, broken);

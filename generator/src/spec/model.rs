@@ -13,7 +13,7 @@ use super::{names, types};
 use crate::problem::keyword::keywords;
 use crate::problem::{
     Algorithm, ChannelsLast, CoreName, DType, Isa, Keyword, Layout, ModelChoices, StatedSize,
-    Tuning, Types, default_isas,
+    StreamChoices, Tuning, Types, default_isas,
 };
 
 /// The most entries of a list or a table of names.
@@ -36,6 +36,7 @@ pub struct ModelSpec {
     pub names_isa: bool,
     pub tuning: Tuning,
     pub weights: Weights,
+    pub streaming: Option<StreamChoices>,
 }
 
 /// Where a generated model finds its weights.
@@ -74,6 +75,9 @@ pub fn keys() -> Vec<Key> {
             .meaning("How to compute convolutions; `winograd` means wherever it serves."),
         Key::new("weights", Form::keyword::<Weights>())
             .meaning("`embedded` in the program, the default, or `external`."),
+        Key::new("streaming", Form::Text).meaning("The symbol that is time; adds a stream object."),
+        Key::new("plan_for_block", Form::at_least(1))
+            .meaning("The length of a stream's blocks to plan for; 64 by default."),
     ]
 }
 
@@ -95,7 +99,13 @@ pub fn read(table: &TableNode, folder: &Path) -> Checked<ModelSpec> {
         (table.optional("core", Node::keyword), table.optional("algorithm", Node::keyword));
     let (caches, weights) =
         (table.optional("cache_kib", read_caches), table.optional("weights", Node::keyword));
+    let time = table.optional("streaming", |node| node.string().map(str::to_owned));
+    let planned_block = table.optional("plan_for_block", |node| match table.get("streaming") {
+        Some(_) => node.positive(),
+        None => Err(node.fault("needs `streaming`")),
+    });
 
+    let (planned_block, time) = (planned_block?, time?);
     let (file, isas) = (folder.join(file?), isas?);
     Ok(ModelSpec {
         name: name?.unwrap_or_else(|| names::module_of_file(&file)),
@@ -117,6 +127,7 @@ pub fn read(table: &TableNode, folder: &Path) -> Checked<ModelSpec> {
             ..Tuning::default()
         },
         weights: weights?.unwrap_or(Weights::Embedded),
+        streaming: time.map(|time| StreamChoices { time, planned_block }),
     })
 }
 

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 
 pub use borrows::Borrows;
 pub use context::{ContextHandle, ExecutorFn};
-pub use pointers::{create, elements, exclusive, free, give, shared};
+pub use pointers::{check_pointer, create, elements, exclusive, free, give, shared};
 pub use status::{Failure, Status, guard, last_error};
 
 use crate::isa::Isa;

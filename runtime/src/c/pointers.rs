@@ -5,6 +5,7 @@ use core::ptr;
 
 use super::status::Failure;
 
+/// Fails if a pointer is null, or not aligned for its type.
 pub fn check_pointer<T>(name: &'static str, pointer: *const T) -> Result<(), Failure> {
     if pointer.is_null() {
         return Err(Failure::Null(name));

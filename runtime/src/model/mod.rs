@@ -4,10 +4,12 @@ mod compiled;
 mod formulas;
 mod instance;
 mod network;
+mod stream;
 mod weights;
 
 pub use compiled::{CompiledModel, Embedded, ModelCode, extent, most_scratch};
 pub use formulas::{Arithmetic, Condition, Formula, Formulas, Word};
 pub use instance::{CallSizes, ModelInstance};
 pub use network::{Call, Network, Packing, Place, Run, Slot};
+pub use stream::{ModelStream, NextBlock, StreamLayout, Tape, Translation, room};
 pub use weights::{METADATA, split_weights};

@@ -1,6 +1,7 @@
 //! `kernelgen run --model`: one call, from a safetensors file to another.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -21,13 +22,30 @@ use crate::output::remark;
 use crate::save::{self, OutputFile};
 use crate::tensor_file::{self, Reader};
 
-pub fn run(spec: &ModelSpec, input: &Path, output: &Path, threads: usize) -> Result<()> {
-    let Model { lowered, files, .. } = Model::load(spec)?;
+pub fn run(
+    spec: &ModelSpec,
+    input: &Path,
+    output: &Path,
+    threads: usize,
+    block: Option<NonZeroUsize>,
+) -> Result<()> {
+    ensure!(
+        block.is_none() || spec.streaming.is_some(),
+        "`--block` needs a stream, but the model `{}` lacks the key `streaming`",
+        spec.name
+    );
+    let Model { lowered, stream, files, .. } = Model::load(spec)?;
     save::spare(output, files.iter().map(|file| file.as_path()))?;
     let (symbols, inputs) =
         read(&lowered, input).with_context(|| format!("cannot use {}", input.display()))?;
     let body = mapped(&lowered, spec, execute::best_isa(&spec.isas)?)?;
-    let results = body.run(&symbols, &inputs, CallOptions { threads, ..CallOptions::default() })?;
+    let options = CallOptions { threads, ..CallOptions::default() };
+    let results = match stream.zip(block) {
+        Some((stream, block)) => {
+            body.run_stream(&stream, &symbols, &inputs, &[block.get()], options)?
+        }
+        None => body.run(&symbols, &inputs, options)?,
+    };
 
     let views = lowered.outputs.iter().zip(&results).map(|(port, tensor)| {
         Ok((

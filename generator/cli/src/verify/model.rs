@@ -8,6 +8,7 @@ use kernelgen::lower::{Lowered, lower};
 use kernelgen::model::Model;
 use kernelgen::problem::Isa;
 use kernelgen::spec::ModelSpec;
+use kernelgen::stream::LoweredStream;
 
 use super::expectation::Expectation;
 use super::kernel::{Judgement, VARIATIONS};
@@ -20,7 +21,7 @@ const MOST_SMALLEST: usize = 1 << 16;
 
 /// One for each of the model's instruction sets.
 pub fn outcomes(spec: &ModelSpec, seed: u64) -> Result<Vec<Judgement>> {
-    let Model { graph, lowered, .. } = &Model::load(spec)?;
+    let Model { graph, lowered, stream, .. } = &Model::load(spec)?;
     let (mut bodies, mut outcomes) = (Vec::new(), Vec::new());
     for (index, &isa) in spec.isas.iter().enumerate() {
         outcomes.push(match execute::obstacle(isa)? {
@@ -49,7 +50,7 @@ pub fn outcomes(spec: &ModelSpec, seed: u64) -> Result<Vec<Judgement>> {
             !expectation.is_all_nan() || symbols != planned_symbols(lowered),
             "random inputs give nothing but NaN, which would prove nothing"
         );
-        let trial = Trial { spec, graph, lowered, symbols, inputs };
+        let trial = Trial { spec, graph, lowered, stream: stream.as_ref(), symbols, inputs };
         for (index, body) in &bodies {
             let Judgement::Passed { share_of_bound } = outcomes[*index] else { continue };
             outcomes[*index] = match trial.judge(body, spec.isas[*index], &expectation)? {
@@ -80,6 +81,7 @@ struct Trial<'a> {
     spec: &'a ModelSpec,
     graph: &'a Graph,
     lowered: &'a Lowered,
+    stream: Option<&'a LoweredStream>,
     symbols: Vec<usize>,
     inputs: Vec<ModelTensor>,
 }
@@ -110,12 +112,42 @@ impl Trial<'_> {
                     return Ok(Err(format!("the bits change {circumstance}")));
                 }
             }
-            anyhow::Ok(Ok(share))
+            anyhow::Ok(self.judge_stream(body, expectation)?.map(|own| own.max(share)))
         };
         verdict().or_else(|error| match error.downcast_ref() {
             Some(RunError::StrayWrite(_)) => Ok(Err(error.to_string())),
             _ => Err(error),
         })
+    }
+
+    /// The same for the model's stream, if it has one: in blocks of the planned length, in uneven
+    /// ones with an empty last one, and in one.
+    fn judge_stream(
+        &self,
+        body: &MappedModel,
+        expectation: &Expectation,
+    ) -> Result<Result<f64, String>> {
+        let (Some(stream), mut largest) = (self.stream, 0.0) else { return Ok(Ok(0.0)) };
+        let (planned, length) = (stream.planned_block as usize, self.symbols[stream.layout.time]);
+        for blocks in [&[planned][..], &[1, 2, 0, 1, planned / 2 + 5, 3], &[length]] {
+            let run =
+                |options| body.run_stream(stream, &self.symbols, &self.inputs, blocks, options);
+            let outputs = run(CallOptions::default())?;
+            match expectation.check(&outputs) {
+                Ok(share) => largest = share.max(largest),
+                Err(mismatch) => {
+                    return Ok(Err(format!("{}, in blocks of {blocks:?}", mismatch.text)));
+                }
+            }
+            for (options, circumstance) in VARIATIONS {
+                if run(options)?.iter().zip(&outputs).any(|(a, b)| *a.bytes != *b.bytes) {
+                    return Ok(Err(format!(
+                        "the bits change {circumstance}, in blocks of {blocks:?}"
+                    )));
+                }
+            }
+        }
+        Ok(Ok(largest))
     }
 
     /// Whether the part of the model that ends at a value gives a wrong result.

@@ -20,7 +20,8 @@ pub fn streaming(pass: Pass, axes: &[Axis], is_causal: bool) -> Result<(), Fault
     let needs = [
         (axes.len() > 1).then_some("an `input_size` with one axis"),
         (pass != Pass::Forward).then_some("`pass = \"forward\"`"),
-        (!is_causal).then_some("`padding = \"causal\"`"),
+        (!is_causal)
+            .then_some("`padding = \"causal\"`, or the `[[begin, end]]` that it stands for"),
         // The extra outputs at the end of each block would not be in the one-shot result.
         axes.iter().any(|axis| axis.output_padding > 0).then_some("`output_padding = 0`"),
     ];

@@ -16,7 +16,10 @@ struct CModel<'a> {
     module: TokenStream,
 }
 
-pub fn items(library: &str, LoadedModel { spec, interface, .. }: &LoadedModel) -> Vec<Item> {
+pub fn items(
+    library: &str,
+    LoadedModel { spec, interface, stream, .. }: &LoadedModel,
+) -> Vec<Item> {
     let name = identifier(&spec.name);
     let scope = Scope { library, prefix: format!("{library}_{name}") };
     let model = CModel { interface, scope, module: quote!(super::#name) };
@@ -26,6 +29,7 @@ pub fn items(library: &str, LoadedModel { spec, interface, .. }: &LoadedModel) -
     items.extend(model.life(spec.weights));
     items.extend(model.calls());
     items.extend(model.memory());
+    items.extend(stream.iter().flat_map(|stream| model.stream(stream.latency)));
     items
 }
 
@@ -145,17 +149,8 @@ impl CModel<'_> {
         ]
     }
 
-    /// What tells the memory of a call.
-    fn memory(&self) -> Vec<Item> {
-        let (Self { interface, scope, module }, symbols) = (self, self.symbols());
-        if symbols.is_empty() {
-            return vec![scope.fallible(
-                "model_scratch",
-                "Gives the scratch that any call needs.",
-                vec![scope.shared("scratch").mutable().called("scratch")],
-                quote!(c::give("scratch", scratch, #module::SCRATCH)),
-            )];
-        }
+    fn sizes_members(&self) -> Vec<Variable> {
+        let Self { interface, scope, .. } = self;
         let mut members = Vec::new();
         for tensor in &interface.tensors {
             let (name, rank) =
@@ -164,6 +159,21 @@ impl CModel<'_> {
             members.push(Type::size().called(&name("len")));
         }
         members.push(scope.shared("scratch").called("scratch"));
+        members
+    }
+
+    /// What tells the memory of a call.
+    fn memory(&self) -> Vec<Item> {
+        let (Self { scope, module, .. }, symbols) = (self, self.symbols());
+        if symbols.is_empty() {
+            return vec![scope.fallible(
+                "model_scratch",
+                "Gives the scratch that any call needs.",
+                vec![scope.shared("scratch").mutable().called("scratch")],
+                quote!(c::give("scratch", scratch, #module::SCRATCH)),
+            )];
+        }
+        let members = self.sizes_members();
         let names = Vec::from_iter(members.iter().map(|(name, _)| identifier(name)));
         let (structure, place) =
             (identifier(&scope.name("sizes")), scope.own("sizes").mutable().called("sizes"));
@@ -178,6 +188,96 @@ impl CModel<'_> {
                     c::give("sizes", sizes, #structure { #(#names),* })
                 },
             ),
+        ]
+    }
+
+    fn stream(&self, latency: i64) -> [Item; 8] {
+        let Self { interface, scope, module } = self;
+        let (fields, symbols) = (interface.symbol_fields(), self.symbols());
+        let stream = || scope.own("stream").mutable();
+        let names = Vec::from_iter(self.sizes_members().iter().map(|(name, _)| identifier(name)));
+        let structure = identifier(&scope.name("sizes"));
+        let sizes = |name: &str| scope.own("sizes").mutable().called(name);
+        let slices =
+            Vec::from_iter(interface.tensors.iter().map(|tensor @ Tensor { field, .. }| {
+                let (name, access) = (identifier(field), tensor.access());
+                let (data, len) = (tensor.member("data"), tensor.member("len"));
+                quote!(#name: borrows.#access(#field, given.#data, given.#len, given.#len)?)
+            }));
+        let count = number(interface.tensors.len() + 1);
+        let call = |method: &str, docs: &str| {
+            let parameters = vec![
+                stream().called("stream"),
+                scope.own("model").constant().called("model"),
+                scope.shared("context").mutable().called("context"),
+                scope.own("args").constant().called("args"),
+                sizes("written"),
+            ];
+            let (suffix, method) = (format!("stream_{method}"), identifier(method));
+            let body = quote! {
+                let stream = c::exclusive("stream", stream)?;
+                let model = c::shared("model", model)?;
+                let context = c::exclusive("context", context)?;
+                let given = *c::shared("args", args)?;
+                c::check_pointer("written", written)?;
+                let mut sizes = stream.most();
+                context.call(|context, borrows: &mut c::Borrows<#count>| {
+                    let args = #module::Args { #(#fields: given.#symbols,)* #(#slices),* };
+                    sizes = stream.#method(model, context, args)?;
+                    Ok(())
+                })?;
+                let #module::Sizes { #(#names,)* .. } = sizes;
+                c::give("written", written, #structure { #(#names),* })
+            };
+            scope.fallible(&suffix, docs, parameters, body)
+        };
+        [
+            Item::Constants {
+                docs: "The positions of the inputs by which the outputs of a stream lag.".to_owned(),
+                values: vec![(scope.name("LATENCY"), format!("{latency}u"))],
+            },
+            scope.opaque(
+                "stream",
+                "The past of a signal that arrives in blocks. Many streams may share a model.",
+                quote!(#module::Stream),
+            ),
+            scope.fallible(
+                "stream_new",
+                "Makes a stream at the start of its signal. The size that is time gives the longest \
+                 block. After a failure it is null.",
+                [self.symbol_variables(), vec![stream().mutable().called("stream")]].concat(),
+                quote!(c::create("stream", stream, || Ok(#module::Stream::new(#(#symbols),*)?))),
+            ),
+            scope.fallible(
+                "stream_most",
+                "Gives the most that any call of a stream takes or writes, and enough scratch for it.",
+                vec![scope.own("stream").constant().called("stream"), sizes("sizes")],
+                quote! {
+                    let #module::Sizes { #(#names,)* .. } = c::shared("stream", stream)?.most();
+                    c::give("sizes", sizes, #structure { #(#names),* })
+                },
+            ),
+            call(
+                "run",
+                "Takes the next block, and writes the outputs that no later input can change to the \
+                 start of their buffers. `written` gets their sizes. After a failure the stream has \
+                 not moved on.",
+            ),
+            call(
+                "finish",
+                "The same for the last block, which may be empty. It writes all outputs that are \
+                 left, and returns to the start of a signal.",
+            ),
+            scope.fallible(
+                "stream_reset",
+                "Returns to the start of a signal.",
+                vec![stream().called("stream")],
+                quote! {
+                    c::exclusive("stream", stream)?.reset();
+                    Ok(())
+                },
+            ),
+            scope.destructor("stream"),
         ]
     }
 }

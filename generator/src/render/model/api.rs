@@ -1,11 +1,11 @@
 //! The public items of a model's module: its constants, `Sizes`, `Args` and `Model`.
 
 use kernelgen_runtime::Scratch;
-use kernelgen_runtime::internal::model::Word;
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::interface::{Element, Interface, LoadedModel, Tensor};
+use super::stream;
 use crate::problem::Isa;
 use crate::render::rust::{self, identifier, number};
 use crate::render::{choice, fields, names};
@@ -37,12 +37,19 @@ pub fn module(model: &LoadedModel, isas: &[Isa], scratch: Option<Scratch>) -> St
     let allowance =
         names.any(|name| !rust::is_snake_case(&name)).then(|| quote!(#![allow(non_snake_case)]));
     let (symbols, words) = (number(interface.symbols.len()), number(network.formulas.words()));
+    let stream = model.stream.as_ref().map(|it| stream::items(interface, it));
+    let block = stream.is_some().then(|| {
+        quote!(
+            mod block;
+        )
+    });
     let (args, model) = (args(interface), self::model(model));
     rust::format(quote! {
         #docs
         #allowance
 
         #modules
+        #block
         mod network;
 
         use super::runtime::{self, Context, Error, Isa, Scratch, internal};
@@ -61,21 +68,8 @@ pub fn module(model: &LoadedModel, isas: &[Isa], scratch: Option<Scratch>) -> St
 
         #args
         #model
+        #stream
     })
-}
-
-/// An expression for a word as a `usize`, where `words` is a reference to those of the call.
-fn extent(word: &Word) -> TokenStream {
-    match *word {
-        Word::Known(value) => {
-            let value = number(value);
-            quote!(#value)
-        }
-        Word::Given(index) => {
-            let index = number(index);
-            quote!(internal::model::extent(words, #index)?)
-        }
-    }
 }
 
 fn constants(tensor: &Tensor) -> Option<TokenStream> {
@@ -99,7 +93,7 @@ fn sizes(interface: &Interface) -> TokenStream {
             (tensor.member("shape"), tensor.member("len"), number(port.shape.len()));
         let shape_docs = rust::docs(&format!("The shape of `{field}`."));
         let len_docs = rust::docs(&format!("The number of elements of `{field}`."));
-        let (extents, elements) = (port.shape.iter().map(extent), extent(&port.elements));
+        let (extents, elements) = port.sizes();
         (
             quote!(#shape_docs pub #shape: [usize; #rank], #len_docs pub #len: usize,),
             quote!(#shape: [#(#extents),*], #len: #elements,),
@@ -160,13 +154,20 @@ fn args(Interface { symbols, tensors }: &Interface) -> TokenStream {
     }
 }
 
-fn constructor(weights: Weights) -> TokenStream {
+fn constructor(weights: Weights, streams: bool) -> TokenStream {
     let paired = rust::comment("SAFETY: `BODIES` follows `ISAS`, and was made for `NETWORK`.");
     let make = |weights| {
+        let shared = rust::comment("SAFETY: as above, since a block has the same kernels.");
+        let block = streams.then(|| quote! {
+            #shared
+            let block = unsafe { internal::model::CompiledModel::new(ISAS, BODIES, &block::NETWORK, #weights) }?;
+        });
+        let fields = if streams { quote!(compiled, block) } else { quote!(compiled) };
         quote! {
             #paired
             let compiled = unsafe { internal::model::CompiledModel::new(ISAS, BODIES, &NETWORK, #weights) }?;
-            Ok(Self(compiled))
+            #block
+            Ok(Self(#fields))
         }
     };
     match weights {
@@ -205,10 +206,14 @@ fn constructor(weights: Weights) -> TokenStream {
     }
 }
 
-fn model(LoadedModel { spec, interface, .. }: &LoadedModel) -> TokenStream {
-    let (constructor, symbols) = (constructor(spec.weights), interface.symbol_fields());
+fn model(LoadedModel { spec, interface, stream, .. }: &LoadedModel) -> TokenStream {
+    let constructor = constructor(spec.weights, stream.is_some());
+    let (symbols, block) = (
+        interface.symbol_fields(),
+        stream.as_ref().map(|_| quote!(, internal::model::CompiledModel)),
+    );
     let addresses = interface.tensors.iter().map(|tensor @ Tensor { field, port }| {
-        let (access, name, length) = (tensor.access(), identifier(field), extent(&port.elements));
+        let (access, name, length) = (tensor.access(), identifier(field), port.sizes().1);
         quote!(internal::#access(#field, args.#name, #length)?)
     });
     let refused = (!symbols.is_empty()).then(|| rust::docs("Also where [`sizes`] fails."));
@@ -219,7 +224,7 @@ fn model(LoadedModel { spec, interface, .. }: &LoadedModel) -> TokenStream {
     quote! {
         /// The best body for this CPU, with the packed weights. Threads may share it.
         #[derive(Debug)]
-        pub struct Model(internal::model::CompiledModel);
+        pub struct Model(internal::model::CompiledModel #block);
 
         impl Model {
             #constructor

@@ -12,15 +12,17 @@ use crate::spec::Bodies;
 
 /// The files, with a body for each of `isas`.
 pub fn files<'a>(model: &'a LoadedModel, isas: Vec<Isa>, form: Bodies) -> [Batch<'a>; 2] {
-    let LoadedModel { spec, network, weights, implement, .. } = model;
+    let LoadedModel { spec, network, weights, stream, implement, .. } = model;
     let mut paths = vec!["mod.rs".to_owned(), "network.rs".to_owned()];
+    paths.extend(stream.as_ref().map(|_| "block.rs".to_owned()));
     paths.extend(isas.iter().flat_map(|&isa| BodyFiles::paths(isa, form)));
     let code = Batch::new(&spec.name, paths, move || {
         let bodies = isas.iter().map(|&isa| BodyFiles::model(implement(isa), &spec.name, form));
         let bodies = Vec::from_iter(bodies);
         let module = api::module(model, &isas, fixed_scratch(model, &bodies));
         let texts = bodies.into_iter().flat_map(|body| body.texts);
-        [module, network::module(network)].into_iter().chain(texts).collect()
+        let block = stream.as_ref().map(|it| network::block_module(&it.network, &it.layout));
+        [module, network::module(network)].into_iter().chain(block).chain(texts).collect()
     });
     [code, Batch::weights(WEIGHTS_FILE, weights)]
 }

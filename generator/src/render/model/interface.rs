@@ -1,8 +1,8 @@
 //! What the renderer takes of a model, and the fields of its `Args`, as both Rust and C present them.
 
-use kernelgen_runtime::internal::model::{Network, Word};
-use proc_macro2::Ident;
-use quote::format_ident;
+use kernelgen_runtime::internal::model::{Network, StreamLayout, Word};
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
 
 use crate::problem::{DType, Isa};
 use crate::program::ModelBody;
@@ -16,8 +16,19 @@ pub struct LoadedModel<'a> {
     /// A safetensors file.
     pub weights: Vec<u8>,
     pub interface: Interface,
+    pub stream: Option<LoadedStream>,
     /// Gives a body. It is called when that body's turn comes.
     pub implement: Box<dyn Fn(Isa) -> ModelBody + 'a>,
+}
+
+/// What a `streaming` model has besides.
+pub struct LoadedStream {
+    /// That of a block, which has the model's kernels and weights.
+    pub network: Network,
+    /// The model's, with their sizes among the words of a block.
+    pub ports: Vec<Port>,
+    pub layout: StreamLayout,
+    pub latency: i64,
 }
 
 /// The type of an input's or an output's elements.
@@ -81,6 +92,22 @@ impl Interface {
 impl Port {
     fn role(&self) -> &'static str {
         if self.is_output { "output" } else { "input" }
+    }
+
+    /// Expressions for its extents and its number of elements, as `usize`, where `words` is a
+    /// reference to those of the call.
+    pub fn sizes(&self) -> (Vec<TokenStream>, TokenStream) {
+        let extent = |word: &Word| match *word {
+            Word::Known(value) => {
+                let value = rust::number(value);
+                quote!(#value)
+            }
+            Word::Given(index) => {
+                let index = rust::number(index);
+                quote!(internal::model::extent(words, #index)?)
+            }
+        };
+        (self.shape.iter().map(extent).collect(), extent(&self.elements))
     }
 
     /// Its shape and its number of elements, unless a call decides them.

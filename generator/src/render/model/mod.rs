@@ -4,6 +4,7 @@ mod api;
 mod files;
 mod interface;
 mod network;
+mod stream;
 
 pub use files::files;
-pub use interface::{Element, Interface, LoadedModel, Port, Tensor};
+pub use interface::{Element, Interface, LoadedModel, LoadedStream, Port, Tensor};

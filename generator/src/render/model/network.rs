@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Write};
 
-use kernelgen_runtime::internal::model::{Formulas, Network};
+use kernelgen_runtime::internal::model::{Formulas, Network, StreamLayout, Translation};
 
 use crate::text::text;
 
@@ -18,7 +18,7 @@ use super::runtime::internal::model::{Arithmetic::*, Slot::*, Word::*, *};
 /// The text of a module with `NETWORK`.
 pub fn module(network: &Network) -> String {
     let Network {
-        formulas: Formulas { symbols, formulas, conditions },
+        formulas,
         header,
         data_bytes,
         constant_bytes,
@@ -31,10 +31,8 @@ pub fn module(network: &Network) -> String {
     } = network;
     text(|text| {
         writeln!(text, "{HEAD}\npub(super) static NETWORK: Network = Network {{")?;
-        writeln!(text, "    formulas: Formulas {{\n        symbols: {symbols},")?;
-        table(text, 2, "formulas", formulas)?;
-        table(text, 2, "conditions", conditions)?;
-        writeln!(text, "    }},\n    header: Cow::Borrowed(b\"{}\"),", header.escape_ascii())?;
+        formulas_field(text, 1, formulas)?;
+        writeln!(text, "    header: Cow::Borrowed(b\"{}\"),", header.escape_ascii())?;
         writeln!(text, "    data_bytes: {data_bytes},\n    constant_bytes: {constant_bytes},")?;
         writeln!(text, "    arena_bytes: {arena_bytes:?},")?;
         table(text, 1, "packings", packings)?;
@@ -44,6 +42,35 @@ pub fn module(network: &Network) -> String {
         table(text, 1, "sizes", sizes)?;
         writeln!(text, "}};")
     })
+}
+
+/// The text of a module with the `NETWORK` of a stream's block, and its `LAYOUT`.
+pub fn block_module(network: &Network, layout: &StreamLayout) -> String {
+    let StreamLayout { time, tensors, block, longest, tapes } = layout;
+    text(|text| {
+        writeln!(
+            text,
+            "{}\npub(super) static LAYOUT: StreamLayout = StreamLayout {{",
+            module(network)
+        )?;
+        writeln!(text, "    time: {time},\n    tensors: {tensors},")?;
+        for (field, Translation { formulas, symbols }) in [("block", block), ("longest", longest)] {
+            writeln!(text, "    {field}: Translation {{")?;
+            formulas_field(text, 2, formulas)?;
+            table(text, 2, "symbols", symbols)?;
+            writeln!(text, "    }},")?;
+        }
+        table(text, 1, "tapes", tapes)?;
+        writeln!(text, "}};")
+    })
+}
+
+fn formulas_field(text: &mut String, depth: usize, all: &Formulas) -> fmt::Result {
+    let (Formulas { symbols, formulas, conditions }, indent) = (all, "    ".repeat(depth));
+    writeln!(text, "{indent}formulas: Formulas {{\n{indent}    symbols: {symbols},")?;
+    table(text, depth + 1, "formulas", formulas)?;
+    table(text, depth + 1, "conditions", conditions)?;
+    writeln!(text, "{indent}}},")
 }
 
 /// A field whose rows hold only integers and strings, which `Debug` writes as Rust's literals.

@@ -114,6 +114,18 @@ fn a_client_calls_models_and_gets_a_status_for_every_mistake() {
 }
 
 #[test]
+fn a_client_feeds_the_stream_of_a_model() {
+    let head = "[crate]\nname = 'c-streams'\nc_api = true\n";
+    let project = super::model_streams::project("c-streams", head);
+    project.lint("kernels", &[]);
+    stdout(&mut project.cargo("kernels", &["build"]));
+    let source = repository("tests/fixtures/model_streams.c");
+    for language in [C99, CPP] {
+        stdout(&mut compile(&project, language, &source, "c_streams"));
+    }
+}
+
+#[test]
 fn no_name_clashes_with_a_keyword_a_macro_a_header_or_another_name() {
     let operands = "int class restrict errno NULL linux size_t args given borrows context kernel \
                     c block sizes stream x x_len x_data b_c";

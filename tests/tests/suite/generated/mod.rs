@@ -8,6 +8,7 @@ mod chains;
 mod confined;
 mod directives;
 mod golden;
+mod model_streams;
 mod models;
 mod package;
 mod platform;

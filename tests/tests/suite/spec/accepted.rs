@@ -155,6 +155,14 @@ fn a_core_is_named_as_llvm_names_it() {
 
 #[test]
 fn sizes_may_vary_at_run_time() {
+    assert_eq!(
+        problem(
+            "input_size = [64]; kernel_size = 3; dilation = 4; padding = [[8, 0]]; streaming = true"
+        ),
+        problem(
+            "input_size = [64]; kernel_size = 3; dilation = 4; padding = 'causal'; streaming = true"
+        )
+    );
     let stream = problem(
         "input_size = [64]; padding = 'causal'; stride = 2; streaming = true; dynamic = ['length']",
     );

@@ -190,6 +190,7 @@ fn sizes_that_cannot_vary() {
         dynamic = ['length']; pass = 'backward_data' => `dynamic`|`forward`
         dynamic = ['length']; padding = 'same_lower'; stride = [2, 1] => `padding`|`dynamic`
         streaming = true; padding = 'causal' => `streaming`|one axis
+        streaming = true; input_size = [9]; padding = [[1, 0]] => `streaming`|causal
         streaming = true; input_size = [9] => `streaming`|causal
         streaming = true; input_size = [9]; padding = 'causal'; pass = 'backward_data' => forward",
     );

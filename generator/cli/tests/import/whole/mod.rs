@@ -6,3 +6,4 @@ mod golden;
 mod manual;
 mod random;
 mod refusals;
+mod streams;
