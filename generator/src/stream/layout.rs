@@ -9,7 +9,7 @@ use super::timing::Timing;
 use crate::graph::{Condition, Dim, Graph};
 use crate::import::quoted;
 use crate::lower::{Lowered, Words, lower_together, simplify};
-use crate::problem::StreamChoices;
+use crate::problem::{StreamChoices, Tuning};
 
 /// The positions of a block to plan for, unless the spec says.
 const USUAL_BLOCK: i64 = 64;
@@ -31,6 +31,7 @@ pub struct LoweredStream {
 pub fn lower_with_stream(
     graph: &Graph,
     planned: &[i64],
+    tuning: &Tuning,
     choices: &StreamChoices,
 ) -> Result<(Lowered, LoweredStream)> {
     let time = graph.symbols.iter().position(|it| it.name == choices.time).with_context(|| {
@@ -52,7 +53,7 @@ pub fn lower_with_stream(
     let Block { graph: one_block, sizes, tapes } = Block::new(&timing, planned_block)?;
     let given = sizes.given.iter().map(|size| size.planned.saturating_add(1));
     let for_block = Vec::from_iter(planned.iter().copied().chain(given));
-    let [whole, mut block] = lower_together([(graph, planned), (&one_block, &for_block)])?;
+    let [whole, mut block] = lower_together([(graph, planned), (&one_block, &for_block)], tuning)?;
 
     let histories = block.outputs.split_off(graph.outputs.len());
     let tapes = tapes.iter().zip(histories).map(|(margins, port)| Tape {

@@ -98,7 +98,7 @@ impl<'a> ModelTimes<'a> {
         let count = share.recip().ceil();
         let blocks = blocks.as_mut().map(|stream| (stream, count as usize));
         let times = race(&mut entrants, blocks, &mut context, budget / 2)?;
-        let call = |after: &mut dyn FnMut(usize)| entrants[0].run(&mut context, after);
+        let call = |after: &mut (dyn FnMut(usize) + Send)| entrants[0].run(&mut context, after);
         let seconds = by_step(lowered.steps.len(), call, budget / 2)?;
 
         Ok(Self {
