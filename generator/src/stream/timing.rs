@@ -67,7 +67,7 @@ pub struct Timing<'a> {
     pub time: usize,
     pub roles: Vec<Role>,
     pub margins: Vec<Margins>,
-    /// For each node, sizes that were taken for their values in a long signal.
+    /// Sizes that were taken for their values in a long signal, each with its node and that value.
     pub assumed: Vec<(Value, Dim, i64)>,
 }
 
@@ -203,6 +203,11 @@ impl<'a> Timing<'a> {
             }
             Rule::Reaching(reach)
         } else {
+            ensure!(
+                matches!(node.op, Op::Input(_) | Op::Expand)
+                    || node.inputs.iter().any(|&input| self.signal(input).is_some()),
+                "it ties the length of the signal to another extent"
+            );
             let sequence = (node.op == Op::State).then(|| self.sequence(value));
             for input in node.inputs.iter().copied().chain(sequence) {
                 if let Some(input) = self.signal(input) {
@@ -215,7 +220,7 @@ impl<'a> Timing<'a> {
         Ok(Role::Signal(Signal { axis, clock, rule }))
     }
 
-    /// Leaves out those for the axis `along` which its first input runs.
+    /// Whether a start or a padding depends on time, other than `along` the axis of its first input.
     fn has_varying_parameter(&self, node: &Node, along: Option<usize>) -> bool {
         let varies = |axis: usize, dim: &Dim| along != Some(axis) && self.varies(dim);
         match &node.op {

@@ -18,9 +18,10 @@ fn streaming(text: &str, keys: &str) -> Folder {
 }
 
 #[track_caller]
-fn is_right(text: &str) {
+fn is_right(text: &str, layout: &str) {
     let keys = "isa = ['avx512', 'avx2', 'portable']\nplan_for = { T = 48 }\nplan_for_block = 8";
-    let (status, report) = streaming(text, keys).call("verify net.toml");
+    let (status, report) =
+        streaming(text, &format!("{keys}\nlayout = '{layout}'")).call("verify net.toml");
     assert!(status == 0 && report.contains(" 0 failed"), "{report}\n{text}");
     report.lines().filter(|line| line.contains("skipped:")).for_each(|line| eprintln!("{line}"));
 }
@@ -99,7 +100,10 @@ fn random_graphs_give_the_whole_signal() {
             };
             writeln!(text, "{lines}").unwrap();
         }
-        is_right(&format!("{text}output v{}; output v4", random.u8(1..4)));
+        is_right(
+            &format!("{text}output v{}; output v4", random.u8(1..4)),
+            ["nchw", "nhwc"][random.usize(..2)],
+        );
     }
 }
 
@@ -138,9 +142,9 @@ fn other_shapes_of_models_give_the_whole_signal() {
         // An index for each position.
         "input x 1,6,T; floats table 6,4; floats w 2,4,3; i ArgMax x axis:1 keepdims:0
          e Gather table,i; t Transpose e perm=0,2,1; y Conv t,w; output y",
-        "input x 1,2,T; output x",
+        "input x 1,2,T; y Identity x; output y",
     ] {
-        is_right(text);
+        is_right(text, "nchw");
     }
 }
 
@@ -180,12 +184,30 @@ fn a_node_that_needs_the_whole_signal_is_refused_by_name() {
         ("floats w 4,4,3; y Conv x,w strides=2 auto_pad:SAME_UPPER", "Conv \"y\"|whole length"),
         (&format!("{lstm}; y LSTM t,w,r direction:reverse"), "\"y\" cannot stream|backwards"),
         (&format!("{lstm}; all,y LSTM t,w,r"), "cannot stream|last state|`outputs`"),
+        ("floats c 1,4,9; n Shape x; r Reshape c,n; y Add x,r", "Reshape \"r\"|another extent"),
+        (
+            "floats c 1,4,99; ints s 0; ints a 2; n Shape x start:2; p Slice c,s,n,a; y Add x,p",
+            "Slice \"p\"|position in the signal",
+        ),
         ("floats c 3; y Relu c", "the output \"y\" does not run along time"),
     ] {
         let folder = streaming(&format!("input x 1,4,T; {nodes}; output y"), "");
         phrases.split('|').for_each(|phrase| folder.refuses("generate net.toml --out net", phrase));
     }
-    streaming("input x 1,4,L; output x", "").refuses("check net.toml", "`streaming` names \"T\"");
+    streaming("input x 1,4,L; y Relu x; output y", "")
+        .refuses("check net.toml", "`streaming` names \"T\"");
+}
+
+#[test]
+fn what_is_past_a_limit_is_refused() {
+    let strided = "a Conv x,w strides=300; y Conv a,w strides=300";
+    for (nodes, keys, phrase) in [
+        (strided, "", "limit of 2^16"),
+        ("y Conv x,w", "plan_for_block = 9223372036854775807", "limit"),
+    ] {
+        let text = format!("input x 1,2,T; floats w 2,2,5; {nodes}; output y");
+        streaming(&text, keys).refuses("check net.toml", phrase);
+    }
 }
 
 #[test]
