@@ -74,6 +74,7 @@ fn calls_of(graph: &Graph, calls: Calls, tuning: &Tuning) -> Result<Calls> {
     }
     store.calls.join_chains(tuning);
     store.calls.take_turns()?;
+    store.calls.fetch_ahead();
     Ok(store.calls)
 }
 

@@ -2,8 +2,11 @@
 
 mod commands;
 mod corners;
+mod fusion;
 mod golden;
 mod manual;
 mod random;
 mod refusals;
 mod streams;
+mod threads;
+mod tuning;
