@@ -169,10 +169,10 @@ impl<'a> Timing<'a> {
             {
                 return Ok(Role::Border { source: node.inputs[0], start: start.clone(), step });
             }
-            Op::Expand if first.is_none() && axes.len() == 1 => {
-                if is_bounded(&node.shape[axes[0]])? {
-                    return Ok(Role::Filler);
-                }
+            Op::Expand
+                if first.is_none() && axes.len() == 1 && is_bounded(&node.shape[axes[0]])? =>
+            {
+                return Ok(Role::Filler);
             }
             Op::Reduce(..) if first.is_some() && self.graph.checks.contains(&value) => {
                 return Ok(Role::Check);
