@@ -115,7 +115,10 @@ impl Store<'_> {
             op if op.is_element_wise() => return self.element_wise(node),
             op if op.is_view() => return self.view(node),
             Op::Input(index) => self.calls.arg(*index, node.dtype, &node.shape),
-            Op::Kept => self.home(value).expect("it is a part of an output"),
+            Op::Kept => self
+                .home(value)
+                .filter(|view| self.outputs.iter().any(|it| it.buffer == view.buffer))
+                .context("a stream cannot keep the past of its result")?,
             Op::Count(start) => {
                 let operations = vec![Operation::Position(Word::Known(0))];
                 let count = Expression {

@@ -31,8 +31,9 @@ struct Builder<'a> {
 
 impl Block {
     pub fn new(timing: &Timing, planned_block: i64) -> Result<Block> {
-        let (model, mut graph) = (timing.graph, Graph::default());
-        (graph.origins, graph.stored_bytes) = (model.origins.clone(), model.stored_bytes);
+        let (model, mut graph) = (timing.graph, timing.graph.clone());
+        (graph.nodes, graph.conditions, graph.named) = Default::default();
+        (graph.inputs, graph.outputs) = Default::default();
         let sizes = BlockSizes::new(timing.time, model.symbols.len(), planned_block);
         let (block, none) =
             (Block { graph, sizes, tapes: Vec::new() }, vec![None; model.nodes.len()]);
