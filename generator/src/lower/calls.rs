@@ -11,7 +11,7 @@ use kernelgen_runtime::internal::model::{
 };
 
 use super::arena::{self, Tenant};
-use super::nests::Job;
+use super::job::Job;
 use super::view::View;
 use super::words::Words;
 use crate::graph::{Dim, Graph, Port, Type, limits};

@@ -13,6 +13,7 @@ mod calls;
 mod chains;
 mod convolutions;
 mod expression;
+mod job;
 mod layers;
 mod links;
 mod nests;

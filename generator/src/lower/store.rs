@@ -7,7 +7,7 @@ use half::{bf16, f16};
 
 use super::calls::Calls;
 use super::expression::Expression;
-use super::nests::Job;
+use super::job::Job;
 use super::placement::{FEWEST_LANES, Home, Placement};
 use super::view::View;
 use crate::graph::{Data, Dim, Graph, Op, Type, Value, limits};

@@ -12,7 +12,7 @@ use kernelgen_runtime::internal::model::Run;
 use kernelgen_runtime::internal::portable::Operation;
 
 use super::calls::{Buffer, Calls, Made, Series, Turns};
-use super::nests::Job;
+use super::job::Job;
 use super::view::{Factor, View, merged};
 use crate::graph::Dim;
 
