@@ -159,6 +159,7 @@ impl Session<'_> {
         {
             crew.complete(&job, self.threads);
         } else {
+            self.crew.iter_mut().for_each(|crew| crew.go_alone());
             run_serially(stage, task, body);
         }
     }

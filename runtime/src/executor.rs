@@ -15,8 +15,8 @@ use crate::job::{Crew, Job, Lead};
 
 /// Bounds the scratch that a careless [`Executor::threads`] can ask for.
 const MOST_THREADS: usize = 1024;
-/// How often an idle helper looks up before it leaves: some milliseconds. The leader may be waiting
-/// for its core.
+/// How often an idle helper finds the leader in the same stage before it leaves: for some
+/// milliseconds. The leader may be waiting for its core.
 const PATIENCE: usize = 1024;
 
 /// A helper's seat has nothing new, has a job to look at, or will get no more.
@@ -171,7 +171,7 @@ impl<E: Executor> Crew for Hosted<E> {
     }
 }
 
-/// Works on a gathering's jobs until it ends, or has none for long.
+/// Works on a gathering's jobs until it ends, or its leader stalls.
 ///
 /// # Safety
 ///
@@ -179,8 +179,13 @@ impl<E: Executor> Crew for Hosted<E> {
 unsafe fn help(board: &Board<AtomicU32>, seat: usize) {
     let state = board.seats.state(seat);
     loop {
-        let mut patience = 0..PATIENCE;
-        spin_until(|| state.load(Relaxed) != IDLE, || patience.next().is_none());
+        let (mut looks, mut seen) = (0, 0);
+        let has_stalled = || {
+            let count = board.seats.state(0).load(Relaxed);
+            (looks, seen) = (if count == seen { looks + 1 } else { 0 }, count);
+            looks > PATIENCE
+        };
+        spin_until(|| state.load(Relaxed) != IDLE, has_stalled);
         if state.compare_exchange(CALLED, IDLE, Acquire, Relaxed).is_err() {
             return;
         }
@@ -200,6 +205,12 @@ impl Crew for Gathering<'_> {
         let call = |seat| self.0.seats.state(seat).store(CALLED, Release);
         // SAFETY: a gathering has one leader, whose seat is the first.
         unsafe { self.0.post(job, &run, || (1..job.threads).for_each(call)) };
+    }
+
+    /// The state of the leader's seat counts these, so that helpers know that it is at work.
+    fn go_alone(&mut self) {
+        let count = self.0.seats.state(0);
+        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     fn gather(&mut self, _: usize, lead: Lead) {

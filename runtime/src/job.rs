@@ -20,6 +20,9 @@ pub trait Crew: Send + Sync {
     /// Runs each chunk once, in a call that has scratch for so many `threads`.
     fn complete(&mut self, job: &Job, threads: usize);
 
+    /// Hears of a stage that the leader runs alone.
+    fn go_alone(&mut self) {}
+
     /// Calls `lead` once, on any thread, with a crew that stays together for all its jobs.
     fn gather(&mut self, threads: usize, lead: Lead);
 }

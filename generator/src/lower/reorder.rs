@@ -1,6 +1,6 @@
 //! Exchanges linear operations, so that the costlier one has fewer values to work on.
 
-use crate::graph::{Binary, Data, Dim, Function, Graph, Node, Op, Unary, Value, Window};
+use crate::graph::{Binary, Data, Dim, Graph, Node, Op, Value, Window};
 
 /// The repeats of a pixel that a filter takes in, the factor by which it may grow for that, and its taps.
 const MOST_REPEATS: i64 = 8;
@@ -20,10 +20,9 @@ pub fn reorder(graph: &Graph) -> Graph {
         let exchanged = match node.op {
             Op::Pool(Binary::Add, _) if is_alone => pool_first(&new, &node),
             Op::Convolution { .. } if has_own => repeat_within(&new, &node),
-            Op::MatMul if is_alone => divide_last(&new, &node),
             _ => None,
         };
-        new.nodes.extend(exchanged.map_or(vec![node], Vec::from));
+        new.nodes.extend(exchanged.unwrap_or_else(|| vec![node]));
         values.push(Value(new.nodes.len() - 1));
     }
     let ports = new.inputs.iter_mut().chain(&mut new.outputs).chain(&mut new.named);
@@ -32,21 +31,41 @@ pub fn reorder(graph: &Graph) -> Graph {
     new
 }
 
-/// The sums of windows after a convolution of one tap, as that convolution of the sums.
-fn pool_first(graph: &Graph, pool: &Node) -> Option<[Node; 2]> {
+/// The sums of windows after a convolution of one tap, as that convolution of the sums. The
+/// inputs are scaled down by a power of two, so that no sum overflows where the model's do not.
+fn pool_first(graph: &Graph, pool: &Node) -> Option<Vec<Node>> {
     let (Op::Pool(_, windows), layer) = (&pool.op, &graph[pool.inputs[0]]) else { return None };
     let Op::Convolution { transposed: false, windows: taps, .. } = &layer.op else { return None };
     let (input, weights) = (&graph[layer.inputs[0]], &graph[layer.inputs[1]]);
     let is_pointwise = taps.iter().all(|it| it.taps == 1 && it.stride == 1 && it.pad.is(0))
         && input.shape[2..] == layer.shape[2..];
-    let shrinks = windows.iter().flatten().any(|window| window.stride > 1);
-    let is_fit =
-        is_pointwise && shrinks && windows[..2] == [None, None] && weights.numbers().is_some();
+    let are_apart = windows.iter().flatten().all(|it| it.taps * it.dilation <= it.stride);
+    let terms = windows.iter().flatten().fold(1_i64, |all, it| all.saturating_mul(it.taps));
+    let is_fit = is_pointwise
+        && are_apart
+        && (2..=MOST_TAPS).contains(&terms)
+        && windows[..2] == [None, None]
+        && weights.numbers().is_some();
     is_fit.then(|| {
-        let shape = [&input.shape[..2], &pool.shape[2..]].concat();
-        let sums = Node { inputs: vec![layer.inputs[0]], shape, ..pool.clone() };
-        let inputs = vec![Value(graph.nodes.len()), layer.inputs[1]];
-        [sums, Node { inputs, shape: pool.shape.clone(), ..layer.clone() }]
+        let (scale, at) =
+            ((terms as u64).next_power_of_two() as f64, |n| Value(graph.nodes.len() + n));
+        let new =
+            |op, inputs, shape: &[Dim]| Node { op, inputs, shape: shape.to_vec(), ..pool.clone() };
+        let number = |x: f64| {
+            new(Op::Constant(Data::F64([x].into())), Vec::new(), &vec![1.into(); pool.shape.len()])
+        };
+        vec![
+            number(1.0 / scale),
+            new(Op::Combine(Binary::Mul), vec![layer.inputs[0], at(0)], &input.shape),
+            new(pool.op.clone(), vec![at(1)], &[&input.shape[..2], &pool.shape[2..]].concat()),
+            Node {
+                inputs: vec![at(2), layer.inputs[1]],
+                shape: pool.shape.clone(),
+                ..layer.clone()
+            },
+            number(scale),
+            new(Op::Combine(Binary::Mul), vec![at(3), at(4)], &pool.shape),
+        ]
     })
 }
 
@@ -78,7 +97,7 @@ fn repeated(graph: &Graph, mut value: Value) -> (Value, Vec<i64>) {
 
 /// A convolution of repeated pixels, as a transposed one of the pixels themselves. The taps that
 /// meet one pixel become their sum.
-fn repeat_within(graph: &Graph, layer: &Node) -> Option<[Node; 2]> {
+fn repeat_within(graph: &Graph, layer: &Node) -> Option<Vec<Node>> {
     let Op::Convolution { transposed: false, groups, windows } = &layer.op else { return None };
     let ((source, times), weights) = (repeated(graph, layer.inputs[0]), &graph[layer.inputs[1]]);
     let (data, shape) = (weights.numbers()?, weights.fixed_shape()?);
@@ -120,34 +139,13 @@ fn repeat_within(graph: &Graph, layer: &Node) -> Option<[Node; 2]> {
             sums[filter * all as usize + target as usize] += data.get(index);
         }
     }
+    if sums.iter().any(|&sum| !(sum as f32).is_finite()) {
+        return None;
+    }
     let channels = [inputs as i64 * groups, outputs as i64];
     let shape =
         channels.into_iter().chain(spread.iter().map(|it| it.taps)).map(Dim::from).collect();
     let sums = Node { op: Op::Constant(Data::F64(sums.into())), shape, ..weights.clone() };
     let op = Op::Convolution { transposed: true, groups: *groups, windows: spread };
-    Some([sums, Node { op, inputs: vec![source, Value(graph.nodes.len())], ..layer.clone() }])
-}
-
-/// The product of a softmax of rows, with each row divided by its sum afterwards. The powers are at
-/// most 1, as the quotients are.
-fn divide_last(graph: &Graph, product: &Node) -> Option<[Node; 2]> {
-    let scaled = &graph[product.inputs[0]];
-    let (Op::Combine(Binary::Mul), &[powers, factor]) = (&scaled.op, &scaled.inputs[..]) else {
-        return None;
-    };
-    let input = |value: Value, op: Op, index: usize| {
-        (graph[value].op == op).then(|| graph[value].inputs[index])
-    };
-    let rows = vec![scaled.shape.len() - 1];
-    let lowered = input(powers, Op::Apply(Function::Unary(Unary::Exp)), 0)?;
-    let most = input(lowered, Op::Combine(Binary::Sub), 1)?;
-    let sum = input(factor, Op::Combine(Binary::Div), 1)?;
-    let is_softmax = input(most, Op::Reduce(Binary::Max, rows.clone()), 0)?
-        == graph[lowered].inputs[0]
-        && input(sum, Op::Reduce(Binary::Add, rows), 0)? == powers;
-    is_softmax.then(|| {
-        let sums = Node { inputs: vec![powers, product.inputs[1]], ..product.clone() };
-        let inputs = vec![Value(graph.nodes.len()), factor];
-        [sums, Node { op: scaled.op.clone(), inputs, ..product.clone() }]
-    })
+    Some(vec![sums, Node { op, inputs: vec![source, Value(graph.nodes.len())], ..layer.clone() }])
 }

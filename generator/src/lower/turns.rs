@@ -155,7 +155,9 @@ impl Calls {
             {
                 self.unstored_bytes.push(whole.clone());
                 own.insert(*buffer, self.buffer(Buffer::Turn(bytes.clone())));
-                let size = here[0].step(last).expect("it has one factor") * (rows * dtype.bytes());
+                let size = here[0].step(last).expect("it has one factor")
+                    * shape[last].least(*rows)
+                    * dtype.bytes();
                 bytes = bytes + size.ceil_div(ALIGNMENT as i64) * ALIGNMENT as i64;
             }
         }

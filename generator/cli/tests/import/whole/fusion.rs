@@ -1,5 +1,7 @@
 //! Models that are large enough for their steps to be joined: into chains, and into turns.
 
+use kernelgen::execute::model::words;
+use kernelgen::spec::Spec;
 use serde_json::Value;
 
 use crate::model::Model;
@@ -115,4 +117,31 @@ fn a_convolution_takes_in_the_nearest_resize_before_it() {
         );
         assert!(found.iter().all(|step| !step.2.contains("Resize")), "{found:#?}");
     }
+}
+
+#[test]
+fn no_reordering_changes_a_result_or_overflows() {
+    let gated = "input x 64,64; input v 64,64; input gate 64,64; m ReduceMax x axes=1; d Sub x,m
+        e Exp d; ints last 1; s ReduceSum e,last; f Div gate,s; p Mul e,f; y MatMul p,v; output y";
+    let attention = "input x 64,64; scalar zero 0; scalar large 2e37; z Mul x,zero; p Softmax z
+        v Add z,large; y MatMul p,v; output y";
+    let pooled = "input x 1,8,4,4; floats u 8,8,1,1; scalar small 1e-3; w Mul u,small
+        scalar large 2e38; a Add x,large; b Conv a,w
+        y AveragePool b kernel_shape=2,2 strides=2,2; output y";
+    let resized = "input x 1,1,4,4; floats u 1,1,3,3; scalar large 2e38; w Add u,large
+        scalar small 1e-6; a Mul x,small; ints times 1,1,2,2; scales Cast times to:1
+        b Resize a,,scales; y Conv b,w pads=1,1,1,1; output y";
+    for text in [gated, attention, pooled, resized] {
+        assert!(!steps(text, "").is_empty());
+    }
+}
+
+#[test]
+fn a_turn_has_room_for_no_more_rows_than_the_call_has() {
+    let folder = Model::new("input x N,M; y Softmax x; output y").folder();
+    folder.write("net.toml", "[[model]]\nfile = 'net.onnx'\nplan_for = { N = 8192, M = 32 }");
+    let spec = Spec::read(&folder.path("net.toml")).unwrap().models.remove(0);
+    let lowered = kernelgen::model::Model::load(&spec).unwrap().lowered;
+    let bytes = lowered.network.turn_bytes.get(&words(&lowered, &[1, 250_000]).unwrap());
+    assert!((1_000_000..1_001_000).contains(&bytes), "{bytes}");
 }
