@@ -57,6 +57,10 @@ pub unsafe fn run(
     body: TaskFn<'_>,
     complete: Complete<'_>,
 ) {
+    // A block of a stream may bring a layer nothing new.
+    if sizes.batch == 0 || sizes.input_length == 0 {
+        return;
+    }
     let (mut all, mut length) = ([Sizes::default(); Link::MOST], sizes.input_length);
     for (step, own) in schedule.steps.iter().zip(&mut all) {
         let found = link(step).geometry.sizes(sizes.batch as usize, length as usize);

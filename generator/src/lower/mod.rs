@@ -13,6 +13,7 @@ mod calls;
 mod chains;
 mod convolutions;
 mod expression;
+mod job;
 mod layers;
 mod links;
 mod nests;
@@ -27,5 +28,7 @@ mod view;
 mod words;
 
 pub use calls::{Lowered, PortShape, StepSummary};
+pub use simplify::simplify;
 pub use sizes::planned_sizes;
-pub use values::lower;
+pub use values::{lower, lower_together};
+pub use words::Words;

@@ -9,8 +9,8 @@ use kernelgen_runtime::internal::portable::Operation;
 use super::calls::{Calls, Lowered};
 use super::convolutions::Convolution;
 use super::expression::{Expression, Leaf};
+use super::job::{Confinement, Job};
 use super::layers::{self, Layer};
-use super::nests::{Confinement, Job};
 use super::placement::{Demand, Placement};
 use super::reorder::reorder;
 use super::simplify::simplify;
@@ -26,11 +26,30 @@ const ROW_MAJOR: usize = usize::MAX;
 
 /// Lowers a graph, with the size of each symbol to plan for.
 pub fn lower(graph: &Graph, planned: &[i64], tuning: &Tuning) -> Result<Lowered> {
+    calls_of(graph, Calls::new(graph, planned), tuning)?.finish(graph, Vec::new())
+}
+
+/// Lowers two graphs to networks that have one list of kernels and one file of weights. Only the
+/// first result holds these.
+pub fn lower_together(
+    [first, second]: [(&Graph, &[i64]); 2],
+    tuning: &Tuning,
+) -> Result<[Lowered; 2]> {
+    let mut earlier = calls_of(first.0, Calls::new(first.0, first.1), tuning)?;
+    let later = calls_of(second.0, earlier.successor(second.0, second.1), tuning)?;
+    earlier.catch_up(&later);
+    let mut later = Lowered { weights: Vec::new(), ..later.finish(second.0, Vec::new())? };
+    let earlier = earlier.finish(first.0, std::mem::take(&mut later.kernels))?;
+    later.network.header = earlier.network.header.clone();
+    Ok([earlier, later])
+}
+
+fn calls_of(graph: &Graph, calls: Calls, tuning: &Tuning) -> Result<Calls> {
     let mut graph = reorder(graph);
     simplify(&mut graph);
     let (graph, readers) = (&graph, graph.readers());
     let (layers, is_inner) = layers::find(graph, &readers);
-    let mut store = Store::new(graph, Placement::new(graph, &readers), Calls::new(graph, planned));
+    let mut store = Store::new(graph, Placement::new(graph, &readers), calls);
     let mut known_weights = HashMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
         let value = Value(index);
@@ -56,7 +75,7 @@ pub fn lower(graph: &Graph, planned: &[i64], tuning: &Tuning) -> Result<Lowered>
     store.calls.join_chains(tuning);
     store.calls.take_turns()?;
     store.calls.fetch_ahead();
-    store.calls.finish(graph)
+    Ok(store.calls)
 }
 
 impl Store<'_> {
@@ -96,6 +115,10 @@ impl Store<'_> {
             op if op.is_element_wise() => return self.element_wise(node),
             op if op.is_view() => return self.view(node),
             Op::Input(index) => self.calls.arg(*index, node.dtype, &node.shape),
+            Op::Kept => self
+                .home(value)
+                .filter(|view| self.outputs.iter().any(|it| it.buffer == view.buffer))
+                .context("a stream cannot keep the past of its result")?,
             Op::Count(start) => {
                 let operations = vec![Operation::Position(Word::Known(0))];
                 let count = Expression {

@@ -7,5 +7,6 @@ mod golden;
 mod manual;
 mod random;
 mod refusals;
+mod streams;
 mod threads;
 mod tuning;
