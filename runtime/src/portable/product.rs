@@ -181,13 +181,14 @@ fn multiply_tile<const SPREAD: usize, const FLUSHES: bool>(
     assert!(inputs.iter().all(|row| row.len() >= end));
     let mut sums = [[0.0; LANES]; TILE_ROWS];
     for (term, LaneValues(factor)) in factor.iter().enumerate() {
+        // Without this copy, the compiler leaves much of the loop scalar for wasm32.
+        let factor = if FLUSHES { factor.map(flush::operand) } else { *factor };
         for row in 0..TILE_ROWS {
             for lane in 0..LANES {
                 // SAFETY: the index is below `end`.
                 let input =
                     unsafe { inputs[row].get_unchecked(term * term_stride + lane % SPREAD) };
-                let factor = if FLUSHES { flush::operand(factor[lane]) } else { factor[lane] };
-                sums[row][lane] += input * factor;
+                sums[row][lane] += input * factor[lane];
             }
         }
     }

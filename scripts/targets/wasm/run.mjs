@@ -8,7 +8,8 @@ const [, , file, program] = process.argv;
 const code = readFileSync(file);
 const F32X4_MUL = Buffer.from([0xfd, 0xe6, 0x01]);
 const products = code.toString("latin1").split(F32X4_MUL.toString("latin1")).length - 1;
-assert(products >= 8, `the module has only ${products} f32x4.mul, so its tiles are not vectorised`);
+// The innermost loop of `portable` has four variants, each with eight vectors of sums.
+assert(products >= 32, `the module has only ${products} f32x4.mul, so its tiles are not vectorised`);
 
 const { prepare, run, memory } = (await WebAssembly.instantiate(code)).instance.exports;
 const session = prepare();
