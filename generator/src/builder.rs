@@ -77,7 +77,7 @@ impl Builder {
     }
 
     /// Sets whether to tell Cargo to run the script again when the spec or a model's file changes,
-    /// as is the default.
+    /// and to warn of what `kernelgen generate` notes, as is the default.
     pub fn cargo_directives(self, print: bool) -> Self {
         Self { cargo_directives: print, ..self }
     }
@@ -103,7 +103,12 @@ impl Builder {
         let architecture = self.target_arch.clone().or(env::var("CARGO_CFG_TARGET_ARCH").ok());
         let include = self.include_dir.clone().unwrap_or_else(|| out_dir.join("include"));
         let watch = |file: &Path| if file == path { Ok(()) } else { self.watch(file) };
-        driver::generate_module(&spec, &folder, &include, architecture.as_deref(), &watch).map(drop)
+        let report =
+            driver::generate_module(&spec, &folder, &include, architecture.as_deref(), &watch)?;
+        for note in report.notes.iter().filter(|_| self.cargo_directives) {
+            println!("cargo:warning={}", note.replace(['\n', '\r'], " "));
+        }
+        Ok(())
     }
 
     fn watch(&self, file: &Path) -> Result<(), Error> {

@@ -15,9 +15,9 @@ const MOST_WORDS: usize = 1 << 15;
 
 /// The model, and the files that it was read from.
 pub fn load(spec: &ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> {
-    let Model { lowered, files, .. } =
+    let Model { lowered, isas, files, .. } =
         Model::load(spec).map_err(|error| Error::new(format!("{error:#}")))?;
-    let Lowered { kernels, network, weights, symbols, inputs, outputs, .. } = lowered;
+    let Lowered { kernels, network, weights, symbols, inputs, outputs, notes, .. } = lowered;
     if network.formulas.words() > MOST_WORDS {
         return Err(Error::new(format!(
             "cannot use the model {}: the sizes that depend on its symbols exceed the limit of \
@@ -30,7 +30,7 @@ pub fn load(spec: &ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> 
     let symbols = symbols.into_iter().map(|(name, _)| name);
     let interface = Interface::new(symbols.collect(), ports.collect());
     let implement = Box::new(move |isa| model::implement(&kernels, &spec.tuning, isa));
-    Ok((LoadedModel { spec, network, weights, interface, implement }, files))
+    Ok((LoadedModel { spec, isas, notes, network, weights, interface, implement }, files))
 }
 
 fn port(PortShape { name, dtype, shape, elements, .. }: PortShape, is_output: bool) -> Port {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use kernelgen_runtime::internal::Schedule;
 use kernelgen_runtime::internal::portable::{Calling, Nest, PortableKernel};
 
@@ -11,7 +11,7 @@ use crate::lower::{Lowered, lower, planned_sizes};
 use crate::onnx::{self, ModelFile};
 use crate::plan::kernel::Kernel;
 use crate::plan::target::Target;
-use crate::problem::{Isa, Tuning};
+use crate::problem::{Isa, Tuning, check_isas, default_isas};
 use crate::program::{ModelBody, ModelCode};
 use crate::spec::ModelSpec;
 use crate::{emit, portable};
@@ -21,6 +21,8 @@ pub struct Model {
     /// As the file has it, but for its constants being folded.
     pub graph: Graph,
     pub lowered: Lowered,
+    /// Those that get a body, the most preferred first.
+    pub isas: Vec<Isa>,
     /// The model's own, and those of its external data.
     pub files: Vec<PathBuf>,
 }
@@ -33,10 +35,22 @@ impl Model {
             let files = [vec![spec.file.clone()], file.external_files()].concat();
             drop(file);
             let lowered = lower(&graph, &planned_sizes(&graph, &spec.plan_for)?)?;
-            anyhow::Ok(Model { graph, lowered, files })
+            let isas = isas(spec, &lowered.kernels)?;
+            anyhow::Ok(Model { graph, lowered, isas, files })
         };
         load().with_context(|| format!("cannot use the model {}", spec.file.display()))
     }
+}
+
+/// Those that the spec names, or else all that help the types of some kernel.
+fn isas(spec: &ModelSpec, kernels: &[Kernel]) -> Result<Vec<Isa>> {
+    let mut isas = spec.isas.clone();
+    for problem in kernels.iter().flat_map(Kernel::convolutions) {
+        check_isas(&isas, problem.types, &problem.post_ops).map_err(|it| anyhow!(it.message))?;
+        let more = default_isas(problem.types).into_iter().filter(|_| !spec.names_isa);
+        isas.extend(Vec::from_iter(more.filter(|isa| !isas.contains(isa))));
+    }
+    Ok(Isa::ALL.iter().copied().filter(|isa| isas.contains(isa)).collect())
 }
 
 /// The body of a model's kernels for any ISA.

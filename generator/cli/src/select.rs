@@ -67,7 +67,7 @@ impl KernelSelection {
     fn models_of(&self, spec: &Spec, is_wanted: impl Fn(&str) -> bool) -> Vec<ModelSpec> {
         let with_isas = |model: &ModelSpec| match &self.isas[..] {
             [] => model.clone(),
-            isas => ModelSpec { isas: by_preference(isas), ..model.clone() },
+            isas => ModelSpec { isas: by_preference(isas), names_isa: true, ..model.clone() },
         };
         spec.models.iter().filter(|model| is_wanted(&model.name)).map(with_isas).collect()
     }

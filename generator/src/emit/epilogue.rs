@@ -279,7 +279,7 @@ fn scale_and_shift(
 }
 
 /// To the nearest, half to even, and saturated to the range of the format. The values are known to lie from `low` to `high`.
-fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Format, low: f32, high: f32) {
+pub fn round_to_integers(m: &mut Machine, xs: &[&Vector], format: Format, low: f32, high: f32) {
     let (min, max) = match format {
         Format::U8 => (0.0, 255.0),
         Format::I8 => (-128.0, 127.0),

@@ -11,8 +11,17 @@ pub enum Data {
     F32(Arc<[f32]>),
     F64(Arc<[f64]>),
     I64(Arc<[i64]>),
+    /// Quantised numbers, which stay so while they are only moved.
+    Scaled(Arc<[Scaled]>),
     /// Numbers of which some depend on the sizes of a call.
     Sizes(Arc<[Fraction]>),
+}
+
+/// A whole multiple of a scale.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scaled {
+    pub steps: i16,
+    pub scale: f32,
 }
 
 /// A size over a positive denominator.
@@ -35,6 +44,7 @@ impl Data {
             Data::F32(values) => values.len(),
             Data::F64(values) => values.len(),
             Data::I64(values) => values.len(),
+            Data::Scaled(values) => values.len(),
             Data::Sizes(values) => values.len(),
         }
     }
@@ -45,6 +55,7 @@ impl Data {
             Data::F32(values) => values[index].into(),
             Data::F64(values) => values[index],
             Data::I64(values) => values[index] as f64,
+            Data::Scaled(values) => (f32::from(values[index].steps) * values[index].scale).into(),
             Data::Sizes(values) => {
                 values[index].0.known().map_or(f64::NAN, |n| n as f64 / values[index].1 as f64)
             }
@@ -93,6 +104,7 @@ impl Data {
             Data::F32(values) => Data::F32(indices.map(|index| values[index]).collect()),
             Data::F64(values) => Data::F64(indices.map(|index| values[index]).collect()),
             Data::I64(values) => Data::I64(indices.map(|index| values[index]).collect()),
+            Data::Scaled(values) => Data::Scaled(indices.map(|index| values[index]).collect()),
             Data::Sizes(values) => {
                 Data::of_fractions(indices.map(|it| values[it].clone()).collect())
             }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use half::{bf16, f16};
 
-use super::array::{Array, Data, strides, walk};
+use super::array::{Array, Data, Scaled, strides, walk};
 use super::ir::{Graph, Node, Op, Type, Value};
 use super::layers;
 
@@ -62,6 +62,23 @@ pub fn node(node: &Node, inputs: &[&Array], symbols: &[i64]) -> Result<Array> {
                 Type::I32 => wrapped(|n| (n as i32).into()),
                 Type::I64 => wrapped(|n| n),
             }
+        }
+        Op::Quantise => {
+            let [low, high] = node.dtype.byte_range().context("it gives no bytes")?;
+            let byte = |((x, scale), zero): ((f64, f64), f64)| {
+                let nearest = (x as f32 / scale as f32).round_ties_even() + zero as f32;
+                if nearest.is_nan() { 0.0 } else { nearest.clamp(low, high) }
+            };
+            Data::F32(reals(0).zip(reals(1)).zip(reals(2)).map(byte).collect())
+        }
+        Op::Dequantise => {
+            let all = || reals(0).zip(reals(2)).map(|(x, zero)| x - zero).zip(reals(1));
+            let scaled = |(steps, scale): (f64, f64)| {
+                let short = Scaled { steps: steps as i16, scale: scale as f32 };
+                (f64::from(short.steps) == steps && short.scale.is_finite()).then_some(short)
+            };
+            let plain = || Data::F64(all().map(|(steps, scale)| steps * scale).collect());
+            all().map(scaled).collect::<Option<_>>().map_or_else(plain, Data::Scaled)
         }
         Op::Half(half) => {
             Data::I64(integers(0).map(|n| ((n >> (32 * half)) as i32).into()).collect())
@@ -144,11 +161,45 @@ fn carry_data(graph: &Graph) -> Vec<bool> {
     carries
 }
 
+/// Which roundings an evaluation makes, to learn how far they move the results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    /// Those that the graph states.
+    Stated,
+    /// The same, but a `Quantise` only saturates.
+    Unquantised,
+    /// Those that it states, and to this type those of each product's factors and result.
+    Narrow(Type),
+}
+
+/// A `Quantise` that only saturates.
+fn saturated(dtype: Type, inputs: &[&Array], shape: &[usize]) -> Result<Data> {
+    let [low, high] = dtype.byte_range().context("it gives no bytes")?.map(f64::from);
+    let reals = |at: usize| inputs[at].broadcast(shape).map(move |it| inputs[at].data.get(it));
+    let all = reals(0).zip(reals(1)).zip(reals(2));
+    Ok(Data::F64(all.map(|((x, scale), zero)| (x / scale + zero).clamp(low, high)).collect()))
+}
+
+/// A product whose factors and result have a 16-bit type.
+fn narrow_product(present: &Node, inputs: &[&Array], symbols: &[i64], dtype: Type) -> Result<Data> {
+    let rounded = |x: &Array| {
+        let shape = x.shape.iter().map(|&extent| (extent as i64).into()).collect();
+        node(&Node { op: Op::Cast, dtype, shape, ..present.clone() }, &[x], symbols)
+    };
+    let sums = node(present, &[&rounded(inputs[0])?, &rounded(inputs[1])?], symbols)?;
+    Ok(rounded(&sums)?.data)
+}
+
 /// The outputs of a graph, for symbols that it serves and inputs of those sizes.
 ///
 /// What a call computes from its sizes alone is rounded to `f32` at each step, as in a body. Such
 /// values are coordinates, whose last bit can decide which element is read.
-pub fn graph(graph: &Graph, inputs: &[Array], symbols: &[i64]) -> Result<Vec<Array>> {
+pub fn graph(
+    graph: &Graph,
+    inputs: &[Array],
+    symbols: &[i64],
+    rounding: Rounding,
+) -> Result<Vec<Array>> {
     let (readers, mut values) = (graph.readers(), vec![None::<Array>; graph.nodes.len()]);
     // The rows of each state so far, and the first node and the turn of the open loop.
     let (mut states, mut open) =
@@ -190,7 +241,13 @@ pub fn graph(graph: &Graph, inputs: &[Array], symbols: &[i64]) -> Result<Vec<Arr
             op if op.is_element_wise() && !carries_data[index] => {
                 in_single_precision(present, &own, symbols)?
             }
-            _ => node(present, &own, symbols)?.data,
+            op => match (op, rounding) {
+                (Op::Quantise, Rounding::Unquantised) => saturated(present.dtype, &own, &shape)?,
+                (Op::Convolution { .. } | Op::MatMul, Rounding::Narrow(dtype)) => {
+                    narrow_product(present, &own, symbols, dtype)?
+                }
+                _ => node(present, &own, symbols)?.data,
+            },
         };
         values[index] = Some(Array { shape, data });
         read.extend(present.inputs.iter().filter(|input| readers[input.0][0] == Value(index)));

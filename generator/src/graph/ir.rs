@@ -72,6 +72,11 @@ pub enum Op {
     /// To the nearest value of the node's type. One integer type gives another its lowest bits.
     /// Neither is `I64`, unless the input is constant.
     Cast,
+    /// The nearest whole number to the first input over the second, plus the third, saturated to
+    /// the node's type. That is `U8` or `I8`.
+    Quantise,
+    /// The first input less the third, times the second.
+    Dequantise,
     /// The lower or the upper half of an `I64`, as an `I32`.
     Half(usize),
     /// The `I64` of two such halves.
@@ -162,6 +167,8 @@ pub struct Graph {
     pub named: Vec<Port>,
     /// Single numbers that are not zero in a call that has an index out of range.
     pub checks: Vec<Value>,
+    /// The 16-bit type that is asked for the layers, if any.
+    pub precision: Option<Type>,
     /// What messages call each node of the file. New nodes belong to the last.
     pub origins: Vec<String>,
     /// The bytes that the file stores, and those that folding has created.
@@ -199,7 +206,17 @@ impl Type {
 
 impl Op {
     pub fn is_element_wise(&self) -> bool {
-        matches!(self, Op::Apply(_) | Op::Combine(_) | Op::Less | Op::Equal | Op::Select | Op::Cast)
+        matches!(
+            self,
+            Op::Apply(_)
+                | Op::Combine(_)
+                | Op::Less
+                | Op::Equal
+                | Op::Select
+                | Op::Cast
+                | Op::Quantise
+                | Op::Dequantise
+        )
     }
 
     /// Whether it only looks at its input in another way.
@@ -293,6 +310,13 @@ impl Graph {
         self.require((a - b).least(b - a), |graph| {
             format!("{what} to be equal: {} and {}", graph.describe(a), graph.describe(b))
         })
+    }
+
+    /// Whether a value is constant, and nothing but zeros.
+    pub fn is_zero(&self, value: Value) -> bool {
+        let node =
+            if self[value].op == Op::Expand { &self[self[value].inputs[0]] } else { &self[value] };
+        node.numbers().is_some_and(|data| (0..data.count()).all(|index| data.get(index) == 0.0))
     }
 
     /// For each node, those that read it and that an output depends on, with an entry for each read.

@@ -7,12 +7,16 @@ mod array;
 mod build;
 mod dim;
 pub mod evaluate;
+mod filters;
 mod fold;
 mod ir;
 mod layers;
+mod quantised;
 mod shaping;
 
-pub use array::{Array, Data, Fraction};
+pub use array::{Array, Data, Fraction, Scaled};
 pub use dim::{Atom, Dim};
+pub use filters::{ByteInput, Filters};
 pub use ir::{Condition, Graph, Node, Op, Port, Symbol, Type, Value, Window, limits};
 pub use kernelgen_runtime::internal::portable::{Binary, Function, Unary};
+pub use quantised::{ByteWeights, Grid};

@@ -223,7 +223,9 @@ impl Graph {
         x: Value,
         axes: Vec<Option<(Window, Dim)>>,
     ) -> Result<Value> {
-        self.require_float(x)?;
+        if fold != Binary::Max || !self[x].dtype.is_byte() {
+            self.require_float(x)?;
+        }
         let extent = |(axis, own): (&Option<(Window, Dim)>, &Dim)| {
             axis.as_ref().map_or(own, |it| &it.1).clone()
         };
@@ -232,7 +234,7 @@ impl Graph {
             Op::Pool(fold, axes.into_iter().map(|axis| Some(axis?.0)).collect()),
             &[x],
             shape,
-            Type::F32,
+            self[x].dtype,
         )
     }
 

@@ -34,10 +34,11 @@ pub struct FoundKernel<'a> {
 
 impl<'a> Finding<'a> {
     pub(super) fn kernel(layer: Layer<'a>, graph: &Graph) -> Result<Self> {
-        let Layer { draft, nodes, src, dst, weights, bias, operands } = layer;
+        let Layer { draft, nodes, src, dst, weights, bias, operands, grids } = layer;
         let mut fields =
             vec![("src".to_owned(), Content::Value(src)), ("weights".to_owned(), weights)];
         fields.extend(bias.map(|bias| ("bias".to_owned(), bias)));
+        fields.extend(grids.into_iter().map(|(name, content)| (name.to_owned(), content)));
         fields.extend(operands);
         fields.push(("dst".to_owned(), Content::Value(dst)));
 
@@ -56,7 +57,11 @@ impl<'a> Finding<'a> {
 /// PyTorch's "/layer1/layer1.0/conv1/Conv" gives "layer1.0/conv1".
 fn label(node: &Node) -> String {
     if node.name.is_empty() {
-        return node.inputs[1].strip_suffix(".weight").unwrap_or(node.result()).to_owned();
+        return node
+            .weights()
+            .and_then(|it| it.strip_suffix(".weight"))
+            .unwrap_or(node.result())
+            .to_owned();
     }
     let mut parts: Vec<_> = node.name.split('/').filter(|part| !part.is_empty()).collect();
     if parts.len() > 1 && parts.last() == Some(&node.op()) {

@@ -8,8 +8,9 @@ use anyhow::Result;
 use super::activation;
 use super::constants::Constants;
 use super::graph::Parts;
+use super::integers;
 use super::layer::{Content, Layer};
-use crate::graph::Dim;
+use crate::graph::{Dim, Grid};
 use crate::import;
 use crate::onnx::proto::Node;
 use crate::problem::{Binary, DType, Operand, Per, PostOp, Unary};
@@ -21,11 +22,13 @@ enum Effect<'a> {
     /// A factor and a term for each channel.
     Affine(Vec<f64>, Vec<f64>),
     Binary(Binary, Per, Content<'a>),
+    Quantise(Grid),
 }
 
 /// `claimed` marks the nodes that other kernels have.
 pub fn extend<'a>(layer: &mut Layer<'a>, claimed: &[bool], model: Constants<'a>) -> Result<()> {
-    loop {
+    // Nothing follows a result that is rounded to integers.
+    while !matches!(layer.draft.types.dst, DType::U8 | DType::I8 | DType::I32) {
         let found = match model.graph.only_readers(layer.dst) {
             Some(&[reader]) => {
                 effect(&model.graph.nodes[reader], layer, model)?.map(|it| (it, vec![reader]))
@@ -44,6 +47,7 @@ pub fn extend<'a>(layer: &mut Layer<'a>, claimed: &[bool], model: Constants<'a>)
         layer.nodes.extend(nodes);
         layer.dst = result;
     }
+    Ok(())
 }
 
 fn effect<'a>(node: &'a Node, layer: &Layer, model: Constants<'a>) -> Result<Option<Effect<'a>>> {
@@ -55,6 +59,9 @@ fn effect<'a>(node: &'a Node, layer: &Layer, model: Constants<'a>) -> Result<Opt
     let binary = match node.op() {
         "Identity" => return Ok(Some(Effect::Nothing)),
         "BatchNormalization" if is_first => return batch_norm(node, layer, model),
+        "QuantizeLinear" if is_first && layer.draft.types.src.is_quantised() => {
+            return Ok(integers::grid(node, model).map(Effect::Quantise));
+        }
         "Add" | "Sum" => Binary::Add,
         "Mul" => Binary::Mul,
         "Min" => Binary::Min,
@@ -150,6 +157,10 @@ fn apply<'a>(layer: &mut Layer<'a>, effect: Effect<'a>) -> bool {
     let before = (layer.draft.post_ops.len(), layer.operands.len());
     match effect {
         Effect::Nothing => return true,
+        Effect::Quantise(grid) => {
+            integers::write_bytes(layer, grid);
+            return true;
+        }
         Effect::Affine(factors, terms) if layer.fold(&factors, &terms) => return true,
         Effect::Affine(factors, terms) => push_affine(layer, &factors, &terms),
         Effect::Unary(unary) => layer.draft.post_ops.push(PostOp::Unary(unary)),

@@ -75,7 +75,7 @@ impl Parts for Node {
 
 pub fn convolution_op(node: &Node) -> Option<Op> {
     match node.op() {
-        "Conv" => Some(Op::Conv),
+        "Conv" | "QLinearConv" | "ConvInteger" => Some(Op::Conv),
         "ConvTranspose" => Some(Op::Deconv),
         _ => None,
     }

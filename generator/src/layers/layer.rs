@@ -19,6 +19,8 @@ pub struct Layer<'a> {
     pub bias: Option<Content<'a>>,
     /// The fields that the post-ops name.
     pub operands: Vec<(String, Content<'a>)>,
+    /// The scales and the zero points of an integer kernel.
+    pub grids: Vec<(&'static str, Content<'a>)>,
 }
 
 /// What a field holds.
@@ -38,7 +40,7 @@ pub fn draft(
     dtype: Option<DType>,
 ) -> Result<Description> {
     let shapes = model.shapes;
-    let (src, weights) = node.input(0).zip(node.input(1)).context("it lacks an input")?;
+    let (src, weights) = node.input(0).zip(node.weights()).context("it lacks an input")?;
     let filter = shapes.fixed(weights).with_context(|| {
         format!(
             "the shape of its weights is unknown; give it with `--shape` for {}",
@@ -63,7 +65,7 @@ pub fn draft(
     if let Some(channels) = input[1].known().filter(|&it| it != in_channels) {
         bail!("its input has {channels} channels, but its weights take {in_channels}");
     }
-    if let Some(bias) = node.input(2).and_then(|bias| shapes.fixed(bias)) {
+    if let Some(bias) = node.bias().and_then(|bias| shapes.fixed(bias)) {
         ensure!(bias == [out_channels], "its bias is {bias:?}, for {out_channels} channels");
     }
     ensure!(!input[3..].iter().any(|extent| model.overview.is_guess(extent)), unknown());
@@ -73,7 +75,7 @@ pub fn draft(
     let draft = Description {
         batch: shapes.planned(batch),
         groups,
-        bias: node.input(2).is_some(),
+        bias: node.bias().is_some(),
         types: Types::uniform(dtype),
         src_layout: layout,
         dst_layout: layout,
@@ -98,6 +100,7 @@ impl<'a> Layer<'a> {
             weights: weights?,
             bias: node.input(2).map(content).transpose()?,
             operands: Vec::new(),
+            grids: Vec::new(),
             draft,
         };
         if let Content::Stored(weights) = &layer.weights {
@@ -119,10 +122,11 @@ impl<'a> Layer<'a> {
         operands.chain([&self.weights]).chain(&self.bias).map(count).sum()
     }
 
-    /// Makes the weights and bias give `factor × x + term` in each channel, if they can.
+    /// Makes the weights, or their scales, and the bias give `factor × x + term` in each channel, if they can.
     pub fn fold(&mut self, factors: &[f64], terms: &[f64]) -> bool {
-        let (Content::Stored(weights), true) = (&self.weights, self.draft.post_ops.is_empty())
-        else {
+        let scales = self.grids.iter().position(|field| field.0 == "weights_scale");
+        let scaled = scales.map_or(&self.weights, |index| &self.grids[index].1);
+        let (Content::Stored(weights), true) = (scaled, self.draft.post_ops.is_empty()) else {
             return false;
         };
         let bias = match &self.bias {
@@ -131,11 +135,12 @@ impl<'a> Layer<'a> {
             None => vec![0.0; terms.len()],
         };
         let shape: Vec<_> = self.draft.weights_shape().into_iter().map(|it| it as usize).collect();
-        let taps: usize = shape[2..].iter().product();
+        let taps: usize = if scales.is_some() { 1 } else { shape[2..].iter().product() };
         let rows_in_group = shape[0] / self.draft.groups as usize;
         let channel = |filter: usize| {
             let (row, column) = (filter / shape[1], filter % shape[1]);
             match self.draft.op {
+                _ if scales.is_some() => filter,
                 Op::Conv => row,
                 Op::Deconv => row / rows_in_group * shape[1] + column,
             }
@@ -157,7 +162,8 @@ impl<'a> Layer<'a> {
         if dtype == DType::F16 && underflows(weights.chunks(taps), channel, factors.len()) {
             return false;
         }
-        self.weights = Content::Stored(weights);
+        *scales.map_or(&mut self.weights, |index| &mut self.grids[index].1) =
+            Content::Stored(weights);
         self.draft.bias |= bias.iter().any(|&term| term != 0.0);
         self.bias = self.draft.bias.then_some(Content::Stored(bias));
         true

@@ -6,6 +6,7 @@ mod constants;
 mod finding;
 mod fuse;
 mod graph;
+mod integers;
 mod layer;
 mod options;
 mod read;

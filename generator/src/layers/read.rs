@@ -7,15 +7,16 @@ use anyhow::{Context, Result, ensure};
 
 use super::constants::Constants;
 use super::finding::Finding;
-use super::fuse;
-use super::graph::{Graph, convolution_op};
+use super::graph::{Graph, Parts, convolution_op};
 use super::layer::{self, Content, Layer};
 use super::options::ModelOptions;
 use super::shapes::{self, Shapes};
+use super::{fuse, integers};
 use crate::graph::limits;
 use crate::import::{check_count, quoted};
 use crate::onnx::proto::{Function, Node};
 use crate::onnx::{ModelFile, Overview, describe, inline_branches};
+use crate::problem::Keyword;
 
 /// What a model was read from.
 #[derive(Clone, Debug)]
@@ -47,16 +48,47 @@ pub fn read(
     // Each kernel has its own copy of a tensor that several share.
     let limit = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * overview.graph().stored_bytes;
     let (is_idle, mut stored_bytes) = (model.idle_nodes(), 0);
+    // `--dtype` asks for floating point, where the operator allows that.
+    let in_integers = |index: usize| {
+        let (node, op) = (&graph.nodes[index], convolution_op(&graph.nodes[index])?);
+        let is_wanted = options.dtype.is_none() || integers::takes_bytes(node);
+        (is_wanted && integers::is_quantised(node, model))
+            .then(|| integers::layer(index, op, model, options))
+    };
+    // Integer kernels read the bytes before such a node.
+    let is_bypassed = |node: &Node| {
+        let bypasses = |&reader: &usize| {
+            graph.nodes[reader].input(0) == Some(node.result())
+                && matches!(in_integers(reader), Some(Ok(_)))
+        };
+        let readers = graph.only_readers(node.result()).filter(|it| !it.is_empty());
+        node.op() == "DequantizeLinear" && readers.is_some_and(|it| it.iter().all(bypasses))
+    };
     let mut claimed = vec![false; graph.nodes.len()];
     // By their last node, which is where they run.
     let mut waiting = BTreeMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
         let mut remark = None;
-        let draft = |op| layer::draft(node, op, model, options.layout, options.dtype);
-        match convolution_op(node).map(draft) {
-            Some(Ok(draft)) => {
-                let context = || format!("in {}", describe(node));
-                let mut layer = Layer::new(index, draft, model).with_context(context)?;
+        let context = || format!("in {}", describe(node));
+        let alone = match (convolution_op(node), in_integers(index)) {
+            (_, Some(Ok(layer))) => Some(Ok(layer)),
+            (_, Some(Err(reason))) if integers::takes_bytes(node) => Some(Err(reason)),
+            (Some(op), refusal) => {
+                match layer::draft(node, op, model, options.layout, options.dtype) {
+                    Ok(draft) => {
+                        remark = refusal.and_then(Result::err).map(|reason| {
+                            let dtype = draft.types.src.word();
+                            format!("is quantised but gets a kernel in {dtype}, because {reason:#}")
+                        });
+                        Some(Ok(Layer::new(index, draft, model).with_context(context)?))
+                    }
+                    Err(reason) => Some(Err(reason)),
+                }
+            }
+            (None, _) => None,
+        };
+        match alone {
+            Some(Ok(mut layer)) => {
                 if options.fuse {
                     fuse::extend(&mut layer, &claimed, model).with_context(context)?;
                 }
@@ -66,7 +98,7 @@ pub fn read(
                     "the parameters exceed the limit of {} MiB for a model of its size",
                     limit >> 20
                 );
-                remark = unfolded(&layer, &overview);
+                remark = unfolded(&layer, &overview).or(remark);
                 layer.nodes.iter().for_each(|&node| claimed[node] = true);
                 waiting.insert(layer.nodes[layer.nodes.len() - 1], layer);
             }
@@ -82,7 +114,7 @@ pub fn read(
         }
         if let Some(layer) = waiting.remove(&index) {
             found(Finding::kernel(layer, &graph)?)?;
-        } else if !claimed[index] && !is_idle[index] {
+        } else if !claimed[index] && !is_idle[index] && !is_bypassed(node) {
             found(Finding::left(node))?;
         }
     }
@@ -109,6 +141,6 @@ fn hidden_convolution(node: &Node, functions: &[Function]) -> Option<&'static st
     } else if node.nested().into_iter().any(convolves) {
         Some("its convolutions are in a subgraph")
     } else {
-        convolves(node).then_some("only the standard Conv and ConvTranspose are imported")
+        convolves(node).then_some("only the standard's own convolutions are imported")
     }
 }

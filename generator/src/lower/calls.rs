@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use kernelgen_runtime::internal::ALIGNMENT;
 use kernelgen_runtime::internal::model::{
-    Arithmetic, Call, Network, Packing, Place, Run, Slot, Word,
+    Arithmetic, Call, Network, Packing, Place, Run, Slot, Widening, Word,
 };
 
 use super::arena::{self, Tenant};
@@ -34,6 +34,8 @@ pub struct Lowered {
     pub steps: Vec<StepSummary>,
     /// At the planned sizes: the most bytes of the arena that are in use together.
     pub alive_bytes: i64,
+    /// Sentences on the layers that are not computed as the file says.
+    pub notes: Vec<String>,
 }
 
 /// An input or an output.
@@ -74,6 +76,8 @@ enum Buffer {
     Arg(usize),
     /// With its bytes.
     Arena(Dim),
+    /// At an offset among the weights that are made of bytes.
+    Widened(usize),
     /// At an offset among the constants that calls read, or else among those that are only packed.
     Data {
         is_read: bool,
@@ -104,6 +108,8 @@ pub struct Calls {
     /// The data that are only packed, and those that are read.
     data: [Vec<u8>; 2],
     most_data: usize,
+    /// With offsets among the data that are only packed.
+    widenings: Vec<Widening>,
     known_data: HashMap<(bool, u64), usize>,
     hasher: RandomState,
 }
@@ -159,6 +165,27 @@ impl Calls {
             }
         };
         Ok(View::dense(buffer, dtype, shape, usize::MAX))
+    }
+
+    /// The `f32` weights that are made of two constants that are only packed: their bytes and their grids.
+    pub fn widen(
+        &mut self,
+        stored: [View; 2],
+        count: usize,
+        grid_count: usize,
+        run: usize,
+    ) -> View {
+        let [bytes, grids] = stored.map(|view| match self.buffers[view.buffer] {
+            Buffer::Data { is_read: false, offset } => offset,
+            _ => unreachable!("they are such constants"),
+        });
+        let widening = Widening { bytes, count, grids, grid_count, run };
+        let earlier = self.widenings.iter().take_while(|&&known| known != widening);
+        let offset = earlier.map(|known| known.count * size_of::<f32>()).sum();
+        if !self.widenings.contains(&widening) {
+            self.widenings.push(widening);
+        }
+        View::dense(self.buffer(Buffer::Widened(offset)), Type::F32, &[], usize::MAX)
     }
 
     pub fn call(&mut self, Request { kernel, params, args, sizes, summary }: Request) {
@@ -228,7 +255,7 @@ impl Calls {
         runs
     }
 
-    pub fn finish(self, graph: &Graph) -> Result<Lowered> {
+    pub fn finish(self, graph: &Graph, notes: Vec<String>) -> Result<Lowered> {
         let mut words = Words::new(graph.symbols.len());
         let within = |words: &mut Words, value: Word, most: i64, text: String| {
             let opposite = words.apply(Arithmetic::Mul, Word::Known(-1), value);
@@ -274,6 +301,7 @@ impl Calls {
         let place = |words: &mut Words, view: &View| {
             let (slot, start) = match self.buffers[view.buffer] {
                 Buffer::Arg(index) => (Slot::Arg(index), Word::Known(0)),
+                Buffer::Widened(offset) => (Slot::Widened, Word::Known(offset as i64)),
                 Buffer::Arena(_) => (Slot::Arena, arena.offsets[indices[&view.buffer]]),
                 Buffer::Data { is_read, offset } => (
                     Slot::Data,
@@ -289,10 +317,9 @@ impl Calls {
         let mut known_packings = HashMap::new();
         for made in &self.made {
             let params = Vec::from_iter(made.params.iter().map(|view| place(&mut words, view)));
-            let is_computed = made
-                .params
-                .iter()
-                .any(|it| !matches!(self.buffers[it.buffer], Buffer::Data { .. }));
+            let is_computed = made.params.iter().any(|it| {
+                !matches!(self.buffers[it.buffer], Buffer::Data { .. } | Buffer::Widened(_))
+            });
             let packing =
                 *known_packings.entry((made.kernel, params.clone())).or_insert_with(|| {
                     packings.push(Packing {
@@ -306,6 +333,9 @@ impl Calls {
             let sizes = appended(&mut sizes, made.sizes.iter().map(|size| words.of(size)));
             calls.push(Call { packing, args, sizes, checks: made.checks });
         }
+        let read = self.data[1].len();
+        let placed =
+            |it: &Widening| Widening { bytes: read + it.bytes, grids: read + it.grids, ..*it };
         let mut network = Network {
             runs: self.runs(&mut words).into(),
             formulas: words.finish(),
@@ -313,6 +343,7 @@ impl Calls {
             data_bytes: self.data[0].len() + self.data[1].len(),
             constant_bytes: self.data[1].len(),
             arena_bytes: arena.bytes,
+            widenings: self.widenings.iter().map(placed).collect(),
             packings: packings.into(),
             calls: calls.into(),
             places: places.into(),
@@ -322,7 +353,17 @@ impl Calls {
         let weights = [&network.header[..], &self.data[1], &self.data[0]].concat();
         let symbols = graph.symbols.iter().map(|it| it.name.clone()).zip(self.planned).collect();
         let (kernels, steps, alive_bytes) = (self.kernels, self.steps, arena.alive_bytes);
-        Ok(Lowered { kernels, network, weights, symbols, inputs, outputs, steps, alive_bytes })
+        Ok(Lowered {
+            kernels,
+            network,
+            weights,
+            symbols,
+            inputs,
+            outputs,
+            steps,
+            alive_bytes,
+            notes,
+        })
     }
 }
 

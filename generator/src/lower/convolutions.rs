@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 
 use super::calls::{Calls, Request, StepSummary};
 use super::layers::Layer;
+use super::parameters::Numerics;
 use super::view::View;
-use crate::graph::{Data, Dim, Graph, Node, Op, Type, Window};
+use crate::graph::{Dim, Graph, Op, Window};
 use crate::import::check;
 use crate::plan::kernel::Kernel;
 use crate::problem::{self, Axis, Description, Layout};
@@ -76,31 +77,6 @@ impl Convolution {
         pixels.or((self.takes_planes() && view.is_plain()).then_some((Layout::Nchw, None)))
     }
 
-    /// The bytes of its weights in a spec's order, each times the factor of its output channel.
-    pub fn weights(&self, node: &Node, data: &Data, factors: &[f64]) -> Vec<u8> {
-        let shape = node.fixed_shape().expect("a constant has a fixed shape");
-        let [inputs, outputs] = self.channels.map(|channels| (channels / self.groups) as usize);
-        let (taps, mut bytes) = (
-            if self.is_product { 1 } else { shape[2..].iter().product() },
-            Vec::with_capacity(4 * data.count()),
-        );
-        for filter in 0..data.count() / taps {
-            let (channel, first) = match self.op {
-                _ if self.is_product => {
-                    (filter / inputs, filter % inputs * outputs + filter / inputs)
-                }
-                problem::Op::Conv => (filter / inputs, filter * taps),
-                problem::Op::Deconv => {
-                    (filter / outputs / inputs * outputs + filter % outputs, filter * taps)
-                }
-            };
-            (first..first + taps).for_each(|index| {
-                bytes.extend(((data.get(index) * factors[channel]) as f32).to_le_bytes())
-            });
-        }
-        bytes
-    }
-
     fn axis(&self, index: usize, planned: &[i64]) -> Axis {
         let (Window { taps, stride, dilation, pad }, extents) = &self.axes[index];
         let [input, output] = extents.each_ref().map(|extent| extent.at(planned));
@@ -125,7 +101,7 @@ impl Calls {
         &mut self,
         graph: &Graph,
         layer: &Layer,
-        weights: View,
+        numerics: Numerics,
         args: Vec<View>,
     ) -> Result<()> {
         let (own, planned) = (Convolution::new(graph, layer), self.planned.clone());
@@ -136,10 +112,8 @@ impl Calls {
         let mut description = Description {
             batch: own.batch.at(&planned),
             groups: own.groups,
-            bias: layer.terms.iter().any(|&term| term != 0.0),
             src_layout: sides[0].0,
             dst_layout: sides[1].0,
-            post_ops: layer.post_ops.clone(),
             dynamic_batch: own.batch.known().is_none(),
             dynamic_length: is_open(0),
             ..Description::new(own.op, own.channels[0], own.channels[1], axes.clone())
@@ -153,7 +127,7 @@ impl Calls {
         } else {
             "it cannot be planned"
         };
-        let problem = check(&description).context(hint)?;
+        let problem = check(&numerics.describe(description)).context(hint)?;
 
         let mut sizes = Vec::new();
         for axis in (0..3).filter(|_| problem.is_open()) {
@@ -169,20 +143,19 @@ impl Calls {
                 vec![input, output, history]
             });
         }
-        let mut params = vec![weights];
-        if problem.bias {
-            let bytes =
-                Vec::from_iter(layer.terms.iter().flat_map(|&term| (term as f32).to_le_bytes()));
-            let is_read = graph[graph[layer.nodes[0]].inputs[1]].numbers().is_none();
-            params.push(self.constant(&bytes, Type::F32, &[], is_read)?);
-        }
         let summary = StepSummary {
             kind: if own.is_product { "product" } else { "convolution" },
             origins: layer.nodes.iter().map(|&node| graph[node].origin).collect(),
             shape: graph[layer.nodes[0]].shape.iter().map(|extent| extent.at(&planned)).collect(),
             flops: problem.flops(),
         };
-        self.call(Request { kernel: Kernel::Convolution(problem), params, args, sizes, summary });
+        self.call(Request {
+            kernel: Kernel::Convolution(problem),
+            params: numerics.params,
+            args,
+            sizes,
+            summary,
+        });
         Ok(())
     }
 }

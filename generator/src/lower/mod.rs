@@ -8,10 +8,14 @@
 
 mod arena;
 mod calls;
+mod coding;
 mod convolutions;
 mod expression;
+mod halves;
+mod integers;
 mod layers;
 mod nests;
+mod parameters;
 mod placement;
 mod simplify;
 mod sizes;

@@ -150,7 +150,7 @@ impl Calls {
                 .filter(|it| !job.folded.contains(it))
                 .map(|it| job.shape[it].at(&self.planned)),
         );
-        job.value = job.value.held_as(!job.output.dtype.is_float());
+        job.value = job.value.held_as(!job.output.dtype.is_float() && job.folded.is_empty());
         let job = job.in_words();
         let Some(loops) = job.loops() else {
             bail!("its tensors are laid out in ways that no loops serve")

@@ -83,17 +83,11 @@ fn recognise_activation(graph: &mut Graph, result: Value) {
     }
 }
 
-fn is_zero(graph: &Graph, value: Value) -> bool {
-    let node =
-        if graph[value].op == Op::Expand { &graph[graph[value].inputs[0]] } else { &graph[value] };
-    node.numbers().is_some_and(|data| (0..data.count()).all(|index| data.get(index) == 0.0))
-}
-
 /// Makes borders of zeros along one axis of a convolution's input its padding.
 fn absorb_zeros(graph: &mut Graph, layer: Value) -> Option<()> {
     let padded = &graph[graph[layer].inputs[0]];
     let Op::Concat(axis @ 2..) = padded.op else { return None };
-    let mut others = padded.inputs.iter().enumerate().filter(|it| !is_zero(graph, *it.1));
+    let mut others = padded.inputs.iter().enumerate().filter(|it| !graph.is_zero(*it.1));
     let (position, &input) = others.next().filter(|_| others.next().is_none())?;
     let widths =
         padded.inputs.iter().filter(|&&it| it != input).map(|&it| graph[it].shape[axis].known());

@@ -9,13 +9,15 @@ use kernelgen_runtime::internal::portable::Operation;
 use super::calls::{Calls, Lowered};
 use super::convolutions::Convolution;
 use super::expression::{Expression, Leaf};
+use super::halves::in_halves;
+use super::integers::on_bytes;
 use super::layers::{self, Layer};
 use super::nests::{Confinement, Job};
 use super::placement::{Demand, Placement};
 use super::simplify::simplify;
 use super::store::Store;
 use super::view::{Factor, View, merged};
-use crate::graph::{Binary, Dim, Graph, Node, Op, Type, Value, Window};
+use crate::graph::{Binary, Dim, Function, Graph, Node, Op, Type, Unary, Value, Window};
 use crate::problem::Per;
 
 /// A convolution reads an input of fewer channels as planes, if it comes that way.
@@ -27,6 +29,8 @@ const ROW_MAJOR: usize = usize::MAX;
 pub fn lower(graph: &Graph, planned: &[i64]) -> Result<Lowered> {
     let mut graph = graph.clone();
     simplify(&mut graph);
+    let (graph, notes) = on_bytes(graph)?;
+    let graph = in_halves(graph)?;
     let (graph, readers) = (&graph, graph.readers());
     let (layers, is_inner) = layers::find(graph, &readers);
     let mut store = Store::new(graph, Placement::new(graph, &readers), Calls::new(graph, planned));
@@ -52,7 +56,7 @@ pub fn lower(graph: &Graph, planned: &[i64]) -> Result<Lowered> {
         let view = store.outputs[index].clone();
         store.write(port.value, &view)?;
     }
-    store.calls.finish(graph)
+    store.calls.finish(graph, notes)
 }
 
 impl Store<'_> {
@@ -60,10 +64,19 @@ impl Store<'_> {
     fn keep(&mut self, value: Value, expression: Expression) -> Result<()> {
         let node = &self.graph[value];
         // Only memory has the rounding of a narrow type.
-        let narrows = node.op == Op::Cast
+        let narrows = matches!(node.op, Op::Cast | Op::Quantise)
             && node.dtype.bytes() < 4
             && self.graph[node.inputs[0]].dtype != Type::Bool;
         let is_stored = match self.placement.demands[value.0] {
+            // A convolution stores its input in the layout that suits it.
+            Demand::Once(reader)
+                if matches!(self.graph[reader].op, Op::Convolution { .. })
+                    && self.graph[reader].inputs[0] == value =>
+            {
+                false
+            }
+            // Bytes are cheaper to read again than the wider numbers that they stand for.
+            Demand::Shared if node.op == Op::Dequantise => false,
             Demand::Once(_) => narrows,
             Demand::Shared => narrows || !expression.is_cheap(),
             Demand::Stored => true,
@@ -301,25 +314,7 @@ impl Store<'_> {
     ) -> Result<View> {
         let (graph, own, axis) =
             (self.graph, Convolution::new(self.graph, layer), layer.channel_axis);
-        let [input, weights] = [0, 1].map(|index| graph[layer.nodes[0]].inputs[index]);
-        let is_shared =
-            layer.factors.iter().all(|&it| it == 1.0) && graph[layer.nodes[0]].op != Op::MatMul;
-        let filter = match (known.get(&weights).filter(|_| is_shared), graph[weights].numbers()) {
-            (Some(view), _) => view.clone(),
-            (_, Some(data)) => self.calls.constant(
-                &own.weights(&graph[weights], data, &layer.factors),
-                Type::F32,
-                &[],
-                false,
-            )?,
-            (_, None) => self.stored_as(weights, ROW_MAJOR, View::is_plain)?,
-        };
-        known.extend(
-            is_shared
-                .then(|| (weights, filter.clone()))
-                .filter(|_| graph[weights].numbers().is_some()),
-        );
-
+        let (input, numerics) = (graph[layer.nodes[0]].inputs[0], self.numerics(layer, known)?);
         let comes_as_planes =
             self.placement.inner[input.0] + 1 == graph.rank(input) && own.takes_planes();
         let inner = if comes_as_planes && own.channels[0] < FEWEST_CHANNELS_LAST {
@@ -347,7 +342,7 @@ impl Store<'_> {
             });
         }
         args.push(output.clone());
-        self.calls.convolve(graph, layer, filter, args).map(|()| output)
+        self.calls.convolve(graph, layer, numerics, args).map(|()| output)
     }
 }
 
@@ -361,6 +356,9 @@ fn joined(graph: &Graph, node: &Node, mut arguments: Vec<Expression>) -> Express
             argument
         };
     }
+    if matches!(node.op, Op::Quantise | Op::Dequantise) {
+        return rescaled(node, Vec::from_iter(arguments.into_iter().map(|it| it.held_as(false))));
+    }
     let is_integer = node.op == Op::Select && !node.dtype.is_float();
     let arguments = Vec::from_iter(
         arguments.into_iter().enumerate().map(|(index, it)| it.held_as(is_integer && index > 0)),
@@ -373,4 +371,27 @@ fn joined(graph: &Graph, node: &Node, mut arguments: Vec<Expression>) -> Express
         _ => Operation::Select(at[0], at[1], at[2]),
     });
     Expression { is_integer, ..expression }
+}
+
+/// That of a `Quantise` or a `Dequantise`, from floats.
+fn rescaled(node: &Node, arguments: Vec<Expression>) -> Expression {
+    let [x, scale, zero] = arguments.try_into().expect("it has three inputs");
+    let combined = |op: Binary, x: Expression, other: Expression| {
+        let neutral = if matches!(op, Binary::Add | Binary::Sub) { 0.0 } else { 1.0 };
+        match other.operations[..] == [Operation::Constant(neutral)] {
+            true => x,
+            false => Expression::joined(&[x, other], |at| Operation::Combine(op, at[0], at[1])),
+        }
+    };
+    let applied = |op: Unary, x: Expression| {
+        Expression::joined(&[x], |at| Operation::Apply(Function::Unary(op), at[0]))
+    };
+    let Some([min, max]) = node.dtype.byte_range() else {
+        return combined(Binary::Mul, combined(Binary::Sub, x, zero), scale);
+    };
+    let mut steps = combined(Binary::Div, x, scale);
+    if zero.operations[..] != [Operation::Constant(0.0)] {
+        steps = combined(Binary::Add, applied(Unary::Round, steps), zero);
+    }
+    applied(Unary::Clamp { min, max }, steps).held_as(true)
 }

@@ -16,7 +16,7 @@ use super::read::producers;
 use super::stand_in::{self, PartialShape};
 use super::types::{Element, FLOAT};
 use super::walk::Walk;
-use crate::graph::{Data, Dim, Graph, Op, Symbol};
+use crate::graph::{Data, Dim, Graph, Op, Symbol, Value};
 use crate::problem::StatedSize;
 
 /// A stored tensor with more elements is read only if the parameters of a convolution need it.
@@ -37,6 +37,8 @@ pub struct Overview<'a> {
     walk: Walk<'a>,
     settled: &'a SettledSizes,
     named_symbols: HashMap<String, Dim>,
+    /// What the walk made of each node's first output, before any shape was settled.
+    walked: HashMap<&'a str, Value>,
     /// The symbols that stand for an extent of which nothing is known.
     guesses: HashSet<usize>,
     /// The values that come from stored tensors alone, with the reason if one of those is damaged.
@@ -48,8 +50,9 @@ impl<'a> Overview<'a> {
         let (mut walk, main) = (Walk::new(file), &file.graph);
         let producers = producers(&walk, &main.nodes)?;
         walk.declared.retain(|name, _| settled.trusts_file || !producers.contains_key(name));
-        let (named_symbols, guesses, constants) = Default::default();
-        let mut overview = Self { producers, walk, settled, named_symbols, guesses, constants };
+        let (named_symbols, walked, guesses, constants) = Default::default();
+        let mut overview =
+            Self { producers, walk, settled, named_symbols, walked, guesses, constants };
         for input in &main.inputs {
             if !overview.walk.is_initializer(&input.name) {
                 overview.settle(&input.name, None);
@@ -87,6 +90,11 @@ impl<'a> Overview<'a> {
 
     pub fn element(&self, name: &str) -> Option<Element> {
         Some(self.walk.known(name)?.element)
+    }
+
+    /// The value that the graph computes for the first output of a node that is served.
+    pub fn walked(&self, name: &str) -> Option<Value> {
+        self.walked.get(name).copied()
     }
 
     /// Whether an extent depends on one that is unknown.
@@ -144,6 +152,8 @@ impl<'a> Overview<'a> {
             let (declared, file) = (self.stated_result(node), self.walk.file);
             let mut call = call(&mut self.walk.graph, file, node, inputs, declared);
             results = stand_in::results(node, &mut call).unwrap_or_default();
+        } else if let Some(name) = node.outputs.first() {
+            self.walked.extend(self.walk.known(name).map(|found| (&**name, found.value)));
         }
         let sources: Option<Vec<_>> =
             node.reads().into_iter().map(|name| self.constants.get(name).cloned()).collect();
@@ -160,7 +170,7 @@ impl<'a> Overview<'a> {
 
     /// A convolution tells the rank of its input.
     fn complete_source(&mut self, node: &'a Node) {
-        if let [source, weights, ..] = &node.inputs[..]
+        if let (Some(source), Some(weights)) = (node.inputs.first(), node.weights())
             && !source.is_empty()
             && let (None, Some(weights)) = (self.walk.known(source), self.walk.known(weights))
         {

@@ -177,7 +177,22 @@ impl Node {
     }
 
     pub fn is_convolution(&self) -> bool {
-        self.is_standard() && matches!(&*self.op, "Conv" | "ConvTranspose")
+        self.is_standard()
+            && matches!(&*self.op, "Conv" | "ConvTranspose" | "QLinearConv" | "ConvInteger")
+    }
+
+    /// The names of a convolution's weights and of its bias.
+    pub fn weights(&self) -> Option<&str> {
+        self.named(if self.op == "QLinearConv" { 3 } else { 1 })
+    }
+
+    pub fn bias(&self) -> Option<&str> {
+        self.named(if self.op == "QLinearConv" { 8 } else { 2 })
+            .filter(|_| self.op != "ConvInteger")
+    }
+
+    fn named(&self, input: usize) -> Option<&str> {
+        self.inputs.get(input).map(String::as_str).filter(|name| !name.is_empty())
     }
 
     /// Those in its subgraphs, at any depth.

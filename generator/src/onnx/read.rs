@@ -9,7 +9,7 @@ use super::proto::Node;
 use super::refusal::{Signature, Survey};
 use super::types::Element;
 use super::walk::Walk;
-use crate::graph::Graph;
+use crate::graph::{Graph, Type};
 use crate::import::quoted;
 use crate::problem::{ChannelsLast, ModelChoices, StatedSize};
 
@@ -92,6 +92,8 @@ pub fn read(file: &ModelFile, choices: &ModelChoices) -> Result<Graph> {
         walk.output(name, channels_last)
             .with_context(|| format!("cannot give the output {}", quoted(name)))?;
     }
+    let halves = [Type::Bf16, Type::F16];
+    walk.graph.precision = halves.into_iter().find(|it| Some(it.stored()) == choices.dtype);
     Ok(walk.graph)
 }
 

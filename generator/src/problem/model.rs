@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::types::DType;
+
 /// The default takes the whole model as its file has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ModelChoices {
@@ -13,6 +15,8 @@ pub struct ModelChoices {
     pub inputs: Option<Vec<String>>,
     pub outputs: Option<Vec<String>>,
     pub channels_last: ChannelsLast,
+    /// That of the weights and of the values between layers, if it is not `f32`.
+    pub dtype: Option<DType>,
 }
 
 /// The inputs and outputs whose second axis a call has last.

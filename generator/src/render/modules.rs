@@ -54,7 +54,7 @@ pub fn files<'a>(
         })
         .collect();
     for (model, folder) in models.iter().zip(of_models) {
-        let isas = model.spec.isas.iter().copied().filter(|&isa| root.takes(isa)).collect();
+        let isas = model.isas.iter().copied().filter(|&isa| root.takes(isa)).collect();
         files.extend(model::files(model, isas, spec.bodies).map(|batch| batch.within(folder)));
     }
 

@@ -30,6 +30,7 @@ pub fn write_crate(
     let mut swept = vec!["src", c::INCLUDE_FOLDER];
     swept.extend((!options.runtime.is_within(out)).then_some(RUNTIME_FOLDER));
     let mut report = folder::update(out, &files, &swept, progress)?;
+    report.notes.extend(notes(models));
     if !options.workspace_member && report.written.contains(&out.join("Cargo.toml")) {
         report.notes.extend(package::workspace_note(out));
     }
@@ -51,5 +52,13 @@ pub fn write_module(
         files.push(interface.module());
         folder::update(include, &[interface.header()], &[], &mut |_| {})?;
     }
-    folder::update(out, &files, &[""], &mut |_| {})
+    let mut report = folder::update(out, &files, &[""], &mut |_| {})?;
+    report.notes.extend(notes(models));
+    Ok(report)
+}
+
+fn notes<'a>(models: &'a [LoadedModel]) -> impl Iterator<Item = String> + 'a {
+    let own =
+        |it: &'a LoadedModel| it.notes.iter().map(|note| format!("in `{}`, {note}", it.spec.name));
+    models.iter().flat_map(own)
 }

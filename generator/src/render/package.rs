@@ -57,7 +57,7 @@ pub fn files<'a>(
     };
     let kernels = spec.modules().map(|it| row(&it.name, prose::headline(&it.chain), &it.isas));
     let kernels = kernels
-        .chain(models.iter().map(|it| row(&it.spec.name, it.interface.headline(), &it.spec.isas)));
+        .chain(models.iter().map(|it| row(&it.spec.name, it.interface.headline(), &it.isas)));
     let values = context! {
         package => spec.crate_name.as_str(),
         library => spec.crate_name.replace('-', "_"),

@@ -19,6 +19,7 @@ use crate::problem::{
 /// The most entries of a list or a table of names.
 const NAMES: usize = 10_000;
 const LAYOUTS: &[Layout] = &[Layout::Nchw, Layout::Nhwc];
+const TYPES: &[DType] = &[DType::F32, DType::Bf16, DType::F16];
 
 /// One model of a spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +31,8 @@ pub struct ModelSpec {
     pub choices: ModelChoices,
     /// The size to plan for, for some symbols.
     pub plan_for: BTreeMap<String, i64>,
-    /// Not empty, without repeats, the most preferred first.
+    /// Not empty, without repeats, the most preferred first. Unless the spec chose them, a model
+    /// also gets those that help the types of its layers.
     pub isas: Vec<Isa>,
     /// Whether the spec chose them.
     pub names_isa: bool,
@@ -65,6 +67,9 @@ pub fn keys() -> Vec<Key> {
         Key::new("outputs", values()).meaning("The values at which it ends."),
         Key::new("layout", Form::Any(vec![layout(), Form::Named(Box::new(layout()))]))
             .meaning("`nhwc` to give or take images channels-last, for all or by name."),
+        Key::new("dtype", Form::among(TYPES)).meaning(
+            "The type of the weights and of the values between layers, unless they are quantised.",
+        ),
         Key::new("isa", Form::keyword::<Isa>().or_list(1..=SHORT_LIST))
             .meaning("The instruction sets that get a body."),
         Key::new("core", Form::keyword::<CoreName>())
@@ -95,6 +100,7 @@ pub fn read(table: &TableNode, folder: &Path) -> Checked<ModelSpec> {
         (table.optional("core", Node::keyword), table.optional("algorithm", Node::keyword));
     let (caches, weights) =
         (table.optional("cache_kib", read_caches), table.optional("weights", Node::keyword));
+    let dtype = table.optional("dtype", |node| node.keyword_among(TYPES));
 
     let (file, isas) = (folder.join(file?), isas?);
     Ok(ModelSpec {
@@ -106,6 +112,7 @@ pub fn read(table: &TableNode, folder: &Path) -> Checked<ModelSpec> {
             inputs: inputs?,
             outputs: outputs?,
             channels_last: layout?.unwrap_or_default(),
+            dtype: dtype?.filter(|&it| it != DType::F32),
         },
         plan_for: plan_for?.unwrap_or_default(),
         names_isa: isas.is_some(),

@@ -51,6 +51,7 @@ struct Slots<'a> {
     args: &'a [*mut u8],
     arena: *mut u8,
     data: *mut u8,
+    widened: *mut u8,
     words: &'a [i64],
     turn: i64,
 }
@@ -80,6 +81,18 @@ impl Network {
             let own = aligned(shared_bytes).saturating_add(packed);
             (own.max(shared), local_bytes.saturating_add(kept_bytes).max(local))
         })
+    }
+
+    /// What [`Slot::Widened`] holds.
+    fn widened(&self, allocator: Allocator, data: &[u8]) -> Result<Buffer, Error> {
+        let count = self.widenings.iter().fold(0, |sum, it| it.count.saturating_add(sum));
+        let buffer = Buffer::arbitrary(allocator, count.saturating_mul(size_of::<f32>()))?;
+        let weights = self.widenings.iter().flat_map(|widening| widening.weights(data));
+        for (index, weight) in weights.enumerate() {
+            // SAFETY: the buffer is aligned, and has room for all that the widenings give.
+            unsafe { buffer.start().cast::<f32>().add(index).write(weight) };
+        }
+        Ok(buffer)
     }
 
     /// The data in a file of weights.
@@ -129,8 +142,16 @@ impl ModelInstance {
             ptr::copy_nonoverlapping(data.as_ptr(), packed.start(), network.constant_bytes);
             ptr::copy_nonoverlapping(data.as_ptr(), copy.start(), copy.bytes());
         }
+        let widened = network.widened(allocator, data)?;
         let data = if is_aligned { data.as_ptr().cast_mut() } else { copy.start() };
-        let slots = Slots { args: &[], arena: ptr::null_mut(), data, words: &[], turn: 0 };
+        let slots = Slots {
+            args: &[],
+            arena: ptr::null_mut(),
+            data,
+            widened: widened.start(),
+            words: &[],
+            turn: 0,
+        };
         for (packing, &offset) in network.packings.iter().zip(&offsets) {
             if !packing.is_computed {
                 let params = slots.addresses(&network, &packing.params);
@@ -175,7 +196,7 @@ impl ModelInstance {
             let mut first = 0;
             for run in self.network.runs.iter() {
                 for turn in 0..run.turns.get(words) {
-                    let slots = Slots { args, arena, data, words, turn };
+                    let slots = Slots { args, arena, data, widened: ptr::null_mut(), words, turn };
                     for index in first..first + run.calls {
                         // SAFETY: the caller's promise.
                         unsafe { self.make(&self.network.calls[index], &slots, session, body) }?;
@@ -234,6 +255,7 @@ impl Slots<'_> {
                 Slot::Arg(index) => self.args[index],
                 Slot::Arena => self.arena,
                 Slot::Data => self.data,
+                Slot::Widened => self.widened,
             };
             let offset = place.offset.get(self.words) + self.turn * place.per_turn.get(self.words);
             *address = start.wrapping_offset(offset as isize);

@@ -5,9 +5,11 @@ mod formulas;
 mod instance;
 mod network;
 mod weights;
+mod widening;
 
 pub use compiled::{CompiledModel, Embedded, ModelCode, extent, most_scratch};
 pub use formulas::{Arithmetic, Condition, Formula, Formulas, Word};
 pub use instance::{CallSizes, ModelInstance};
 pub use network::{Call, Network, Packing, Place, Run, Slot};
 pub use weights::{METADATA, split_weights};
+pub use widening::Widening;

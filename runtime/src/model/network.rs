@@ -4,6 +4,7 @@ use alloc::borrow::Cow;
 use core::ops::Range;
 
 use super::formulas::{Formulas, Word};
+use super::widening::Widening;
 
 /// A model but for its kernels.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub struct Network {
     pub constant_bytes: usize,
     /// The size of the arena, which holds the values between the calls.
     pub arena_bytes: Word,
+    /// What [`Slot::Widened`] holds, one after another.
+    pub widenings: Cow<'static, [Widening]>,
     /// One for each kernel and set of parameters.
     pub packings: Cow<'static, [Packing]>,
     /// In order. Each has the next so many calls.
@@ -81,6 +84,8 @@ pub enum Slot {
     Arg(usize),
     /// The arena.
     Arena,
+    /// The weights that are made of stored bytes, which last only until they are packed.
+    Widened,
     /// The data of the file of weights.
     Data,
 }

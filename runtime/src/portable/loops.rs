@@ -120,7 +120,7 @@ impl Cursor<'_> {
             let output = nest.operands.len() - 1;
             let dtype = nest.operands[output].dtype;
             flush::results(self.task, results);
-            if matches!(dtype, DType::U8 | DType::I8) {
+            if matches!(dtype, DType::U8 | DType::I8) && nest.folded().is_empty() {
                 let lowest = |x: f64| {
                     if dtype == DType::U8 {
                         (x as i64 as u8).into()

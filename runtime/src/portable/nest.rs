@@ -18,6 +18,7 @@ pub struct Nest {
     /// The number of loops over outputs.
     pub kept: usize,
     /// How the values of the other loops are combined, if there are any: `Add`, `Min` or `Max`.
+    /// They are floats, and an integer output takes the nearest value of its type.
     pub fold: Binary,
     /// Whether vectors run along the last folded loop, or else along the last over outputs.
     /// No window and no lookup depends on that loop.

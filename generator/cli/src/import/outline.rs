@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use kernelgen::import::quoted;
 use kernelgen::layers::{Content, Finding, FoundKernel, Provenance};
-use kernelgen::problem::{DType, Keyword, Layout};
+use kernelgen::problem::{Keyword, Layout};
 
 use super::document::Document;
 use super::params::ParameterFile;
@@ -92,11 +92,9 @@ impl Outline {
             match content {
                 Content::Value(value) => self.parameters.link(&kernel, field, value),
                 Content::Stored(numbers) => {
-                    let (dtype, shape) = match field.as_str() {
-                        "weights" => (problem.types.weights, problem.weights_shape()),
-                        _ => (DType::F32, vec![problem.out_channels]),
-                    };
-                    self.parameters.insert(&kernel, field, dtype, &shape, numbers)?;
+                    let mut all = problem.params().into_iter().chain(problem.args());
+                    let own = all.find(|it| it.name == *field).expect("the kernel has the field");
+                    self.parameters.insert(&kernel, field, own.dtype, &own.shape, numbers)?;
                 }
             }
         }

@@ -27,7 +27,7 @@ pub struct ParameterFile {
 }
 
 impl ParameterFile {
-    /// Stores `numbers`, rounded to a floating-point `dtype`.
+    /// Stores `numbers`, rounded to `dtype` if that is floating point. Else they are values of it.
     pub fn insert(
         &mut self,
         kernel: &str,
@@ -44,7 +44,10 @@ impl ParameterFile {
             DType::Bf16 => {
                 (Dtype::BF16, numbers.map(bf16::from_f32).flat_map(bf16::to_le_bytes).collect())
             }
-            _ => (Dtype::F32, numbers.flat_map(f32::to_le_bytes).collect()),
+            DType::U8 => (Dtype::U8, numbers.map(|x| x as u8).collect()),
+            DType::I8 => (Dtype::I8, numbers.map(|x| (x as i8).cast_unsigned()).collect()),
+            DType::I32 => (Dtype::I32, numbers.flat_map(|x| (x as i32).to_le_bytes()).collect()),
+            DType::F32 => (Dtype::F32, numbers.flat_map(f32::to_le_bytes).collect()),
         };
         self.bytes += bytes.len();
         check_parameter_bytes(self.bytes)?;

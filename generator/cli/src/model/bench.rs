@@ -49,7 +49,7 @@ impl<'a> ModelTimes<'a> {
     ) -> Result<Self> {
         let specs = Vec::from_iter([spec].into_iter().chain(rival));
         let models = specs.iter().map(|it| Model::load(it)).collect::<Result<Vec<_>>>()?;
-        let isas = specs.iter().map(|it| execute::best_isa(&it.isas));
+        let isas = models.iter().map(|it| execute::best_isa(&it.isas));
         let isas = isas.collect::<Result<Vec<_>, _>>()?;
         let bodies = (0..specs.len()).map(|it| mapped(&models[it].lowered, specs[it], isas[it]));
         let bodies = bodies.collect::<Result<Vec<_>>>()?;

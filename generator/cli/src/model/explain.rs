@@ -20,6 +20,8 @@ pub struct ModelReport<'a> {
     flops: f64,
     inputs: Vec<PortReport>,
     outputs: Vec<PortReport>,
+    /// On the layers that are not computed as the file says.
+    notes: Vec<String>,
     bodies: Vec<ModelBodyReport>,
 }
 
@@ -84,7 +86,8 @@ impl<'a> ModelReport<'a> {
             flops: flops(lowered, &words),
             inputs: lowered.inputs.iter().map(port).collect(),
             outputs: lowered.outputs.iter().map(port).collect(),
-            bodies: spec.isas.iter().map(body).collect(),
+            notes: lowered.notes.clone(),
+            bodies: model.isas.iter().map(body).collect(),
         })
     }
 }
@@ -106,6 +109,7 @@ impl fmt::Display for ModelReport<'_> {
                 writeln!(f, "  {side:13} `{}` {dtype} {formula}", name.escape_debug())?;
             }
         }
+        self.notes.iter().try_for_each(|note| writeln!(f, "  note          {note}"))?;
         self.bodies.iter().try_for_each(|body| body.fmt(f))
     }
 }

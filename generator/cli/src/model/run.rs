@@ -22,11 +22,11 @@ use crate::save::{self, OutputFile};
 use crate::tensor_file::{self, Reader};
 
 pub fn run(spec: &ModelSpec, input: &Path, output: &Path, threads: usize) -> Result<()> {
-    let Model { lowered, files, .. } = Model::load(spec)?;
+    let Model { lowered, isas, files, .. } = Model::load(spec)?;
     save::spare(output, files.iter().map(|file| file.as_path()))?;
     let (symbols, inputs) =
         read(&lowered, input).with_context(|| format!("cannot use {}", input.display()))?;
-    let body = mapped(&lowered, spec, execute::best_isa(&spec.isas)?)?;
+    let body = mapped(&lowered, spec, execute::best_isa(&isas)?)?;
     let results = body.run(&symbols, &inputs, CallOptions { threads, ..CallOptions::default() })?;
 
     let views = lowered.outputs.iter().zip(&results).map(|(port, tensor)| {

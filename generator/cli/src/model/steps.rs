@@ -10,7 +10,7 @@ use kernelgen::lower::Lowered;
 use kernelgen::model::Model;
 use kernelgen::plan::kernel::{Kernel, KernelPlan};
 use kernelgen::plan::target::Target;
-use kernelgen::problem::{Isa, Tuning};
+use kernelgen::problem::{Isa, Keyword, Tuning};
 use kernelgen_runtime::internal::{ALIGNMENT, Schedule};
 use serde::Serialize;
 
@@ -32,6 +32,9 @@ struct StepRow {
     /// Of a convolution that is machine code.
     #[serde(skip_serializing_if = "Option::is_none")]
     algorithm: Option<String>,
+    /// The narrowest type that it reads, and the type that it writes.
+    src_dtype: &'static str,
+    dst_dtype: &'static str,
     nodes: Vec<String>,
     shape: Vec<i64>,
     /// More than 1 in a recurrent layer. The figures are those of all turns together.
@@ -90,6 +93,8 @@ impl Steps {
         let rows = steps.map(|((step, (kernel, turns)), seconds)| StepRow {
             kind: step.kind,
             algorithm: algorithms[kernel].clone(),
+            src_dtype: lowered.kernels[kernel].types()[0].word(),
+            dst_dtype: lowered.kernels[kernel].types()[1].word(),
             nodes: step.origins.iter().map(|&origin| graph.origins[origin].clone()).collect(),
             shape: step.shape.clone(),
             turns,
@@ -145,20 +150,22 @@ impl fmt::Display for PlannedSizes {
 
 impl fmt::Display for Steps {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heading = ["step", "µs", "%", "GFLOP/s", "kind", "shape", "nodes"].map(str::to_owned);
+        let heading =
+            ["step", "µs", "%", "GFLOP/s", "kind", "type", "shape", "nodes"].map(str::to_owned);
         let rows = self.0.iter().enumerate().map(|(index, row)| row.cells(index));
         let rows = Vec::from_iter([heading].into_iter().chain(rows));
-        let width = |column: usize| rows.iter().map(|row| row[column].len()).fold(0, usize::max);
-        let (kinds, shapes) = (width(4), width(5));
-        rows.iter().try_for_each(|[step, time, share, rate, kind, shape, nodes]| {
+        let width =
+            |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max);
+        let (kinds, types, shapes) = (width(4), width(5), width(6));
+        rows.iter().try_for_each(|[step, time, share, rate, kind, dtype, shape, nodes]| {
             let figures = format!("{step:>4} {time:>10} {share:>5} {rate:>7}");
-            writeln!(f, "    {figures}  {kind:kinds$}  {shape:shapes$}  {nodes}")
+            writeln!(f, "    {figures}  {kind:kinds$}  {dtype:types$}  {shape:shapes$}  {nodes}")
         })
     }
 }
 
 impl StepRow {
-    fn cells(&self, index: usize) -> [String; 7] {
+    fn cells(&self, index: usize) -> [String; 8] {
         let rate = Some(self.flops / self.microseconds / 1e3).filter(|rate| rate.is_normal());
         let mut nodes = self.nodes[..self.nodes.len().min(SHOWN_NODES)].join(", ");
         if self.nodes.len() > SHOWN_NODES {
@@ -177,6 +184,10 @@ impl StepRow {
             format!("{:.1}", self.share * 100.0),
             rate.map_or("-".to_owned(), |rate| format!("{rate:.1}")),
             kind,
+            match self.src_dtype == self.dst_dtype {
+                true => self.dst_dtype.to_owned(),
+                false => format!("{} → {}", self.src_dtype, self.dst_dtype),
+            },
             format!("{:?}", self.shape),
             nodes,
         ]

@@ -14,6 +14,7 @@ use crate::output::{Progress, count, print, print_json};
 use crate::select::{Chosen, KernelSelection, name_width};
 pub use chain::outcome as judge_chain;
 pub use kernel::Judgement;
+use model::Outcome;
 
 #[derive(clap::Args)]
 pub struct Verify {
@@ -42,6 +43,8 @@ struct VerifyRow<'a> {
     isa: &'static str,
     #[serde(flatten)]
     outcome: Judgement,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    distance: Option<f64>,
 }
 
 /// The name of what a body belongs to. A chain counts as a kernel.
@@ -65,17 +68,19 @@ impl Verify {
                 Some(own) => kernel::outcomes(&own, self.seed),
                 None => spec.isas.iter().map(|&isa| chain::outcome(spec, isa, self.seed)).collect(),
             };
-            (Subject::Kernel(&spec.name), &spec.isas, outcomes.map_err(anyhow::Error::from))
+            let row = |(&isa, judgement)| Outcome { isa, judgement, distance: None };
+            let outcomes = outcomes.map(|all| spec.isas.iter().zip(all).map(row).collect());
+            (Subject::Kernel(&spec.name), outcomes.map_err(anyhow::Error::from))
         });
         let of_models = models.iter().map(|spec| {
             progress.begin(&spec.name);
-            (Subject::Model(&spec.name), &spec.isas, model::outcomes(spec, self.seed))
+            (Subject::Model(&spec.name), model::outcomes(spec, self.seed))
         });
-        for (subject, isas, outcomes) in of_modules.chain(of_models) {
+        for (subject, outcomes) in of_modules.chain(of_models) {
             let (Subject::Kernel(name) | Subject::Model(name)) = subject;
             let outcomes = outcomes.with_context(|| format!("cannot verify `{name}`"))?;
-            for (isa, outcome) in isas.iter().zip(outcomes) {
-                let text = match &outcome {
+            for Outcome { isa, judgement: outcome, distance } in outcomes {
+                let mut text = match &outcome {
                     Judgement::Passed { share_of_bound } => {
                         report.passed += 1;
                         format!("ok, within {:.0} % of the bound", (share_of_bound * 100.0).ceil())
@@ -90,10 +95,13 @@ impl Verify {
                         format!("skipped: {reason}")
                     }
                 };
+                if let Some(distance) = distance {
+                    text += &format!("; {distance:.1e} from the f32 result");
+                }
                 if !self.json {
                     progress.print(format_args!("{name:width$}  {isa:11}  {text}"))?;
                 }
-                report.bodies.push(VerifyRow { subject, isa: isa.name(), outcome });
+                report.bodies.push(VerifyRow { subject, isa: isa.name(), outcome, distance });
             }
         }
         drop(progress);

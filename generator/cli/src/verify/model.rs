@@ -9,7 +9,7 @@ use kernelgen::model::Model;
 use kernelgen::problem::Isa;
 use kernelgen::spec::ModelSpec;
 
-use super::expectation::Expectation;
+use super::expectation::{Closeness, Expectation};
 use super::kernel::{Judgement, VARIATIONS};
 use crate::model::{Floats, mapped, planned_symbols, random_inputs};
 
@@ -18,18 +18,27 @@ const MOST_GROWTH: usize = 64;
 /// The largest size at which the search for the smallest call ends.
 const MOST_SMALLEST: usize = 1 << 16;
 
+/// What became of one body.
+pub struct Outcome {
+    pub isa: Isa,
+    pub judgement: Judgement,
+    /// That of [`Closeness`], if a model's body passed by it.
+    pub distance: Option<f64>,
+}
+
 /// One for each of the model's instruction sets.
-pub fn outcomes(spec: &ModelSpec, seed: u64) -> Result<Vec<Judgement>> {
-    let Model { graph, lowered, .. } = &Model::load(spec)?;
+pub fn outcomes(spec: &ModelSpec, seed: u64) -> Result<Vec<Outcome>> {
+    let Model { graph, lowered, isas, .. } = &Model::load(spec)?;
     let (mut bodies, mut outcomes) = (Vec::new(), Vec::new());
-    for (index, &isa) in spec.isas.iter().enumerate() {
-        outcomes.push(match execute::obstacle(isa)? {
+    for (index, &isa) in isas.iter().enumerate() {
+        let judgement = match execute::obstacle(isa)? {
             Some(reason) => Judgement::Skipped { reason },
             None => {
                 bodies.push((index, mapped(lowered, spec, isa)?.eager_for_threads()));
                 Judgement::Passed { share_of_bound: 0.0 }
             }
-        });
+        };
+        outcomes.push(Outcome { isa, judgement, distance: None });
     }
     for symbols in if bodies.is_empty() { Vec::new() } else { trials(graph, lowered) } {
         let sizes = lowered.symbols.iter().zip(&symbols);
@@ -51,10 +60,14 @@ pub fn outcomes(spec: &ModelSpec, seed: u64) -> Result<Vec<Judgement>> {
         );
         let trial = Trial { spec, graph, lowered, symbols, inputs };
         for (index, body) in &bodies {
-            let Judgement::Passed { share_of_bound } = outcomes[*index] else { continue };
-            outcomes[*index] = match trial.judge(body, spec.isas[*index], &expectation)? {
-                Ok(share) => Judgement::Passed { share_of_bound: share.max(share_of_bound) },
-                Err(reason) => Judgement::Failed { reason: reason + &circumstance },
+            let Outcome { isa, judgement, distance } = &mut outcomes[*index];
+            let Judgement::Passed { share_of_bound } = *judgement else { continue };
+            (*judgement, *distance) = match trial.judge(body, *isa, &expectation)? {
+                Ok(found) => {
+                    let all = Closeness { share: share_of_bound, distance: *distance }.or(found);
+                    (Judgement::Passed { share_of_bound: all.share }, all.distance)
+                }
+                Err(reason) => (Judgement::Failed { reason: reason + &circumstance }, None),
             };
         }
     }
@@ -85,18 +98,18 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// The share of the bound that the results take, or why they fail.
+    /// How close the results are, or why they fail.
     fn judge(
         &self,
         body: &MappedModel,
         isa: Isa,
         expectation: &Expectation,
-    ) -> Result<Result<f64, String>> {
+    ) -> Result<Result<Closeness, String>> {
         let run = |options| body.run(&self.symbols, &self.inputs, options);
         let verdict = || {
             let outputs = run(CallOptions::default())?;
-            let share = match expectation.check(&outputs) {
-                Ok(share) => share,
+            let closeness = match expectation.check(&outputs) {
+                Ok(closeness) => closeness,
                 Err(mismatch) => {
                     let is_wrong = |port: &Port| self.is_wrong(port, isa);
                     let output = &self.graph.outputs[mismatch.output];
@@ -110,7 +123,7 @@ impl Trial<'_> {
                     return Ok(Err(format!("the bits change {circumstance}")));
                 }
             }
-            anyhow::Ok(Ok(share))
+            anyhow::Ok(Ok(closeness))
         };
         verdict().or_else(|error| match error.downcast_ref() {
             Some(RunError::StrayWrite(_)) => Ok(Err(error.to_string())),

@@ -7,6 +7,7 @@ use kernelgen_runtime::internal::portable::Binary;
 use super::expression::evaluate;
 use super::site::{Piece, Site};
 use crate::backend::{Argument, Compare, Vector, VectorOp};
+use crate::emit::epilogue::round_to_integers;
 use crate::emit::machine::Machine;
 use crate::emit::post_ops::{Second, binary};
 use crate::int::Int;
@@ -46,6 +47,10 @@ pub fn tile(m: &mut Machine, outputs: &Site) {
     } else {
         Fold::run(m, outputs)
     };
+    let format = outputs.format(nest.operands.len() - 1);
+    if !nest.folded().is_empty() && format.is_integer() {
+        round_to_integers(m, &Vec::from_iter(&vectors), format, f32::NEG_INFINITY, f32::INFINITY);
+    }
     store(m, outputs, vectors);
 }
 

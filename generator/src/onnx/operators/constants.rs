@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::graph::{Binary, Data, Dim, Fraction, Op, Type, Value};
 use crate::onnx::call::{Call, constant};
-use crate::onnx::types::{DOUBLE, Element, FLOAT};
+use crate::onnx::types::{DOUBLE, Element};
 
 /// The most elements of a `Range` of integers whose length depends on the call.
 const MOST_IN_RANGE: i64 = 1 << 20;
@@ -142,7 +142,7 @@ pub fn as_stored(c: &mut Call, x: Value) -> Result<Value> {
 }
 
 /// A function of each element of a value that must be constant.
-fn mapped(c: &mut Call, x: Value, dtype: Type, function: impl Fn(f64) -> f64) -> Result<Value> {
+pub fn mapped(c: &mut Call, x: Value, dtype: Type, function: impl Fn(f64) -> f64) -> Result<Value> {
     let (values, shape) = (c.reals(x, "its input")?, c[x].shape.clone());
     c.charge(4 * values.len())?;
     let data = match dtype {
@@ -172,66 +172,4 @@ pub fn cast(c: &mut Call) -> Result<Value> {
         None if to.is_float() => mapped(c, x, Type::F32, to.saturating()),
         None => mapped(c, x, Type::I64, |it| to.integer((it as i64).cast_unsigned()) as f64),
     }
-}
-
-/// The scale and the zero point as reals that broadcast to the input.
-fn quantisation(c: &mut Call) -> Result<[Value; 2]> {
-    let (x, shape) = c.tensor(0)?;
-    ensure!(c.force(x)?.is_some(), "it is served only for constants, since integer models are not");
-    let mut parts = [c.real_input(1)?, c.optional(2).map_or_else(|| c.scalar(0.0), Ok)?];
-    for part in &mut parts {
-        *part = c.cast(*part, Type::F32)?;
-        let block = c.integer("block_size", 0);
-        if c[*part].elements().is(1) {
-            *part = c.reshape(*part, Vec::new())?;
-            continue;
-        }
-        let axis = c.axis(c.integer("axis", 1), shape.len())?;
-        *part = if block > 0 && c.rank(*part) == shape.len() {
-            let blocks = c[*part].shape[axis].clone();
-            c.require_equal(&shape[axis].ceil_div(block), &blocks, "the numbers of blocks")?;
-            let repeated = c.repeat(*part, axis, &shape[axis].least(block), true)?;
-            c.slice(repeated, axis, 0.into(), 1, shape[axis].clone())?
-        } else {
-            c.along(*part, axis, shape.len())?
-        };
-        c.force(*part)?;
-    }
-    Ok(parts)
-}
-
-/// The type that `output_dtype` names, or else that of an input.
-fn output_type(c: &Call, like: usize, absent: Element) -> Result<Element> {
-    match c.integer("output_dtype", 0) {
-        0 => Ok(c.typed(like).map_or(absent, |it| it.element)),
-        code => Element::of_code(code),
-    }
-}
-
-pub fn quantise(c: &mut Call) -> Result<Value> {
-    let ([scale, zero], to) = (quantisation(c)?, output_type(c, 2, Element::of_type(Type::U8))?);
-    ensure!(
-        to.bits <= 16 && (to.bits <= 8 || !to.is_float()),
-        "it gives {}, which is no quantised type",
-        to.name
-    );
-    let x = c.input(0).and_then(|x| c.cast(x, Type::F32))?;
-    let steps = c.combine(Binary::Div, x, scale)?;
-    let steps = mapped(c, steps, Type::F32, |it| {
-        if to.is_float() { it } else { f64::from(it as f32).round_ties_even() }
-    })?;
-    let shifted = c.combine(Binary::Add, steps, zero)?;
-    c.element = Some(to);
-    mapped(c, shifted, to.carrier(), to.saturating())
-}
-
-pub fn dequantise(c: &mut Call) -> Result<Value> {
-    let ([scale, zero], to) = (quantisation(c)?, output_type(c, 1, FLOAT)?);
-    let dtype =
-        to.in_a_call.filter(|it| it.is_float()).with_context(|| format!("it gives {}", to.name))?;
-    let x = c.input(0).and_then(|x| c.cast(x, Type::F32))?;
-    let steps = c.combine(Binary::Sub, x, zero)?;
-    let real = c.combine(Binary::Mul, steps, scale)?;
-    c.element = Some(to);
-    c.cast(real, dtype).and_then(|it| c.cast(it, Type::F32))
 }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod constants;
+mod integers;
 mod movement;
 mod norms;
 mod padding;
@@ -141,8 +142,14 @@ const TABLE: &[(&str, Rule)] = &[
     ("Range", One(constants::range)),
     ("Mod", One(constants::remainder)),
     ("If", Rule::Branch),
-    ("QuantizeLinear", One(constants::quantise)),
-    ("DequantizeLinear", One(constants::dequantise)),
+
+    ("QuantizeLinear", One(integers::quantise)),
+    ("DequantizeLinear", One(integers::dequantise)),
+    ("DynamicQuantizeLinear", Many(integers::quantise_dynamically)),
+    ("QLinearConv", One(integers::scaled_convolution)),
+    ("QLinearMatMul", One(integers::scaled_product)),
+    ("ConvInteger", One(integers::whole_convolution)),
+    ("MatMulInteger", One(integers::whole_product)),
 ];
 
 /// The name of every operator that is served, at least for some inputs.

@@ -3,11 +3,17 @@
 use anyhow::{Context, Result, ensure};
 
 use super::window::place;
-use crate::graph::{Binary, Dim, Op, Type, Value};
+use crate::graph::{Binary, Op, Type, Value};
 use crate::onnx::call::Call;
 
 pub fn convolution(c: &mut Call, transposed: bool) -> Result<Value> {
-    let (x, weights, groups) = (c.real_input(0)?, c.real_input(1)?, c.integer("group", 1));
+    let sums = convolve(c, [c.real_input(0)?, c.real_input(1)?], transposed)?;
+    c.optional(2).map_or(Ok(sums), |bias| with_bias(c, sums, bias))
+}
+
+/// The sums of a filter that the node's attributes place.
+pub fn convolve(c: &mut Call, [x, weights]: [Value; 2], transposed: bool) -> Result<Value> {
+    let groups = c.integer("group", 1);
     let filter =
         c[weights].fixed_shape().context("the shape of its weights depends on the call")?;
     let (filter, mut shape) =
@@ -42,24 +48,27 @@ pub fn convolution(c: &mut Call, transposed: bool) -> Result<Value> {
     let (windows, extents): (Vec<_>, Vec<_>) =
         axes.into_iter().map(|axis| (axis.window, axis.output)).unzip();
     let shape = [vec![shape[0].clone(), outputs.into()], extents].concat();
-    let sums =
-        c.add(Op::Convolution { transposed, groups, windows }, &[x, weights], shape, Type::F32)?;
-    let Some(bias) = c.optional(2) else { return Ok(sums) };
+    c.add(Op::Convolution { transposed, groups, windows }, &[x, weights], shape, Type::F32)
+}
+
+pub fn with_bias(c: &mut Call, sums: Value, bias: Value) -> Result<Value> {
+    let (outputs, rank) = (c[sums].shape[1].clone(), c.rank(sums));
     ensure!(
-        c[bias].shape == [Dim::from(outputs)],
-        "its bias is {}, for {outputs} channels",
-        c.describe_shape(&c[bias].shape)
+        c[bias].shape == std::slice::from_ref(&outputs),
+        "its bias is {}, for {} channels",
+        c.describe_shape(&c[bias].shape),
+        c.describe(&outputs)
     );
-    let bias = c.along(bias, 1, filter.len())?;
+    let bias = c.along(bias, 1, rank)?;
     c.combine(Binary::Add, sums, bias)
 }
 
 pub fn matmul(c: &mut Call) -> Result<Value> {
-    product(c, [c.input(0)?, c.input(1)?])
+    product(c, [c.input(0)?, c.input(1)?], Type::F32)
 }
 
 /// A vector on either side is a matrix of one row or column, which the result lacks.
-fn product(c: &mut Call, [mut a, mut b]: [Value; 2]) -> Result<Value> {
+pub fn product(c: &mut Call, [mut a, mut b]: [Value; 2], dtype: Type) -> Result<Value> {
     let [left, right] = [a, b].map(|it| c.rank(it));
     ensure!(left > 0 && right > 0, "an input has no axis");
     if left == 1 {
@@ -68,7 +77,7 @@ fn product(c: &mut Call, [mut a, mut b]: [Value; 2]) -> Result<Value> {
     if right == 1 {
         b = c.unsqueeze(b, 1)?;
     }
-    let product = c.matmul(a, b)?;
+    let product = c.matmul(a, b).and_then(|sums| c.cast(sums, dtype))?;
     let rank = c.rank(product);
     c.squeeze(
         product,
@@ -92,7 +101,7 @@ pub fn gemm(c: &mut Call) -> Result<Value> {
         if factor == 1.0 { Ok(x) } else { c.with(Binary::Mul, x, factor) }
     };
     ensure!(c.rank(factors[1]) == 2, "its second input is no matrix");
-    let product = product(c, factors)?;
+    let product = product(c, factors, Type::F32)?;
     let product = scaled(c, product, alpha)?;
     let Some(term) = c.filled(2).filter(|_| beta != 0.0) else { return Ok(product) };
     let term = scaled(c, term, beta)?;

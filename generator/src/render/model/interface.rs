@@ -12,6 +12,10 @@ use crate::spec::ModelSpec;
 /// A model that has been read and lowered.
 pub struct LoadedModel<'a> {
     pub spec: &'a ModelSpec,
+    /// Those that get a body.
+    pub isas: Vec<Isa>,
+    /// Sentences on the layers that are not computed as the file says.
+    pub notes: Vec<String>,
     pub network: Network,
     /// A safetensors file.
     pub weights: Vec<u8>,

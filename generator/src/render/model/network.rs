@@ -23,6 +23,7 @@ pub fn module(network: &Network) -> String {
         data_bytes,
         constant_bytes,
         arena_bytes,
+        widenings,
         packings,
         runs,
         calls,
@@ -37,6 +38,7 @@ pub fn module(network: &Network) -> String {
         writeln!(text, "    }},\n    header: Cow::Borrowed(b\"{}\"),", header.escape_ascii())?;
         writeln!(text, "    data_bytes: {data_bytes},\n    constant_bytes: {constant_bytes},")?;
         writeln!(text, "    arena_bytes: {arena_bytes:?},")?;
+        table(text, 1, "widenings", widenings)?;
         table(text, 1, "packings", packings)?;
         table(text, 1, "runs", runs)?;
         table(text, 1, "calls", calls)?;
