@@ -39,6 +39,7 @@ macro_rules! files {
 pub const SOURCE: &[(&str, &str)] = files![
     "aligned.rs",
     "assembler.rs",
+    "board.rs",
     "buffer.rs",
     "c/borrows.rs",
     "c/context.rs",
@@ -63,6 +64,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "model/mod.rs",
     "model/network.rs",
     "model/weights.rs",
+    "model/widening.rs",
     "portable/axis.rs",
     "portable/convolution.rs",
     "portable/dtype.rs",
