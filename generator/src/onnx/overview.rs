@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 
 use super::call::{Call, Typed};
 use super::file::ModelFile;
-use super::operators::{Placed, place};
+use super::operators::{self, Placed, place};
 use super::proto::{Node, Tensor, ValueInfo};
 use super::read::producers;
 use super::stand_in::{self, PartialShape};
@@ -286,7 +286,7 @@ fn call<'a>(
     Call {
         graph,
         file,
-        op: if node.is_standard() { &node.op } else { "" },
+        op: operators::name(node),
         opset: file.opset,
         inputs,
         attributes: node.attributes.iter().map(|it| (&*it.name, it)).collect(),

@@ -104,8 +104,7 @@ impl<'a> Walk<'a> {
 
     /// Whether some inputs could make a node one that is served.
     pub fn knows(&self, node: &Node) -> bool {
-        self.function(node).is_some()
-            || node.is_standard() && operators::served().any(|op| op == node.op)
+        self.function(node).is_some() || operators::served().any(|op| op == operators::name(node))
     }
 
     fn function(&self, node: &Node) -> Option<&'a Function> {
@@ -243,8 +242,7 @@ impl<'a> Walk<'a> {
                 .map(|it| it.value)
                 .collect();
             let wanted = node.outputs.iter().map(|name| !name.is_empty()).collect();
-            let (graph, file, op) =
-                (&mut self.graph, self.file, if node.is_standard() { &*node.op } else { "" });
+            let (graph, file, op) = (&mut self.graph, self.file, operators::name(node));
             let mut call = Call {
                 graph,
                 file,

@@ -4,6 +4,7 @@ mod constants;
 mod editing;
 mod files;
 mod fusion;
+mod integers;
 mod library;
 mod model;
 mod onednn;

@@ -17,6 +17,9 @@ impl Model {
     /// input x N,4,9                a float input; `declare` states the shape of another value
     /// floats w 2,4,3               an initializer with the values of `numbers`
     /// scalar half 0.5
+    /// reals scales 0.5,2           a list
+    /// u8 zero 4 0,128              also `i8` and `i32`, with values that repeat. The shape `-` is
+    ///                              that of a scalar, and the values `?` are those of `integers`
     /// ints shape 0,-1              a list; `index` makes a scalar
     /// y Conv x,w pads=1,1 group:2  a node, with a list and a single attribute
     /// output y
@@ -36,6 +39,14 @@ impl Model {
                 ["scalar", name, value] => {
                     let value = vec![value.parse().unwrap()];
                     graph.initializer.push(TensorProto::from_f32(name, vec![], value));
+                }
+                ["reals", name, values] => {
+                    let values = Vec::from_iter(values.split(',').map(|it| it.parse().unwrap()));
+                    let shape = vec![values.len() as i64];
+                    graph.initializer.push(TensorProto::from_f32(name, shape, values));
+                }
+                [kind @ ("u8" | "i8" | "i32"), name, shape, values] => {
+                    graph.initializer.push(narrow(kind, name, shape, values));
                 }
                 [kind @ ("ints" | "index"), name, values] => {
                     let values = list(values);
@@ -91,6 +102,28 @@ pub fn numbers(name: &str, count: usize) -> Vec<f32> {
         fastrand::Rng::with_seed(name.bytes().fold(0, |seed, byte| seed << 7 ^ u64::from(byte)));
     let least = if name == "variance" { 0.1 } else { -0.5 };
     (0..count).map(|_| least + random.f32()).collect()
+}
+
+/// Bytes that depend on the name alone.
+pub fn integers(name: &str, count: usize) -> Vec<u8> {
+    numbers(name, count).into_iter().map(|it| ((it + 0.5) * 256.0) as u8).collect()
+}
+
+fn narrow(kind: &str, name: &'static str, shape: &str, values: &str) -> TensorProto<'static> {
+    let shape = if shape == "-" { Vec::new() } else { list(shape) };
+    let count = shape.iter().product::<i64>() as usize;
+    let (data_type, size) = match kind {
+        "u8" => (DataType::Uint8, 1),
+        "i8" => (DataType::Int8, 1),
+        _ => (DataType::Int32, 4),
+    };
+    let bytes = if values == "?" {
+        integers(name, size * count)
+    } else {
+        let values = list(values).into_iter().cycle().take(count);
+        values.flat_map(|it| it.to_le_bytes().into_iter().take(size)).collect()
+    };
+    TensorProto::from_raw(name, shape, data_type, bytes.leak())
 }
 
 fn list(text: &str) -> Vec<i64> {

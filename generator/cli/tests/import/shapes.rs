@@ -240,7 +240,7 @@ fn an_impossible_convolution_is_refused_with_its_reason() {
         ("Conv x,w auto_pad:SAME", "`auto_pad`"),
         ("Conv x,w,w", "bias"),
         ("Conv x", "lacks"),
-        ("QLinearConv x,w", "only the standard"),
+        ("DeformConv x,w", "only the standard"),
         ("Relu x", "no convolution"),
     ] {
         let model = Model::new(&format!("input x 1,2,10; floats w 2,2,4; y {node}"));

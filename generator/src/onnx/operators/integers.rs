@@ -11,7 +11,7 @@ use crate::onnx::types::{Element, FLOAT};
 
 /// The inputs with these indices as a scale and a zero point in `F32`. Each is a single number, or
 /// what `spread` makes of it.
-fn parameters(
+pub fn parameters(
     c: &mut Call,
     [scale, zero]: [Option<usize>; 2],
     spread: impl Fn(&mut Call, Value) -> Result<Value>,
@@ -50,7 +50,7 @@ fn along_axis(c: &mut Call) -> Result<[Value; 2]> {
     })
 }
 
-fn single(_: &mut Call, _: Value) -> Result<Value> {
+pub fn single(_: &mut Call, _: Value) -> Result<Value> {
     bail!("a scale or a zero point that must be a single number has several")
 }
 
@@ -63,7 +63,7 @@ fn output_type(c: &Call, like: usize, absent: Element) -> Result<Element> {
 }
 
 /// The node's result, as bytes of this type.
-fn as_bytes(c: &mut Call, x: Value, grid: [Value; 2], to: Element) -> Result<Value> {
+pub fn as_bytes(c: &mut Call, x: Value, grid: [Value; 2], to: Element) -> Result<Value> {
     let dtype = to.in_a_call.filter(|it| it.is_byte());
     let dtype = dtype
         .with_context(|| format!("it gives {}, but only 8-bit integers are served", to.name))?;
@@ -125,23 +125,27 @@ pub fn quantise_dynamically(c: &mut Call) -> Result<Vec<Value>> {
 
 /// The indices among a node's inputs of a factor, of its scale if it has one, and of its zero point.
 #[derive(Clone, Copy)]
-struct Factor {
+pub struct Factor {
     bytes: usize,
     scale: Option<usize>,
     zero: usize,
 }
 
 /// Those of `QLinearConv` and `QLinearMatMul`.
-const SCALED: [Factor; 2] =
-    [Factor { bytes: 0, scale: Some(1), zero: 2 }, Factor { bytes: 3, scale: Some(4), zero: 5 }];
+const SCALED: [Factor; 2] = [Factor::scaled(0), Factor::scaled(3)];
 /// Those of `ConvInteger` and `MatMulInteger`.
 const UNSCALED: [Factor; 2] =
     [Factor { bytes: 0, scale: None, zero: 2 }, Factor { bytes: 1, scale: None, zero: 3 }];
 
 impl Factor {
+    /// One whose scale and zero point follow it.
+    pub const fn scaled(bytes: usize) -> Factor {
+        Factor { bytes, scale: Some(bytes + 1), zero: bytes + 2 }
+    }
+
     /// Its real numbers and its scale. A list of scales lies along the axis that `axis` gives for
     /// the factor's rank.
-    fn real(self, c: &mut Call, axis: fn(usize) -> Option<usize>) -> Result<[Value; 2]> {
+    pub fn real(self, c: &mut Call, axis: fn(usize) -> Option<usize>) -> Result<[Value; 2]> {
         let bytes = c.typed(self.bytes)?;
         ensure!(
             c[bytes.value].dtype.is_byte(),

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod constants;
+mod contributed;
 mod integers;
 mod movement;
 mod norms;
@@ -14,6 +15,7 @@ mod window;
 use anyhow::{Result, bail, ensure};
 
 use super::call::Call;
+use super::proto::Node;
 use crate::graph::{Binary, Function, Op, Unary, Value};
 
 pub use window::{Placed, place};
@@ -152,14 +154,40 @@ const TABLE: &[(&str, Rule)] = &[
     ("MatMulInteger", One(integers::whole_product)),
 ];
 
+/// Those of the domain [`CONTRIBUTOR`].
+#[rustfmt::skip]
+const CONTRIBUTED: &[(&str, Rule)] = &[
+    ("QLinearAdd", One(|c| contributed::of(c, 2, "Add", first_output))),
+    ("QLinearMul", One(|c| contributed::of(c, 2, "Mul", first_output))),
+    ("QLinearSigmoid", One(|c| contributed::of(c, 1, "Sigmoid", first_output))),
+    ("QLinearLeakyRelu", One(|c| contributed::of(c, 1, "LeakyRelu", first_output))),
+    ("QLinearAveragePool", One(|c| contributed::of(c, 1, "AveragePool", first_output))),
+    ("QLinearGlobalAveragePool", One(|c| contributed::of(c, 1, "GlobalAveragePool", first_output))),
+    ("QLinearSoftmax", One(contributed::softmax)),
+    ("QLinearConcat", One(contributed::concat)),
+    ("QGemm", One(contributed::gemm)),
+];
+const CONTRIBUTOR: &str = "com.microsoft";
+
+fn first_output(call: &mut Call) -> Result<Value> {
+    Ok(apply(call)?[0])
+}
+
+/// The operator of a node, or an empty name if its domain has no such row.
+pub fn name(node: &Node) -> &str {
+    let is_contributed = CONTRIBUTED.iter().any(|row| row.0 == node.op);
+    let is_own = if is_contributed { node.domain == CONTRIBUTOR } else { node.is_standard() };
+    if is_own { &node.op } else { "" }
+}
+
 /// The name of every operator that is served, at least for some inputs.
 pub fn served() -> impl Iterator<Item = &'static str> {
-    TABLE.iter().map(|row| row.0)
+    TABLE.iter().chain(CONTRIBUTED).map(|row| row.0)
 }
 
 /// The value of each output that the operator has.
 pub fn apply(call: &mut Call) -> Result<Vec<Value>> {
-    match TABLE.iter().find(|row| row.0 == call.op).map(|row| &row.1) {
+    match TABLE.iter().chain(CONTRIBUTED).find(|row| row.0 == call.op).map(|row| &row.1) {
         Some(Rule::Unary(op)) => {
             let op = op(call);
             ensure!(op.values().iter().all(|it| it.is_finite()), "a parameter is not finite");

@@ -3,6 +3,8 @@
 mod commands;
 mod corners;
 mod golden;
+mod halves;
+mod integers;
 mod manual;
 mod random;
 mod refusals;

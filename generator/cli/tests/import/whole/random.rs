@@ -37,7 +37,7 @@ const LAYERS: [Layer; 11] = [
 ];
 
 /// The text of a [`Model`] that grows by a layer at a time. It serves any batch and width.
-struct Sketch {
+pub struct Sketch {
     random: Rng,
     text: String,
     names: usize,
@@ -45,7 +45,7 @@ struct Sketch {
 }
 
 impl Sketch {
-    fn text(seed: u64, is_symbolic: bool) -> String {
+    pub fn text(seed: u64, is_symbolic: bool) -> String {
         let mut random = Rng::with_seed(seed);
         let (channels, height) = (random.usize(1..=20), random.usize(1..=6));
         let [batch, width] = match is_symbolic {
@@ -266,7 +266,7 @@ impl Sketch {
     }
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
 }
 

@@ -1,0 +1,433 @@
+//! Quantised models: their three forms, what runs on bytes, and what is said when something does not.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use fastrand::Rng;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde_json::Value;
+
+use super::random::setting;
+use crate::model::{Model, integers};
+use crate::{Folder, has};
+
+/// Every instruction set that serves narrow types.
+pub const ISAS: &str = "avx512_bf16,avx512_vnni,avx512,avx2_vnni,avx2,portable";
+
+/// The entry of each body that ran, all of which passed. The others are named in `skipped`.
+#[track_caller]
+pub fn verified(folder: &Folder, spec: &str, skipped: &mut BTreeSet<String>) -> Vec<Value> {
+    let report = folder.succeeds(&format!("verify {spec} --json --isa {ISAS}"));
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let (absent, ran): (Vec<_>, _) = report["bodies"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .cloned()
+        .partition(|it| it["status"] == "skipped");
+    for line in absent.iter().map(|body| format!("skipped {}: {}", body["isa"], body["reason"])) {
+        if skipped.insert(line.clone()) {
+            eprintln!("{line}");
+        }
+    }
+    ran
+}
+
+pub fn explained(folder: &Folder, spec: &str) -> Value {
+    let report = folder.succeeds(&format!("explain {spec} --json --isa portable"));
+    serde_json::from_str::<Value>(&report).unwrap()["models"][0].take()
+}
+
+/// Such as `u8 f32`, for each step that has arithmetic worth counting.
+pub fn product_types(model: &Value) -> Vec<String> {
+    let steps = model["bodies"][0]["steps"].as_array().unwrap().iter();
+    let types =
+        |it: &Value| ["src_dtype", "dst_dtype"].map(|key| it[key].as_str().unwrap()).join(" ");
+    steps.filter(|step| step["flops"] != 0.0).map(types).collect()
+}
+
+/// Bytes `[batch, channels, height, width]`, with the names of their scale and zero point.
+#[derive(Clone)]
+struct Bytes {
+    name: String,
+    grid: String,
+    channels: usize,
+    /// A label that values of the same height and width share.
+    area: usize,
+}
+
+/// A network whose scales are powers of two. So its arithmetic is exact, and ties are common.
+struct Sketch {
+    random: Rng,
+    text: String,
+    names: usize,
+    /// `u8` or `i8`.
+    kind: &'static str,
+    values: Vec<Bytes>,
+}
+
+impl Sketch {
+    fn text(seed: u64) -> String {
+        let mut random = Rng::with_seed(seed);
+        let (channels, kind) = (random.usize(1..=20), ["u8", "i8"][random.usize(..2)]);
+        let [batch, width] = if seed % 3 == 0 { ["N", "W"] } else { ["2", "13"] };
+        let text = format!("input x {batch},{channels},7,{width}\n");
+        let mut sketch = Self { random, text, names: 0, kind, values: Vec::new() };
+        let mut x = sketch.quantised("x", channels, 0);
+        for step in 0..7 {
+            sketch.values.push(x.clone());
+            let layer = [
+                Self::convolution,
+                Self::convolution,
+                Self::residual,
+                Self::activation,
+                Self::pool,
+                Self::concat,
+                Self::gate,
+                Self::dense,
+            ][if step == 0 { 0 } else { sketch.random.usize(..8) }];
+            x = layer(&mut sketch, &x);
+        }
+        let (middle, y) = (sketch.values[sketch.random.usize(1..7)].name.clone(), sketch.real(&x));
+        format!("{}output {middle}\noutput {y}", sketch.text)
+    }
+
+    /// A line with a new name in place of its `#`.
+    fn line(&mut self, line: String) -> String {
+        self.names += 1;
+        let name = format!("v{}", self.names);
+        writeln!(self.text, "{}", line.replace('#', &name)).unwrap();
+        name
+    }
+
+    fn grid(&mut self) -> String {
+        let scale = [0.03125, 0.0625][self.random.usize(..2)];
+        let zero = if self.random.u8(..4) == 0 { 0 } else { self.random.i32(100..156) };
+        let zero = zero - if self.kind == "i8" { 128 } else { 0 };
+        let zero = self.line(format!("{} # - {zero}", self.kind));
+        format!("{},{zero}", self.line(format!("scalar # {scale}")))
+    }
+
+    fn quantised(&mut self, real: &str, channels: usize, area: usize) -> Bytes {
+        let grid = self.grid();
+        Bytes { name: self.line(format!("# QuantizeLinear {real},{grid}")), grid, channels, area }
+    }
+
+    fn real(&mut self, x: &Bytes) -> String {
+        self.line(format!("# DequantizeLinear {},{}", x.name, x.grid))
+    }
+
+    /// With their scales and zero points, for sums of so many terms.
+    fn weights(&mut self, shape: String, channels: usize, terms: usize) -> String {
+        let unit = 0.5_f32.powi(7 + terms.ilog2() as i32 / 2);
+        let (kind, zeros) =
+            [("i8", "0"), ("u8", "128"), ("u8", "117,140,131")][self.random.usize(..3)];
+        let scales = (0..channels).map(|_| (unit * [1.0, 2.0][self.random.usize(..2)]).to_string());
+        let scales = Vec::from_iter(scales).join(",");
+        [
+            format!("{kind} # {shape} ?"),
+            format!("reals # {scales}"),
+            format!("{kind} # {channels} {zeros}"),
+        ]
+        .map(|line| self.line(line))
+        .join(",")
+    }
+
+    fn convolution(&mut self, x: &Bytes) -> Bytes {
+        let is_depthwise = self.random.u8(..4) == 0;
+        let channels = if is_depthwise { x.channels } else { self.random.usize(1..=20) };
+        let stride = [1, 1, 2][self.random.usize(..3)];
+        self.filter(x, channels, if is_depthwise { channels } else { 1 }, stride)
+    }
+
+    fn filter(&mut self, x: &Bytes, channels: usize, groups: usize, stride: usize) -> Bytes {
+        let (inputs, taps, form) =
+            (x.channels / groups, [1, 3][self.random.usize(..2)], self.random.u8(..4));
+        let (is_transposed, pad) = (form == 0 && groups == 1, taps / 2);
+        let [first, second] = if is_transposed { [inputs, channels] } else { [channels, inputs] };
+        let w =
+            self.weights(format!("{first},{second},{taps},{taps}"), channels, inputs * taps * taps);
+        let window =
+            format!("group:{groups} strides={stride},{stride} pads={pad},{pad},{pad},{pad}");
+        let area = if stride == 1 { x.area } else { self.names };
+        if form == 1 {
+            let (bias, grid) = (self.line(format!("i32 # {channels} 900,-2001,0")), self.grid());
+            let line = format!("# QLinearConv {},{},{w},{grid},{bias} {window}", x.name, x.grid);
+            return Bytes { name: self.line(line), grid, channels, area };
+        }
+        let (op, axis) = if is_transposed { ("ConvTranspose", 1) } else { ("Conv", 0) };
+        let (x, w) = (self.real(x), self.line(format!("# DequantizeLinear {w} axis:{axis}")));
+        let sums = self.line(format!("# {op} {x},{w} {window}"));
+        let sums = if self.random.bool() { sums } else { self.line(format!("# Relu {sums}")) };
+        self.quantised(&sums, channels, area)
+    }
+
+    fn residual(&mut self, x: &Bytes) -> Bytes {
+        let branch = self.filter(x, x.channels, 1, 1);
+        let (a, b) = (self.real(&branch), self.real(x));
+        let sum = self.line(format!("# Add {a},{b}"));
+        self.quantised(&sum, x.channels, x.area)
+    }
+
+    fn activation(&mut self, x: &Bytes) -> Bytes {
+        let (real, [low, high]) =
+            (self.real(x), [-0.5, 1.5].map(|it| self.line(format!("scalar # {it}"))));
+        let ops = [
+            format!("Relu {real}"),
+            format!("LeakyRelu {real} alpha:0.25"),
+            format!("Clip {real},{low},{high}"),
+        ];
+        let op = &ops[self.random.usize(..3)];
+        let result = self.line(format!("# {op}"));
+        self.quantised(&result, x.channels, x.area)
+    }
+
+    fn pool(&mut self, x: &Bytes) -> Bytes {
+        let (window, form) = ("kernel_shape=3,3 pads=1,1,1,1", self.random.usize(..3));
+        let Some(op) = ["MaxPool", "AveragePool"].get(form) else {
+            return Bytes {
+                name: self.line(format!("# MaxPool {} {window}", x.name)),
+                ..x.clone()
+            };
+        };
+        let real = self.real(x);
+        let result = self.line(format!("# {op} {real} {window}"));
+        self.quantised(&result, x.channels, x.area)
+    }
+
+    fn concat(&mut self, x: &Bytes) -> Bytes {
+        let others = Vec::from_iter(self.values.iter().filter(|it| it.area == x.area).cloned());
+        let other = &others[self.random.usize(..others.len())];
+        let (a, b) = (self.real(other), self.real(x));
+        let whole = self.line(format!("# Concat {a},{b} axis:1"));
+        self.quantised(&whole, x.channels + other.channels, x.area)
+    }
+
+    fn gate(&mut self, x: &Bytes) -> Bytes {
+        let real = self.real(x);
+        let mean = self.line(format!("# GlobalAveragePool {real}"));
+        let mean = self.quantised(&mean, x.channels, usize::MAX);
+        let gate = self.filter(&mean, x.channels, 1, 1);
+        let gate = self.real(&gate);
+        let result = self.line(format!("# Mul {real},{gate}"));
+        self.quantised(&result, x.channels, x.area)
+    }
+
+    fn dense(&mut self, x: &Bytes) -> Bytes {
+        let (channels, grid) = (self.random.usize(1..=20), self.grid());
+        let w = self.weights(format!("{},{channels}", x.channels), channels, x.channels);
+        let rows = self.line(format!("# Transpose {} perm=0,2,3,1", x.name));
+        let rows = self.line(format!("# QLinearMatMul {rows},{},{w},{grid}", x.grid));
+        Bytes {
+            name: self.line(format!("# Transpose {rows} perm=0,3,1,2")),
+            grid,
+            channels,
+            area: x.area,
+        }
+    }
+}
+
+#[test]
+fn random_networks_run_on_bytes_and_give_each_byte_that_the_file_defines() {
+    let (first, mut skipped) = (setting("KERNELGEN_TEST_SEED", 0) << 32, BTreeSet::new());
+    for seed in first..first + setting("KERNELGEN_TEST_CASES", 20) {
+        let text = Sketch::text(seed);
+        let folder = Model::new(&text).folder();
+        let sizes = if text.contains(",W") { "plan_for = { W = 11 }" } else { "" };
+        folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'\n{sizes}"));
+        eprintln!("seed {seed}");
+        for body in verified(&folder, "net.toml", &mut skipped) {
+            assert!(body["share_of_bound"] == 0.0 && body["distance"].is_null(), "{body}\n{text}");
+        }
+        let model = explained(&folder, "net.toml");
+        let types = product_types(&model);
+        assert!(!types.is_empty() && types.iter().all(|it| it[1..].starts_with("8 ")), "{types:?}");
+        assert_eq!(model["notes"], serde_json::json!([]), "{text}");
+    }
+}
+
+/// Quantises `x` to `q`, whose real numbers are `d`. `w` is a filter of 8 × 8 × 3 bytes.
+const START: &str = "input x 1,8,40; scalar s 0.03125; u8 z - 127; scalar t 0.002; i8 b 8,8,3 ?
+    q QuantizeLinear x,s,z; d DequantizeLinear q,s,z; w DequantizeLinear b,t; output y;";
+
+#[test]
+fn an_activation_and_a_sum_between_quantisations_join_the_convolution() {
+    let folder = Model::new(&format!(
+        "{START} scalar g 0.00392157; u8 none - 0
+         c Conv d,w pads=1,1; cq QuantizeLinear c,s,z; cd DequantizeLinear cq,s,z
+         e Sigmoid cd; eq QuantizeLinear e,g,none; ed DequantizeLinear eq,g,none
+         m Mul cd,ed; mq QuantizeLinear m,s,z; md DequantizeLinear mq,s,z
+         a Add md,d; y QuantizeLinear a,s,z"
+    ))
+    .folder();
+    let model = explained(&folder, "net.onnx");
+    let steps = model["bodies"][0]["steps"].as_array().unwrap();
+    let last = steps.iter().find(|step| step["kind"] == "convolution").unwrap();
+    has(&last["nodes"].to_string(), "Conv|Mul|Add|QuantizeLinear \\\"y");
+    assert_eq!(product_types(&model), ["u8 u8"]);
+    has(&model["notes"].to_string(), "multiplies by its gate without rounding");
+    assert!(!verified(&folder, "net.onnx", &mut BTreeSet::new()).is_empty());
+    has(&folder.succeeds("explain net.onnx"), "avx512_vnni|avx2_vnni|f32 → u8|note  ");
+    folder.refuses("explain net.onnx --isa sse41", "`sse41`, which serves `f32`");
+}
+
+/// The output `y` for an input `x`, on the best body and on the portable one.
+fn results(folder: &Folder, shape: &[usize], x: &[f32]) -> [Vec<[u8; 4]>; 2] {
+    let bytes = Vec::from_iter(x.iter().flat_map(|it| it.to_le_bytes()));
+    let x = TensorView::new(Dtype::F32, shape.into(), &bytes).unwrap();
+    folder.write("in.safetensors", safetensors::serialize([("x", x)], None).unwrap());
+    folder.write("portable.toml", "[[model]]\nfile = 'net.onnx'\nisa = 'portable'");
+    ["net.onnx", "portable.toml"].map(|spec| {
+        folder.succeeds(&format!("run {spec} --input in.safetensors --output out.safetensors"));
+        let file = std::fs::read(folder.path("out.safetensors")).unwrap();
+        SafeTensors::deserialize(&file).unwrap().tensor("y").unwrap().data().as_chunks().0.to_vec()
+    })
+}
+
+#[test]
+fn sums_of_integers_are_exact_for_the_zero_point_of_each_call() {
+    const CHANNELS: usize = 900;
+    let folder = Model::new(&format!(
+        "input x 1,{CHANNELS},2; u8 w 1,{CHANNELS},3 255,254,251,255; u8 wz - 2; output y
+         q,s,z DynamicQuantizeLinear x; y ConvInteger q,w,z,wz pads=1,1"
+    ))
+    .folder();
+    assert_eq!(product_types(&explained(&folder, "net.onnx")), ["u8 i32"]);
+    for zero in [0, 7, 200] {
+        // These span 255, so the scale is 1.
+        let x = Vec::from_iter(
+            (0..2 * CHANNELS).map(|at| if at == 0 { 0 } else { 255 - at as i32 % 5 } - zero),
+        );
+        let sum = |output: usize| {
+            let term =
+                |at: usize| x[at] * [253, 252, 249, 253][(at / 2 * 3 + at % 2 + 1 - output) % 4];
+            (0..x.len()).map(term).sum::<i32>()
+        };
+        assert!(sum(0) > 1 << 24);
+        for found in
+            results(&folder, &[1, CHANNELS, 2], &Vec::from_iter(x.iter().map(|&it| it as f32)))
+        {
+            assert_eq!(found, [0, 1].map(|output| sum(output).to_le_bytes()), "zero point {zero}");
+        }
+    }
+}
+
+#[test]
+fn a_dynamic_product_gives_the_real_numbers_of_its_bytes() {
+    let folder = Model::new(
+        "input x 2,4; i8 w 4,3 ?; scalar t 0.5; output y
+         q,s,z DynamicQuantizeLinear x; i MatMulInteger q,w,z; r Cast i to:1; u Mul s,t; y Mul r,u",
+    )
+    .folder();
+    assert_eq!(product_types(&explained(&folder, "net.onnx")), ["u8 f32"]);
+    let w = integers("w", 12).into_iter().map(|it| f32::from(it.cast_signed()));
+    let w = Vec::from_iter(w);
+    // The first has the scale 2, so 3 and 5 are ties. The second has no span.
+    for (x, rounded) in [
+        ([-102., 408., 3., 5., 0., -7.9, 100., 31.1], [-102., 408., 4., 4., 0., -8., 100., 32.]),
+        ([0.; 8], [0.; 8]),
+    ] {
+        let sum =
+            |at: usize| (0..4).map(|it| rounded[at / 3 * 4 + it] * w[it * 3 + at % 3] * 0.5).sum();
+        for found in results(&folder, &[2, 4], &x) {
+            let found = Vec::from_iter(found.into_iter().map(f32::from_le_bytes));
+            assert_eq!(found, Vec::<f32>::from_iter((0..6).map(sum)));
+        }
+    }
+}
+
+#[test]
+fn the_operators_that_onnxruntime_adds_are_standard_ones_between_quantisations() {
+    let x = Vec::from_iter((0..320).map(|at| (at * 37 % 101) as f32 / 20.0 - 2.5));
+    let grids = "scalar o 0.047; u8 p - 90; i8 m 40,5 ?; i32 n 5 700,-900; reals h 0.0000625
+        r DequantizeLinear q,o,p; y DequantizeLinear v,o,p";
+    for (own, standard) in [
+        ("QLinearAdd q,s,z,q,o,p,o,p", "u Add d,r"),
+        ("QLinearMul q,s,z,q,o,p,o,p", "u Mul d,r"),
+        ("QLinearSigmoid q,s,z,o,p", "u Sigmoid d"),
+        ("QLinearLeakyRelu q,s,z,o,p alpha:0.3", "u LeakyRelu d alpha:0.3"),
+        ("QLinearSoftmax q,s,z,o,p axis:1 opset:13", "u Softmax d axis:1"),
+        ("QLinearAveragePool q,s,z,o,p kernel_shape=3", "u AveragePool d kernel_shape=3"),
+        ("QLinearGlobalAveragePool q,s,z,o,p", "u GlobalAveragePool d"),
+        ("QLinearConcat o,p,q,s,z,q,o,p axis:1", "u Concat d,r axis:1"),
+        ("QGemm q,s,z,m,t,,n,o,p", "e DequantizeLinear m,t; f DequantizeLinear n,h; u Gemm d,e,f"),
+    ] {
+        let (grids, last) = grids.rsplit_once(';').unwrap();
+        let mut own = Model::new(&format!("{START} {grids}; v {own}; {last}"));
+        own.0
+            .node
+            .iter_mut()
+            .filter(|it| it.name == "v")
+            .for_each(|it| it.domain = "com.microsoft");
+        let plain =
+            Model::new(&format!("{START} {grids}; {standard}; v QuantizeLinear u,o,p; {last}"));
+        let [own, plain] = [own, plain].map(|model| results(&model.folder(), &[1, 8, 40], &x));
+        assert!(own == plain && own[0].iter().any(|it| *it != own[0][0]), "{standard}");
+    }
+}
+
+#[test]
+fn generate_says_which_quantised_layers_run_in_f32_and_why() {
+    for (nodes, reason) in [
+        ("y Conv x,w", "its input is not quantised"),
+        ("floats v 8,8,3; y Conv d,v", "its weights are not quantised"),
+        ("input v 8,8,3; y Conv d,v", "its weights are not one constant filter or matrix"),
+        (
+            "reals u 1,2,3,4,5,6,7,8; v DequantizeLinear b,u axis:1; y Conv d,v",
+            "the scale of its weights varies within an output channel",
+        ),
+        (
+            "reals u 1,2,3,4,5,6,7,8; e DequantizeLinear q,u; y Conv e,w",
+            "its input has several scales or zero points",
+        ),
+        (
+            "i8 l 1,8,4100 ?; v DequantizeLinear l,t; y Conv d,v pads=2040,2040",
+            "its sums have more terms than the limit",
+        ),
+    ] {
+        let folder = Model::new(&format!("{START} {nodes}")).folder();
+        folder.write("net.toml", "[[model]]\nfile = 'net.onnx'\nisa = 'portable'");
+        let note =
+            format!("note: in `net`, Conv \"y\" is quantised but runs in f32, because {reason}");
+        has(&folder.succeeds("generate net.toml --out net"), &note);
+        assert_eq!(product_types(&explained(&folder, "net.toml")), ["f32 f32"]);
+        has(&folder.succeeds("verify net.toml"), "1 passed");
+    }
+}
+
+#[test]
+fn weights_that_are_only_stored_quantised_stay_small() {
+    let scales = Vec::from_iter((1..=32).map(|it| (it as f32 / 900.0).to_string())).join(",");
+    for nodes in [
+        "u8 b 32,32,9 ?; u8 z 32 100,131,7; w DequantizeLinear b,s,z axis:0; c Conv x,w",
+        "i8 b 32,32,9 ?; w DequantizeLinear b,s axis:1; c ConvTranspose x,w",
+        "i8 b 288,32 ?; w DequantizeLinear b,s axis:1; c MatMul x,w",
+    ] {
+        let text =
+            format!("input x 1,32,288; reals s {scales}; {nodes}; y Mul c,k; scalar k 3; output y");
+        let folder = Model::new(&text).folder();
+        let bytes = explained(&folder, "net.onnx")["bodies"][0]["weights_bytes"].as_u64().unwrap();
+        assert!((9216..10_000).contains(&bytes), "{bytes} bytes for {nodes}");
+        assert!(
+            verified(&folder, "net.onnx", &mut BTreeSet::new())
+                .iter()
+                .all(|it| it["distance"].is_null())
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_computed_is_refused_with_its_cause() {
+    for (nodes, phrase) in [
+        ("y QuantizeLinear x,s output_dtype:5", "it gives int16, but only 8-bit integers"),
+        ("y ConvInteger x,b", "it multiplies float, but only 8-bit integers"),
+        ("y ConvInteger q,b,z,z", "a zero point differs in type from its tensor"),
+        ("u8 v 8 1; y ConvInteger q,b,v", "must be a single number"),
+        ("reals u 1,2,3; y DequantizeLinear q,u", "the extents of a tensor and of its scale"),
+        ("y QLinearConv q,s,z,b", "it lacks input 4"),
+        ("ints l 320; v Reshape q,l; y MatMulInteger v,v", "its sums would not be exact"),
+    ] {
+        Model::new(&format!("{START} {nodes}")).folder().refuses("check net.onnx", phrase);
+    }
+}
