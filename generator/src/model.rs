@@ -45,7 +45,7 @@ impl Model {
 /// Those that the spec names, or else all that help the types of some kernel.
 fn isas(spec: &ModelSpec, kernels: &[Kernel]) -> Result<Vec<Isa>> {
     let mut isas = spec.isas.clone();
-    for problem in kernels.iter().flat_map(Kernel::convolutions) {
+    for problem in kernels.iter().flat_map(|kernel| kernel.layers().0) {
         check_isas(&isas, problem.types, &problem.post_ops).map_err(|it| anyhow!(it.message))?;
         let more = default_isas(problem.types).into_iter().filter(|_| !spec.names_isa);
         isas.extend(Vec::from_iter(more.filter(|isa| !isas.contains(isa))));

@@ -9,7 +9,7 @@ use super::site::Site;
 use crate::backend::{Argument, Compare, Format, Vector, VectorFn, VectorOp};
 use crate::emit::machine::Machine;
 use crate::emit::math::{activation, periodic};
-use crate::emit::post_ops::{Second, binary, unary};
+use crate::emit::post_ops::{Second, binary, bounds, unary};
 use crate::int::Int;
 use crate::plan::nest::RESERVED_SLOTS;
 
@@ -120,10 +120,26 @@ impl Expression<'_> {
                 });
             }
             Operation::FromInteger(_) => xs.iter().for_each(|x| m.unary(VectorFn::FromInt, x, x)),
-            Operation::ToInteger(_) => xs.iter().for_each(|x| m.round_to_integer(x, Format::I32)),
+            Operation::ToInteger(argument) => {
+                let format = self.integer_format(index, argument);
+                xs.iter().for_each(|x| m.round_to_integer(x, format));
+            }
             Operation::Load(_) | Operation::Constant(_) | Operation::Position(_) => {}
         }
         xs
+    }
+
+    /// That of the output, if a conversion gives it values that are known to fit. It is cheaper for bytes.
+    fn integer_format(&self, conversion: usize, argument: usize) -> Format {
+        let is_small = match self.operations[argument] {
+            Operation::Apply(Function::Unary(op), _) => {
+                bounds(op).is_some_and(|(low, high)| low >= -128.0 && high <= 255.0)
+            }
+            _ => false,
+        };
+        let is_result = conversion + 1 == self.operations.len();
+        let output = self.site.format(self.site.nest().operands.len() - 1);
+        if is_small && is_result && output.is_integer() { output } else { Format::I32 }
     }
 
     fn positions(&self, m: &mut Machine, index: usize, first: &Int) -> Vec<Vector> {

@@ -2,9 +2,12 @@
 
 mod commands;
 mod corners;
+mod fusion;
 mod golden;
 mod halves;
 mod integers;
 mod manual;
 mod random;
 mod refusals;
+mod threads;
+mod tuning;
