@@ -46,11 +46,10 @@ pub fn layer<'a>(
     let input = ByteInput::new(graph, sums).map_err(anyhow::Error::msg)?;
     let filters = Filters::new(graph, sums).expect("an integer kernel serves it");
     let weights = filters.bytes().map_err(anyhow::Error::msg)?;
-    // The node that names the bytes, and its inputs with their scale and their zero point.
-    let (source, [scale, zero]) = match model.graph.producer(&node.inputs[0]) {
-        _ if node.op() == "ConvInteger" => (node, [usize::MAX, 2]),
-        _ if takes_bytes(node) => (node, [1, 2]),
-        Some(source) if source.op() == "DequantizeLinear" => (source, [1, 2]),
+    // The node that names the bytes. Any scale is its input 1, and their zero point its input 2.
+    let source = match model.graph.producer(&node.inputs[0]) {
+        _ if takes_bytes(node) => node,
+        Some(source) if source.op() == "DequantizeLinear" => source,
         _ => bail!("other nodes lie between it and its quantised input"),
     };
     let content = |value: Value, index: usize| match graph[value].scalar() {
@@ -61,12 +60,12 @@ pub fn layer<'a>(
     let mut grids = Vec::new();
     if node.op() != "ConvInteger" {
         (draft.scales.src, draft.scales.weights) = (Some(Per::Scalar), Some(Per::Channel));
-        grids.push(("src_scale", content(input.scale, scale)));
+        grids.push(("src_scale", content(input.scale, 1)));
         grids.push(("weights_scale", Content::Stored(weights.scales.clone())));
     }
     if graph[input.zero].scalar() != Some(0.0) {
         draft.zero_points.src = Some(Per::Scalar);
-        grids.push(("src_zero_point", content(input.zero, zero)));
+        grids.push(("src_zero_point", content(input.zero, 2)));
     }
     if weights.has_zero_points() {
         draft.zero_points.weights = Some(Per::Channel);

@@ -1,7 +1,8 @@
 //! Turns a graph into kernels, and a list of calls of them on values in one arena. The result is the
 //! same for every instruction set.
 //!
-//! `reorder`, `simplify`, `layers` and `placement` look at the whole graph. `values` then goes through its
+//! `reorder`, `simplify`, `integers`, `halves`, `layers` and `placement` look at the whole graph.
+//! `values` then goes through its
 //! nodes. It keeps element-wise ones and views as an `expression`, and makes a call of `nests` or
 //! `convolutions` when a value must be stored. `calls` collects those, `chains` and `turns` join
 //! neighbours so that the values between them stay in cache, and `arena` and `words` give each

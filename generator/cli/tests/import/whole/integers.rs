@@ -71,7 +71,7 @@ impl Sketch {
     fn text(seed: u64) -> String {
         let mut random = Rng::with_seed(seed);
         let (channels, kind) = (random.usize(1..=20), ["u8", "i8"][random.usize(..2)]);
-        let [batch, width] = if seed % 3 == 0 { ["N", "W"] } else { ["2", "13"] };
+        let [batch, width] = if seed.is_multiple_of(3) { ["N", "W"] } else { ["2", "13"] };
         let text = format!("input x {batch},{channels},7,{width}\n");
         let mut sketch = Self { random, text, names: 0, kind, values: Vec::new() };
         let mut x = sketch.quantised("x", channels, 0);
