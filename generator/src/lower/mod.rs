@@ -2,13 +2,11 @@
 //! same for every instruction set.
 //!
 //! `reorder`, `simplify`, `integers`, `halves`, `layers` and `placement` look at the whole graph.
-//! `values` then goes through its
-//! nodes. It keeps element-wise ones and views as an `expression`, and makes a call of `nests` or
-//! `convolutions` when a value must be stored. `calls` collects those, `chains` and `turns` join
-//! neighbours so that the values between them stay in cache, and `arena` and `words` give each
-//! tensor its address.
+//! `values` then goes through its nodes. It keeps element-wise ones and views as an `expression`, and
+//! makes a call of `nests` or `convolutions` when a value must be stored. `calls` collects those,
+//! `chains` and `turns` join neighbours so that the values between them stay in cache, and `arena` and
+//! `words` give each tensor its address.
 
-mod ahead;
 mod arena;
 mod calls;
 mod chains;
