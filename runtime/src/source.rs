@@ -63,6 +63,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "model/instance.rs",
     "model/mod.rs",
     "model/network.rs",
+    "model/stream.rs",
     "model/weights.rs",
     "model/widening.rs",
     "portable/axis.rs",

@@ -11,7 +11,7 @@ use kernelgen_runtime::internal::model::{
 };
 
 use super::arena::{self, Tenant};
-use super::nests::Job;
+use super::job::Job;
 use super::view::View;
 use super::words::Words;
 use crate::graph::{Dim, Graph, Port, Type, limits};
@@ -73,6 +73,7 @@ pub struct Request {
     pub summary: StepSummary,
 }
 
+#[derive(Clone)]
 pub enum Buffer {
     Arg(usize),
     /// With its bytes.
@@ -119,6 +120,8 @@ pub struct Calls {
     /// The bytes that the model's file stores.
     pub model_bytes: i64,
     pub buffers: Vec<Buffer>,
+    /// Those of [`Lowered`].
+    pub notes: Vec<String>,
     /// New calls join the last.
     pub series: Vec<Series>,
     /// The bytes of each value that is never stored whole, and of each turn's room.
@@ -152,6 +155,22 @@ impl Calls {
         let model_bytes = 1 << graph.stored_bytes.max(1).ilog2();
         let series = vec![Series { made: Vec::new(), turns: Turns::One }];
         Calls { planned: planned.to_vec(), model_bytes, series, most_data, ..Calls::default() }
+    }
+
+    /// Those of another graph, which go on with these constants.
+    pub fn successor(&self, graph: &Graph, planned: &[i64]) -> Calls {
+        Calls {
+            buffers: self.buffers.clone(),
+            data: self.data.clone(),
+            known_data: self.known_data.clone(),
+            hasher: self.hasher.clone(),
+            ..Calls::new(graph, planned)
+        }
+    }
+
+    /// Takes the constants that a successor has added.
+    pub fn catch_up(&mut self, successor: &Calls) {
+        self.data = successor.data.clone();
     }
 
     pub fn buffer(&mut self, buffer: Buffer) -> usize {
@@ -304,7 +323,8 @@ impl Calls {
         self.series.iter().filter(|series| !series.made.is_empty()).map(run).collect()
     }
 
-    pub fn finish(self, graph: &Graph, notes: Vec<String>) -> Result<Lowered> {
+    /// Its kernels follow those that are given.
+    pub fn finish(self, graph: &Graph, mut kernels: Vec<Kernel>) -> Result<Lowered> {
         let mut words = Words::new(graph.symbols.len());
         let within = |words: &mut Words, value: Word, most: i64, text: String| {
             let opposite = words.apply(Arithmetic::Mul, Word::Known(-1), value);
@@ -369,8 +389,9 @@ impl Calls {
         };
         let (mut places, mut sizes, mut packings, mut calls) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (mut known_packings, mut known_kernels) = (HashMap::new(), HashMap::new());
-        let mut kernels = Vec::new();
+        let mut known_kernels: HashMap<_, _> =
+            kernels.iter().map(|it| format!("{it:?}")).zip(0..).collect();
+        let mut known_packings = HashMap::new();
         for Made { request: made, checks, strides, .. } in self.made() {
             let kernel = *known_kernels.entry(format!("{:?}", made.kernel)).or_insert_with(|| {
                 kernels.push(made.kernel.clone());
@@ -423,7 +444,7 @@ impl Calls {
             outputs,
             steps,
             alive_bytes,
-            notes,
+            notes: self.notes,
         })
     }
 }

@@ -7,6 +7,7 @@
 //! `chains` and `turns` join neighbours so that the values between them stay in cache, and `arena` and
 //! `words` give each tensor its address.
 
+mod ahead;
 mod arena;
 mod calls;
 mod chains;
@@ -15,6 +16,7 @@ mod convolutions;
 mod expression;
 mod halves;
 mod integers;
+mod job;
 mod layers;
 mod links;
 mod nests;
@@ -30,5 +32,7 @@ mod view;
 mod words;
 
 pub use calls::{Lowered, PortShape, StepSummary};
+pub use simplify::simplify;
 pub use sizes::planned_sizes;
-pub use values::lower;
+pub use values::{lower, lower_together};
+pub use words::Words;

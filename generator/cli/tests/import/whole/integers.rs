@@ -397,6 +397,21 @@ fn generate_says_which_quantised_layers_run_in_f32_and_why() {
 }
 
 #[test]
+fn a_stream_says_which_of_its_layers_leave_the_bytes() {
+    let start = START.replace("1,8,40", "1,8,L");
+    let nodes = "c Conv d,w pads=2,0; e QuantizeLinear c,s,z; y DequantizeLinear e,s,z";
+    let folder = Model::new(&format!("{start} {nodes}")).folder();
+    for dtype in ["f32", "bf16"] {
+        let keys = format!("streaming = 'L'\ndtype = '{dtype}'");
+        folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'\n{keys}"));
+        let model = explained(&folder, "net.toml");
+        assert_eq!(product_types(&model), ["u8 f32"]);
+        has(&model["notes"].to_string(), &format!("runs in {dtype}, because|(in a stream)"));
+        assert!(!verified(&folder, "net.toml", &mut BTreeSet::new()).is_empty());
+    }
+}
+
+#[test]
 fn weights_that_are_only_stored_quantised_stay_small() {
     let scales = Vec::from_iter((1..=32).map(|it| (it as f32 / 900.0).to_string())).join(",");
     for nodes in [

@@ -9,5 +9,6 @@ mod integers;
 mod manual;
 mod random;
 mod refusals;
+mod streams;
 mod threads;
 mod tuning;
