@@ -66,6 +66,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "model/network.rs",
     "model/stream.rs",
     "model/weights.rs",
+    "model/widening.rs",
     "portable/axis.rs",
     "portable/convolution.rs",
     "portable/dtype.rs",

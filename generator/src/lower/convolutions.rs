@@ -4,11 +4,12 @@ use anyhow::{Context, Result};
 
 use super::calls::{Calls, Request, StepSummary};
 use super::layers::Layer;
+use super::parameters::Numerics;
 use super::view::View;
-use crate::graph::{Data, Dim, Graph, Node, Op, Type, Window};
+use crate::graph::{Dim, Graph, Op, Window};
 use crate::import::check;
 use crate::plan::kernel::Kernel;
-use crate::problem::{self, Axis, Description, Kind, Layout, Pool, PoolFold, PostOp};
+use crate::problem::{self, Axis, Description, Kind, Layout, Pool, PoolFold};
 
 const MAX_POOL: Kind = Kind::Pool(Pool { fold: PoolFold::Max, ceil_mode: false });
 
@@ -113,31 +114,6 @@ impl Convolution {
         pixels.or((self.takes_planes() && view.is_plain()).then_some((Layout::Nchw, None)))
     }
 
-    /// The bytes of its weights in a spec's order, each times the factor of its output channel.
-    pub fn weights(&self, node: &Node, data: &Data, factors: &[f64]) -> Vec<u8> {
-        let shape = node.fixed_shape().expect("a constant has a fixed shape");
-        let [inputs, outputs] = self.channels.map(|channels| (channels / self.groups) as usize);
-        let (taps, mut bytes) = (
-            if self.is_product { 1 } else { shape[2..].iter().product() },
-            Vec::with_capacity(4 * data.count()),
-        );
-        for filter in 0..data.count() / taps {
-            let (channel, first) = match self.op {
-                _ if self.is_product => {
-                    (filter / inputs, filter % inputs * outputs + filter / inputs)
-                }
-                problem::Op::Conv => (filter / inputs, filter * taps),
-                problem::Op::Deconv => {
-                    (filter / outputs / inputs * outputs + filter % outputs, filter * taps)
-                }
-            };
-            (first..first + taps).for_each(|index| {
-                bytes.extend(((data.get(index) * factors[channel]) as f32).to_le_bytes())
-            });
-        }
-        bytes
-    }
-
     fn axis(&self, index: usize, planned: &[i64]) -> Axis {
         let (Window { taps, stride, dilation, pad }, extents) = &self.axes[index];
         let [input, output] = extents.each_ref().map(|extent| extent.at(planned));
@@ -164,33 +140,26 @@ impl Calls {
         &mut self,
         graph: &Graph,
         layer: &Layer,
-        weights: View,
+        numerics: Numerics,
         args: Vec<View>,
     ) -> Result<()> {
-        let (own, mut params) = (Convolution::new(graph, layer), vec![weights]);
-        if layer.terms.iter().any(|&term| term != 0.0) {
-            let bytes =
-                Vec::from_iter(layer.terms.iter().flat_map(|&term| (term as f32).to_le_bytes()));
-            let is_read = graph[graph[layer.nodes[0]].inputs[1]].numbers().is_none();
-            params.push(self.constant(&bytes, Type::F32, &[], is_read)?);
-        }
+        let own = Convolution::new(graph, layer);
         let summary = StepSummary {
             kind: if own.is_product { "product" } else { "convolution" },
             origins: layer.nodes.iter().map(|&node| graph[node].origin).collect(),
             shape: graph[layer.nodes[0]].shape.iter().map(|it| it.at(&self.planned)).collect(),
             flops: 0.0,
         };
-        let request = self.filter(&own, layer.post_ops.clone(), params, args, summary)?;
+        let request = self.filter(&own, numerics, args, summary)?;
         self.call(request);
         Ok(())
     }
 
-    /// The call of any kernel with windows. `params` are its weights and its bias, as far as it has them.
+    /// The call of any kernel with windows.
     pub fn filter(
         &self,
         own: &Convolution,
-        post_ops: Vec<PostOp>,
-        params: Vec<View>,
+        numerics: Numerics,
         args: Vec<View>,
         mut summary: StepSummary,
     ) -> Result<Request> {
@@ -203,10 +172,8 @@ impl Calls {
             batch: own.batch.at(planned),
             kind: own.kind,
             groups: own.groups,
-            bias: params.len() > 1,
             src_layout: sides[0].0,
             dst_layout: sides[1].0,
-            post_ops,
             dynamic_batch: own.batch.known().is_none(),
             dynamic_length: is_open(0),
             ..Description::new(own.op, own.channels[0], own.channels[1], axes.clone())
@@ -221,7 +188,7 @@ impl Calls {
         } else {
             "it cannot be planned"
         };
-        let problem = check(&description).context(hint)?;
+        let problem = check(&numerics.describe(description)).context(hint)?;
 
         let mut sizes = Vec::new();
         for axis in (0..3).filter(|_| problem.is_open()) {
@@ -240,6 +207,12 @@ impl Calls {
         if own.kind == Kind::Convolution {
             summary.flops = problem.flops();
         }
-        Ok(Request { kernel: Kernel::Convolution(problem), params, args, sizes, summary })
+        Ok(Request {
+            kernel: Kernel::Convolution(problem),
+            params: numerics.params,
+            args,
+            sizes,
+            summary,
+        })
     }
 }

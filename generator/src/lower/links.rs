@@ -6,6 +6,7 @@ use kernelgen_runtime::internal::portable::Operation;
 use super::calls::StepSummary;
 use super::convolutions::Convolution;
 use super::expression::Expression;
+use super::parameters::Numerics;
 use super::store::Store;
 use super::view::View;
 use crate::graph::{Binary, Dim, Function, Type, Unary, Value, Window};
@@ -45,7 +46,9 @@ impl Store<'_> {
         let output = self.calls.allocate(node.dtype, &node.shape, axis);
         args.push(output.clone());
         let summary = self.summary("map", value, &expression);
-        if let Ok(request) = self.calls.filter(&own, post_ops, Vec::new(), args, summary) {
+        if let Ok(request) =
+            self.calls.filter(&own, Numerics::plain(Type::F32, post_ops), args, summary)
+        {
             self.calls.call(request);
             self.values[value.0] = Some(output.into());
         }
@@ -63,7 +66,8 @@ impl Store<'_> {
             own.layout(view, is_output).is_some_and(|it| it.0 == Layout::Nhwc)
         };
         let is_fixed = |extent: &Dim| extent.known().is_some();
-        let is_fit = (3..=5).contains(&shape.len())
+        let is_fit = node.dtype.is_float()
+            && (3..=5).contains(&shape.len())
             && shape[1..].iter().all(is_fixed)
             && own.can_be_linked()
             && own.channels[0] >= FEWEST_CHANNELS;
@@ -71,7 +75,8 @@ impl Store<'_> {
         let output = self.place(value, 1, |view| takes(view, true));
         let summary = self.summary("pool", value, &Expression::default());
         let args = vec![input, output.clone()];
-        let request = self.calls.filter(&own, Vec::new(), Vec::new(), args, summary).ok()?;
+        let request =
+            self.calls.filter(&own, Numerics::plain(node.dtype, Vec::new()), args, summary).ok()?;
         self.calls.call(request);
         Some(output)
     }

@@ -37,7 +37,7 @@ impl Calls {
             }
         }
         let shape = job.planned_outputs(&self.planned);
-        job.value = job.value.held_as(!job.output.dtype.is_float());
+        job.value = job.value.held_as(!job.output.dtype.is_float() && job.folded.is_empty());
         let job = job.in_words();
         let request = self.request(&job, shape)?;
         self.call(Made { job: Some(job), ..request.into() });

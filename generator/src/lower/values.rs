@@ -9,6 +9,8 @@ use kernelgen_runtime::internal::portable::Operation;
 use super::calls::{Calls, Lowered};
 use super::convolutions::Convolution;
 use super::expression::{Expression, Leaf};
+use super::halves::in_halves;
+use super::integers::on_bytes;
 use super::job::{Confinement, Job};
 use super::layers::{self, Layer};
 use super::placement::{Demand, Placement};
@@ -16,7 +18,7 @@ use super::reorder::reorder;
 use super::simplify::simplify;
 use super::store::Store;
 use super::view::{Factor, View, merged};
-use crate::graph::{Binary, Dim, Graph, Node, Op, Type, Value, Window};
+use crate::graph::{Binary, Dim, Function, Graph, Node, Op, Type, Unary, Value, Window};
 use crate::problem::{Per, Tuning};
 
 /// A convolution reads an input of fewer channels as planes, if it comes that way.
@@ -38,6 +40,8 @@ pub fn lower_together(
     let mut earlier = calls_of(first.0, Calls::new(first.0, first.1), tuning)?;
     let later = calls_of(second.0, earlier.successor(second.0, second.1), tuning)?;
     earlier.catch_up(&later);
+    let further = later.notes.iter().filter(|note| !earlier.notes.contains(note));
+    earlier.notes.extend(Vec::from_iter(further.map(|note| format!("{note} (in a stream)"))));
     let mut later = Lowered { weights: Vec::new(), ..later.finish(second.0, Vec::new())? };
     let earlier = earlier.finish(first.0, std::mem::take(&mut later.kernels))?;
     later.network.header = earlier.network.header.clone();
@@ -47,6 +51,8 @@ pub fn lower_together(
 fn calls_of(graph: &Graph, calls: Calls, tuning: &Tuning) -> Result<Calls> {
     let mut graph = reorder(graph);
     simplify(&mut graph);
+    let (graph, notes) = on_bytes(graph)?;
+    let graph = in_halves(graph)?;
     let (graph, readers) = (&graph, graph.readers());
     let (layers, is_inner) = layers::find(graph, &readers);
     let mut store = Store::new(graph, Placement::new(graph, &readers), calls);
@@ -75,6 +81,7 @@ fn calls_of(graph: &Graph, calls: Calls, tuning: &Tuning) -> Result<Calls> {
     store.calls.join_chains(tuning);
     store.calls.take_turns()?;
     store.calls.fetch_ahead();
+    store.calls.notes = notes;
     Ok(store.calls)
 }
 
@@ -83,10 +90,19 @@ impl Store<'_> {
     fn keep(&mut self, value: Value, expression: Expression) -> Result<()> {
         let node = &self.graph[value];
         // Only memory has the rounding of a narrow type.
-        let narrows = node.op == Op::Cast
+        let narrows = matches!(node.op, Op::Cast | Op::Quantise)
             && node.dtype.bytes() < 4
             && self.graph[node.inputs[0]].dtype != Type::Bool;
         let is_stored = match self.placement.demands[value.0] {
+            // A convolution stores its input in the layout that suits it.
+            Demand::Once(reader)
+                if matches!(self.graph[reader].op, Op::Convolution { .. })
+                    && self.graph[reader].inputs[0] == value =>
+            {
+                false
+            }
+            // Bytes are cheaper to read again than the wider numbers that they stand for.
+            Demand::Shared if node.op == Op::Dequantise => false,
             Demand::Once(_) => narrows,
             Demand::Shared => narrows || !expression.is_cheap(),
             Demand::Stored => true,
@@ -266,14 +282,17 @@ impl Store<'_> {
         let suits = |view: &View| {
             view.is_contiguous_along(inner) && view.axes.iter().all(|it| it.len() < 2)
         };
-        // Windows that do not overlap compute each input once, as a store would.
+        // Windows that do not overlap compute each input once, as a store would. Narrow values
+        // are cheaper to read again than to widen first.
         let mut input = self.expression(node.inputs[0])?;
         let is_read_once = windows.iter().flatten().all(|it| it.taps * it.dilation <= it.stride);
+        let is_decoded = matches!(self.graph[node.inputs[0]].op, Op::Dequantise | Op::Cast)
+            && self.present(self.graph[node.inputs[0]].inputs[0]).is_some();
         let is_even = |leaf: &Leaf| {
             leaf.view.axes.iter().all(|it| it.len() < 2)
                 && leaf.view.step(inner).is_some_and(|step| step.is(0) || step.is(1))
         };
-        if !is_read_once
+        if !(is_read_once || is_decoded)
             || input.has_lookup()
             || input.is_integer
             || !input.leaves.iter().all(is_even)
@@ -346,25 +365,7 @@ impl Store<'_> {
     ) -> Result<View> {
         let (graph, own, axis) =
             (self.graph, Convolution::new(self.graph, layer), layer.channel_axis);
-        let [input, weights] = [0, 1].map(|index| graph[layer.nodes[0]].inputs[index]);
-        let is_shared =
-            layer.factors.iter().all(|&it| it == 1.0) && graph[layer.nodes[0]].op != Op::MatMul;
-        let filter = match (known.get(&weights).filter(|_| is_shared), graph[weights].numbers()) {
-            (Some(view), _) => view.clone(),
-            (_, Some(data)) => self.calls.constant(
-                &own.weights(&graph[weights], data, &layer.factors),
-                Type::F32,
-                &[],
-                false,
-            )?,
-            (_, None) => self.stored_as(weights, ROW_MAJOR, View::is_plain)?,
-        };
-        known.extend(
-            is_shared
-                .then(|| (weights, filter.clone()))
-                .filter(|_| graph[weights].numbers().is_some()),
-        );
-
+        let (input, numerics) = (graph[layer.nodes[0]].inputs[0], self.numerics(layer, known)?);
         let comes_as_planes =
             self.placement.inner[input.0] + 1 == graph.rank(input) && own.takes_planes();
         let inner = if comes_as_planes && own.channels[0] < FEWEST_CHANNELS_LAST {
@@ -393,7 +394,7 @@ impl Store<'_> {
             });
         }
         args.push(output.clone());
-        self.calls.convolve(graph, layer, filter, args).map(|()| output)
+        self.calls.convolve(graph, layer, numerics, args).map(|()| output)
     }
 }
 
@@ -407,6 +408,9 @@ fn joined(graph: &Graph, node: &Node, mut arguments: Vec<Expression>) -> Express
             argument
         };
     }
+    if matches!(node.op, Op::Quantise | Op::Dequantise) {
+        return rescaled(node, Vec::from_iter(arguments.into_iter().map(|it| it.held_as(false))));
+    }
     let is_integer = node.op == Op::Select && !node.dtype.is_float();
     let arguments = Vec::from_iter(
         arguments.into_iter().enumerate().map(|(index, it)| it.held_as(is_integer && index > 0)),
@@ -419,4 +423,27 @@ fn joined(graph: &Graph, node: &Node, mut arguments: Vec<Expression>) -> Express
         _ => Operation::Select(at[0], at[1], at[2]),
     });
     Expression { is_integer, ..expression }
+}
+
+/// That of a `Quantise` or a `Dequantise`, from floats.
+fn rescaled(node: &Node, arguments: Vec<Expression>) -> Expression {
+    let [x, scale, zero] = arguments.try_into().expect("it has three inputs");
+    let combined = |op: Binary, x: Expression, other: Expression| {
+        let neutral = if matches!(op, Binary::Add | Binary::Sub) { 0.0 } else { 1.0 };
+        match other.operations[..] == [Operation::Constant(neutral)] {
+            true => x,
+            false => Expression::joined(&[x, other], |at| Operation::Combine(op, at[0], at[1])),
+        }
+    };
+    let applied = |op: Unary, x: Expression| {
+        Expression::joined(&[x], |at| Operation::Apply(Function::Unary(op), at[0]))
+    };
+    let Some([min, max]) = node.dtype.byte_range() else {
+        return combined(Binary::Mul, combined(Binary::Sub, x, zero), scale);
+    };
+    let mut steps = combined(Binary::Div, x, scale);
+    if zero.operations[..] != [Operation::Constant(0.0)] {
+        steps = combined(Binary::Add, applied(Unary::Round, steps), zero);
+    }
+    applied(Unary::Clamp { min, max }, steps).held_as(true)
 }

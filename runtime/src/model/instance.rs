@@ -54,6 +54,7 @@ struct Slots<'a> {
     args: &'a [*mut u8],
     arena: *mut u8,
     data: *mut u8,
+    widened: *mut u8,
     own: *mut u8,
     words: &'a [i64],
     turn: [i64; Run::AXES],
@@ -98,6 +99,18 @@ impl Network {
     /// The index of the kernel of one of its calls.
     pub fn kernel_of(&self, call: usize) -> usize {
         self.packings[self.calls[call].packing].kernel
+    }
+
+    /// What [`Slot::Widened`] holds.
+    fn widened(&self, allocator: Allocator, data: &[u8]) -> Result<Buffer, Error> {
+        let count = self.widenings.iter().fold(0, |sum, it| it.count.saturating_add(sum));
+        let buffer = Buffer::arbitrary(allocator, count.saturating_mul(size_of::<f32>()))?;
+        let weights = self.widenings.iter().flat_map(|widening| widening.weights(data));
+        for (index, weight) in weights.enumerate() {
+            // SAFETY: the buffer is aligned, and has room for all that the widenings give.
+            unsafe { buffer.start().cast::<f32>().add(index).write(weight) };
+        }
+        Ok(buffer)
     }
 
     /// The data in a file of weights.
@@ -147,9 +160,11 @@ impl ModelInstance {
             ptr::copy_nonoverlapping(data.as_ptr(), packed.start(), network.constant_bytes);
             ptr::copy_nonoverlapping(data.as_ptr(), copy.start(), copy.bytes());
         }
+        let widened = network.widened(allocator, data)?;
         let data = if is_aligned { data.as_ptr().cast_mut() } else { copy.start() };
         let (arena, own, turn) = (ptr::null_mut(), ptr::null_mut(), [0; Run::AXES]);
-        let slots = Slots { args: &[], arena, data, own, words: &[], turn };
+        let slots =
+            Slots { args: &[], arena, data, widened: widened.start(), own, words: &[], turn };
         for (packing, &offset) in network.packings.iter().zip(&offsets) {
             if !packing.is_computed {
                 let params = slots.addresses(&network, &packing.params);
@@ -198,7 +213,15 @@ impl ModelInstance {
         let lead = |session: &mut Session| {
             let (arena, data) =
                 (session.task.shared.wrapping_add(self.scratch.0), self.packed.start());
-            let slots = Slots { args, arena, data, own: arena, words, turn: [0; Run::AXES] };
+            let slots = Slots {
+                args,
+                arena,
+                data,
+                widened: ptr::null_mut(),
+                own: arena,
+                words,
+                turn: [0; Run::AXES],
+            };
             for ((run, calls), &own) in runs() {
                 let turn = |session: &mut Session, index: i64, after: &mut dyn FnMut(usize)| {
                     let own = session.task.local.wrapping_add(self.scratch.1);
@@ -287,6 +310,7 @@ impl Slots<'_> {
                 Slot::Arg(index) => self.args[index],
                 Slot::Arena => self.arena,
                 Slot::Data => self.data,
+                Slot::Widened => self.widened,
                 Slot::Turn => self.own,
             };
             let moves = self.turn.iter().zip(&place.per_turn);

@@ -34,11 +34,11 @@ pub fn run(
         "`--block` needs a stream, but the model `{}` lacks the key `streaming`",
         spec.name
     );
-    let Model { lowered, stream, files, .. } = Model::load(spec)?;
+    let Model { lowered, stream, isas, files, .. } = Model::load(spec)?;
     save::spare(output, files.iter().map(|file| file.as_path()))?;
     let (symbols, inputs) =
         read(&lowered, input).with_context(|| format!("cannot use {}", input.display()))?;
-    let body = mapped(&lowered, spec, execute::best_isa(&spec.isas)?)?;
+    let body = mapped(&lowered, spec, execute::best_isa(&isas)?)?;
     let options = CallOptions { threads, ..CallOptions::default() };
     let results = match stream.zip(block) {
         Some((stream, block)) => {

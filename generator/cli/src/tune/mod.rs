@@ -132,7 +132,8 @@ impl Tune {
             bodies.extend(tunable(&module.isas)?.into_iter().map(|isa| (module, isa)));
         }
         for model in &models {
-            model_bodies.extend(tunable(&model.isas)?.into_iter().map(|isa| (model, isa)));
+            let isas = Model::load(model)?.isas;
+            model_bodies.extend(tunable(&isas)?.into_iter().map(|isa| (model, isa)));
         }
         let count = bodies.len() + model_bodies.len();
         if count == 0 {

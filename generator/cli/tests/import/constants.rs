@@ -20,7 +20,12 @@ fn convolving(nodes: &str, tensors: &[TensorProto<'static>]) -> Model {
 #[track_caller]
 fn weights(folder: &Folder) -> Vec<f32> {
     let said = folder.succeeds("import net.onnx");
-    assert!(said.contains("left to the caller: nothing") && !said.contains("warning"), "{said}");
+    let mut warnings = said.lines().filter(|line| line.contains("warning"));
+    assert!(
+        warnings.all(|it| it.ends_with("in f32, because its input is not quantised")),
+        "{said}"
+    );
+    has(&said, "left to the caller: nothing");
     let (_, data) = tensor(folder, PARAMS, "y.weights");
     data.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
 }
