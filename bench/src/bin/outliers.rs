@@ -46,7 +46,8 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
 fn measure(
     KernelSpec { problem, isas, tuning, .. }: &KernelSpec,
 ) -> Result<Vec<f64>, Box<dyn Error>> {
-    let direct = Tuning { algorithm: Algorithm::Direct, blocking: Default::default(), ..*tuning };
+    let direct =
+        Tuning { algorithm: Algorithm::Direct, blocking: Default::default(), ..tuning.clone() };
     let isa = execute::best_isa(isas)?;
     let (direct, planned) = (Body::new(problem, &direct, isa)?, Body::new(problem, tuning, isa)?);
     let (activations, context) = (problem.args().remove(0), &RefCell::new(Context::serial()));
