@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use kernelgen_runtime::internal::ALIGNMENT;
 use kernelgen_runtime::internal::model::{
-    Arithmetic, Call, Network, Packing, Place, Run, Slot, Word,
+    Arithmetic, Call, Network, Packing, Place, Run, Slot, Widening, Word,
 };
 
 use super::arena::{self, Tenant};
@@ -35,6 +35,8 @@ pub struct Lowered {
     pub steps: Vec<StepSummary>,
     /// At the planned sizes: the most bytes of the arena that are in use together.
     pub alive_bytes: i64,
+    /// Sentences on the layers that are not computed as the file says.
+    pub notes: Vec<String>,
 }
 
 /// An input or an output.
@@ -76,6 +78,8 @@ pub enum Buffer {
     Arg(usize),
     /// With its bytes.
     Arena(Dim),
+    /// At an offset among the weights that are made of bytes.
+    Widened(usize),
     /// At an offset among the constants that calls read, or else among those that are only packed.
     Data {
         is_read: bool,
@@ -116,6 +120,8 @@ pub struct Calls {
     /// The bytes that the model's file stores.
     pub model_bytes: i64,
     pub buffers: Vec<Buffer>,
+    /// Those of [`Lowered`].
+    pub notes: Vec<String>,
     /// New calls join the last.
     pub series: Vec<Series>,
     /// The bytes of each value that is never stored whole, and of each turn's room.
@@ -124,6 +130,8 @@ pub struct Calls {
     /// The data that are only packed, and those that are read.
     data: [Vec<u8>; 2],
     most_data: usize,
+    /// With offsets among the data that are only packed.
+    widenings: Vec<Widening>,
     known_data: HashMap<(bool, u64), usize>,
     hasher: RandomState,
 }
@@ -212,6 +220,27 @@ impl Calls {
         Ok(View::dense(buffer, dtype, shape, usize::MAX))
     }
 
+    /// The `f32` weights that are made of two constants that are only packed: their bytes and their grids.
+    pub fn widen(
+        &mut self,
+        stored: [View; 2],
+        count: usize,
+        grid_count: usize,
+        run: usize,
+    ) -> View {
+        let [bytes, grids] = stored.map(|view| match self.buffers[view.buffer] {
+            Buffer::Data { is_read: false, offset } => offset,
+            _ => unreachable!("they are such constants"),
+        });
+        let widening = Widening { bytes, count, grids, grid_count, run };
+        let earlier = self.widenings.iter().take_while(|&&known| known != widening);
+        let offset = earlier.map(|known| known.count * size_of::<f32>()).sum();
+        if !self.widenings.contains(&widening) {
+            self.widenings.push(widening);
+        }
+        View::dense(self.buffer(Buffer::Widened(offset)), Type::F32, &[], usize::MAX)
+    }
+
     pub fn call(&mut self, call: impl Into<Made>) {
         self.present().made.push(call.into());
     }
@@ -242,7 +271,7 @@ impl Calls {
     }
 
     pub fn is_constant(&self, view: &View) -> bool {
-        matches!(self.buffers[view.buffer], Buffer::Data { .. })
+        matches!(self.buffers[view.buffer], Buffer::Data { .. } | Buffer::Widened(_))
     }
 
     /// For each buffer, the tensors of all calls that lie in it.
@@ -345,6 +374,7 @@ impl Calls {
             let (slot, start) = match self.buffers[view.buffer] {
                 Buffer::Arg(index) => (Slot::Arg(index), Word::Known(0)),
                 Buffer::Turn(ref offset) => (Slot::Turn, words.of(offset)),
+                Buffer::Widened(offset) => (Slot::Widened, Word::Known(offset as i64)),
                 Buffer::Arena(_) => (Slot::Arena, arena.offsets[indices[&view.buffer]]),
                 Buffer::Data { is_read, offset } => (
                     Slot::Data,
@@ -383,6 +413,9 @@ impl Calls {
             let sizes = appended(&mut sizes, made.sizes.iter().map(|size| words.of(size)));
             calls.push(Call { packing, args, sizes, checks: *checks });
         }
+        let read = self.data[1].len();
+        let placed =
+            |it: &Widening| Widening { bytes: read + it.bytes, grids: read + it.grids, ..*it };
         let mut network = Network {
             runs: self.runs(&mut words).into(),
             formulas: words.finish(),
@@ -391,6 +424,7 @@ impl Calls {
             constant_bytes: self.data[1].len(),
             arena_bytes: arena.bytes,
             turn_bytes,
+            widenings: self.widenings.iter().map(placed).collect(),
             packings: packings.into(),
             calls: calls.into(),
             places: places.into(),
@@ -401,7 +435,17 @@ impl Calls {
         let steps = self.made().map(|made| made.request.summary.clone()).collect();
         let symbols = graph.symbols.iter().map(|it| it.name.clone()).zip(self.planned).collect();
         let alive_bytes = arena.alive_bytes;
-        Ok(Lowered { kernels, network, weights, symbols, inputs, outputs, steps, alive_bytes })
+        Ok(Lowered {
+            kernels,
+            network,
+            weights,
+            symbols,
+            inputs,
+            outputs,
+            steps,
+            alive_bytes,
+            notes: self.notes,
+        })
     }
 }
 

@@ -19,7 +19,10 @@ pub fn reorder(graph: &Graph) -> Graph {
         let has_own = node.inputs.len() > 1 && readers[old[1].0].len() == 1;
         let exchanged = match node.op {
             Op::Pool(Binary::Add, _) if is_alone => pool_first(&new, &node),
-            Op::Convolution { .. } if has_own => repeat_within(&new, &node),
+            // Sums of quantised weights would be no bytes.
+            Op::Convolution { .. } if has_own && !new.has_quantised_factor(&node) => {
+                repeat_within(&new, &node)
+            }
             _ => None,
         };
         new.nodes.extend(exchanged.unwrap_or_else(|| vec![node]));
@@ -46,7 +49,8 @@ fn pool_first(graph: &Graph, pool: &Node) -> Option<Vec<Node>> {
         && (2..=MOST_TAPS).contains(&terms)
         && windows[..2] == [None, None]
         && weights.numbers().is_some();
-    is_fit.then(|| {
+    // An integer kernel could not read the sums.
+    (is_fit && !graph.has_quantised_factor(layer)).then(|| {
         let (scale, at) =
             ((terms as u64).next_power_of_two() as f64, |n| Value(graph.nodes.len() + n));
         let new =

@@ -36,6 +36,17 @@ impl Kernel {
         }
     }
 
+    /// The narrowest type that it reads, and the type that it writes.
+    pub fn types(&self) -> [DType; 2] {
+        let Kernel::Nest(NestProblem { nest, .. }) = self else {
+            let (all, _) = self.layers();
+            return [all[0].types.src, all[all.len() - 1].types.dst];
+        };
+        let (output, inputs) = nest.operands.split_last().expect("a nest has an output");
+        let narrowest = inputs.iter().map(|it| it.dtype).min_by_key(|it| it.bytes());
+        [narrowest.unwrap_or(output.dtype), output.dtype]
+    }
+
     pub fn plan(&self, tuning: &Tuning, target: Target) -> KernelPlan<'_> {
         match self {
             Kernel::Convolution(problem) => KernelPlan::Convolution(Plan::for_target(

@@ -6,6 +6,7 @@ mod instance;
 mod network;
 mod stream;
 mod weights;
+mod widening;
 
 pub use compiled::{CompiledModel, Embedded, ModelCode, extent, most_scratch};
 pub use formulas::{Arithmetic, Condition, Formula, Formulas, Word};
@@ -13,3 +14,4 @@ pub use instance::{CallSizes, ModelInstance};
 pub use network::{Call, Network, Packing, Place, Run, Slot};
 pub use stream::{ModelStream, NextBlock, StreamLayout, Tape, Translation, room};
 pub use weights::{METADATA, split_weights};
+pub use widening::Widening;

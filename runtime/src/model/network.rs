@@ -4,6 +4,7 @@ use alloc::borrow::Cow;
 use core::ops::Range;
 
 use super::formulas::{Formulas, Word};
+use super::widening::Widening;
 
 /// A model but for its kernels.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +21,8 @@ pub struct Network {
     pub arena_bytes: Word,
     /// That of [`Slot::Turn`].
     pub turn_bytes: Word,
+    /// What [`Slot::Widened`] holds, one after another.
+    pub widenings: Cow<'static, [Widening]>,
     /// One for each kernel and set of parameters.
     pub packings: Cow<'static, [Packing]>,
     /// In order. Each has the next so many calls.
@@ -96,6 +99,8 @@ pub enum Slot {
     Arg(usize),
     /// The arena.
     Arena,
+    /// The weights that are made of stored bytes, which last only until they are packed.
+    Widened,
     /// The data of the file of weights.
     Data,
     /// A thread's own room for the values that last one turn.

@@ -24,6 +24,7 @@ pub fn module(network: &Network) -> String {
         constant_bytes,
         arena_bytes,
         turn_bytes,
+        widenings,
         packings,
         runs,
         calls,
@@ -36,6 +37,7 @@ pub fn module(network: &Network) -> String {
         writeln!(text, "    header: Cow::Borrowed(b\"{}\"),", header.escape_ascii())?;
         writeln!(text, "    data_bytes: {data_bytes},\n    constant_bytes: {constant_bytes},")?;
         writeln!(text, "    arena_bytes: {arena_bytes:?},\n    turn_bytes: {turn_bytes:?},")?;
+        table(text, 1, "widenings", widenings)?;
         table(text, 1, "packings", packings)?;
         table(text, 1, "runs", runs)?;
         table(text, 1, "calls", calls)?;

@@ -4,6 +4,8 @@ mod commands;
 mod corners;
 mod fusion;
 mod golden;
+mod halves;
+mod integers;
 mod manual;
 mod random;
 mod refusals;
