@@ -1,5 +1,5 @@
-//! Generates the network's kernels.
+//! Generates the network.
 
 fn main() -> Result<(), kernelgen::Error> {
-    kernelgen::build("kernels.toml")
+    kernelgen::build("model.toml")
 }

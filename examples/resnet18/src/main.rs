@@ -1,81 +1,65 @@
 //! Classifies a photograph with the pretrained ResNet-18 `timm/resnet18.a1_in1k`.
-//!
-//! `build.rs` generates its twenty convolutions from `kernels.toml`.
 
-mod network;
-mod photograph;
-mod weights;
-
-mod kernels {
-    kernelgen_runtime::include_kernels!("kernels");
+mod model {
+    kernelgen_runtime::include_kernels!("model");
 }
 
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
-use std::time::Instant;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
+use image::imageops::FilterType;
+use image::{DynamicImage, ImageDecoder, ImageReader, RgbImage};
 
-use kernels::runtime::Context;
-use network::Network;
-use weights::Weights;
+use model::resnet18::{Args, IMAGE_SHAPE, Model, PROBABILITIES_LEN};
+use model::runtime::Context;
 
 /// The names of ImageNet's classes, one a line.
 const CLASSES: &str = include_str!("../classes.txt");
+/// The share of a photograph's shorter side that the model sees, from its `config.json`.
+const CROP: f64 = 0.95;
 
 /// Classifies a photograph with ResNet-18
 #[derive(Parser)]
 struct Options {
     /// A JPEG or PNG file
     photograph: PathBuf,
-    /// A folder with the `model.safetensors` of timm/resnet18.a1_in1k [default: download it]
-    #[arg(long, value_name = "DIR")]
-    model: Option<PathBuf>,
-    /// The threads to use
-    #[arg(long, value_name = "N", default_value = "1")]
-    threads: NonZeroUsize,
-    /// Run the network this often, and report the median time
-    #[arg(long, value_name = "N", default_value = "1")]
-    runs: NonZeroUsize,
-    /// Print the network's input, its logits and the time as JSON
-    #[arg(long)]
-    json: bool,
+    /// The file that `fetch-weights` wrote
+    #[arg(long, value_name = "FILE", default_value = "target/resnet18/weights.safetensors")]
+    weights: PathBuf,
 }
 
 fn main() -> Result<()> {
-    let options = Options::parse();
-    let input = photograph::read(&options.photograph)
-        .with_context(|| format!("cannot read {}", options.photograph.display()))?;
-    let folder = options.model.map_or_else(weights::download, Ok)?;
-    let mut network = Network::new(&Weights::read(&folder)?)?;
-
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.get()).build()?;
-    let mut logits = vec![0.0; network::CLASSES];
-    let mut times = pool.install(|| {
-        let mut context = Context::parallel();
-        let timed = |_| {
-            let start = Instant::now();
-            network.run(&mut context, &input, &mut logits).map(|()| start.elapsed())
-        };
-        (0..options.runs.get()).map(timed).collect::<Result<Vec<_>, _>>()
+    let Options { photograph, weights } = Options::parse();
+    let image = central_square(&photograph)
+        .with_context(|| format!("cannot read {}", photograph.display()))?;
+    let weights = fs::read(&weights).with_context(|| {
+        format!("cannot read {}; examples/resnet18/fetch-weights writes it", weights.display())
     })?;
-    times.sort();
-    let milliseconds = 1e3 * times[times.len() / 2].as_secs_f64();
 
-    if options.json {
-        let report =
-            serde_json::json!({ "input": input, "logits": logits, "milliseconds": milliseconds });
-        println!("{report}");
-        return Ok(());
+    let model = Model::from_weights(&weights)?;
+    let mut probabilities = [0.0; PROBABILITIES_LEN];
+    model
+        .run(&mut Context::parallel(), Args { image: &image, probabilities: &mut probabilities })?;
+
+    let mut ranking = Vec::from_iter(probabilities.into_iter().zip(CLASSES.lines()));
+    ranking.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (probability, class) in &ranking[..5] {
+        println!("{:5.1} %  {class}", 100.0 * probability);
     }
-    let mut ranking: Vec<_> = logits.iter().zip(CLASSES.lines()).collect();
-    ranking.sort_by(|a, b| b.0.total_cmp(a.0));
-    let odds = |logit: &f32| (logit - ranking[0].0).exp();
-    let total: f32 = logits.iter().map(odds).sum();
-    for (logit, class) in &ranking[..5] {
-        println!("{:5.1} %  {class}", 100.0 * odds(logit) / total);
-    }
-    println!("{milliseconds:.1} ms with {}", network.isa);
     Ok(())
+}
+
+fn central_square(path: &Path) -> Result<RgbImage> {
+    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+    let orientation = decoder.orientation()?;
+    let mut image = DynamicImage::from_decoder(decoder)?;
+    image.apply_orientation(orientation);
+
+    let (width, height) = (image.width(), image.height());
+    let side = (f64::from(width.min(height)) * CROP).ceil() as u32;
+    let square = image.crop_imm((width - side) / 2, (height - side) / 2, side, side);
+    let side = IMAGE_SHAPE[1] as u32;
+    Ok(square.resize_exact(side, side, FilterType::CatmullRom).into_rgb8())
 }

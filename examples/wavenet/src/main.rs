@@ -1,13 +1,9 @@
 //! Streams a WAV file through a small WaveNet in blocks of 64 samples, as an audio plug-in would,
-//! and prints the worst block time. The weights are random, so the sound is that of a broken amplifier.
-//!
-//! `cargo run --release -p kernelgen-example-wavenet -- [IN.wav [OUT.wav]]`; without a file it plays
-//! a fading tone. The kernels are in `kernels.toml`.
+//! and prints the worst block time.
 
-mod kernels {
-    kernelgen_runtime::include_kernels!("kernels");
+mod model {
+    kernelgen_runtime::include_kernels!("model");
 }
-mod network;
 
 use std::error::Error;
 use std::f32::consts::TAU;
@@ -16,7 +12,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use hound::{SampleFormat, WavReader, WavSpec, WavWriter};
-use network::{BLOCK, Network};
+use model::runtime::{self, Context};
+use model::wavenet::{Args, Model, Stream};
+
+const BLOCK: usize = 64;
 
 /// One channel.
 struct Sound {
@@ -42,14 +41,7 @@ fn run(input: Option<&Path>, output: Option<&Path>) -> Result<(), Box<dyn Error>
         }
         None => tone(),
     };
-    let mut network = Network::new()?;
-    let mut times = Vec::with_capacity(sound.samples.len().div_ceil(BLOCK));
-    for block in sound.samples.chunks_mut(BLOCK) {
-        let start = Instant::now();
-        network.process(block)?;
-        times.push(start.elapsed());
-    }
-
+    let mut times = process(&mut sound.samples, BLOCK)?;
     times.sort_unstable();
     let worst = times.last().ok_or("the file has no samples")?;
     let budget =
@@ -61,6 +53,25 @@ fn run(input: Option<&Path>, output: Option<&Path>) -> Result<(), Box<dyn Error>
         write(path, &sound)
             .map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
     })
+}
+
+/// Replaces the samples by the network's, and gives the time of each block.
+fn process(samples: &mut [f32], longest: usize) -> Result<Vec<Duration>, runtime::Error> {
+    let (model, mut stream) = (Model::new()?, Stream::new(longest)?);
+    let mut context = Context::serial().flush_subnormals(true);
+    context.reserve(stream.most().scratch)?;
+    let mut wet = vec![0.0; stream.most().wet_len];
+    let mut times = Vec::with_capacity(samples.len().div_ceil(longest));
+
+    // Nothing in this loop allocates. No layer looks ahead, so each block gives as much as it takes.
+    for block in samples.chunks_mut(longest) {
+        let start = Instant::now();
+        let args = Args { length: block.len(), dry: block, wet: &mut wet };
+        let written = stream.run(&model, &mut context, args)?;
+        block.copy_from_slice(&wet[..written.wet_len]);
+        times.push(start.elapsed());
+    }
+    Ok(times)
 }
 
 fn tone() -> Sound {
@@ -102,9 +113,9 @@ fn write(path: &Path, sound: &Sound) -> hound::Result<()> {
 
 #[test]
 fn the_sound_does_not_depend_on_the_blocks() {
-    let [whole, ragged] = [BLOCK, 23].map(|block| {
-        let (mut network, mut samples) = (Network::new().unwrap(), tone().samples[..9000].to_vec());
-        samples.chunks_mut(block).for_each(|block| network.process(block).unwrap());
+    let [whole, ragged] = [9000, 23].map(|block| {
+        let mut samples = tone().samples[..9000].to_vec();
+        process(&mut samples, block).unwrap();
         samples
     });
     let (lowest, highest) = whole.iter().fold((1.0, -1.0), |(a, b), &x| (x.min(a), x.max(b)));

@@ -2,17 +2,17 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indicatif::BinaryBytes;
 use kernelgen::plan::Plan;
 use kernelgen::plan::chain::ChainPlan;
 use kernelgen::problem::{Chain, ChainTuning, Field, Isa};
 use kernelgen::program::{Implementation, Program};
-use kernelgen::spec::ModuleSpec;
+use kernelgen::spec::{ModelSpec, ModuleSpec};
 use kernelgen::{driver, emit};
 use serde::{Serialize, Serializer};
 
-use crate::model::ModelReport;
+use crate::model::{ModelReport, Picture};
 use crate::output::{Progress, count, print_json};
 use crate::select::{Chosen, KernelSelection};
 
@@ -26,6 +26,9 @@ pub struct Explain {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Draw one model's steps, in Graphviz's DOT language
+    #[arg(long, conflicts_with_all = ["json", "disassembly", "kernels"])]
+    dot: bool,
 }
 
 #[derive(Serialize)]
@@ -90,6 +93,9 @@ struct SequenceReport {
 impl Explain {
     pub fn execute(self) -> Result<()> {
         let Chosen { modules: chosen, models: chosen_models } = self.selection.chosen()?;
+        if self.dot {
+            return draw(&chosen_models);
+        }
         let progress = Progress::new("planning", chosen.len() + chosen_models.len());
         let mut kernels = Vec::new();
         for ModuleSpec { name, chain, isas, tuning } in &chosen {
@@ -173,6 +179,15 @@ impl Explain {
             disassembly: program.as_ref().filter(|_| self.disassembly).map(Program::listing),
         }
     }
+}
+
+fn draw(models: &[ModelSpec]) -> Result<()> {
+    let [spec] = models else {
+        bail!("`--dot` draws one model, not {}; name it with `--model`", models.len())
+    };
+    let progress = Progress::waiting("planning");
+    let picture = Picture::new(spec).with_context(|| format!("cannot explain `{}`", spec.name))?;
+    progress.print(picture)
 }
 
 impl From<Field> for FieldReport {

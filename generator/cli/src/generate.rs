@@ -57,7 +57,9 @@ impl Check {
     pub fn execute(self) -> Result<()> {
         let spec = Spec::read(&self.spec)?;
         driver::check(&spec)?;
+        let progress = Progress::waiting("checking");
         driver::check_models(&spec)?;
+        drop(progress);
         print(format_args!("{}: {}", self.spec.display(), contents(&spec, "valid ")))
     }
 }

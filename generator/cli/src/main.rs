@@ -22,11 +22,11 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use kernelgen::spec::SpecError;
 
-/// Generates, verifies and times convolution kernels specialised to fixed shapes
+/// Generates, verifies and times ONNX models and convolutions as Rust, specialised to their shapes
 #[derive(Parser)]
 #[command(name = "kernelgen", version, after_help = AFTER_HELP)]
 enum Command {
-    /// Write a crate with the kernels of a spec
+    /// Write a crate with the kernels and models of a spec
     Generate(generate::Generate),
     /// Validate a spec
     Check(generate::Check),

@@ -33,6 +33,8 @@ pub struct Lowered {
     pub outputs: Vec<PortShape>,
     /// One for each of the network's calls.
     pub steps: Vec<StepSummary>,
+    /// Likewise.
+    pub flows: Vec<Flow>,
     /// At the planned sizes: the most bytes of the arena that are in use together.
     pub alive_bytes: i64,
     /// Sentences on the layers that are not computed as the file says.
@@ -62,6 +64,14 @@ pub struct StepSummary {
     pub shape: Vec<i64>,
     /// Its multiplications and additions there, if it is a product, and else 0.
     pub flops: f64,
+}
+
+/// The buffers of one call, but for constants. The first indices are the inputs and the outputs.
+#[derive(Clone, Debug)]
+pub struct Flow {
+    pub read: BTreeSet<usize>,
+    /// Several calls may each write a part of it.
+    pub written: usize,
 }
 
 /// A call of a kernel.
@@ -281,6 +291,16 @@ impl Calls {
         uses
     }
 
+    fn flow(&self, made: &Made, graph: &Graph) -> Flow {
+        let index = |view: &View| match self.buffers[view.buffer] {
+            Buffer::Arg(index) => index,
+            _ => graph.inputs.len() + graph.outputs.len() + view.buffer,
+        };
+        let (output, inputs) = made.request.args.split_last().expect("a call has an output");
+        let read = made.request.params.iter().chain(inputs).filter(|view| !self.is_constant(view));
+        Flow { read: read.map(index).collect(), written: index(output) }
+    }
+
     /// The tenants of the arena, and the index of each buffer among them.
     fn tenants(&self, words: &mut Words) -> (Vec<Tenant>, HashMap<usize, usize>) {
         let (mut tenants, mut indices, mut end) = (Vec::<Tenant>::new(), HashMap::new(), 0);
@@ -433,6 +453,7 @@ impl Calls {
         network.header = header(&network, &kernels).into();
         let weights = [&network.header[..], &self.data[1], &self.data[0]].concat();
         let steps = self.made().map(|made| made.request.summary.clone()).collect();
+        let flows = self.made().map(|made| self.flow(made, graph)).collect();
         let symbols = graph.symbols.iter().map(|it| it.name.clone()).zip(self.planned).collect();
         let alive_bytes = arena.alive_bytes;
         Ok(Lowered {
@@ -443,6 +464,7 @@ impl Calls {
             inputs,
             outputs,
             steps,
+            flows,
             alive_bytes,
             notes: self.notes,
         })

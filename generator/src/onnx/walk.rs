@@ -104,7 +104,7 @@ impl<'a> Walk<'a> {
 
     /// Whether some inputs could make a node one that is served.
     pub fn knows(&self, node: &Node) -> bool {
-        self.function(node).is_some() || operators::served().any(|op| op == operators::name(node))
+        self.function(node).is_some() || operators::is_served(node)
     }
 
     fn function(&self, node: &Node) -> Option<&'a Function> {

@@ -21,7 +21,7 @@ use kernelgen::import::folder_of;
 use kernelgen::problem::{Keyword, Layout};
 use kernelgen::spec::read_text;
 
-use crate::output::{count, print, remark};
+use crate::output::{Progress, count, print, remark};
 use crate::save::{self, OutputFile};
 use crate::select::keyword;
 use document::Document;
@@ -50,10 +50,13 @@ pub struct Import {
 impl Import {
     pub fn execute(self) -> Result<()> {
         let context = || format!("cannot import {}", self.file.display());
+        // Standard input may be what someone is typing.
+        let progress = (self.file != Path::new("-")).then(|| Progress::waiting("importing"));
         let document = self.read().with_context(context)?;
         let spec = self.out.clone().unwrap_or_else(|| self.default_spec());
         let text = document.text(&spec).with_context(context)?;
         let params = self.save(&document, &spec, &text)?;
+        drop(progress);
 
         document.warnings.iter().for_each(|warning| remark(format_args!("warning: {warning}")));
         let kernels = count(document.kernels(), "kernel", "kernels");

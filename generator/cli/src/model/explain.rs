@@ -11,7 +11,7 @@ use kernelgen::spec::ModelSpec;
 use serde::Serialize;
 
 use super::balance::Balance;
-use super::steps::{ModelMemory, PlannedSizes, Steps, flops, kernels_and_turns, planned_words};
+use super::steps::{ModelMemory, PlannedSizes, Steps, estimated_seconds, flops, planned_words};
 
 #[derive(Serialize)]
 pub struct ModelReport<'a> {
@@ -68,10 +68,7 @@ impl<'a> ModelReport<'a> {
                 ModelCode::Machine(program) => Some(program),
                 ModelCode::Portable(_) => None,
             };
-            let steps = kernels_and_turns(lowered, &words).into_iter();
-            let seconds = steps
-                .map(|(kernel, turns)| schedules[kernel].nanoseconds() as f64 / 1e9 * turns as f64);
-            let seconds = Vec::from_iter(seconds);
+            let seconds = estimated_seconds(lowered, &schedules, &words);
             ModelBodyReport {
                 isa: isa.name(),
                 estimated_microseconds: seconds.iter().fold(0.0, |sum, it| sum + it * 1e6),

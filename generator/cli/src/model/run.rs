@@ -18,7 +18,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use super::body::mapped;
-use crate::output::remark;
+use crate::output::Progress;
 use crate::save::{self, OutputFile};
 use crate::tensor_file::{self, Reader};
 
@@ -34,10 +34,11 @@ pub fn run(
         "`--block` needs a stream, but the model `{}` lacks the key `streaming`",
         spec.name
     );
+    let progress = Progress::waiting("running");
     let Model { lowered, stream, isas, files, .. } = Model::load(spec)?;
     save::spare(output, files.iter().map(|file| file.as_path()))?;
-    let (symbols, inputs) =
-        read(&lowered, input).with_context(|| format!("cannot use {}", input.display()))?;
+    let (symbols, inputs) = read(&lowered, input, &progress)
+        .with_context(|| format!("cannot use {}", input.display()))?;
     let body = mapped(&lowered, spec, execute::best_isa(&isas)?)?;
     let options = CallOptions { threads, ..CallOptions::default() };
     let results = match stream.zip(block) {
@@ -46,6 +47,8 @@ pub fn run(
         }
         None => body.run(&symbols, &inputs, options)?,
     };
+
+    drop(progress);
 
     let views = lowered.outputs.iter().zip(&results).map(|(port, tensor)| {
         Ok((
@@ -58,12 +61,16 @@ pub fn run(
 }
 
 /// The size of each symbol, which the shapes of the file's tensors give, and the inputs.
-fn read(lowered: &Lowered, path: &Path) -> Result<(Vec<usize>, Vec<ModelTensor>)> {
+fn read(
+    lowered: &Lowered,
+    path: &Path,
+    progress: &Progress,
+) -> Result<(Vec<usize>, Vec<ModelTensor>)> {
     let (reader, mut symbols) = (Reader::open(path)?, vec![None; lowered.symbols.len()]);
     let mut unused = reader.header().offset_keys();
     unused.retain(|name| lowered.inputs.iter().all(|port| port.name != *name));
     if !unused.is_empty() {
-        remark(format_args!("warning: the model does not read the tensors {unused:?}"));
+        progress.remark(format_args!("warning: the model does not read the tensors {unused:?}"));
     }
     for port in &lowered.inputs {
         let (name, dtype) = (quoted(&port.name), stored(port.dtype));

@@ -25,10 +25,10 @@ const SHOWN_NODES: usize = 6;
 pub struct PlannedSizes(BTreeMap<String, i64>);
 
 #[derive(Serialize)]
-pub struct Steps(Vec<StepRow>);
+pub struct Steps(pub(super) Vec<StepRow>);
 
 #[derive(Serialize)]
-struct StepRow {
+pub(super) struct StepRow {
     kind: &'static str,
     /// Of a convolution that is machine code.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,13 +36,14 @@ struct StepRow {
     /// The narrowest type that it reads, and the type that it writes.
     src_dtype: &'static str,
     dst_dtype: &'static str,
-    nodes: Vec<String>,
-    shape: Vec<i64>,
-    /// More than 1 in a recurrent layer, and for steps that take some rows at a time. The figures are those of all turns together.
+    pub nodes: Vec<String>,
+    pub shape: Vec<i64>,
+    /// More than 1 in a recurrent layer, and for steps that take some rows at a time. The figures
+    /// are those of all turns together.
     turns: i64,
     flops: f64,
-    microseconds: f64,
-    share: f64,
+    pub microseconds: f64,
+    pub share: f64,
 }
 
 #[derive(Serialize)]
@@ -69,6 +70,13 @@ pub fn kernels_and_turns(lowered: &Lowered, words: &[i64]) -> Vec<(usize, i64)> 
     let network = &lowered.network;
     let calls = network.runs().flat_map(|(run, calls)| calls.map(move |call| (call, run)));
     calls.map(|(call, run)| (network.kernel_of(call), run.count(words))).collect()
+}
+
+/// Those of each step, by the planner.
+pub fn estimated_seconds(lowered: &Lowered, schedules: &[Schedule], words: &[i64]) -> Vec<f64> {
+    let seconds =
+        |(kernel, turns): (usize, i64)| schedules[kernel].nanoseconds() as f64 / 1e9 * turns as f64;
+    kernels_and_turns(lowered, words).into_iter().map(seconds).collect()
 }
 
 impl PlannedSizes {
@@ -168,16 +176,28 @@ impl fmt::Display for Steps {
 }
 
 impl StepRow {
+    /// Its kind, with any algorithm but the direct one.
+    pub fn method(&self) -> String {
+        match self.algorithm.as_ref().filter(|it| *it != "direct") {
+            Some(algorithm) => format!("{}, {algorithm}", self.kind),
+            None => self.kind.to_owned(),
+        }
+    }
+
+    pub fn types(&self) -> String {
+        match self.src_dtype == self.dst_dtype {
+            true => self.dst_dtype.to_owned(),
+            false => format!("{} → {}", self.src_dtype, self.dst_dtype),
+        }
+    }
+
     fn cells(&self, index: usize) -> [String; 8] {
         let rate = Some(self.flops / self.microseconds / 1e3).filter(|rate| rate.is_normal());
         let mut nodes = self.nodes[..self.nodes.len().min(SHOWN_NODES)].join(", ");
         if self.nodes.len() > SHOWN_NODES {
             nodes += &format!(" and {} more", self.nodes.len() - SHOWN_NODES);
         }
-        let mut kind = self.kind.to_owned();
-        if let Some(algorithm) = self.algorithm.as_ref().filter(|it| *it != "direct") {
-            kind += &format!(", {algorithm}");
-        }
+        let mut kind = self.method();
         if self.turns != 1 {
             kind += &format!(", {} turns", self.turns);
         }
@@ -187,10 +207,7 @@ impl StepRow {
             format!("{:.1}", self.share * 100.0),
             rate.map_or("-".to_owned(), |rate| format!("{rate:.1}")),
             kind,
-            match self.src_dtype == self.dst_dtype {
-                true => self.dst_dtype.to_owned(),
-                false => format!("{} → {}", self.src_dtype, self.dst_dtype),
-            },
+            self.types(),
             format!("{:?}", self.shape),
             nodes,
         ]

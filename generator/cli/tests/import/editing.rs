@@ -8,6 +8,7 @@ use regex_lite::Regex;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Value as Toml};
 
+use crate::model::Model;
 use crate::{Folder, has};
 
 const KERNEL: &str = "[defaults]\nin_channels = 4\nout_channels = 4\ninput_size = [8, 8]\n\
@@ -27,6 +28,19 @@ fn the_starter_is_valid_with_any_of_its_suggestions() {
     folder.refuses("init", "exists already");
     folder.refuses("init absent/net.toml", "absent/net.toml");
     folder.succeeds("init net.toml");
+}
+
+#[test]
+fn the_starter_of_a_model_finds_its_file_and_has_valid_suggestions() {
+    let folder = Model::new("input x 1,4; y Relu x; output y").folder();
+    fs::create_dir(folder.path("specs")).unwrap();
+    fs::rename(folder.path("net.onnx"), folder.path("it's.onnx")).unwrap();
+    folder.succeeds("init specs/net.toml --model it's.onnx");
+    has(&folder.succeeds("check specs/net.toml"), "1 valid model");
+    let starter = folder.text("specs/net.toml");
+    let enabled = Regex::new(r"(?m)^# (\w+ = )").unwrap().replace_all(&starter, "$1");
+    assert!(Spec::parse(&enabled, Path::new("net.toml")).unwrap().models[0].streaming.is_some());
+    folder.refuses("init --model absent.onnx", "absent.onnx");
 }
 
 #[test]

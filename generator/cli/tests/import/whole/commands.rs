@@ -50,6 +50,23 @@ fn explain_lists_the_steps_of_each_body() {
 }
 
 #[test]
+fn explain_draws_what_each_step_reads() {
+    let folder = Model::new(
+        r#"input x 1,16,8; floats u 16,16,1; floats v 16,16,3; floats w 4,32,1
+         a"\& Conv x,u; b Relu a"\&; c Conv x,v pads=1,1; d Concat b,c axis:1; y Conv d,w; output y"#,
+    )
+    .folder();
+    folder.write("net.toml", "[[model]]\nfile = 'net.onnx'\nlayout = 'nhwc'");
+    let picture = folder.succeeds("explain net.toml --dot --isa avx2");
+    let edges = Vec::from_iter(picture.lines().map(str::trim).filter(|line| line.contains("->")));
+    let expected = "port0 -> step0|port0 -> step1|step0 -> join2_0|step1 -> join2_0|\
+        join2_0 -> step2|step2 -> port1";
+    assert_eq!(edges.join("|"), expected, "{picture}");
+    has(&picture, r#"net on avx2|Conv \"a\\\"\\\\&amp;\"\lRelu \"b\"\l"#);
+    folder.write("lone.toml", KERNEL).refuses("explain lone.toml --dot", "draws one model, not 0");
+}
+
+#[test]
 fn bench_times_the_model_and_its_steps() {
     let folder = folder();
     has(&folder.succeeds("bench net.onnx --seconds 0 --sequence"), "net on |MaxPool \"y\"|arena");

@@ -13,13 +13,18 @@ fn manual() -> String {
 }
 
 #[test]
-fn it_has_every_operator_and_key() {
+fn its_table_of_operators_is_the_readers() {
+    let rows = kernelgen::onnx::served()
+        .map(|(kind, operators)| format!("| {kind} | `{}` |\n", operators.join("`, `")));
+    let table = format!("| Kind | Operators |\n|---|---|\n{}\n", String::from_iter(rows));
+    assert!(manual().contains(&table), "docs/models.md must have this table:\n{table}");
+}
+
+#[test]
+fn it_has_every_key() {
     let schema: Value = serde_json::from_str(&Folder::new().succeeds("schema")).unwrap();
     let keys = schema["properties"]["model"]["items"]["properties"].as_object().unwrap().keys();
     let (manual, mut words) = (manual(), Vec::from_iter(keys.map(String::as_str)));
-    for operator in kernelgen::onnx::served() {
-        words.push(operator);
-    }
     words.retain(|word| !manual.contains(&format!("`{word}`")));
     assert!(words.is_empty(), "the manual lacks {words:?}");
 }
