@@ -5,7 +5,18 @@ use crate::isa::Isa;
 
 impl Isa {
     /// Whether this CPU and operating system can run it, whatever `KERNELGEN_MAX_ISA` says.
+    ///
+    /// For [`Isa::Amx`] on Linux, this asks the system for the use of its registers. If that is
+    /// granted, the process can no longer have a signal stack too small for them.
     pub fn is_available(self) -> bool {
+        #[cfg(all(target_arch = "x86_64", any(target_os = "linux", target_os = "android")))]
+        if self == Isa::Amx {
+            return self.is_present() && linux::grants_matrices();
+        }
+        self.is_present()
+    }
+
+    fn is_present(self) -> bool {
         #[cfg(target_arch = "x86_64")]
         return x86::available() & 1 << self as u8 != 0;
         #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
@@ -34,11 +45,11 @@ fn has_dotprod() -> bool {
 /// a cap above all that a CPU has changes nothing there.
 pub fn choose(bodies: &'static [Isa]) -> Result<Isa, Error> {
     let max_isa = max_isa()?;
-    let available = || bodies.iter().copied().filter(|isa| isa.is_available());
-    available()
-        .filter(|&isa| max_isa.is_none_or(|max_isa| isa <= max_isa))
-        .max()
-        .ok_or_else(|| Error::NoBody { bodies, max_isa: available().next().and(max_isa) })
+    let is_allowed = |isa: Isa| max_isa.is_none_or(|max_isa| isa <= max_isa);
+    // The system is asked nothing about one that the cap rules out.
+    let best = bodies.iter().copied().filter(|&isa| is_allowed(isa) && isa.is_available()).max();
+    let is_capped = bodies.iter().any(|&isa| !is_allowed(isa) && isa.is_present());
+    best.ok_or(Error::NoBody { bodies, max_isa: max_isa.filter(|_| is_capped) })
 }
 
 /// The value of `KERNELGEN_MAX_ISA`, unless that is unset or empty.
@@ -54,6 +65,53 @@ pub fn max_isa() -> Result<Option<Isa>, Error> {
         return Ok(isa);
     }
     Ok(None)
+}
+
+/// Linux ends a process that uses the matrix registers without its leave.
+#[cfg(all(target_arch = "x86_64", any(target_os = "linux", target_os = "android")))]
+mod linux {
+    use core::sync::atomic::AtomicU8;
+    use core::sync::atomic::Ordering::{Acquire, Release};
+
+    const ARCH_PRCTL: i64 = 158;
+    const ARCH_REQ_XCOMP_PERM: u64 = 0x1023;
+    const XFEATURE_XTILEDATA: u64 = 18;
+    const UNASKED: u8 = 2;
+
+    /// The first answer stands. It is for all threads of the process.
+    pub fn grants_matrices() -> bool {
+        static ANSWER: AtomicU8 = AtomicU8::new(UNASKED);
+        if ANSWER.load(Acquire) == UNASKED {
+            let _ = ANSWER.compare_exchange(UNASKED, (request() == 0).into(), Release, Acquire);
+        }
+        ANSWER.load(Acquire) == 1
+    }
+
+    /// Zero, or minus the number of an error.
+    fn request() -> i64 {
+        let status;
+        // SAFETY: the call reads and writes no memory, and changes only these registers.
+        unsafe {
+            core::arch::asm!(
+                "syscall",
+                inlateout("rax") ARCH_PRCTL => status,
+                in("rdi") ARCH_REQ_XCOMP_PERM,
+                in("rsi") XFEATURE_XTILEDATA,
+                lateout("rcx") _,
+                lateout("r11") _,
+                options(nostack),
+            );
+        }
+        status
+    }
+
+    #[test]
+    fn a_cpu_without_the_registers_is_refused_them() {
+        let (status, is_present) = (request(), crate::Isa::Amx.is_present());
+        // EINVAL where the request is unknown, and EOPNOTSUPP where the registers are.
+        assert!([-22, -95].contains(&status) || is_present && status == 0, "{status}");
+        assert_eq!(crate::Isa::Amx.is_available(), status == 0);
+    }
 }
 
 /// macOS adds the AVX-512 state to a thread's XCR0 only at its first such instruction.
@@ -147,6 +205,9 @@ mod x86 {
         let saves_avx512 = super::macos::saves_avx512();
         let avx512 = avx2 && has(extended.ebx, &[16, 17, 30, 31]) && saves_avx512;
         let avx512_vnni = avx512 && has(extended.ecx, &[11]);
+        let avx512_bf16 = avx512_vnni && has(further, &[5]);
+        // BF16, TILE and INT8; the state of their configuration and their data.
+        let amx = avx512_bf16 && has(extended.edx, &[22, 24, 25]) && has(saved_state, &[17, 18]);
         [
             (Isa::Portable, true),
             (Isa::Sse41, sse41),
@@ -154,7 +215,8 @@ mod x86 {
             (Isa::Avx2Vnni, avx2 && has(further, &[4])),
             (Isa::Avx512, avx512),
             (Isa::Avx512Vnni, avx512_vnni),
-            (Isa::Avx512Bf16, avx512_vnni && has(further, &[5])),
+            (Isa::Avx512Bf16, avx512_bf16),
+            (Isa::Amx, amx),
         ]
         .into_iter()
         .fold(0, |set, (isa, present)| set | u16::from(present) << isa as u8)

@@ -22,11 +22,14 @@ pub enum Isa {
     Avx512Vnni,
     /// [`Isa::Avx512Vnni`] with AVX512-BF16.
     Avx512Bf16,
+    /// [`Isa::Avx512Bf16`] with AMX's matrix products of bytes and of `bf16`.
+    Amx,
 }
 
 impl Isa {
     /// Every instruction set, the most preferred first.
     pub const ALL: &[Isa] = &[
+        Isa::Amx,
         Isa::Avx512Bf16,
         Isa::Avx512Vnni,
         Isa::Avx512,
@@ -50,6 +53,7 @@ impl Isa {
             Isa::Avx512 => "avx512",
             Isa::Avx512Vnni => "avx512_vnni",
             Isa::Avx512Bf16 => "avx512_bf16",
+            Isa::Amx => "amx",
         }
     }
 }

@@ -45,7 +45,8 @@ fn the_best_body_that_the_cpu_and_the_cap_allow_is_chosen() {
 
     let unknown = choose_under("avx3", Isa::ALL).unwrap_err();
     assert!(
-        unknown.starts_with(r#"KERNELGEN_MAX_ISA is "avx3", but must be one of avx512_bf16, "#)
+        unknown
+            .starts_with(r#"KERNELGEN_MAX_ISA is "avx3", but must be one of amx, avx512_bf16, "#)
     );
     for isa in Isa::ALL.chunks(1).filter(|isa| isa != &[Isa::Portable]) {
         let cause = if isa[0].is_available() { "KERNELGEN_MAX_ISA=portable" } else { "this CPU" };

@@ -20,6 +20,7 @@ fn has(isa: Isa, feature: &CpuidFeature) -> bool {
         Isa::Avx512 => (&[AVX512F, AVX512BW, AVX512DQ, AVX512VL], Isa::Avx2),
         Isa::Avx512Vnni => (&[AVX512_VNNI], Isa::Avx512),
         Isa::Avx512Bf16 => (&[AVX512_BF16], Isa::Avx512Vnni),
+        Isa::Amx => (&[AMX_TILE, AMX_INT8, AMX_BF16], Isa::Avx512Bf16),
         _ => {
             let integer = [INTEL8086, INTEL186, INTEL286, INTEL386, INTEL486, X64, CMOV];
             return integer.contains(feature) || [MULTIBYTENOP, SSE, SSE2].contains(feature);

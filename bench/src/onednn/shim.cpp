@@ -63,6 +63,7 @@ const Dictionary<dnnl::cpu_isa> ISAS = {
     {"avx512", dnnl::cpu_isa::avx512_core},
     {"avx512_vnni", dnnl::cpu_isa::avx512_core_vnni},
     {"avx512_bf16", dnnl::cpu_isa::avx512_core_bf16},
+    {"amx", dnnl::cpu_isa::avx512_core_amx},
 };
 
 const Dictionary<int> ARGUMENTS = {

@@ -23,6 +23,17 @@ pub struct Facts {
     pub block_depth: i64,
     /// The most vectors of a tile's sums that are handed on at once, if that is more than a row.
     pub sums_at_once: i64,
+    pub matrices: Option<Matrices>,
+}
+
+/// Registers that hold the sums of a dense tile in place of vectors, and multiply whole blocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrices {
+    pub dots: &'static [Dot],
+    /// The most rows and vectors of a tile, and the most steps of a block.
+    pub rows: i64,
+    pub vectors: i64,
+    pub depth: i64,
 }
 
 /// Which kernels get a body for an instruction set when their spec names none.
@@ -38,6 +49,8 @@ pub enum Purpose {
     Integers,
     /// None. It is for CPUs that lack the common one.
     OldCpus,
+    /// None. Its bodies have run only in an interpreter.
+    Untried,
 }
 
 /// The vector registers of an instruction set.
@@ -55,6 +68,17 @@ impl Facts {
         self.fused_dots.contains(&dot)
     }
 
+    /// Its matrix registers, if they serve this product.
+    pub fn matrices_for(&self, dot: Dot) -> Option<Matrices> {
+        self.matrices.filter(|matrices| matrices.dots.contains(&dot))
+    }
+
+    /// The most rows of a tile that is `vectors` wide, in registers of any kind.
+    pub fn max_rows(&self, vectors: i64) -> i64 {
+        let matrices = self.matrices.filter(|matrices| vectors <= matrices.vectors);
+        self.registers.max_rows(vectors).max(matrices.map_or(0, |matrices| matrices.rows))
+    }
+
     /// Whether it leaves `portable` to hardly any CPU of its architecture.
     pub fn serves_most_cpus(&self) -> bool {
         matches!(self.purpose, Purpose::Common | Purpose::OldCpus)
@@ -63,7 +87,7 @@ impl Facts {
 
 impl Registers {
     /// The most rows of a tile that is `vectors` wide, which also holds one row of weights and one
-    /// input. A blocking with more, or with a width that leaves none, cannot work.
+    /// input.
     pub fn max_rows(self, vectors: i64) -> i64 {
         ((self.count - self.temporaries - 1).saturating_sub(vectors) / vectors).max(0)
     }

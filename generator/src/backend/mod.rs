@@ -17,7 +17,7 @@ mod registers;
 mod x86;
 
 pub use architecture::Architecture;
-pub use facts::{Facts, Purpose, Registers};
+pub use facts::{Facts, Matrices, Purpose, Registers};
 pub use format::{Dot, Format};
 pub use interface::{Backend, Cache, Condition, Label, Scalar};
 pub use operations::{Argument, Compare, Comparison, Shift, VectorFn, VectorOp};

@@ -15,12 +15,15 @@ pub struct SumGrid {
     pub rows: i64,
     /// In each row.
     pub vectors: i64,
+    /// If the sums lie in matrix registers: the most steps of a block product, which takes all rows.
+    /// It is fastest with just so many, and with those of a row side by side.
+    pub matrix_depth: Option<i64>,
 }
 
 /// Sums that are being added up.
 pub struct Sums {
     pub grid: SumGrid,
-    /// The vector registers that hold them, row by row.
+    /// The vector registers that hold them, row by row, if any do.
     pub(super) registers: Vec<Vector>,
     /// The rows that have been handed on.
     pub(super) taken: i64,
@@ -86,13 +89,16 @@ impl Sums {
 
     /// Hands on as many rows as fit `most` vectors, and at least one, if any are left.
     pub(super) fn take_rows(&mut self, most: i64) -> Option<SumRows> {
-        let SumGrid { rows, vectors, .. } = self.grid;
-        let count = (most / vectors).max(1).min(rows - self.taken);
+        let rows = self.next_rows(most)?;
+        let count = (rows.end - rows.start) * self.grid.vectors;
+        Some(SumRows { rows, vectors: self.registers.drain(..count as usize).collect() })
+    }
+
+    /// Counts those rows as handed on.
+    pub(super) fn next_rows(&mut self, most: i64) -> Option<Range<i64>> {
+        let count = (most / self.grid.vectors).max(1).min(self.grid.rows - self.taken);
         self.taken += count;
-        (count > 0).then(|| SumRows {
-            rows: self.taken - count..self.taken,
-            vectors: self.registers.drain(..(count * vectors) as usize).collect(),
-        })
+        (count > 0).then(|| self.taken - count..self.taken)
     }
 }
 

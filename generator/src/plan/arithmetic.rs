@@ -13,22 +13,32 @@ impl Filter {
         if self.input.format.is_integer() { Dot::Integer } else { Dot::Float }
     }
 
-    /// The one that takes the most input channels a lane.
+    /// The one that takes the most input channels a lane of a vector.
     pub fn widest_dot(&self, target: &Target) -> Dot {
-        let serves = |&quad: &Dot| {
-            target.isa.fuses(quad)
-                && (self.weights.format, self.weights.has_zero_point) == (quad.weight(), false)
-                && (!self.is_compensated(quad)
+        let multiplies_integers = self.pool.is_none() && self.input.format.is_integer();
+        let otherwise = if multiplies_integers { Dot::IntegerPair } else { Dot::Float };
+        self.narrow_dot(target.isa.fused_dots).unwrap_or(otherwise)
+    }
+
+    /// The one for matrix registers, if there are any that serve.
+    pub fn matrix_dot(&self, target: &Target) -> Option<Dot> {
+        self.narrow_dot(target.isa.matrices?.dots)
+    }
+
+    /// One of these that multiplies the weights as they are, and the inputs too if there is such a one.
+    fn narrow_dot(&self, dots: &[Dot]) -> Option<Dot> {
+        let serves = |dot: &Dot| {
+            let takes_inputs = match dot {
+                Dot::Bf16Pair => self.input.format == Format::BF16,
+                _ => Dot::QUADS.contains(dot) && self.input.format.is_integer(),
+            };
+            takes_inputs
+                && self.pool.is_none()
+                && (self.weights.format, self.weights.has_zero_point) == (dot.weight(), false)
+                && (!self.is_compensated(*dot)
                     || self.volume(|walk| walk.phases()) <= MAX_COMPENSATED_PHASES)
         };
-        match (self.input.format, self.weights.format) {
-            _ if self.pool.is_some() => Dot::Float,
-            (Format::BF16, Format::BF16) if target.isa.fuses(Dot::Bf16Pair) => Dot::Bf16Pair,
-            (Format::U8 | Format::I8, _) => {
-                Dot::QUADS.into_iter().find(serves).unwrap_or(Dot::IntegerPair)
-            }
-            _ => Dot::Float,
-        }
+        dots.iter().copied().filter(serves).min_by_key(|dot| dot.input() != self.input.format)
     }
 
     /// Whether sums of this product hold a share of the input's zero point, which must be taken out.

@@ -71,7 +71,7 @@ fn tile(rows: i64, vectors: i64, unroll: i64, held: i64, unit: &str) -> (&'stati
     ("tile", format!("{rows} rows × {vectors} vectors, unroll {unroll}{held}"))
 }
 
-fn dot(dot: Dot) -> (&'static str, String) {
+fn dot(dot: Dot, is_in_matrices: bool) -> (&'static str, String) {
     let text = match dot {
         Dot::Float => "one f32 a lane",
         Dot::Bf16Pair => "two bf16 a lane",
@@ -79,7 +79,7 @@ fn dot(dot: Dot) -> (&'static str, String) {
         Dot::IntegerPair => "two 16-bit integers a lane",
         Dot::ByteQuad | Dot::SignedQuad | Dot::UnsignedQuad => "four bytes a lane",
     };
-    ("products", text.to_owned())
+    ("products", text.to_owned() + if is_in_matrices { ", in matrix registers" } else { "" })
 }
 
 fn fold(pool: Pooling) -> (&'static str, String) {
@@ -115,7 +115,9 @@ fn direct(plan: &Direct) -> Lines {
     let pixels: i64 = plan.block.iter().product();
     vec![
         lanes(plan.panels.channels.lanes),
-        plan.filter.pool.map_or_else(|| dot(plan.panels.channels.dot), fold),
+        plan.filter
+            .pool
+            .map_or_else(|| dot(plan.panels.channels.dot, plan.tile.matrices.is_some()), fold),
         tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, plan.tile.held_taps, "taps"),
         (
             "reduction",
@@ -131,7 +133,7 @@ fn gradient(plan: &Gradient) -> Lines {
     let Gradient { panels, pixels, .. } = plan;
     vec![
         lanes(panels.channels.lanes),
-        dot(plan.tile.dot),
+        dot(plan.tile.dot, plan.tile.is_in_matrices),
         tile(plan.tile.rows, plan.tile.vectors, plan.tile.unroll, plan.tile.held_pixels, "pixels"),
         ("reduction", format!("{} pixels at a time", pixels.volume())),
         ("task", format!("{} × {} channels", panels.chunk_inputs, panels.block_outputs())),

@@ -11,6 +11,7 @@ use super::band::{Band, Span};
 use super::cuts::{cheapest, even_block, even_pieces, fill_box, whole_pieces};
 use super::filter::{AXES, Filter, FilterSide, ROW};
 use super::lanes::{Channels, Lanes};
+use super::matrices::{self, Words};
 use super::panels::Panels;
 use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
 use super::target::{LINE_BYTES, LONGEST_SUM, StepCounts, Target};
@@ -74,6 +75,8 @@ pub struct GradientTile {
     /// Pixels whose gradients are in registers together, so that they share input loads.
     pub held_pixels: i64,
     pub unroll: i64,
+    /// Whether its sums lie in matrix registers, which take `unroll` words as one block.
+    pub is_in_matrices: bool,
 }
 
 /// A tensor's pixels as boxes, each a batch of a sweep.
@@ -185,7 +188,6 @@ impl Gradient {
         // Zeros in the padding of `diff_dst` would turn a NaN of `src` into one of a tap that it never meets.
         let may_pair = !filter.crops
             && filter.walks[ROW].outputs > 1
-            && target.isa.fuses(Dot::Bf16Pair)
             && [filter.input.format, filter.output.format] == [Format::BF16; 2];
         let options =
             Channels::options(&filter, target, Dot::Float).into_iter().flat_map(|channels| {
@@ -243,7 +245,9 @@ impl Gradient {
         // A copied row is cut so that the unrolled loop leaves no rest.
         let (volume, unit) = match in_place {
             true => (volume.max(filter.walks[ROW].outputs), 1),
-            false if filter.walks[ROW].outputs > volume => (volume, tile.unroll.min(4)),
+            false if filter.walks[ROW].outputs > volume => {
+                (volume, if tile.is_in_matrices { tile.unroll } else { tile.unroll.min(4) })
+            }
             false => (volume, 1),
         };
         let affordable = if filter.taps() >= LONG_FILTER_TAPS {
@@ -329,6 +333,11 @@ fn row_unroll(walk: &Walk, held: i64) -> i64 {
     cheapest(options, |unroll| ((end - start) / unroll + 2 * ((end - start) % unroll)) as f64)
 }
 
+/// The pairs of pixels in a row. The last pixel of an odd one is apart, unless the filter is pointwise.
+fn pairs(walk: &Walk) -> Words {
+    Words { count: (walk.outputs + i64::from(walk.is_pointwise())) / 2, are_pixels: true }
+}
+
 fn tiles(
     filter: &Filter,
     channels: &Channels,
@@ -346,10 +355,18 @@ fn tiles(
         true if thin => 1,
         _ => 0,
     };
-    let dot = if may_pair && channels.lanes == Lanes::Outputs { Dot::Bf16Pair } else { Dot::Float };
+    let may_pair = may_pair && channels.lanes == Lanes::Outputs;
+    let dot = if may_pair && target.isa.fuses(Dot::Bf16Pair) { Dot::Bf16Pair } else { Dot::Float };
     let spare = 1 + registers.temporaries + i64::from(channels.spreads(filter));
-    let single =
-        GradientTile { dot, rows: 1, vectors: 1, spanned_axes: 0, held_pixels: 1, unroll: 1 };
+    let single = GradientTile {
+        dot,
+        rows: 1,
+        vectors: 1,
+        spanned_axes: 0,
+        held_pixels: 1,
+        unroll: 1,
+        is_in_matrices: false,
+    };
     let mut options = Vec::new();
     for spanned_axes in 0..=most_axes {
         let depth = GradientTile { spanned_axes, ..single }.depth(filter, channels, filter.inputs);
@@ -378,6 +395,12 @@ fn tiles(
                 options.push(GradientTile { unroll, ..tile });
             }
         }
+    }
+    if let Some(unit) = target.isa.matrices_for(Dot::Bf16Pair).filter(|_| may_pair) {
+        let work = TileSize { rows: filter.inputs, vectors: channels.vectors() };
+        let TileSize { rows, vectors } = matrices::size(&unit, blocking, work);
+        let (dot, unroll) = (Dot::Bf16Pair, pairs(walk).depth(&unit));
+        options.push(GradientTile { dot, rows, vectors, unroll, is_in_matrices: true, ..single });
     }
     if options.is_empty() { vec![single] } else { options }
 }
@@ -415,12 +438,24 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &GradientTile, target: &Ta
     };
     let depth = even_pieces(tile.depth(filter, channels, filter.inputs), tile.rows);
     let taps = filter.taps() / tile.spanned_taps(filter);
-    let per_pixel = grid_cycles(depth, whole_pieces(channels.vectors(), tile.vectors), step);
+    let per_word = match target.isa.matrices.filter(|_| tile.is_in_matrices) {
+        Some(unit) => {
+            let own = TileSize { rows: tile.rows, vectors: tile.vectors };
+            let work = TileSize { rows: filter.inputs, vectors: channels.vectors() };
+            // A tile takes at least a box's rows, and each odd row ends in a further block.
+            let rows = (FEWEST_PIXELS as f64 / walk.outputs as f64).max(1.0);
+            let odd = (walk.outputs - 2 * pairs(walk).count).max(0) as f64;
+            let times = rows * (1.0 + 2.0 * odd * tile.unroll as f64 / pairs(walk).count as f64);
+            2.0 * matrices::cycles(&unit, own, work, pairs(walk), times)
+                / (rows * walk.outputs as f64)
+        }
+        None => grid_cycles(depth, whole_pieces(channels.vectors(), tile.vectors), step),
+    };
     let copy = if tile.reads_in_place(filter, channels) {
         0.0
     } else {
         target.core.copies.gradient * filter.input.channels as f64 / target.lanes() as f64
     };
     filter.volume(|walk| walk.outputs)
-        * ((taps * channels.sets) as f64 * per_pixel / tile.dot.channels() as f64 + copy)
+        * ((taps * channels.sets) as f64 * per_word / tile.dot.channels() as f64 + copy)
 }

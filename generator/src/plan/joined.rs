@@ -17,7 +17,8 @@ const MAX_JOINED_INPUTS: i64 = 128;
 impl Filter {
     /// The same filter with its taps along the row joined, if that saves products or a slow copy.
     pub fn joined(&self, problem: &Problem, target: &Target) -> Option<Filter> {
-        let (walk, per_word) = (self.walks[ROW], self.widest_dot(target).channels());
+        let dot = self.matrix_dot(target).unwrap_or(self.widest_dot(target));
+        let (walk, per_word) = (self.walks[ROW], dot.channels());
         let inputs = self.inputs * walk.taps;
         let is_dense = !walk.transposed && walk.dilation == 1 && walk.stride <= walk.taps;
         let serves = self.inputs % per_word != 0

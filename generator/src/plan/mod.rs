@@ -15,6 +15,7 @@ mod joined;
 pub mod kernel;
 pub(crate) mod lanes;
 pub(crate) mod leak;
+pub(crate) mod matrices;
 mod method;
 pub mod nest;
 pub(crate) mod panels;

@@ -4,8 +4,9 @@ use super::band::Span;
 use super::cuts::{Pieces, even_pieces, whole_pieces};
 use super::filter::{Filter, ROW};
 use super::lanes::{Channels, Lanes};
+use super::matrices::{self, Words};
 use super::target::{LINE_BYTES, StepCounts, Target};
-use crate::backend::{Dot, Registers};
+use crate::backend::{Dot, Matrices, Registers};
 use crate::int::ceil_div;
 use crate::problem::Blocking;
 
@@ -16,6 +17,8 @@ pub struct Tile {
     /// Taps along the row whose weights are in registers together, so that they share input loads.
     pub held_taps: i64,
     pub unroll: i64,
+    /// Those that hold its sums, if vectors do not.
+    pub matrices: Option<Matrices>,
 }
 
 /// The cycles for a grid of tiles, given those for one of each shape.
@@ -77,19 +80,46 @@ impl Tile {
                     / (rows * vectors * held_taps).max(1))
                 .clamp(1, 16);
                 let unroll = blocking.unroll.unwrap_or(unroll);
-                options.extend((rows > 0).then_some(Tile { rows, vectors, held_taps, unroll }));
+                let tile = Tile { rows, vectors, held_taps, unroll, matrices: None };
+                options.extend((rows > 0).then_some(tile));
             }
         }
         if options.is_empty() {
-            options.push(Tile { rows: 1, vectors: 1, held_taps: 1, unroll: 1 });
+            options.push(Tile { rows: 1, vectors: 1, held_taps: 1, unroll: 1, matrices: None });
         }
         options
+    }
+
+    /// The tile in matrix registers with its channels, if they serve the filter.
+    pub fn in_matrices(
+        filter: &Filter,
+        target: &Target,
+        blocking: &Blocking,
+    ) -> Option<(Channels, Tile)> {
+        let (unit, dot) = (target.isa.matrices?, filter.matrix_dot(target)?);
+        let channels = Channels::by_outputs(filter, target.lanes(), dot);
+        let work =
+            TileSize { rows: filter.walks[ROW].phase_outputs(), vectors: channels.vectors() };
+        let TileSize { rows, vectors } = matrices::size(&unit, blocking, work);
+        let unroll = blocking.unroll.unwrap_or(unit.depth);
+        Some((channels, Tile { rows, vectors, held_taps: 1, unroll, matrices: Some(unit) }))
+    }
+
+    /// The steps of a block in matrix registers, for a chunk of so many.
+    pub fn matrix_depth(&self, steps: i64) -> Option<i64> {
+        Some(Words { count: steps, are_pixels: false }.depth(&self.matrices?))
     }
 
     /// Estimates the cycles for one row of outputs of one phase and set, with every tap valid.
     pub fn row_cycles(&self, filter: &Filter, channels: &Channels, target: &Target) -> f64 {
         let walk = &filter.walks[ROW];
         let taps = filter.volume(|walk| walk.taps) / filter.volume(|walk| walk.phases());
+        if let Some(unit) = &self.matrices {
+            let own = TileSize { rows: self.rows, vectors: self.vectors };
+            let work = TileSize { rows: walk.phase_outputs(), vectors: channels.vectors() };
+            let words = Words { count: channels.steps(filter.inputs), are_pixels: false };
+            return matrices::cycles(unit, own, work, words, taps);
+        }
         let terms = taps * channels.steps(filter.inputs) as f64;
         let (own_inputs, bytes) =
             (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.format.bytes());

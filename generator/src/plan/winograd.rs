@@ -479,7 +479,15 @@ impl Winograd {
 
     pub fn gradient_tile(&self) -> GradientTile {
         let (rows, vectors, unroll) = (self.rows, self.panels.vectors, self.unroll);
-        GradientTile { dot: Dot::Float, rows, vectors, spanned_axes: 0, held_pixels: 1, unroll }
+        GradientTile {
+            dot: Dot::Float,
+            rows,
+            vectors,
+            spanned_axes: 0,
+            held_pixels: 1,
+            unroll,
+            is_in_matrices: false,
+        }
     }
 }
 

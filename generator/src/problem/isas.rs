@@ -13,7 +13,7 @@ pub fn default_isas(types: Types) -> Vec<Isa> {
     let helps = |isa: &Isa| match backend::facts(*isa).map(|facts| facts.purpose) {
         Some(Purpose::Bf16) => [types.src, types.weights, types.dst].contains(&DType::Bf16),
         Some(Purpose::Integers) => types.src.is_quantised(),
-        Some(Purpose::OldCpus) => false,
+        Some(Purpose::OldCpus | Purpose::Untried) => false,
         Some(Purpose::Common | Purpose::Wide) | None => true,
     };
     Isa::ALL.iter().copied().filter(helps).collect()

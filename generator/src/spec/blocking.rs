@@ -7,7 +7,7 @@ use super::error::SHOWN;
 use super::faults::{self, Checked};
 use super::form::{self, Form, Key};
 use super::node::{Node, TableNode};
-use crate::backend::{self, Registers};
+use crate::backend::{self, Facts};
 use crate::problem::{
     Algorithm, AlgorithmChoice, Blocking, Caches, Isa, Keyword, LoopOrder, TileSource,
     WinogradSchedule,
@@ -129,10 +129,10 @@ fn vector_isas() -> Vec<&'static str> {
     Isa::ALL.iter().filter(|&&isa| backend::facts(isa).is_some()).map(|isa| isa.name()).collect()
 }
 
-/// The tables of a `blocking` key, each read by `read` with the registers of its instruction set.
+/// The tables of a `blocking` key, each read by `read` with the facts of its instruction set.
 pub fn by_isa<'a, T>(
     node: &Node<'a>,
-    mut read: impl FnMut(&Node<'a>, Registers) -> Checked<T>,
+    mut read: impl FnMut(&Node<'a>, &Facts) -> Checked<T>,
 ) -> Checked<BTreeMap<Isa, T>> {
     let (by_isa, mut tables) = (node.any_table()?, BTreeMap::new());
     faults::all(by_isa.keys().take(SHOWN + 1).map(|(word, place)| {
@@ -142,7 +142,7 @@ pub fn by_isa<'a, T>(
         let Some(facts) = backend::facts(isa) else {
             return Err(node.fault("cannot work: the portable body has no blocking"));
         };
-        match tables.insert(isa, read(&node, facts.registers)?) {
+        match tables.insert(isa, read(&node, facts)?) {
             Some(_) => Err(node.fault(format_args!("is the second table for `{isa}`"))),
             None => Ok(()),
         }
@@ -152,25 +152,24 @@ pub fn by_isa<'a, T>(
 
 pub fn read<'a>(node: &Node<'a>) -> Checked<Overrides<'a>> {
     let mut requests = Vec::new();
-    let tables = by_isa(node, |node, registers| read_one(node, registers, &mut requests))?;
+    let tables = by_isa(node, |node, facts| read_one(node, facts, &mut requests))?;
     Ok(Overrides { tables, requests })
 }
 
 pub fn read_layers<'a>(node: &Node<'a>) -> Checked<Overrides<'a, BTreeMap<String, Blocking>>> {
     let mut requests = Vec::new();
-    let tables = by_isa(node, |node, registers| {
-        node.by_name(|layer| read_one(layer, registers, &mut requests))
-    })?;
+    let tables =
+        by_isa(node, |node, facts| node.by_name(|layer| read_one(layer, facts, &mut requests)))?;
     Ok(Overrides { tables, requests })
 }
 
 fn read_one<'a>(
     node: &Node<'a>,
-    registers: Registers,
+    facts: &Facts,
     requests: &mut Vec<(Algorithm, Node<'a>)>,
 ) -> Checked<Blocking> {
     let table = node.table(&form::names(&keys()))?;
-    let blocking = read_table(&table, registers)?;
+    let blocking = read_table(&table, facts)?;
     let implied = WINOGRAD_KEYS.iter().find_map(|key| table.get(key));
     if let (Some(Algorithm::Direct), Some(node)) = (blocking.algorithm, &implied) {
         return Err(node.fault("asks for `winograd`, but its table's `algorithm` is `direct`"));
@@ -195,14 +194,14 @@ pub fn within(node: &Node, range: RangeInclusive<i64>, remark: &str) -> Checked<
     }
 }
 
-fn read_table(table: &TableNode, registers: Registers) -> Checked<Blocking> {
+fn read_table(table: &TableNode, registers: &Facts) -> Checked<Blocking> {
     let within = |key, range, reason: &str| table.optional(key, |node| within(node, range, reason));
-    let count = registers.count;
-    let widest = (1..count).take_while(|&vectors| registers.max_rows(vectors) > 0).count() as i64;
+    let count = facts.registers.count;
+    let widest = (1..count).take_while(|&vectors| facts.max_rows(vectors) > 0).count() as i64;
     let tile_vectors = within("tile_vectors", 1..=widest, &format!(" to fit in {count} registers"));
     let vectors = tile_vectors.ok().flatten().unwrap_or(1);
     let reason = format!(" to fit in {count} registers with `tile_vectors = {vectors}`");
-    let tile_rows = within("tile_rows", 1..=registers.max_rows(vectors), &reason);
+    let tile_rows = within("tile_rows", 1..=facts.max_rows(vectors), &reason);
     let unroll = within("unroll", 1..=Blocking::MAX_UNROLL, "");
     let winograd_tile = within("winograd_tile", Blocking::WINOGRAD_TILES, "");
     let [reduction_block, row_block, channel_block] =

@@ -3,6 +3,7 @@
 use super::machine::Vector;
 
 pub const SIGN: u32 = 1 << 31;
+pub const ONE: u32 = 0x3f80_0000;
 const QUIET: u32 = 1 << 22;
 /// The result of an invalid operation.
 const DEFAULT_NAN: u32 = 0xffc0_0000;
@@ -108,9 +109,13 @@ pub fn to_bf16(source: u32) -> u32 {
 /// `vdpbf16ps`: two fused steps, the upper halves first, with subnormals flushed on both sides.
 pub fn add_bf16_products(sum: u32, first: u32, last: u32) -> u32 {
     let pairs = [[first & !0xffff, last & !0xffff], [first << 16, last << 16]];
-    pairs.into_iter().fold(sum, |sum, [left, right]| {
-        // The product has 16 significant bits, so rounding to `f64` first changes no result.
-        let [a, b, c] = [left, right, sum].map(|bits| f64::from(f32::from_bits(flush(bits))));
-        flush(settle((a * b + c) as f32, [left, right, sum]))
-    })
+    pairs.into_iter().fold(sum, |sum, [left, right]| flushed_product(sum, left, right))
+}
+
+/// `sum + left × right`, rounded once, with subnormals flushed on both sides. The product must have
+/// at most 24 significant bits, so that rounding to `f64` first changes no result.
+#[inline(always)]
+pub fn flushed_product(sum: u32, left: u32, right: u32) -> u32 {
+    let wide = |bits| f64::from(f32::from_bits(flush(bits)));
+    flush(settle((wide(left) * wide(right) + wide(sum)) as f32, [left, right, sum]))
 }

@@ -4,6 +4,8 @@ use std::ptr;
 
 use iced_x86::{ConditionCode, Instruction, Register};
 
+use super::matrices::Matrices;
+
 /// Sixteen 32-bit lanes, the lowest first.
 pub type Vector = [u32; 16];
 
@@ -20,6 +22,7 @@ pub struct Machine {
     pub vectors: [Vector; 32],
     pub general: [u64; 17],
     pub masks: [u64; 8],
+    pub matrices: Matrices,
     pub flags: Flags,
     stack: Vec<u64>,
 }
@@ -47,6 +50,7 @@ impl Machine {
             vectors: [[junk(0) as u32; 16]; 32],
             general: std::array::from_fn(junk),
             masks: std::array::from_fn(|index| junk(0x5a30 + index)),
+            matrices: None,
             flags: Flags::default(),
             stack: vec![junk(0); STACK_WORDS],
         };
@@ -59,6 +63,7 @@ impl Machine {
 
     pub fn leave(mut self) {
         assert_eq!(self.stack_top(), self.general[STACK_POINTER], "rsp is not restored");
+        assert!(self.matrices.is_none(), "the matrix registers are not released");
         for register in CALLEE_SAVED {
             assert_eq!(self.general[register], junk(register), "register {register} is not kept");
         }
@@ -127,7 +132,13 @@ impl Address {
 
     #[inline(always)]
     pub fn resolve(&self, machine: &Machine) -> u64 {
-        let scaled = machine.general[self.index].wrapping_mul(self.scale);
+        self.of_row(machine, 1)
+    }
+
+    /// In a matrix, the index is the distance from one row to the next.
+    #[inline(always)]
+    pub fn of_row(&self, machine: &Machine, row: u64) -> u64 {
+        let scaled = machine.general[self.index].wrapping_mul(self.scale * row);
         machine.general[self.base].wrapping_add(scaled).wrapping_add(self.displacement)
     }
 }

@@ -1,4 +1,4 @@
-//! Executes a body's machine code against the memory of this process, so that AVX-512 bodies are
+//! Executes a body's machine code against the memory of this process, so that AVX-512 and AMX bodies are
 //! tested on any CPU.
 //!
 //! The semantics are those of the architecture manuals under the default MXCSR. An instruction
@@ -8,6 +8,7 @@
 mod arithmetic;
 mod float;
 mod machine;
+mod matrices;
 mod moves;
 mod narrow;
 mod operands;
@@ -110,11 +111,16 @@ fn step(instruction: &Instruction, addresses: &[u64]) -> Option<Step> {
         _ if instruction.is_jmp_short_or_near() || instruction.is_jcc_short_or_near() => {
             Step::Jump(machine::condition(instruction)?, target()?)
         }
-        _ => Step::Effect(scalar::effect(instruction).or_else(|| {
-            let operands = operands::Operands::of(instruction)?;
-            let tables = [moves::effect, arithmetic::effect, shuffles::effect, narrow::effect];
-            tables.iter().find_map(|table| table(instruction.mnemonic(), operands))
-        })?),
+        _ => Step::Effect(
+            scalar::effect(instruction).or_else(|| matrices::effect(instruction)).or_else(
+                || {
+                    let operands = operands::Operands::of(instruction)?;
+                    let tables =
+                        [moves::effect, arithmetic::effect, shuffles::effect, narrow::effect];
+                    tables.iter().find_map(|table| table(instruction.mnemonic(), operands))
+                },
+            )?,
+        ),
     })
 }
 

@@ -1,7 +1,7 @@
 //! Arbitrary valid `blocking` tables.
 
-use kernelgen::backend::{self, Registers};
-use kernelgen::problem::Blocking;
+use kernelgen::backend::{self, Facts};
+use kernelgen::problem::{Blocking, Isa};
 
 use super::{Kernel, Rng, one_in, pick};
 use crate::aarch64;
@@ -18,22 +18,26 @@ impl Kernel {
         self.with_tables(rng, winograd)
     }
 
-    fn with_tables(self, rng: &mut Rng, keys: fn(&mut Rng, Registers) -> Vec<String>) -> Self {
-        // The tables of one architecture do not move those of the other, nor the rest of the kernel.
-        let mut apart = rng.clone();
+    fn with_tables(self, rng: &mut Rng, keys: fn(&mut Rng, &Facts) -> Vec<String>) -> Self {
+        // The tables of NEON and of AMX move neither the others nor the rest of the kernel.
+        let (mut neon, mut amx) = (rng.clone(), rng.clone());
         let tables = self.isas.iter().filter_map(|&isa| {
-            let rng = if aarch64::has(isa) { &mut apart } else { &mut *rng };
-            Some(format!("{isa} = {{ {} }}", keys(rng, backend::facts(isa)?.registers).join(", ")))
+            let rng = match isa {
+                Isa::Amx => &mut amx,
+                _ if aarch64::has(isa) => &mut neon,
+                _ => &mut *rng,
+            };
+            Some(format!("{isa} = {{ {} }}", keys(rng, backend::facts(isa)?).join(", ")))
         });
         let tables = tables.collect::<Vec<_>>().join(", ");
         self.with("blocking", format!("{{ {tables} }}"))
     }
 }
 
-fn loops(rng: &mut Rng, registers: Registers) -> Vec<String> {
-    let widest = (1..).take_while(|&vectors| registers.max_rows(vectors) > 0).count() as i64;
+fn loops(rng: &mut Rng, facts: &Facts) -> Vec<String> {
+    let widest = (1..).take_while(|&vectors| facts.max_rows(vectors) > 0).count() as i64;
     let vectors = if one_in(rng, 4) { rng.i64(1..=widest) } else { rng.i64(1..=4) };
-    let most_rows = registers.max_rows(vectors);
+    let most_rows = facts.max_rows(vectors);
     let rows = if one_in(rng, 3) { most_rows } else { rng.i64(1..=most_rows) };
     let unroll = if one_in(rng, 4) { rng.i64(1..=Blocking::MAX_UNROLL) } else { rng.i64(1..=5) };
     let mut block = || {
@@ -54,8 +58,8 @@ fn loops(rng: &mut Rng, registers: Registers) -> Vec<String> {
     keys
 }
 
-fn winograd(rng: &mut Rng, registers: Registers) -> Vec<String> {
-    let mut keys = if rng.bool() { loops(rng, registers) } else { Vec::new() };
+fn winograd(rng: &mut Rng, facts: &Facts) -> Vec<String> {
+    let mut keys = if rng.bool() { loops(rng, facts) } else { Vec::new() };
     keys.push(format!("winograd_tile = {}", rng.i64(Blocking::WINOGRAD_TILES)));
     if !one_in(rng, 3) {
         keys.push(format!("schedule = {:?}", pick(rng, &["fused", "staged"])));

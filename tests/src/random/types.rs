@@ -44,14 +44,14 @@ pub fn half(rng: &mut Rng, kernel: Kernel, pass: &str) -> (Kernel, Readable) {
         "backward_data" => kernel.with_narrow_types(output, own, own, bias),
         _ => kernel.with_narrow_types(own, output, own, bias),
     };
-    let idle = [Isa::NeonDotprod, Isa::Avx2Vnni, Isa::Avx512Vnni, Isa::Avx512Bf16];
+    let idle = [Isa::NeonDotprod, Isa::Avx2Vnni, Isa::Avx512Vnni, Isa::Avx512Bf16, Isa::Amx];
     let other = match output {
         "f32" => "i32",
         "f16" => "bf16",
         _ => "f16",
     };
     let readable = Readable { sum: one_in(rng, 6).then_some(other), ..Readable::ANY };
-    (kernel.without(rng, &idle[..if own == "bf16" { 3 } else { 4 }]), readable)
+    (kernel.without(rng, &idle[..if own == "bf16" { 3 } else { 5 }]), readable)
 }
 
 /// A forward pass on 8-bit integers.

@@ -15,6 +15,7 @@ mod invariance;
 mod limits;
 mod long_sums;
 mod matrix_products;
+mod matrix_registers;
 mod narrow_sums;
 mod outliers;
 mod planes;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use kernelgen::backend::{self, Registers};
+use kernelgen::backend::{self, Facts};
 use kernelgen::plan::Plan;
 use kernelgen::problem::{
     Algorithm, AlgorithmChoice, Blocking, Isa, LoopOrder, TileSource, Tuning, WinogradSchedule,
@@ -23,7 +23,7 @@ const MAX_BLOCK: i64 = 1 << 24;
 pub struct Space<'a> {
     kernel: &'a KernelSpec,
     isa: Isa,
-    registers: Registers,
+    facts: &'static Facts,
     /// What the spec says of the algorithm, and no earlier search put there.
     fixed: AlgorithmChoice,
 }
@@ -43,9 +43,9 @@ pub enum SearchStep {
 
 impl<'a> Space<'a> {
     pub fn new(kernel: &'a KernelSpec, isa: Isa) -> Self {
-        let registers = backend::facts(isa).expect("a vector instruction set").registers;
+        let facts = backend::facts(isa).expect("a vector instruction set");
         let present = kernel.tuning.blocking.get(&isa).copied().unwrap_or_default();
-        Self { kernel, isa, registers, fixed: present.choice_apart_from(present.tuned) }
+        Self { kernel, isa, facts, fixed: present.choice_apart_from(present.tuned) }
     }
 
     /// With the user's choice of algorithm in place of any other.
@@ -73,7 +73,7 @@ impl<'a> Space<'a> {
     fn allows(&self, blocking: &Blocking) -> bool {
         let within = |value: Option<i64>, most| (1..=most).contains(&value.unwrap_or(1));
         let blocks = [blocking.row_block, blocking.channel_block, blocking.reduction_block];
-        within(blocking.tile_rows, self.registers.max_rows(blocking.tile_vectors.unwrap_or(1)))
+        within(blocking.tile_rows, self.facts.max_rows(blocking.tile_vectors.unwrap_or(1)))
             && within(blocking.unroll, Blocking::MAX_UNROLL)
             && blocks.into_iter().all(|block| within(block, MAX_BLOCK))
             && blocking.winograd_tile.is_none_or(|tile| Blocking::WINOGRAD_TILES.contains(&tile))

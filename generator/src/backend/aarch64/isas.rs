@@ -16,6 +16,7 @@ const NEON: Facts = Facts {
     broadcasts_pairs: true,
     multiplies_by_lane: true,
     block_depth: 4,
+    matrices: None,
     sums_at_once: 30,
 };
 

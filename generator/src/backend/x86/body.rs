@@ -2,11 +2,12 @@
 
 use super::code::{self, Instructions};
 use super::encode::Last;
-use crate::backend::composite;
+use super::matrices;
 use crate::backend::facts::Facts;
 use crate::backend::interface::Backend;
 use crate::backend::operations::Argument;
 use crate::backend::registers::{FreeRegisters, Memory, Vector};
+use crate::backend::{composite, frame};
 use crate::program::MachineCode;
 
 pub struct X86 {
@@ -21,14 +22,18 @@ pub struct X86 {
 impl X86 {
     pub fn new(facts: Facts) -> X86 {
         let mut code = Instructions::new(facts.registers.lanes);
-        code.enter();
-        X86 {
+        code.enter(if facts.matrices.is_some() { matrices::FRAME_BYTES } else { frame::BYTES });
+        let mut body = X86 {
             facts,
             code,
             vectors: FreeRegisters::new(0..facts.registers.count as u8),
             pointers: FreeRegisters::new(code::POINTERS),
             constants: Vec::new(),
+        };
+        if facts.matrices.is_some() {
+            body.enter_matrices();
         }
+        body
     }
 
     pub fn lanes(&self) -> i64 {
@@ -82,6 +87,9 @@ impl Backend for X86 {
     }
 
     fn leave(&mut self) {
+        if self.facts.matrices.is_some() {
+            self.release_matrices();
+        }
         self.code.leave();
     }
 

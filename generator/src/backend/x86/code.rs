@@ -108,7 +108,8 @@ impl Instructions {
     pub fn encode_masked(&mut self, opcode: Opcode, masking: Masking, operands: &[Encoded]) {
         let mut operands = operands.to_vec();
         for operand in &mut operands {
-            if let Encoded::Memory(place) | Encoded::Broadcast(place) = operand
+            if let Encoded::Memory(place) | Encoded::Broadcast(place) | Encoded::Strided(place, _) =
+                operand
                 && place.base == STACK
             {
                 place.offset += self.pushed;
@@ -188,7 +189,7 @@ impl Instructions {
     }
 
     /// A displacement that is past 32 bits or not known goes through `rax`.
-    fn resolve(&mut self, Memory { base, offset, stretch }: Memory) -> Address {
+    pub fn resolve(&mut self, Memory { base, offset, stretch }: Memory) -> Address {
         if let Some(term) = stretch {
             self.set_product(RAX, term);
             self.encode(Add_r64_rm64, &[R64(RAX), R64(base)]);

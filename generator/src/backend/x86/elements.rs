@@ -1,10 +1,12 @@
 //! Loads and stores parts of vectors. Elements narrower than a lane are widened and narrowed on the way.
 
+use kernelgen_runtime::Isa;
+
 use super::body::X86;
 use super::encode::Last;
 use super::narrow::Narrowing;
 use crate::backend::composite;
-use crate::backend::format::{Dot, Format};
+use crate::backend::format::Format;
 use crate::backend::interface::Vectors;
 use crate::backend::operations::Shift;
 use crate::backend::registers::{Memory, Vector};
@@ -55,7 +57,7 @@ impl X86 {
     /// A byte is the lowest of its lane.
     pub fn store_narrow(&mut self, to: Memory, value: &Vector, lanes: i64, format: Format) {
         let narrowing = match format {
-            Format::BF16 if self.facts.fuses(Dot::Bf16Pair) => Narrowing::Bf16,
+            Format::BF16 if self.facts.id >= Isa::Avx512Bf16 => Narrowing::Bf16,
             Format::BF16 => {
                 composite::round_to_bf16(self, value);
                 Narrowing::U16

@@ -14,9 +14,12 @@ pub enum Encoded {
     Xmm(u8),
     Ymm(u8),
     Zmm(u8),
+    Tmm(u8),
     Mask(u8),
     Memory(Address),
     Broadcast(Address),
+    /// The rows of a matrix, which lie as far apart as a general register says.
+    Strided(Address, u8),
     Byte(u8),
     /// The immediate of a 32-bit operation.
     Bits(u32),
@@ -140,8 +143,12 @@ fn set_operand(instruction: &mut Instruction, index: u32, operand: Encoded) {
         Encoded::Xmm(number) => register(Register::XMM0, number),
         Encoded::Ymm(number) => register(Register::YMM0, number),
         Encoded::Zmm(number) => register(Register::ZMM0, number),
+        Encoded::Tmm(number) => register(Register::TMM0, number),
         Encoded::Mask(number) => register(Register::K0, number),
-        Encoded::Memory(place) | Encoded::Broadcast(place) => {
+        Encoded::Memory(place) | Encoded::Broadcast(place) | Encoded::Strided(place, _) => {
+            if let Encoded::Strided(_, stride) = operand {
+                instruction.set_memory_index(Register::RAX + u32::from(stride));
+            }
             instruction.set_memory_base(Register::RAX + u32::from(place.base));
             instruction.set_memory_displacement64(i64::from(place.offset) as u64);
             // The encoder widens a displacement that is too short for its value or its base.

@@ -48,7 +48,7 @@ fn task(offset: usize) -> Encoded {
 impl Instructions {
     /// Saves registers, makes the frame, sets the mode, and copies the task's words to the
     /// first variables.
-    pub fn enter(&mut self) {
+    pub fn enter(&mut self, frame_bytes: i64) {
         let top = Encoded::Memory(Address { base: STACK, offset: 0 });
         self.encode(Endbr64, &[]);
         // From the stack pointer to the caller's.
@@ -74,7 +74,7 @@ impl Instructions {
         );
 
         // Stacks grow a page at a time on Windows, and end in a single guard page elsewhere.
-        for _ in 0..(frame::BYTES + 128) / i64::from(PAGE / 2) + 1 {
+        for _ in 0..(frame_bytes + 128) / i64::from(PAGE / 2) + 1 {
             self.encode(Sub_rm64_imm32, &[R64(STACK), I32(PAGE / 2)]);
             self.encode(Mov_rm64_r64, &[top, R64(RAX)]);
         }

@@ -2,8 +2,10 @@
 
 use kernelgen_runtime::Isa;
 
-use crate::backend::facts::{Facts, Purpose, Registers};
-use crate::backend::format::Dot::{self, Bf16Pair, ByteQuad, Float, Integer, IntegerPair};
+use crate::backend::facts::{Facts, Matrices, Purpose, Registers};
+use crate::backend::format::Dot::{
+    self, Bf16Pair, ByteQuad, Float, Integer, IntegerPair, SignedQuad, UnsignedQuad,
+};
 
 const VNNI: &[Dot] = &[Float, Integer, IntegerPair, ByteQuad];
 
@@ -18,6 +20,7 @@ const AVX2: Facts = Facts {
     multiplies_by_lane: false,
     block_depth: 1,
     sums_at_once: 16,
+    matrices: None,
 };
 
 const AVX512: Facts = Facts {
@@ -28,7 +31,7 @@ const AVX512: Facts = Facts {
     ..AVX2
 };
 
-pub const ISAS: [Facts; 6] = [
+pub const ISAS: [Facts; 7] = [
     Facts {
         id: Isa::Sse41,
         purpose: Purpose::OldCpus,
@@ -47,6 +50,19 @@ pub const ISAS: [Facts; 6] = [
         id: Isa::Avx512Bf16,
         purpose: Purpose::Bf16,
         fused_dots: &[Float, Integer, IntegerPair, ByteQuad, Bf16Pair],
+        ..AVX512
+    },
+    // On the cores that have AMX, `vdpbf16ps` is slower than the two multiply-adds that it replaces.
+    Facts {
+        id: Isa::Amx,
+        purpose: Purpose::Untried,
+        fused_dots: VNNI,
+        matrices: Some(Matrices {
+            dots: &[Bf16Pair, ByteQuad, SignedQuad, UnsignedQuad],
+            rows: 32,
+            vectors: 2,
+            depth: 16,
+        }),
         ..AVX512
     },
 ];

@@ -1,4 +1,4 @@
-//! x86-64, from SSE4.1 to AVX-512.
+//! x86-64, from SSE4.1 to AVX-512 and AMX.
 //!
 //! `Instructions` picks and encodes single instructions, given register numbers. `X86` owns the registers
 //! and constants, and makes the operations of a backend out of those instructions.
@@ -10,6 +10,7 @@ mod elements;
 mod encode;
 mod frame;
 mod isas;
+mod matrices;
 mod moves;
 mod narrow;
 mod products;

@@ -11,10 +11,16 @@ use crate::int::ceil_div;
 
 impl Products for X86 {
     fn start_sums(&mut self, grid: SumGrid, first: Option<&[Memory]>) -> Sums {
-        composite::start_sums(self, grid, first)
+        match grid.matrix_depth {
+            Some(_) => self.start_matrix_sums(grid, first),
+            None => composite::start_sums(self, grid, first),
+        }
     }
 
     fn multiply_block(&mut self, sums: &Sums, block: &BlockProduct) {
+        if sums.grid.matrix_depth.is_some() {
+            return self.multiply_matrices(sums.grid, block);
+        }
         let lanes = self.lanes();
         for step in 0..block.depth {
             let is_half = block.ends_in_half && step + 1 == block.depth;
@@ -37,12 +43,18 @@ impl Products for X86 {
     }
 
     fn multiply_idly(&mut self, sums: &Sums) {
+        if sums.grid.matrix_depth.is_some() {
+            return self.multiply_matrices_idly(sums.grid);
+        }
         let zero = self.load(0.0);
         sums.registers.iter().for_each(|sum| self.dot(sums.grid.dot, sum, &zero, (&zero).into()));
     }
 
     fn take_rows(&mut self, sums: &mut Sums) -> Option<SumRows> {
-        sums.take_rows(self.facts.sums_at_once)
+        match sums.grid.matrix_depth {
+            Some(_) => self.take_matrix_rows(sums),
+            None => sums.take_rows(self.facts.sums_at_once),
+        }
     }
 }
 

@@ -39,7 +39,8 @@ impl DirectTask<'_> {
                 self.prefetch_outputs(m, cursor, shape)
             });
         }
-        let grid = SumGrid { dot: channels.dot, rows: shape.rows, vectors };
+        let matrix_depth = tile.matrix_depth(channels.steps(chunk.inputs));
+        let grid = SumGrid { dot: channels.dot, rows: shape.rows, vectors, matrix_depth };
         let sums = match filter.pool {
             Some(pool) => Running::Pool(Folds::new(m, pool, grid)),
             None => Running::Products(self.bindings.epilogue.start(
@@ -50,7 +51,7 @@ impl DirectTask<'_> {
             )),
         };
         let tap_steps = |axis: usize| self.tap_steps(&chunk.window, axis);
-        let block_depth = if self.is_dense() { m.facts().block_depth } else { 1 };
+        let block_depth = if self.is_dense() { m.block_depth(grid) } else { 1 };
         let outer: Vec<_> =
             (0..ROW).map(|axis| Level::new(&cursor.taps[axis], tap_steps(axis))).collect();
         let pointers = [m.pointer(&cursor.input), m.pointer(&cursor.weights)];

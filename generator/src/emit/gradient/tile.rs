@@ -108,9 +108,11 @@ impl Contraction<'_> {
     fn tile(&self, m: &mut Machine, first: &Int, rows: i64, index: &Int) {
         let vectors = ceil_div(self.outputs, self.panels.channels.width);
         m.remark(format!("gradient tile of {rows} rows by {vectors} vectors"));
-        let sums = m.start_sums(SumGrid { dot: self.tile.dot, rows, vectors }, None);
+        let matrix_depth = self.tile.is_in_matrices.then_some(self.tile.unroll);
+        let sums = m.start_sums(SumGrid { dot: self.tile.dot, rows, vectors, matrix_depth }, None);
         let row_bytes = self.panels.steps().input * 4;
-        let at_once = if self.is_dense() { m.facts().block_depth } else { self.tile.held_pixels };
+        let at_once =
+            if self.is_dense() { m.block_depth(sums.grid) } else { self.tile.held_pixels };
         let totals = &self.sums + first * row_bytes;
         let mut shares = divide(&self.ahead, index, ceil_div(self.rows, self.tile.rows));
         if self.prefetches_sums {

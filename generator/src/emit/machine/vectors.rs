@@ -42,6 +42,11 @@ impl Machine {
         }
     }
 
+    /// The steps that a block product into such sums should take.
+    pub fn block_depth(&self, grid: SumGrid) -> i64 {
+        grid.matrix_depth.unwrap_or(self.facts().block_depth)
+    }
+
     pub fn free_vectors(&self) -> i64 {
         self.backend.free_vectors()
     }

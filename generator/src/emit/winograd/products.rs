@@ -137,7 +137,7 @@ impl Point<'_> {
                 let blocks = ceil_div(depth, m.facts().block_depth);
                 let ahead = Prefetcher::new(m, &divide(&ahead, &index, parts), blocks);
                 let starts = [inputs + (&row * self.input_pitch + &first) * 4, weights.clone()];
-                let grid = SumGrid { dot: Dot::Float, rows, vectors };
+                let grid = SumGrid { dot: Dot::Float, rows, vectors, matrix_depth: None };
                 let (sums, row_bytes) =
                     (self.tile(m, grid, starts, depth, &ahead), self.output_pitch * 4);
                 accumulate(m, sums, &(outputs + row * row_bytes), row_bytes, &(earlier + &first));

@@ -51,7 +51,8 @@ fn width(name: CoreName, isa: &Facts) -> Option<Width> {
         }
         CortexA72 | NeoverseN1 | NeoverseV2 | AppleM1 => "aarch64",
     };
-    let is_own = backend::architecture(isa.id)?.name == architecture;
+    let is_own = backend::architecture(isa.id)?.name == architecture
+        && (isa.matrices.is_none() || name == Sapphirerapids);
     table(name).width(isa.registers.lanes).filter(|_| is_own)
 }
 

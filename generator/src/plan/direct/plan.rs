@@ -19,6 +19,9 @@ const BORDER_CODE_BYTES: i64 = 96 << 10;
 /// The estimated code size that no plan exceeds. Routines and copies take the rest of the limit.
 const MAX_CODE_BYTES: i64 = 128 << 10;
 
+/// That of the blocks in a tile of matrices, one of which may copy its factors.
+const MATRIX_CODE_BYTES: i64 = 1500;
+
 /// The most pixels of a stray box, and the most steps in its innermost loop.
 const STRAY_PIXELS: i64 = 192;
 const STRAY_UNROLL: i64 = 4;
@@ -76,7 +79,8 @@ impl Direct {
             .flat_map(|channels| {
                 let tiles = Tile::options(&filter, &channels, target, blocking);
                 tiles.into_iter().map(move |tile| (channels, tile))
-            });
+            })
+            .chain(Tile::in_matrices(&filter, target, blocking));
         let (channels, mut tile) =
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
         let mut specialise = Specialise {
@@ -272,7 +276,11 @@ impl Direct {
         let tile_bytes = |rows: i64, runs: i64| {
             let sums = rows * tile.vectors;
             let step = spread * tile.held_taps * (sums * product + rows * 12 + tile.vectors * 10);
-            runs * (steps + steps / 2 + 1) * step + sums * (20 + epilogue_bytes) + 400
+            let reduction = match tile.matrices {
+                Some(_) => MATRIX_CODE_BYTES * (tile.unroll / 16 + 1),
+                None => (steps + steps / 2 + 1) * step,
+            };
+            runs * reduction + sums * (20 + epilogue_bytes) + 400
         };
         let pieces =
             |runs| open_pieces(tile.rows).iter().map(|&rows| tile_bytes(rows, runs)).sum::<i64>();
@@ -313,7 +321,7 @@ fn chunk(
     let inputs = if matches!(channels.lanes, Lanes::Groups(_)) || filter.joined_taps > 1 {
         filter.inputs
     } else {
-        let unit = channels.step_inputs.max(16);
+        let unit = (channels.step_inputs * tile.matrices.map_or(1, |it| it.depth)).max(16);
         let steps = target.core.l2_bytes / 6 / (tile.vectors * target.lanes() * 4 * all_taps);
         let wanted = blocking.reduction_block.unwrap_or(steps * channels.step_inputs);
         let most = wanted.clamp(
@@ -347,10 +355,18 @@ fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target) ->
 
 fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
     let (input, strides) = (&filter.input, &filter.input.strides);
+    if tile.matrices.is_some() {
+        // All rows take each tap. With no padding at all, a compensation needs no copy either.
+        let unpadded = &filter.walks[if input.has_zero_point { 0 } else { ROW }..];
+        if !strides.is_channels_last() || unpadded.iter().any(|walk| walk.is_padded()) {
+            return false;
+        }
+    }
     // Whole vectors are widened as they are loaded, but a broadcast or a shuffle takes words as they are.
     let usable = match channels.lanes {
         Lanes::Inputs => !input.has_zero_point,
         _ if channels.is_depthwise(filter) => !input.has_zero_point,
+        _ if tile.matrices.is_some() => input.format == channels.dot.input(),
         _ => input.format == channels.dot.input() && !input.has_zero_point,
     };
     let whole_words = channels.dot.channels() == 1

@@ -7,6 +7,7 @@ mod golden;
 mod halves;
 mod integers;
 mod manual;
+mod matrix_registers;
 mod random;
 mod refusals;
 mod streams;

@@ -1,0 +1,66 @@
+//! Tiles whose sums lie in matrix registers: their shapes, and what they cost.
+//!
+//! The costs are not measured. They follow from the published rates of Sapphire Rapids.
+
+use super::cuts::{cheapest, even_pieces, whole_pieces};
+use super::tile::{TileSize, grid_cycles};
+use crate::backend::Matrices;
+use crate::int::ceil_div;
+use crate::problem::Blocking;
+
+/// The cycles for a product of two registers, for a load from the second-level cache, or for a store.
+const ISSUE: f64 = 16.0;
+/// From one product to the next into the same sums.
+const LATENCY: f64 = 52.0;
+/// For a row that passes through a vector register, and for one that is transposed there.
+const COPIED_ROW: f64 = 1.5;
+const TRANSPOSED_ROW: f64 = 4.0;
+/// A block of fewer steps is copied first, which takes as long as so many whole ones.
+const SHORT_BLOCK: i64 = 3;
+
+/// The words of a reduction that follow one another, and how an emitter takes them.
+#[derive(Clone, Copy)]
+pub struct Words {
+    pub count: i64,
+    /// Whether the rows of a step are neighbours, and not the steps of a row, as in a weight
+    /// gradient. Each word that whole blocks leave over is then a block of its own.
+    pub are_pixels: bool,
+}
+
+impl Words {
+    /// The steps of a block.
+    pub fn depth(self, matrices: &Matrices) -> i64 {
+        cheapest((1..=matrices.depth.min(self.count.max(1))).rev(), |&it| self.blocks(it) as f64)
+    }
+
+    fn blocks(self, depth: i64) -> i64 {
+        let rest = self.count % depth;
+        self.count / depth + SHORT_BLOCK * if self.are_pixels { rest } else { rest.min(1) }
+    }
+}
+
+/// The largest tile within the registers, the work and the spec's blocking.
+pub fn size(matrices: &Matrices, blocking: &Blocking, work: TileSize) -> TileSize {
+    let rows = blocking.tile_rows.unwrap_or(work.rows).min(work.rows);
+    let vectors = blocking.tile_vectors.unwrap_or(work.vectors).min(work.vectors);
+    TileSize { rows: rows.min(matrices.rows), vectors: vectors.min(matrices.vectors) }
+}
+
+/// The cycles for all tiles of some work, each of which takes the words so many `times`.
+pub fn cycles(
+    matrices: &Matrices,
+    tile: TileSize,
+    work: TileSize,
+    words: Words,
+    times: f64,
+) -> f64 {
+    let blocks = times * words.blocks(words.depth(matrices)) as f64;
+    let each = |rows: i64, vectors: i64| {
+        let halves = ceil_div(2 * rows, matrices.rows);
+        let transposing = if words.are_pixels { TRANSPOSED_ROW * rows as f64 } else { 0.0 };
+        let block = (ISSUE * (halves * vectors).max(halves + vectors) as f64).max(LATENCY);
+        let handing_on = ISSUE * (halves * vectors) as f64 + COPIED_ROW * (rows * vectors) as f64;
+        blocks * (block + transposing) + LATENCY + handing_on
+    };
+    grid_cycles(even_pieces(work.rows, tile.rows), whole_pieces(work.vectors, tile.vectors), each)
+}

@@ -1,0 +1,70 @@
+//! Dense layers that are large enough for AMX's matrix registers, with every way to miss their shapes.
+
+use kernelgen::plan::Plan;
+use kernelgen::problem::Isa;
+use kernelgen_tests::cases::{Case, check_each, in_every_pass};
+use kernelgen_tests::properties::{accurate, correct};
+use kernelgen_tests::random::Kernel;
+
+const SHAPES: [&str; 7] = [
+    "in_channels = 64; out_channels = 64; input_size = [4, 16]; kernel_size = 1",
+    "in_channels = 96; out_channels = 40; input_size = [3, 50]; kernel_size = 3; padding = 1",
+    "in_channels = 67; out_channels = 51; input_size = [2, 61]; kernel_size = [1, 2]; bias = true",
+    "in_channels = 148; out_channels = 96; groups = 2; input_size = [70]; kernel_size = 3; stride = 2",
+    "in_channels = 48; out_channels = 32; input_size = [3, 28]; kernel_size = [3, 1]; \
+     padding = [1, 0]; bias = true",
+    "in_channels = 64; out_channels = 48; input_size = [2, 32]; kernel_size = 2; layout = 'nchw'",
+    "in_channels = 200; out_channels = 33; input_size = [64]; kernel_size = 1; layout = 'nchw16c'; \
+     blocking = { amx = { reduction_block = 64, tile_rows = 23 } }",
+];
+
+fn kernels([src, weights, dst]: [&str; 3], keys: &str) -> impl Iterator<Item = Kernel> {
+    let kernel = Kernel::new("dense").with_narrow_types(src, weights, dst, "f32");
+    let kernel = kernel.with_isas(&[Isa::Amx]).with_keys(keys);
+    SHAPES.into_iter().map(move |shape| kernel.clone().with_keys(shape))
+}
+
+fn products(case: &Case) -> String {
+    let phrases = Plan::new(&case.problem, &case.tuning, Isa::Amx).describe();
+    phrases.into_iter().find(|it| it.0 == "products").map(|it| it.1).unwrap_or_default()
+}
+
+fn expect_matrices(case: &Case) {
+    assert!(products(case).ends_with("in matrix registers"), "it has {}", products(case));
+}
+
+#[test]
+fn bf16_is_right_in_every_pass() {
+    let kernels = ["op = 'conv'", "op = 'deconv'"].map(|op| kernels(["bf16"; 3], op));
+    check_each(in_every_pass(kernels.into_iter().flatten()), |case| {
+        expect_matrices(case);
+        correct(case);
+    });
+}
+
+#[test]
+fn bytes_of_either_sign_are_exact_with_and_without_a_zero_point() {
+    let types = [["u8", "i8"], ["i8", "i8"], ["u8", "u8"], ["i8", "u8"]];
+    let keys = ["op = 'conv'", "zero_points = { src = 'channel' }"];
+    let all = types.map(|[src, weights]| keys.map(|keys| kernels([src, weights, "i32"], keys)));
+    check_each(all.into_iter().flatten().flatten(), |case| {
+        expect_matrices(case);
+        accurate(case);
+    });
+}
+
+#[test]
+fn the_sums_pass_through_long_post_ops() {
+    let keys = "post_ops = ['gelu', { op = 'add', operand = 'skip', per = 'element' }, 'mish']";
+    check_each(kernels(["bf16"; 3], keys), |case| {
+        expect_matrices(case);
+        accurate(case);
+    });
+}
+
+#[test]
+fn a_depthwise_layer_takes_plain_multiply_adds() {
+    let keys = "in_channels = 64; out_channels = 64; groups = 64; input_size = [28, 28]; kernel_size = 3";
+    let kernel = Kernel::new("depthwise").with_narrow_types("bf16", "bf16", "bf16", "f32");
+    assert_eq!(products(&Case::new(kernel.with_keys(keys))), "one f32 a lane");
+}
