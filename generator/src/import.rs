@@ -1,5 +1,5 @@
-//! What the readers of other tools' files share: their limits, and how they check and quote what
-//! they find.
+//! What the readers of other tools' files share: their limits, the lengths that they plan for, and
+//! how they check and quote what they find.
 
 use std::hash::Hasher;
 use std::path::Path;
@@ -14,6 +14,15 @@ use crate::spec::limits;
 pub const MAGNITUDE: i64 = 1 << 31;
 /// Of all the parameters of a model.
 pub const PARAMETER_BYTES: u64 = 4 << 30;
+
+/// The length to plan a symbol for, unless that leaves some layer less than [`SHORTEST_LAYER`].
+pub const USUAL_LENGTH: i64 = 128;
+pub const SHORTEST_LAYER: i64 = 8;
+
+/// The lengths to try in turn. A model that takes raw audio may shorten it a thousandfold.
+pub fn trial_lengths() -> impl Iterator<Item = i64> {
+    (0..=12).map(|doublings| USUAL_LENGTH << doublings)
+}
 
 /// Fails with the reasons for which a spec cannot have this kernel.
 pub fn check(draft: &Description) -> Result<Problem> {

@@ -139,7 +139,7 @@ impl Graph {
     /// Counts bytes that are about to be created from constants.
     pub fn charge(&mut self, bytes: usize) -> Result<()> {
         self.folded_bytes = self.folded_bytes.saturating_add(bytes);
-        let limit = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * self.stored_bytes;
+        let limit = self.folding_limit();
         ensure!(
             self.folded_bytes <= limit,
             "folding its constants exceeds the limit of {} MiB",

@@ -206,6 +206,18 @@ impl Type {
     }
 }
 
+impl Window {
+    /// Each output meets the input at its own position.
+    pub fn pointwise() -> Window {
+        Window { taps: 1, stride: 1, dilation: 1, pad: 0.into() }
+    }
+
+    /// Whether each output's taps end before those of the next begin.
+    pub fn is_apart(&self) -> bool {
+        self.taps * self.dilation <= self.stride
+    }
+}
+
 impl Op {
     pub fn is_element_wise(&self) -> bool {
         matches!(
@@ -312,6 +324,18 @@ impl Graph {
         self.require((a - b).least(b - a), |graph| {
             format!("{what} to be equal: {} and {}", graph.describe(a), graph.describe(b))
         })
+    }
+
+    /// The most bytes that may be made of its constants.
+    pub fn folding_limit(&self) -> usize {
+        limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * self.stored_bytes
+    }
+
+    /// Makes its ports and checks follow their nodes, which have moved to `places`.
+    pub fn renumber(&mut self, places: &[Value]) {
+        let ports = self.inputs.iter_mut().chain(&mut self.outputs).chain(&mut self.named);
+        let roots = ports.map(|port| &mut port.value).chain(&mut self.checks);
+        roots.for_each(|value| *value = places[value.0]);
     }
 
     /// Whether a value is constant, and nothing but zeros.

@@ -20,3 +20,4 @@ pub use filters::{ByteInput, Filters};
 pub use ir::{Condition, Graph, Node, Op, Port, Symbol, Type, Value, Window, limits};
 pub use kernelgen_runtime::internal::portable::{Binary, Function, Unary};
 pub use quantised::{ByteWeights, Grid};
+pub use shaping::inverse_order;

@@ -271,3 +271,8 @@ impl Graph {
         self.add(Op::Turn(turns.clone()), &[rows], self[rows].shape[1..].to_vec(), Type::F32)
     }
 }
+
+/// The order of axes that undoes a transposition by this one.
+pub fn inverse_order(axes: &[usize]) -> Vec<usize> {
+    (0..axes.len()).filter_map(|it| axes.iter().position(|&axis| axis == it)).collect()
+}

@@ -5,7 +5,6 @@ use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 use anyhow::Result;
 
 use super::constants::{Constants, rounded};
-use super::graph::Parts;
 use crate::onnx::proto::Node;
 use crate::problem::Unary;
 

@@ -3,7 +3,6 @@
 use anyhow::{Result, bail, ensure};
 
 use super::constants::Constants;
-use super::graph::Parts;
 use super::shapes;
 use crate::graph::Dim;
 use crate::onnx::Placed;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use half::{bf16, f16};
 
-use super::graph::{Graph, Parts};
+use super::graph::Graph;
 use super::shapes::Shapes;
 use crate::graph::Type;
 use crate::onnx::Overview;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::graph::{Graph, Parts};
+use super::graph::Graph;
 use super::layer::{Content, Layer};
 use crate::import::check;
 use crate::onnx::proto::Node;

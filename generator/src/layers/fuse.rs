@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use super::activation;
 use super::constants::Constants;
-use super::graph::Parts;
 use super::integers;
 use super::layer::{Content, Layer};
 use crate::graph::{Dim, Grid};

@@ -3,7 +3,6 @@
 use anyhow::{Result, bail};
 
 use super::constants::Constants;
-use super::graph::Parts;
 use super::layer::{self, Content, Layer};
 use super::options::ModelOptions;
 use crate::graph::{ByteInput, Filters, Graph, Grid, Op, Value};

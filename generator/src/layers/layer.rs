@@ -4,7 +4,6 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::axes::axes;
 use super::constants::{Constants, rounded};
-use super::graph::Parts;
 use crate::import::{self, quoted};
 use crate::onnx::proto::Node;
 use crate::problem::{DType, Description, Layout, Op, Types};

@@ -7,12 +7,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::constants::Constants;
 use super::finding::Finding;
-use super::graph::{Graph, Parts, convolution_op};
+use super::graph::{Graph, convolution_op};
 use super::layer::{self, Content, Layer};
 use super::options::ModelOptions;
 use super::shapes::{self, Shapes};
 use super::{fuse, integers};
-use crate::graph::limits;
 use crate::import::{check_count, quoted};
 use crate::onnx::proto::{Function, Node};
 use crate::onnx::{ModelFile, Overview, describe, inline_branches};
@@ -46,7 +45,7 @@ pub fn read(
     let model = Constants { graph: &graph, shapes: &shapes, overview: &overview };
 
     // Each kernel has its own copy of a tensor that several share.
-    let limit = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * overview.graph().stored_bytes;
+    let limit = overview.graph().folding_limit();
     let (is_idle, mut stored_bytes) = (model.idle_nodes(), 0);
     // `--dtype` asks for floating point, where the operator allows that.
     let in_integers = |index: usize| {

@@ -4,18 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
 
-use super::graph::{Graph, Parts};
+use super::graph::Graph;
 use super::options::ModelOptions;
 use crate::graph::Dim;
-use crate::import::{MAGNITUDE, quoted};
+use crate::import::{MAGNITUDE, SHORTEST_LAYER, USUAL_LENGTH, quoted, trial_lengths};
 use crate::onnx::proto::ValueInfo;
 use crate::onnx::{ModelFile, Overview, SettledSizes};
 use crate::problem::StatedSize;
-
-/// The length to plan for, unless that leaves some layer less than [`SHORTEST`].
-const LENGTH: i64 = 128;
-const SHORTEST: i64 = 8;
-const MOST_DOUBLINGS: u32 = 12;
 
 pub struct Shapes<'a> {
     overview: &'a Overview<'a>,
@@ -39,9 +34,8 @@ impl<'a> Shapes<'a> {
         if let Some(length) = options.length {
             return Ok(at(length));
         }
-        // A model that takes raw audio may shorten it a thousandfold.
-        let mut tried = (0..=MOST_DOUBLINGS).map(|doublings| at(LENGTH << doublings));
-        Ok(tried.find(|shapes| !shapes.has_short_layer(graph)).unwrap_or_else(|| at(LENGTH)))
+        let mut tried = trial_lengths().map(at);
+        Ok(tried.find(|shapes| !shapes.has_short_layer(graph)).unwrap_or_else(|| at(USUAL_LENGTH)))
     }
 
     /// `None` if not even the rank is known.
@@ -63,7 +57,7 @@ impl<'a> Shapes<'a> {
         let layers = graph.nodes.iter().filter(|node| node.is_convolution());
         let shapes = layers.filter_map(|node| self.of(node.result()));
         let mut lengths = shapes.flat_map(|shape| shape.iter().skip(2));
-        lengths.any(|length| length.known().is_none() && self.planned(length) < SHORTEST)
+        lengths.any(|length| length.known().is_none() && self.planned(length) < SHORTEST_LAYER)
     }
 }
 

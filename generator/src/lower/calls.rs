@@ -12,9 +12,9 @@ use kernelgen_runtime::internal::model::{
 
 use super::arena::{self, Tenant};
 use super::job::Job;
-use super::view::View;
+use super::view::{ROW_MAJOR, View};
 use super::words::Words;
-use crate::graph::{Dim, Graph, Port, Type, limits};
+use crate::graph::{Dim, Graph, Port, Type};
 use crate::import::{check_parameter_bytes, checksum};
 use crate::plan::kernel::Kernel;
 use crate::problem::limits::TENSOR_BYTES;
@@ -150,7 +150,7 @@ impl Made {
 
 impl Calls {
     pub fn new(graph: &Graph, planned: &[i64]) -> Calls {
-        let most_data = limits::FOLDED_BYTES + limits::FOLDED_PER_STORED * graph.stored_bytes;
+        let most_data = graph.folding_limit();
         // Weights that are retrained, or stored another way, give the same kernels.
         let model_bytes = 1 << graph.stored_bytes.max(1).ilog2();
         let series = vec![Series { made: Vec::new(), turns: Turns::One }];
@@ -180,7 +180,7 @@ impl Calls {
 
     /// One of the tensors of a call.
     pub fn arg(&mut self, index: usize, dtype: Type, shape: &[Dim]) -> View {
-        View::dense(self.buffer(Buffer::Arg(index)), dtype, shape, usize::MAX)
+        View::dense(self.buffer(Buffer::Arg(index)), dtype, shape, ROW_MAJOR)
     }
 
     /// A new tensor in the arena, with `inner` innermost.
@@ -217,7 +217,7 @@ impl Calls {
                 *self.known_data.entry(key).insert_entry(buffer).get()
             }
         };
-        Ok(View::dense(buffer, dtype, shape, usize::MAX))
+        Ok(View::dense(buffer, dtype, shape, ROW_MAJOR))
     }
 
     /// The `f32` weights that are made of two constants that are only packed: their bytes and their grids.
@@ -238,7 +238,7 @@ impl Calls {
         if !self.widenings.contains(&widening) {
             self.widenings.push(widening);
         }
-        View::dense(self.buffer(Buffer::Widened(offset)), Type::F32, &[], usize::MAX)
+        View::dense(self.buffer(Buffer::Widened(offset)), Type::F32, &[], ROW_MAJOR)
     }
 
     pub fn call(&mut self, call: impl Into<Made>) {

@@ -83,9 +83,7 @@ pub fn recode(
         copy.is_shared[value.0] |= readers[index].len() > 1;
         copies.push(value);
     }
-    let Graph { inputs, outputs, named, checks, .. } = &mut copy.graph;
-    let ports = inputs.iter_mut().chain(outputs).chain(named).map(|port| &mut port.value);
-    ports.chain(checks).for_each(|value| *value = copies[value.0]);
+    copy.graph.renumber(&copies);
     Ok(copy.graph)
 }
 

@@ -37,10 +37,7 @@ impl Convolution {
             shapes.map(|shape| shape[channel_axis].known().expect("the weights fix the channels"));
         let Op::Convolution { transposed, groups, windows } = &node.op else {
             let rows: Dim = node.shape[..channel_axis].iter().product();
-            let axes = vec![(
-                Window { taps: 1, stride: 1, dilation: 1, pad: 0.into() },
-                [rows.clone(), rows],
-            )];
+            let axes = vec![(Window::pointwise(), [rows.clone(), rows])];
             return Convolution {
                 kind: Kind::Convolution,
                 op: problem::Op::Conv,
@@ -87,7 +84,7 @@ impl Convolution {
 
     /// A kernel that gives this one's input as it is, so that post-ops can make it.
     pub fn identity_before(&self) -> Convolution {
-        let single = Window { taps: 1, stride: 1, dilation: 1, pad: 0.into() };
+        let single = Window::pointwise();
         let axes = self.axes.iter().map(|(_, [it, _])| (single.clone(), [it.clone(), it.clone()]));
         let (channels, axes) = (self.channels[0], axes.collect());
         let (kind, op) = (MAX_POOL, problem::Op::Conv);
@@ -97,12 +94,16 @@ impl Convolution {
     /// Whether a call brings no size but the batch and the length, as that of a chain does.
     pub fn can_be_linked(&self) -> bool {
         self.axes.iter().all(|(window, _)| window.pad.known().is_some())
-            && self.axes[1..].iter().all(|axis| axis.1[0].known().is_some())
+            && self.has_fixed_inner_axes()
     }
 
     /// Whether it can read and write `nchw`, where offsets depend on one size at most.
     pub fn takes_planes(&self) -> bool {
-        !self.is_product && self.axes[1..].iter().all(|axis| axis.1[0].known().is_some())
+        !self.is_product && self.has_fixed_inner_axes()
+    }
+
+    fn has_fixed_inner_axes(&self) -> bool {
+        self.axes[1..].iter().all(|(_, [input, _])| input.known().is_some())
     }
 
     /// The layout of its input or its output in a view, with the pitch, if it can use that.

@@ -10,7 +10,7 @@ use crate::graph::{Binary, Filters, Function, Graph, Grid, Node, Op, Type, Unary
 use crate::problem::{Operand, Per, PostOp};
 
 /// Each post-op is emitted in every tile.
-const MOST_POST_OPS: usize = 8;
+pub const MOST_POST_OPS: usize = 8;
 /// An integer layer takes up to four for each rounding that it goes on from.
 const MOST_INTEGER_POST_OPS: usize = 16;
 /// A factor outside these could make weights overflow or lose their precision.
@@ -76,6 +76,11 @@ pub fn find(graph: &Graph, readers: &[Vec<Value>]) -> (HashMap<Value, Layer>, Ve
         layers.insert(last, layer);
     }
     (layers, is_inner)
+}
+
+/// Whether a post-op may take the result for either input.
+pub fn commutes(op: Binary) -> bool {
+    matches!(op, Binary::Add | Binary::Mul | Binary::Min | Binary::Max)
 }
 
 impl Layer {
@@ -154,15 +159,13 @@ impl Layer {
         {
             return Some(());
         }
-        (is_first || matches!(op, Binary::Add | Binary::Mul | Binary::Min | Binary::Max)).then(
-            || {
-                let name = format!("operand{}", self.operands.len());
-                let stored = self.narrow(graph, other, per).unwrap_or(other);
-                let dtype = graph[stored].dtype.stored();
-                self.post_ops.push(PostOp::Binary(op, Operand { name, per, dtype }));
-                self.operands.push((stored, per));
-            },
-        )
+        (is_first || commutes(op)).then(|| {
+            let name = format!("operand{}", self.operands.len());
+            let stored = self.narrow(graph, other, per).unwrap_or(other);
+            let dtype = graph[stored].dtype.stored();
+            self.post_ops.push(PostOp::Binary(op, Operand { name, per, dtype }));
+            self.operands.push((stored, per));
+        })
     }
 
     /// The codes that an operand is decoded from, if the layer is to read those.

@@ -6,6 +6,7 @@ use kernelgen_runtime::internal::portable::Operation;
 use super::calls::StepSummary;
 use super::convolutions::Convolution;
 use super::expression::Expression;
+use super::layers::{MOST_POST_OPS, commutes};
 use super::parameters::Numerics;
 use super::store::Store;
 use super::view::View;
@@ -14,8 +15,6 @@ use crate::problem::{DType, Layout, Operand, Per, PostOp};
 
 /// With fewer channels, a nest fills its lanes better.
 const FEWEST_CHANNELS: i64 = 8;
-/// Each post-op is emitted in every tile.
-const MOST_POST_OPS: usize = 8;
 
 /// An expression as post-ops on one tensor.
 struct Steps {
@@ -114,8 +113,7 @@ fn steps(expression: &Expression, own: &Convolution, axis: usize) -> Option<Step
         let (post_op, before) = match operations[at] {
             Operation::Apply(Function::Unary(op), before) => (PostOp::Unary(op), before),
             Operation::Combine(op, a, b) => {
-                let commutes = matches!(op, Binary::Add | Binary::Mul | Binary::Min | Binary::Max);
-                let is_swapped = commutes && is_side(a) && !(is_side(b) && is_whole(a));
+                let is_swapped = commutes(op) && is_side(a) && !(is_side(b) && is_whole(a));
                 let (before, side) = if is_swapped { (b, a) } else { (a, b) };
                 if let Operation::Constant(number) = operations[side] {
                     (PostOp::Unary(with_number(op, number)?), before)

@@ -33,6 +33,6 @@ mod words;
 
 pub use calls::{Lowered, PortShape, StepSummary};
 pub use simplify::simplify;
-pub use sizes::planned_sizes;
+pub use sizes::{named_symbol, planned_sizes};
 pub use values::{lower, lower_together};
 pub use words::Words;

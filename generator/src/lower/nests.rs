@@ -8,7 +8,7 @@ use kernelgen_runtime::internal::portable::{self, Nest, Operand, Operation};
 use super::calls::{Calls, Made, Request, StepSummary};
 use super::expression::{Expression, Leaf};
 use super::job::{Confinement, Job, Loop};
-use super::view::View;
+use super::view::{ROW_MAJOR, View};
 use crate::graph::Dim;
 use crate::int::Size;
 use crate::plan::kernel::Kernel;
@@ -60,13 +60,13 @@ impl Calls {
 
     /// A leaf with one factor to each axis, which is a copy unless it has that already.
     fn plain_copy(&mut self, leaf: &Leaf, shape: &[Dim]) -> Result<Leaf> {
-        let views = [&leaf.view].into_iter().chain(leaf.lookup.iter().map(|it| &it.0));
-        if views.flat_map(|view| &view.axes).all(|factors| factors.len() < 2) {
+        let mut views = [&leaf.view].into_iter().chain(leaf.lookup.iter().map(|it| &it.0));
+        if views.all(View::is_unfactored) {
             return Ok(leaf.clone());
         }
         let inner =
             (0..shape.len()).rfind(|&axis| leaf.view.axes[axis].iter().any(|it| it.step.is(1)));
-        let view = self.allocate(leaf.view.dtype, shape, inner.unwrap_or(usize::MAX));
+        let view = self.allocate(leaf.view.dtype, shape, inner.unwrap_or(ROW_MAJOR));
         let job = Job::map(leaf.clone().into(), shape, view.clone());
         ensure!(job.loops().is_some(), "its indices are laid out in a way that no loops serve");
         self.nest(job).map(|()| Leaf { view, lookup: None })

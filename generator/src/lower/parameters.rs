@@ -7,8 +7,9 @@ use half::{bf16, f16};
 
 use super::layers::Layer;
 use super::store::Store;
-use super::view::View;
+use super::view::{ROW_MAJOR, View};
 use crate::graph::{ByteWeights, Data, Filters, Op, Type, Value};
+use crate::int::gcd;
 use crate::problem::{Description, Per, PostOp, Quantisation, Types};
 
 /// What a kernel with windows does with its numbers.
@@ -60,7 +61,7 @@ impl Store<'_> {
         ) {
             (Some(view), _) => view.clone(),
             (_, Some(filters)) => self.real_weights(layer, filters)?,
-            (_, None) => self.stored_as(weights, usize::MAX, View::is_plain)?,
+            (_, None) => self.stored_as(weights, ROW_MAJOR, View::is_plain)?,
         };
         if is_shared && filters.is_some() {
             known.insert(weights, view.clone());
@@ -123,7 +124,8 @@ impl Store<'_> {
         // Each run of weights has one scale and one channel.
         let sets = filters.all().map(|(index, channel)| (values[index].scale, channel));
         let changes = (1..).zip(sets.clone().zip(sets.skip(1))).filter(|(_, (a, b))| a != b);
-        let run = changes.fold(values.len(), |run, (position, _)| common_divisor(run, position));
+        let run =
+            changes.fold(values.len() as i64, |run, (position, _)| gcd(run, position)) as usize;
         let all = filters.all().enumerate().map(|(position, (index, _))| (index, position / run));
         let Ok(weights) = ByteWeights::new(filters.data, values.len() / run, all) else {
             return Ok(None);
@@ -187,8 +189,4 @@ impl Store<'_> {
         }
         Ok(())
     }
-}
-
-fn common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { common_divisor(b, a % b) }
 }

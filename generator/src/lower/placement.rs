@@ -5,7 +5,7 @@ use crate::graph::{Dim, Graph, Node, Op, Value};
 /// The most views and concatenations between a value and the memory that it belongs in.
 const MOST_NESTED: usize = 64;
 /// The fewest elements along an axis for which it is worth being innermost.
-pub const FEWEST_LANES: i64 = 4;
+const FEWEST_LANES: i64 = 4;
 
 /// Where a value is wanted in the end. If it is made there, no copy is needed.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,12 +70,16 @@ fn enlarges_rows(graph: &Graph, node: &Node) -> bool {
     has_rows && (&node.shape[axis] - &input[axis]).bounds()[1] > 0.0
 }
 
+/// Whether an axis of this extent is worth being innermost.
+pub fn is_wide(extent: &Dim) -> bool {
+    extent.known().is_none_or(|it| it >= FEWEST_LANES)
+}
+
 /// Convolutions have their channels innermost, and other nodes follow their inputs.
 fn inner_axis(graph: &Graph, node: &Node, inner: &[usize]) -> usize {
     let last = node.shape.len().saturating_sub(1);
     let Some(&first) = node.inputs.first() else { return last };
     let (own, input) = (inner[first.0], &graph[first].shape);
-    let is_wide = |&axis: &usize| node.shape[axis].known().is_none_or(|it| it >= FEWEST_LANES);
     match &node.op {
         Op::Convolution { .. } => 1,
         Op::MatMul | Op::State | Op::Turn(_) | Op::Assign | Op::Finish => last,
@@ -93,7 +97,7 @@ fn inner_axis(graph: &Graph, node: &Node, inner: &[usize]) -> usize {
             free.find(|&axis| !node.shape[axis].is(1)).unwrap_or(own)
         }
         &Op::Gather(axis) if own == axis => {
-            Some(1).filter(|&it| it < axis).filter(is_wide).unwrap_or(last)
+            Some(1).filter(|&it| it < axis && is_wide(&node.shape[it])).unwrap_or(last)
         }
         &Op::Gather(axis) if own > axis => own + node.shape.len() - input.len(),
         Op::Slice { .. }

@@ -28,9 +28,7 @@ pub fn reorder(graph: &Graph) -> Graph {
         new.nodes.extend(exchanged.unwrap_or_else(|| vec![node]));
         values.push(Value(new.nodes.len() - 1));
     }
-    let ports = new.inputs.iter_mut().chain(&mut new.outputs).chain(&mut new.named);
-    let roots = ports.map(|port| &mut port.value).chain(&mut new.checks);
-    roots.for_each(|value| *value = values[value.0]);
+    new.renumber(&values);
     new
 }
 
@@ -42,7 +40,7 @@ fn pool_first(graph: &Graph, pool: &Node) -> Option<Vec<Node>> {
     let (input, weights) = (&graph[layer.inputs[0]], &graph[layer.inputs[1]]);
     let is_pointwise = taps.iter().all(|it| it.taps == 1 && it.stride == 1 && it.pad.is(0))
         && input.shape[2..] == layer.shape[2..];
-    let are_apart = windows.iter().flatten().all(|it| it.taps * it.dilation <= it.stride);
+    let are_apart = windows.iter().flatten().all(Window::is_apart);
     let terms = windows.iter().flatten().fold(1_i64, |all, it| all.saturating_mul(it.taps));
     let is_fit = is_pointwise
         && are_apart

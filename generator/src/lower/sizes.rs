@@ -2,25 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use crate::graph::{Graph, Op};
-use crate::import::quoted;
+use crate::import::{SHORTEST_LAYER, USUAL_LENGTH, quoted, trial_lengths};
 
-/// The size to plan for, unless that leaves some layer less than [`SHORTEST`].
-const LENGTH: i64 = 128;
-const SHORTEST: i64 = 8;
-const MOST_DOUBLINGS: u32 = 12;
+/// The index of the symbol that a `key` of the spec names.
+pub fn named_symbol(graph: &Graph, key: &str, name: &str) -> Result<usize> {
+    graph.symbols.iter().position(|it| it.name == name).with_context(|| {
+        let known = Vec::from_iter(graph.symbols.iter().map(|it| quoted(&it.name))).join(", ");
+        format!("`{key}` names {}, but the symbols that a call chooses are [{known}]", quoted(name))
+    })
+}
 
 /// Those that are `stated`, 1 for another batch, and for the rest a length that the graph serves.
 pub fn planned_sizes(graph: &Graph, stated: &BTreeMap<String, i64>) -> Result<Vec<i64>> {
-    if let Some(name) = stated.keys().find(|name| graph.symbols.iter().all(|it| it.name != **name))
-    {
-        let known = Vec::from_iter(graph.symbols.iter().map(|it| quoted(&it.name))).join(", ");
-        bail!(
-            "`plan_for` names {}, but the symbols that a call chooses are [{known}]",
-            quoted(name)
-        );
+    for name in stated.keys() {
+        named_symbol(graph, "plan_for", name)?;
     }
     let at = |(length, batch): (i64, Option<i64>)| {
         let usual = |is_batch: bool| batch.filter(|_| is_batch).unwrap_or(length);
@@ -36,14 +34,13 @@ pub fn planned_sizes(graph: &Graph, stated: &BTreeMap<String, i64>) -> Result<Ve
         let layers = graph.nodes.iter().filter(|node| matches!(node.op, Op::Convolution { .. }));
         // Only a signal is planned longer, since an image would grow with the square.
         let mut lengths = layers.filter(|node| node.shape.len() == 3).map(|node| &node.shape[2]);
-        lengths.all(|length| length.known().is_some() || length.at(sizes) >= SHORTEST)
+        lengths.all(|length| length.known().is_some() || length.at(sizes) >= SHORTEST_LAYER)
     };
-    // A model that takes raw audio may shorten it a thousandfold.
-    let longer = (0..=MOST_DOUBLINGS).map(|doublings| LENGTH << doublings);
-    let lengths = longer.clone().chain((1..8 * LENGTH).rev());
+    let lengths = trial_lengths().chain((1..8 * USUAL_LENGTH).rev());
     let others = lengths.flat_map(|length| [(length, Some(1)), (length, None)]).map(at);
-    let usual = longer.map(|length| at((length, Some(1)))).find(|it| is_served(it) && is_long(it));
+    let usual =
+        trial_lengths().map(|length| at((length, Some(1)))).find(|it| is_served(it) && is_long(it));
     Ok(usual
         .or_else(|| others.into_iter().find(is_served))
-        .unwrap_or_else(|| at((LENGTH, Some(1)))))
+        .unwrap_or_else(|| at((USUAL_LENGTH, Some(1)))))
 }

@@ -8,9 +8,9 @@ use half::{bf16, f16};
 use super::calls::Calls;
 use super::expression::Expression;
 use super::job::Job;
-use super::placement::{FEWEST_LANES, Home, Placement};
+use super::placement::{Home, Placement, is_wide};
 use super::view::View;
-use crate::graph::{Data, Dim, Graph, Op, Type, Value, limits};
+use crate::graph::{Data, Graph, Op, Type, Value, inverse_order, limits};
 
 pub struct Store<'a> {
     pub graph: &'a Graph,
@@ -83,11 +83,7 @@ impl<'a> Store<'a> {
             }
             Home::Through(view) => {
                 let back = match &graph[view].op {
-                    Op::Transpose(axes) => Op::Transpose(
-                        (0..axes.len())
-                            .filter_map(|it| axes.iter().position(|&axis| axis == it))
-                            .collect(),
-                    ),
+                    Op::Transpose(axes) => Op::Transpose(inverse_order(axes)),
                     other => other.clone(),
                 };
                 self.home(view)?.through(&back, shape)
@@ -149,9 +145,7 @@ impl<'a> Store<'a> {
 
     /// In memory with one factor to each axis.
     pub fn unfactored(&mut self, value: Value) -> Result<View> {
-        self.stored_as(value, self.placement.inner[value.0], |view| {
-            view.axes.iter().all(|it| it.len() < 2)
-        })
+        self.stored_as(value, self.placement.inner[value.0], View::is_unfactored)
     }
 
     /// Makes a view hold a value, unless it does.
@@ -163,7 +157,6 @@ impl<'a> Store<'a> {
         }
         expression.origins.insert(node.origin);
         // Vectors cannot run along a lookup, so it is done in its own layout first.
-        let is_wide = |extent: &Dim| extent.known().is_none_or(|it| it >= FEWEST_LANES);
         if expression.has_lookup()
             && !view.is_contiguous_along(inner)
             && node.shape.get(inner).is_some_and(is_wide)

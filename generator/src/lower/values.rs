@@ -17,14 +17,12 @@ use super::placement::{Demand, Placement};
 use super::reorder::reorder;
 use super::simplify::simplify;
 use super::store::Store;
-use super::view::{Factor, View, merged};
+use super::view::{Factor, ROW_MAJOR, View, merged};
 use crate::graph::{Binary, Dim, Function, Graph, Node, Op, Type, Unary, Value, Window};
 use crate::problem::{Per, Tuning};
 
 /// A convolution reads an input of fewer channels as planes, if it comes that way.
 const FEWEST_CHANNELS_LAST: i64 = 8;
-/// The order of axes that has the last one innermost.
-const ROW_MAJOR: usize = usize::MAX;
 
 /// Lowers a graph, with the size of each symbol to plan for.
 pub fn lower(graph: &Graph, planned: &[i64], tuning: &Tuning) -> Result<Lowered> {
@@ -279,17 +277,15 @@ impl Store<'_> {
         {
             return Ok(view);
         }
-        let suits = |view: &View| {
-            view.is_contiguous_along(inner) && view.axes.iter().all(|it| it.len() < 2)
-        };
+        let suits = |view: &View| view.is_contiguous_along(inner) && view.is_unfactored();
         // Windows that do not overlap compute each input once, as a store would. Narrow values
         // are cheaper to read again than to widen first.
         let mut input = self.expression(node.inputs[0])?;
-        let is_read_once = windows.iter().flatten().all(|it| it.taps * it.dilation <= it.stride);
+        let is_read_once = windows.iter().flatten().all(Window::is_apart);
         let is_decoded = matches!(self.graph[node.inputs[0]].op, Op::Dequantise | Op::Cast)
             && self.present(self.graph[node.inputs[0]].inputs[0]).is_some();
         let is_even = |leaf: &Leaf| {
-            leaf.view.axes.iter().all(|it| it.len() < 2)
+            leaf.view.is_unfactored()
                 && leaf.view.step(inner).is_some_and(|step| step.is(0) || step.is(1))
         };
         if !(is_read_once || is_decoded)

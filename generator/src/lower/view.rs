@@ -4,6 +4,9 @@
 
 use crate::graph::{Dim, Op, Type};
 
+/// In place of the innermost axis: whichever is the last.
+pub const ROW_MAJOR: usize = usize::MAX;
+
 /// Some positions that are evenly spaced, in elements.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Factor {
@@ -77,6 +80,11 @@ impl View {
             [factor] => Some(factor.step.clone()),
             _ => None,
         }
+    }
+
+    /// Whether every axis has a [`View::step`].
+    pub fn is_unfactored(&self) -> bool {
+        self.axes.iter().all(|factors| factors.len() < 2)
     }
 
     /// Whether the elements along an axis follow one another.

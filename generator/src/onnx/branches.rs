@@ -44,8 +44,7 @@ pub fn inline_branches(file: &mut ModelFile, settled: &SettledSizes) -> Result<(
 fn choices(file: &ModelFile, settled: &SettledSizes) -> Result<HashMap<usize, usize>> {
     let convolves = |node: &Node| node.nested().into_iter().any(Node::is_convolution);
     let nodes = file.graph.nodes.iter().enumerate();
-    let nodes =
-        Vec::from_iter(nodes.filter(|(_, it)| it.is_standard() && it.op == "If" && convolves(it)));
+    let nodes = Vec::from_iter(nodes.filter(|(_, it)| it.op() == "If" && convolves(it)));
     if nodes.is_empty() {
         return Ok(HashMap::new());
     }

@@ -9,6 +9,7 @@ mod call;
 mod census;
 mod doubles;
 mod file;
+mod node;
 mod operators;
 mod overview;
 pub(crate) mod proto;
@@ -23,6 +24,6 @@ pub use operators::served;
 pub use read::read;
 
 pub(crate) use branches::inline_branches;
+pub(crate) use node::{describe, operator};
 pub(crate) use operators::Placed;
 pub(crate) use overview::{Overview, SettledSizes};
-pub(crate) use walk::{describe, operator};

@@ -171,52 +171,6 @@ pub struct Extent {
     pub symbol: String,
 }
 
-impl Node {
-    pub fn is_standard(&self) -> bool {
-        is_standard(&self.domain)
-    }
-
-    pub fn is_convolution(&self) -> bool {
-        self.is_standard()
-            && matches!(&*self.op, "Conv" | "ConvTranspose" | "QLinearConv" | "ConvInteger")
-    }
-
-    /// The names of a convolution's weights and of its bias.
-    pub fn weights(&self) -> Option<&str> {
-        self.named(if self.op == "QLinearConv" { 3 } else { 1 })
-    }
-
-    pub fn bias(&self) -> Option<&str> {
-        self.named(if self.op == "QLinearConv" { 8 } else { 2 })
-            .filter(|_| self.op != "ConvInteger")
-    }
-
-    fn named(&self, input: usize) -> Option<&str> {
-        self.inputs.get(input).map(String::as_str).filter(|name| !name.is_empty())
-    }
-
-    /// Those in its subgraphs, at any depth.
-    pub fn nested(&self) -> Vec<&Node> {
-        let graphs = self.attributes.iter().filter_map(|attribute| attribute.graph.as_deref());
-        let own = graphs.flat_map(|graph| &graph.nodes);
-        own.flat_map(|node| [node].into_iter().chain(node.nested())).collect()
-    }
-
-    /// The names that it reads, those within its subgraphs too.
-    pub fn reads(&self) -> Vec<&str> {
-        let graphs = self.attributes.iter().filter_map(|attribute| attribute.graph.as_deref());
-        let inner = graphs.flat_map(|graph| {
-            graph.nodes.iter().flat_map(Node::reads).chain(graph.outputs.iter().map(|it| &*it.name))
-        });
-        self.inputs
-            .iter()
-            .map(String::as_str)
-            .chain(inner)
-            .filter(|name| !name.is_empty())
-            .collect()
-    }
-}
-
 impl ValueInfo {
     pub fn tensor(&self) -> Option<&TensorKind> {
         self.kind.as_ref()?.tensor.as_ref()
@@ -238,6 +192,6 @@ pub fn standard_version(opsets: &[Opset]) -> Option<i64> {
     opsets.iter().find(|set| is_standard(&set.domain)).map(|set| set.version)
 }
 
-fn is_standard(domain: &str) -> bool {
+pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }

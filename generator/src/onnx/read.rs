@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::file::ModelFile;
 use super::proto::Node;
-use super::refusal::{Signature, Survey};
+use super::refusal::Survey;
 use super::types::Element;
-use super::walk::Walk;
+use super::walk::{Signature, Walk};
 use crate::graph::{Graph, Type};
 use crate::import::quoted;
 use crate::problem::{ChannelsLast, ModelChoices, StatedSize};
@@ -124,8 +124,7 @@ fn own_signatures<'a>(
 ) -> Vec<(&'a str, Option<Signature>)> {
     let signature = |name: &str| {
         let element = Element::of_code(walk.declared.get(name)?.tensor()?.code.into()).ok()?;
-        let shape =
-            choices.shapes.get(name).cloned().or_else(|| Some(Survey::stated(walk, name)?.1))?;
+        let shape = choices.shapes.get(name).cloned().or_else(|| Some(walk.stated(name)?.1))?;
         Some((element, fixed(shape, choices)))
     };
     names.iter().map(|&name| (name, signature(name))).collect()
@@ -153,15 +152,14 @@ fn check_choices(
     let listed = || Vec::from_iter(inputs.iter().take(16).map(|input| quoted(input.0))).join(", ");
     for (name, shape) in &choices.shapes {
         ensure!(is_input(name), "`shapes` names {}, but its inputs are {}", quoted(name), listed());
-        let rank = Survey::stated(walk, name).map_or(shape.len(), |it| it.1.len());
+        let rank = walk.stated(name).map_or(shape.len(), |it| it.1.len());
         ensure!(
             rank == shape.len(),
             "the input {} has {rank} axes, and not those of `shapes`",
             quoted(name)
         );
     }
-    let stated =
-        walk.declared.keys().filter_map(|name| Survey::stated(walk, name)).flat_map(|it| it.1);
+    let stated = walk.declared.keys().filter_map(|name| walk.stated(name)).flat_map(|it| it.1);
     let stated = Vec::from_iter(stated.chain(choices.shapes.values().flatten().cloned()));
     for name in choices.dims.keys() {
         let is_known =

@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 use toml_writer::ToTomlValue;
 
 use super::file::ModelFile;
+use super::node::describe;
 use super::operators::UNKNOWN;
 use super::proto::Node;
-use super::types::Element;
-use super::walk::{Walk, describe};
+use super::walk::{Signature, Walk};
 use crate::graph::{Dim, Op};
 use crate::problem::StatedSize;
 
@@ -18,9 +18,6 @@ use crate::problem::StatedSize;
 const SHOWN: usize = 200;
 /// The size of each symbol, when the work of parts is compared.
 const NOMINAL: i64 = 128;
-
-/// The type and the shape of an input.
-pub type Signature = (Element, Vec<StatedSize>);
 
 pub struct Survey<'a, 'b> {
     walk: Walk<'a>,
@@ -94,18 +91,12 @@ impl<'a, 'b> Survey<'a, 'b> {
         Some((found.element, shape.iter().map(size).collect()))
     }
 
-    /// What the file states of a value.
-    pub fn stated(walk: &Walk, name: &str) -> Option<Signature> {
-        let info = walk.declared.get(name)?;
-        Some((Element::of_code(info.tensor()?.code.into()).ok()?, info.sizes()?))
-    }
-
     /// Makes a missing value an input, if the file states its shape or `reader` is a convolution.
     fn invent(&mut self, name: &'a str, reader: &'a Node) -> bool {
         if self.walk.has(name) {
             return true;
         }
-        let stated = Survey::stated(&self.walk, name).filter(|it| it.0.is_float());
+        let stated = self.walk.stated(name).filter(|it| it.0.is_float());
         let is_plain =
             |it: &Signature| it.1.iter().skip(1).any(|size| matches!(size, StatedSize::Fixed(_)));
         let Some((element, shape)) =
@@ -124,8 +115,7 @@ impl<'a, 'b> Survey<'a, 'b> {
         let filter = self.walk.graph[weights.value]
             .fixed_shape()
             .filter(|it| (3..=5).contains(&it.len()))?;
-        let groups =
-            reader.attributes.iter().find(|it| it.name == "group").map_or(1, |it| it.integer);
+        let groups = reader.integer("group", 1);
         let channels = match &*reader.op {
             "Conv" => (filter[1] as i64).checked_mul(groups).filter(|&it| it > 0)?,
             "ConvTranspose" => filter[0] as i64,

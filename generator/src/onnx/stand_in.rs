@@ -28,7 +28,7 @@ const IDLE: &[&str] = &["antialias", "coordinate_transformation_mode", "nearest_
 
 /// Before opset 7, a second input was fitted to the first in a way of its own.
 pub fn has_old_broadcast(node: &Node) -> bool {
-    node.op != "Gemm" && node.attributes.iter().any(|it| it.name == "broadcast")
+    node.op != "Gemm" && node.attribute("broadcast").is_some()
 }
 
 /// The shape and the type of the node's first outputs. `c` lacks the inputs that are unknown.
@@ -66,7 +66,7 @@ pub fn results(node: &Node, c: &mut Call) -> Result<Vec<(PartialShape, Element)>
 /// A slice leaves the axes that it does not name, wherever its bounds come from.
 fn sliced(node: &Node, c: &mut Call) -> Result<PartialShape> {
     let (_, shape) = c.tensor(1)?;
-    let has_axes = node.inputs.get(3).is_some_and(|name| !name.is_empty());
+    let has_axes = node.input(3).is_some();
     let axes = match c.axes(3, shape.len())? {
         Some(axes) => axes,
         None if has_axes => (0..shape.len()).collect(),

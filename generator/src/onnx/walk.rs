@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::call::{Call, Typed, constant};
 use super::file::ModelFile;
+use super::node::describe;
 use super::proto::{self, Attribute, Function, Node, Tensor, ValueInfo};
 use super::types::Element;
 use super::{census, doubles, operators};
@@ -16,6 +17,9 @@ use crate::problem::StatedSize;
 
 /// The most functions and branches within one another.
 const DEPTH: usize = 32;
+
+/// The type and the shape of an input.
+pub type Signature = (Element, Vec<StatedSize>);
 
 pub struct Walk<'a> {
     pub file: &'a ModelFile,
@@ -41,23 +45,6 @@ struct Scope<'a> {
     opset: i64,
     /// Whether it is a branch, which can read the values around it.
     is_branch: bool,
-}
-
-/// The node's operator, as messages show it.
-pub fn operator(node: &Node) -> String {
-    let is_plain = node.op.len() < 40 && node.op.chars().all(|it| it.is_ascii_alphanumeric());
-    match node.is_standard() && is_plain && !node.op.is_empty() {
-        true => node.op.clone(),
-        false => quoted(&format!("{}.{}", node.domain, node.op)),
-    }
-}
-
-/// Such as `Conv "conv1"`.
-pub fn describe(node: &Node) -> String {
-    match (&*node.name, node.outputs.iter().find(|name| !name.is_empty())) {
-        ("", Some(result)) => format!("{} that gives {}", operator(node), quoted(result)),
-        (name, _) => format!("{} {}", operator(node), quoted(name)),
-    }
 }
 
 fn initializers(graph: &proto::Graph) -> HashMap<&str, &Tensor> {
@@ -100,6 +87,12 @@ impl<'a> Walk<'a> {
 
     pub fn is_initializer(&self, name: &str) -> bool {
         self.scopes[0].initializers.contains_key(name)
+    }
+
+    /// What the file states of a value.
+    pub fn stated(&self, name: &str) -> Option<Signature> {
+        let info = self.declared.get(name)?;
+        Some((Element::of_code(info.tensor()?.code.into()).ok()?, info.sizes()?))
     }
 
     /// Whether some inputs could make a node one that is served.
@@ -224,7 +217,7 @@ impl<'a> Walk<'a> {
                 ..Scope::default()
             };
             self.within(scope, &function.nodes, function.outputs.iter().map(String::as_str))?
-        } else if node.is_standard() && node.op == "If" {
+        } else if node.op() == "If" {
             self.branch(
                 inputs.first().copied().flatten().context("it lacks its condition")?,
                 &attributes,

@@ -9,7 +9,7 @@ use super::clock::{Clock, Reach};
 use super::sizes::{BlockSize, BlockSizes};
 use super::timing::{Margins, Role, Rule, Signal, Timing};
 use super::trend::Trend;
-use crate::graph::{Dim, Function, Graph, Node, Op, Port, Symbol, Unary, Value};
+use crate::graph::{Dim, Function, Graph, Node, Op, Port, Symbol, Unary, Value, inverse_order};
 
 /// The outputs of `graph` are the model's, and then a tape for each of `tapes`.
 pub struct Block {
@@ -180,7 +180,7 @@ impl Builder<'_> {
         // Where time is a spatial axis, the channels are innermost, as a convolution takes them.
         let mut order = Vec::from_iter(0..rank);
         order.sort_by_key(|&it| (it != axis, it == 1 && axis >= 2));
-        let back = (0..rank).filter_map(|it| order.iter().position(|&own| own == it)).collect();
+        let back = inverse_order(&order);
         let new = self.transpose(new, order);
         let row = self.block.graph[new].shape[1..].to_vec();
         let [before, after] =

@@ -1,14 +1,13 @@
 //! Lowers a model together with its block, and describes the stream to the runtime.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kernelgen_runtime::internal::model::{StreamLayout, Tape, Translation, Word};
 
 use super::block::Block;
 use super::sizes::BlockSize;
 use super::timing::Timing;
 use crate::graph::{Condition, Dim, Graph};
-use crate::import::quoted;
-use crate::lower::{Lowered, Words, lower_together, simplify};
+use crate::lower::{Lowered, Words, lower_together, named_symbol, simplify};
 use crate::problem::{StreamChoices, Tuning};
 
 /// The positions of a block to plan for, unless the spec says.
@@ -34,11 +33,7 @@ pub fn lower_with_stream(
     tuning: &Tuning,
     choices: &StreamChoices,
 ) -> Result<(Lowered, LoweredStream)> {
-    let time = graph.symbols.iter().position(|it| it.name == choices.time).with_context(|| {
-        let known = Vec::from_iter(graph.symbols.iter().map(|it| quoted(&it.name))).join(", ");
-        let name = quoted(&choices.time);
-        format!("`streaming` names {name}, but the symbols that a call chooses are [{known}]")
-    })?;
+    let time = named_symbol(graph, "streaming", &choices.time)?;
     // Borders of zeros are cheaper as the padding of a convolution.
     let mut simplified = graph.clone();
     simplify(&mut simplified);
