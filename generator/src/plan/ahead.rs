@@ -37,11 +37,10 @@ impl Lookahead {
     /// Those of a filter's input and output that are worth prefetching.
     pub fn both(filter: &Filter, target: &Target) -> Vec<Lookahead> {
         let side = |tensor: FilterSide, is_output: bool| {
-            let pixels = filter.volume(|walk| if is_output { walk.outputs } else { walk.inputs });
             // A filter that narrows to a few channels takes inputs faster than the last-level cache gives them unasked.
             let narrows = !is_output && filter.inputs >= 64 && filter.outputs <= 4 * target.lanes();
             let cached = if narrows { target.core.l2_bytes } else { target.core.l3_bytes / 6 };
-            let large = pixels * (tensor.channels * tensor.format.bytes()) as f64 > cached as f64;
+            let large = filter.tensor_bytes(is_output) > cached as f64;
             let steps = filter
                 .walks
                 .map(|walk| if is_output { walk.output_step() } else { walk.input_step() });

@@ -52,7 +52,7 @@ impl Plan {
                 ..common
             },
             Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => {
-                let tiles = plan.batch_cells * plan.cell_tiles();
+                let tiles = plan.batch_tiles();
                 Blocking {
                     reduction_block: Some(if plan.gradient { tiles } else { plan.chunk_depth }),
                     row_block: (!plan.gradient).then_some(tiles),
@@ -70,9 +70,6 @@ impl Plan {
 
     /// What the cost model expects one core to take.
     pub fn estimated_nanoseconds(&self) -> f64 {
-        self.target.core.nanoseconds(match &self.method {
-            Method::Winograd(plan, _) | Method::WinogradGradient(plan, _) => plan.cycles.total(),
-            _ => self.estimates.direct,
-        })
+        self.target.core.nanoseconds(self.cycles())
     }
 }

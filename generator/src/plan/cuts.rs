@@ -54,6 +54,10 @@ pub fn whole_pieces(total: i64, size: i64) -> [Pieces; 2] {
     [Pieces { size, count: total / size }, Pieces { size: rest, count: rest.min(1) }]
 }
 
+/// Tasks are not cut for the sake of threads below this time, or beyond this number.
+pub const TASK_NANOSECONDS: f64 = 6000.0;
+pub const MOST_TASKS: f64 = 128.0;
+
 /// The [`idle_share`] that a model's layer aims at.
 pub const MOST_IDLE: f64 = 0.1;
 

@@ -165,7 +165,7 @@ fn winograd(plan: &Winograd) -> Lines {
         WinogradSchedule::Fused => "fused",
         WinogradSchedule::Staged => "staged",
     };
-    let tiles = plan.batch_cells * plan.cell_tiles();
+    let tiles = plan.batch_tiles();
     let mut lines = vec![
         (
             "schedule",

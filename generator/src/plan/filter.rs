@@ -215,6 +215,13 @@ impl Filter {
         self.striping.is_some_and(|it| if is_output { it.writes_lines } else { it.reads_lines })
     }
 
+    /// Those of the output, or else of the input, at the planned sizes.
+    pub fn tensor_bytes(&self, is_output: bool) -> f64 {
+        let side = if is_output { &self.output } else { &self.input };
+        let pixels = self.volume(|walk| if is_output { walk.outputs } else { walk.inputs });
+        pixels * (side.channels * side.format.bytes()) as f64
+    }
+
     pub fn taps(&self) -> i64 {
         self.walks.iter().map(|walk| walk.taps).product()
     }

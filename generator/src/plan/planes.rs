@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::band::Span;
-use super::cuts::{cheapest, fill_box, whole_pieces};
+use super::cuts::{MOST_TASKS, TASK_NANOSECONDS, cheapest, fill_box, whole_pieces};
 use super::direct::Direct;
 use super::filter::{Filter, FilterSide, ROW};
 use super::target::{LINE_BYTES, StepCounts, Target};
@@ -28,9 +28,6 @@ const MOST_CODE_BYTES: i64 = 96 << 10;
 
 /// The registers that hold neither sums nor weights: an input, and what moves or multiplies it.
 const SPARE_VECTORS: i64 = 3;
-/// Tasks take about this long, or longer if there would be more of them than this.
-const TASK_NANOSECONDS: f64 = 6000.0;
-const MOST_TASKS: f64 = 128.0;
 /// A nearer prefetch comes too late.
 const LEAST_LEAD_BYTES: i64 = 2048;
 const REQUEST_CYCLES: f64 = 1.5;
@@ -137,16 +134,15 @@ impl Planes {
     /// That reaches the next row of tiles, if the tensor does not stay in the second-level cache.
     fn lead(&self, target: &Target, is_output: bool) -> Option<i64> {
         let (filter, column) = (&self.filter, &self.filter.walks[COLUMN]);
-        let (side, pixels, rows) = match is_output {
-            true => (&filter.output, filter.volume(|walk| walk.outputs), self.rows),
+        let (side, rows) = match is_output {
+            true => (&filter.output, self.rows),
             false => {
-                let rows = self.rows.saturating_mul(column.input_step()).min(column.inputs);
-                (&filter.input, filter.volume(|walk| walk.inputs), rows)
+                (&filter.input, self.rows.saturating_mul(column.input_step()).min(column.inputs))
             }
         };
         let (bytes, room) = (side.format.bytes(), target.core.l2_bytes / 2);
         let below = if column.outputs > 1 { rows * side.strides.axes[COLUMN] * bytes } else { 0 };
-        (pixels * (side.channels * bytes) as f64 > room as f64)
+        (filter.tensor_bytes(is_output) > room as f64)
             .then(|| below.clamp(LEAST_LEAD_BYTES, room.max(LEAST_LEAD_BYTES)))
     }
 
@@ -202,8 +198,7 @@ fn tile_cycles(filter: &Filter, target: &Target, TileSize { rows, vectors }: Til
     let step = StepCounts { sums, products, weights: 0, inputs, miss_cycles: 0.0, shuffles: 0 };
     // A tile asks for each line of a large input, however little of it it takes.
     let bytes = filter.input.format.bytes();
-    let is_large = filter.volume(|walk| walk.inputs) * (filter.input.channels * bytes) as f64
-        > target.core.l2_bytes as f64;
+    let is_large = filter.tensor_bytes(false) > target.core.l2_bytes as f64;
     let lines = Span::new(column, rows, column.taps).positions()
         * ceil_div(vectors * target.lanes() * bytes, LINE_BYTES);
     let requests = if is_large { REQUEST_CYCLES * lines as f64 } else { 0.0 };

@@ -93,8 +93,7 @@ impl Tile {
         let terms = taps * channels.steps(filter.inputs) as f64;
         let (own_inputs, bytes) =
             (matches!(channels.lanes, Lanes::Groups(2..)), filter.input.format.bytes());
-        let input_bytes =
-            filter.volume(|walk| walk.inputs) * (filter.input.channels * bytes) as f64;
+        let input_bytes = filter.tensor_bytes(false);
         let step = |rows: i64, vectors: i64, held_taps: i64| {
             let columns = Span::new(walk, rows, held_taps).positions();
             let inputs = columns * if channels.input_width > 0 { vectors } else { 1 };

@@ -226,7 +226,7 @@ impl Winograd {
         let size = cheapest(sizes(target.isa.registers, blocking, work), point_cycles);
         let TileSize { rows, vectors } = size;
         plan.rows = rows;
-        plan.batch_cells = batch_tiles / cell_tiles;
+        plan.batch_cells = batch_cells;
         plan.unroll = blocking
             .unroll
             .unwrap_or(target.core.step.unrolled_products / (rows * vectors))
@@ -406,7 +406,7 @@ impl Winograd {
     }
 
     /// The cells of a sheet in a call.
-    pub fn cell_count(&self) -> Int {
+    fn cell_count(&self) -> Int {
         self.cell_grid().into_iter().product()
     }
 
@@ -422,6 +422,11 @@ impl Winograd {
 
     pub fn cell_tiles(&self) -> i64 {
         self.product(|axis| axis.tiles)
+    }
+
+    /// The tiles of a whole batch.
+    pub fn batch_tiles(&self) -> i64 {
+        self.batch_cells * self.cell_tiles()
     }
 
     /// The batches of a sheet, at the planned sizes.
@@ -453,7 +458,7 @@ impl Winograd {
     /// The layout of a batch with this many channels. Points lie an odd number of cache lines apart.
     pub fn spectrum(&self, channels: i64, lanes: i64) -> Spectrum {
         let tile = pitch(round_up(channels, lanes));
-        let point = odd_lines(self.batch_cells * self.cell_tiles() * tile);
+        let point = odd_lines(self.batch_tiles() * tile);
         Spectrum { point, tile, elements: point * self.points() }
     }
 

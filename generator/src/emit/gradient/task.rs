@@ -87,12 +87,13 @@ impl<'a> GradientTask<'a> {
     }
 
     fn first_input(&self) -> Int {
-        first_block_input(&self.plan.panels, &self.set, &self.block)
-            + &self.chunk * self.plan.panels.chunk_inputs
+        let [inputs, _] = self.channels();
+        inputs.start
     }
 
     fn first_output(&self) -> Int {
-        first_block_output(&self.plan.panels, &self.set, &self.block)
+        let [_, outputs] = self.channels();
+        outputs.start
     }
 
     fn with_outputs(&self, m: &mut Machine, body: impl FnMut(&mut Machine, i64)) {

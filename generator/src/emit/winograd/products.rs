@@ -108,7 +108,7 @@ impl Point<'_> {
     }
 
     fn usual_tiles(&self) -> i64 {
-        self.tiles.known().unwrap_or(self.plan.batch_cells * self.plan.cell_tiles())
+        self.tiles.known().unwrap_or(self.plan.batch_tiles())
     }
 
     /// One segment, which has `earlier` steps before it.

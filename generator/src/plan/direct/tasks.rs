@@ -3,18 +3,15 @@
 use super::plan::Direct;
 use crate::int::ceil_div;
 use crate::plan::ahead::Lookahead;
-use crate::plan::cuts::{MOST_IDLE, fill_box, idle_share};
+use crate::plan::cuts::{MOST_IDLE, MOST_TASKS, TASK_NANOSECONDS, fill_box, idle_share};
 use crate::plan::filter::{AXES, Filter};
 use crate::plan::lanes::{FEWEST_PREFETCHING_INPUTS, Lanes};
 use crate::plan::panels::Panels;
 use crate::plan::target::Target;
 use crate::problem::{Blocking, LoopOrder};
 
-/// Tasks are not cut for the sake of threads below this time, or beyond this number.
-const TASK_NANOSECONDS: f64 = 6000.0;
 /// The threads of a model stay together, and so shorter tasks repay them.
 const MODEL_TASK_NANOSECONDS: f64 = 1500.0;
-const MOST_TASKS: f64 = 128.0;
 /// The pixels that pay for a task's reading its weights.
 const FEWEST_PIXELS: i64 = 48;
 /// With more boxes than this, the first one's wait for a model's cold weights hardly counts.
@@ -139,8 +136,7 @@ impl Direct {
             let shares = panels * self.filter.volume(|walk| walk.outputs);
             self.later_bytes = (spare.clamp(0.0, weights.later_bytes as f64) / shares) as i64;
         }
-        let output_bytes = self.filter.volume(|walk| walk.outputs)
-            * (output.channels * output.format.bytes()) as f64;
+        let output_bytes = self.filter.tensor_bytes(true);
         self.prefetches_outputs =
             matches!(self.panels.channels.lanes, Lanes::Outputs | Lanes::OutputPairs)
                 && !self.staged_output
