@@ -4,6 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use crate::problem::DType;
+use crate::render::fields;
 use crate::render::names::Taken;
 use crate::render::rust::{self, identifier};
 
@@ -96,14 +97,15 @@ impl Type {
     }
 
     pub fn element(dtype: DType) -> Self {
-        match dtype {
-            DType::F32 => Self::new("float", quote!(f32)),
-            DType::Bf16 => Self::new("uint16_t /* bf16 */", quote!(runtime::bf16)),
-            DType::F16 => Self::new("uint16_t /* f16 */", quote!(runtime::f16)),
-            DType::U8 => Self::new("uint8_t", quote!(u8)),
-            DType::I8 => Self::new("int8_t", quote!(i8)),
-            DType::I32 => Self::new("int32_t", quote!(i32)),
-        }
+        let c = match dtype {
+            DType::F32 => "float",
+            DType::Bf16 => "uint16_t /* bf16 */",
+            DType::F16 => "uint16_t /* f16 */",
+            DType::U8 => "uint8_t",
+            DType::I8 => "int8_t",
+            DType::I32 => "int32_t",
+        };
+        Self::new(c, fields::element(dtype))
     }
 
     /// A pointer to read this, which is itself no pointer.
@@ -181,6 +183,30 @@ impl Scope<'_> {
         self.function(suffix, docs, parameters, Some(self.shared("status")), body)
     }
 
+    /// The function that names the body of an `object`, which is a `rust` type with a method `isa`.
+    pub fn isa(&self, object: &str, rust: TokenStream) -> Item {
+        let pointer = identifier(object);
+        self.function(
+            &format!("{object}_isa"),
+            "The instruction set of the body that runs, such as \"avx2\". Null gives null.",
+            vec![self.own(object).constant().called(object)],
+            Some(Type::string()),
+            promised(quote!(c::isa_name(unsafe { #pointer.as_ref() }.map(#rust::isa)))),
+        )
+    }
+
+    pub fn stream_reset(&self) -> Item {
+        self.fallible(
+            "stream_reset",
+            "Returns to the start of a signal.",
+            vec![self.own("stream").mutable().called("stream")],
+            quote! {
+                c::exclusive("stream", stream)?.reset();
+                Ok(())
+            },
+        )
+    }
+
     /// The function that frees an opaque type.
     pub fn destructor(&self, suffix: &str) -> Item {
         let object = identifier(suffix);
@@ -195,7 +221,7 @@ impl Scope<'_> {
 }
 
 /// An unsafe expression, with its reason.
-pub fn promised(expression: TokenStream) -> TokenStream {
+fn promised(expression: TokenStream) -> TokenStream {
     let safety = rust::comment("SAFETY: the caller keeps to the header.");
     quote!(#safety #expression)
 }

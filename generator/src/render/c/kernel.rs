@@ -194,15 +194,7 @@ impl<'a> CKernel<'a> {
                 vec![kernel(), scope.shared("scratch").mutable().called("scratch")],
                 quote!(c::give("scratch", scratch, c::shared("kernel", kernel)?.scratch())),
             ),
-            scope.function(
-                "kernel_isa",
-                "The instruction set of the body that runs, such as \"avx2\". Null gives null.",
-                vec![kernel()],
-                Some(Type::string()),
-                item::promised(
-                    quote!(c::isa_name(unsafe { kernel.as_ref() }.map(#module::Kernel::isa))),
-                ),
-            ),
+            scope.isa("kernel", quote!(#module::Kernel)),
         ]
     }
 
@@ -284,15 +276,7 @@ impl<'a> CKernel<'a> {
                 Some(stream().called("stream")),
                 steps,
             ),
-            scope.fallible(
-                "stream_reset",
-                "Returns to the start of a signal.",
-                vec![stream().called("stream")],
-                quote! {
-                    c::exclusive("stream", stream)?.reset();
-                    Ok(())
-                },
-            ),
+            scope.stream_reset(),
             scope.destructor("stream"),
         ])
     }

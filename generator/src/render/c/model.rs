@@ -137,15 +137,7 @@ impl CModel<'_> {
                     })
                 },
             ),
-            scope.function(
-                "model_isa",
-                "The instruction set of the body that runs, such as \"avx2\". Null gives null.",
-                vec![model()],
-                Some(Type::string()),
-                item::promised(
-                    quote!(c::isa_name(unsafe { model.as_ref() }.map(#module::Model::isa))),
-                ),
-            ),
+            scope.isa("model", quote!(#module::Model)),
         ]
     }
 
@@ -268,15 +260,7 @@ impl CModel<'_> {
                 "The same for the last block, which may be empty. It writes all outputs that are \
                  left, and returns to the start of a signal.",
             ),
-            scope.fallible(
-                "stream_reset",
-                "Returns to the start of a signal.",
-                vec![stream().called("stream")],
-                quote! {
-                    c::exclusive("stream", stream)?.reset();
-                    Ok(())
-                },
-            ),
+            scope.stream_reset(),
             scope.destructor("stream"),
         ]
     }
