@@ -1,11 +1,11 @@
 //! Turns a graph into kernels, and a list of calls of them on values in one arena. The result is the
 //! same for every instruction set.
 //!
-//! `reorder`, `simplify`, `integers`, `halves`, `layers` and `placement` look at the whole graph.
-//! `values` then goes through its nodes. It keeps element-wise ones and views as an `expression`, and
-//! makes a call of `nests` or `convolutions` when a value must be stored. `calls` collects those,
-//! `chains` and `turns` join neighbours so that the values between them stay in cache, and `arena` and
-//! `words` give each tensor its address.
+//! `passes` has the order. `reorder`, `simplify`, `integers`, `halves`, `layers` and `placement` look
+//! at the whole graph. `values` then goes through its nodes. It keeps element-wise ones and views as
+//! an `expression`, and makes a call of `nests` or `convolutions` when a value must be stored. `calls`
+//! collects those, `chains` and `turns` join neighbours so that the values between them stay in cache,
+//! and `network` gives each tensor its address, with `arena` and `words`.
 
 mod ahead;
 mod arena;
@@ -13,14 +13,18 @@ mod calls;
 mod chains;
 mod coding;
 mod convolutions;
+mod element_wise;
 mod expression;
+mod folds;
 mod halves;
 mod integers;
 mod job;
 mod layers;
 mod links;
 mod nests;
+mod network;
 mod parameters;
+mod passes;
 mod placement;
 mod reorder;
 mod simplify;
@@ -31,8 +35,9 @@ mod values;
 mod view;
 mod words;
 
-pub use calls::{Lowered, PortShape, StepSummary};
+pub use calls::StepSummary;
+pub use network::{Lowered, PortShape};
+pub use passes::{lower, lower_together};
 pub use simplify::simplify;
 pub use sizes::{named_symbol, planned_sizes};
-pub use values::{lower, lower_together};
 pub use words::Words;

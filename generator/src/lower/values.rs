@@ -6,52 +6,24 @@ use anyhow::{Context, Result};
 use kernelgen_runtime::internal::model::Word;
 use kernelgen_runtime::internal::portable::Operation;
 
-use super::calls::{Calls, Lowered};
+use super::calls::Calls;
 use super::convolutions::Convolution;
+use super::element_wise;
 use super::expression::{Expression, Leaf};
-use super::halves::in_halves;
-use super::integers::on_bytes;
-use super::job::{Confinement, Job};
+use super::job::Job;
 use super::layers::{self, Layer};
 use super::placement::{Demand, Placement};
-use super::reorder::reorder;
-use super::simplify::simplify;
 use super::store::Store;
-use super::view::{Factor, ROW_MAJOR, View, merged};
-use crate::graph::{Binary, Dim, Function, Graph, Node, Op, Type, Unary, Value, Window};
-use crate::problem::{Per, Tuning};
+use super::view::{ROW_MAJOR, View};
+use crate::graph::{Dim, Graph, Node, Op, Type, Value};
+use crate::problem::Per;
 
 /// A convolution reads an input of fewer channels as planes, if it comes that way.
 const FEWEST_CHANNELS_LAST: i64 = 8;
 
-/// Lowers a graph, with the size of each symbol to plan for.
-pub fn lower(graph: &Graph, planned: &[i64], tuning: &Tuning) -> Result<Lowered> {
-    calls_of(graph, Calls::new(graph, planned), tuning)?.finish(graph, Vec::new())
-}
-
-/// Lowers two graphs to networks that have one list of kernels and one file of weights. Only the
-/// first result holds these.
-pub fn lower_together(
-    [first, second]: [(&Graph, &[i64]); 2],
-    tuning: &Tuning,
-) -> Result<[Lowered; 2]> {
-    let mut earlier = calls_of(first.0, Calls::new(first.0, first.1), tuning)?;
-    let later = calls_of(second.0, earlier.successor(second.0, second.1), tuning)?;
-    earlier.catch_up(&later);
-    let further = later.notes.iter().filter(|note| !earlier.notes.contains(note));
-    earlier.notes.extend(Vec::from_iter(further.map(|note| format!("{note} (in a stream)"))));
-    let mut later = Lowered { weights: Vec::new(), ..later.finish(second.0, Vec::new())? };
-    let earlier = earlier.finish(first.0, std::mem::take(&mut later.kernels))?;
-    later.network.header = earlier.network.header.clone();
-    Ok([earlier, later])
-}
-
-fn calls_of(graph: &Graph, calls: Calls, tuning: &Tuning) -> Result<Calls> {
-    let mut graph = reorder(graph);
-    simplify(&mut graph);
-    let (graph, notes) = on_bytes(graph)?;
-    let graph = in_halves(graph)?;
-    let (graph, readers) = (&graph, graph.readers());
+/// Adds the calls that compute the outputs of a graph.
+pub fn add_calls(graph: &Graph, calls: Calls) -> Result<Calls> {
+    let readers = graph.readers();
     let (layers, is_inner) = layers::find(graph, &readers);
     let mut store = Store::new(graph, Placement::new(graph, &readers), calls);
     let mut known_weights = HashMap::new();
@@ -76,10 +48,6 @@ fn calls_of(graph: &Graph, calls: Calls, tuning: &Tuning) -> Result<Calls> {
         let view = store.outputs[index].clone();
         store.write(port.value, &view)?;
     }
-    store.calls.join_chains(tuning);
-    store.calls.take_turns()?;
-    store.calls.fetch_ahead();
-    store.calls.notes = notes;
     Ok(store.calls)
 }
 
@@ -171,18 +139,7 @@ impl Store<'_> {
                 whole
             }
             &Op::Gather(axis) => return self.lookup(node, axis, inner),
-            Op::Reduce(fold, axes) => {
-                let (shape, input) = (&self.graph[first].shape, self.expression(first)?);
-                let job = Job::map(
-                    input,
-                    shape,
-                    self.place(value, inner, |view| view.is_contiguous_along(inner)),
-                );
-                self.fold(
-                    node,
-                    Job { kind: "reduction", fold: *fold, folded: axes.clone(), ..job },
-                )?
-            }
+            Op::Reduce(fold, axes) => self.reduction(value, *fold, axes)?,
             Op::Pool(fold, windows) => self.pool(value, *fold, windows)?,
             Op::MatMul => self.product(value)?,
             Op::State => {
@@ -215,7 +172,7 @@ impl Store<'_> {
             let arguments =
                 node.inputs.iter().map(|&input| Ok(self.expression(input)?.broadcast(&node.shape)));
             let arguments = arguments.collect::<Result<_>>()?;
-            let mut expression = joined(self.graph, node, arguments);
+            let mut expression = element_wise::expression(self.graph, node, arguments);
             expression.origins.insert(node.origin);
             // The largest input goes to memory until the rest fits a kernel.
             inputs.sort_by_key(|input| {
@@ -260,98 +217,6 @@ impl Store<'_> {
         Ok(Expression { origins: [node.origin].into(), ..leaf.broadcast(&node.shape) })
     }
 
-    /// Makes the call of a job whose output lacks its folded axes or has one position there, and returns that.
-    fn fold(&mut self, node: &Node, mut job: Job) -> Result<View> {
-        let view = job.output.clone();
-        job.output.axes.resize(job.shape.len(), Vec::new());
-        job.output = job.output.broadcast(&job.shape);
-        job.value.origins.insert(node.origin);
-        self.calls.nest(job).map(|()| view)
-    }
-
-    /// Each window becomes one more axis of the input, which is folded.
-    fn pool(&mut self, value: Value, fold: Binary, windows: &[Option<Window>]) -> Result<View> {
-        let (node, inner) = (&self.graph[value], self.placement.inner[value.0]);
-        if let Some(view) =
-            (fold == Binary::Max).then(|| self.linked_pool(value, windows)).flatten()
-        {
-            return Ok(view);
-        }
-        let suits = |view: &View| view.is_contiguous_along(inner) && view.is_unfactored();
-        // Windows that do not overlap compute each input once, as a store would. Narrow values
-        // are cheaper to read again than to widen first.
-        let mut input = self.expression(node.inputs[0])?;
-        let is_read_once = windows.iter().flatten().all(Window::is_apart);
-        let is_decoded = matches!(self.graph[node.inputs[0]].op, Op::Dequantise | Op::Cast)
-            && self.present(self.graph[node.inputs[0]].inputs[0]).is_some();
-        let is_even = |leaf: &Leaf| {
-            leaf.view.is_unfactored()
-                && leaf.view.step(inner).is_some_and(|step| step.is(0) || step.is(1))
-        };
-        if !(is_read_once || is_decoded)
-            || input.has_lookup()
-            || input.is_integer
-            || !input.leaves.iter().all(is_even)
-        {
-            input = self.stored_as(node.inputs[0], inner, suits)?.into();
-        }
-        let (mut shape, mut confinements) = (node.shape.clone(), Vec::new());
-        for (axis, window) in
-            windows.iter().enumerate().filter_map(|(axis, it)| Some((axis, it.clone()?)))
-        {
-            for Leaf { view, .. } in &mut input.leaves {
-                let step = view.step(axis).expect("it has one factor");
-                view.offset = &view.offset - &window.pad * &step;
-                view.axes[axis] =
-                    merged([Factor { extent: shape[axis].clone(), step: &step * window.stride }]);
-                let taps = Factor { extent: window.taps.into(), step: step * window.dilation };
-                view.axes.push(merged([taps]));
-            }
-            shape.push(window.taps.into());
-            confinements.push(Confinement {
-                axes: [axis, shape.len() - 1],
-                window,
-                extent: self.graph[node.inputs[0]].shape[axis].clone(),
-            });
-        }
-        let job = Job::map(input, &shape, self.place(value, inner, suits));
-        self.fold(
-            node,
-            Job {
-                kind: "pool",
-                fold,
-                folded: (node.shape.len()..shape.len()).collect(),
-                windows: confinements,
-                ..job
-            },
-        )
-    }
-
-    /// Of two computed matrices, with the terms as one more axis.
-    fn product(&mut self, value: Value) -> Result<View> {
-        let (node, columns) = (&self.graph[value], self.graph.rank(value) - 1);
-        let shape = [&node.shape[..], &self.graph[node.inputs[0]].shape[columns..]].concat();
-        // Vectors run along the columns, or along the terms if a copy for that would not pay.
-        let is_thin =
-            node.shape[columns - 1..].iter().any(|extent| extent.known().is_some_and(|it| it < 4));
-        let suits = |view: &View| {
-            view.is_contiguous_along(columns) || is_thin && view.is_contiguous_along(columns - 1)
-        };
-        let (left, mut right) =
-            (self.stored(node.inputs[0])?, self.stored_as(node.inputs[1], columns, suits)?);
-        right.axes.swap(columns - 1, columns);
-        let factors = [left.with_axis(columns, &1.into()), right.with_axis(columns - 1, &1.into())];
-        let terms = Expression::joined(&factors.map(|it| it.broadcast(&shape).into()), |at| {
-            Operation::Combine(Binary::Mul, at[0], at[1])
-        });
-        let job = Job::map(
-            terms,
-            &shape,
-            self.place(value, columns, |view| view.is_contiguous_along(columns)),
-        );
-        self.fold(node, Job { kind: "product", folded: vec![columns + 1], ..job })
-    }
-
     /// `known` holds the constant weights that no factor has changed, which layers may share.
     fn layer(
         &mut self,
@@ -392,54 +257,4 @@ impl Store<'_> {
         args.push(output.clone());
         self.calls.convolve(graph, layer, numerics, args).map(|()| output)
     }
-}
-
-/// The expression of an element-wise node, from those of its inputs.
-fn joined(graph: &Graph, node: &Node, mut arguments: Vec<Expression>) -> Expression {
-    if node.op == Op::Cast {
-        let (argument, rounds) = (arguments.remove(0), graph[node.inputs[0]].dtype.is_float());
-        return if node.dtype.is_float() || rounds {
-            argument.held_as(!node.dtype.is_float())
-        } else {
-            argument
-        };
-    }
-    if matches!(node.op, Op::Quantise | Op::Dequantise) {
-        return rescaled(node, Vec::from_iter(arguments.into_iter().map(|it| it.held_as(false))));
-    }
-    let is_integer = node.op == Op::Select && !node.dtype.is_float();
-    let arguments = Vec::from_iter(
-        arguments.into_iter().enumerate().map(|(index, it)| it.held_as(is_integer && index > 0)),
-    );
-    let expression = Expression::joined(&arguments, |at| match node.op {
-        Op::Apply(function) => Operation::Apply(function, at[0]),
-        Op::Combine(op) => Operation::Combine(op, at[0], at[1]),
-        Op::Less => Operation::Less(at[0], at[1]),
-        Op::Equal => Operation::Equal(at[0], at[1]),
-        _ => Operation::Select(at[0], at[1], at[2]),
-    });
-    Expression { is_integer, ..expression }
-}
-
-/// That of a `Quantise` or a `Dequantise`, from floats.
-fn rescaled(node: &Node, arguments: Vec<Expression>) -> Expression {
-    let [x, scale, zero] = arguments.try_into().expect("it has three inputs");
-    let combined = |op: Binary, x: Expression, other: Expression| {
-        let neutral = if matches!(op, Binary::Add | Binary::Sub) { 0.0 } else { 1.0 };
-        match other.operations[..] == [Operation::Constant(neutral)] {
-            true => x,
-            false => Expression::joined(&[x, other], |at| Operation::Combine(op, at[0], at[1])),
-        }
-    };
-    let applied = |op: Unary, x: Expression| {
-        Expression::joined(&[x], |at| Operation::Apply(Function::Unary(op), at[0]))
-    };
-    let Some([min, max]) = node.dtype.byte_range() else {
-        return combined(Binary::Mul, combined(Binary::Sub, x, zero), scale);
-    };
-    let mut steps = combined(Binary::Div, x, scale);
-    if zero.operations[..] != [Operation::Constant(0.0)] {
-        steps = combined(Binary::Add, applied(Unary::Round, steps), zero);
-    }
-    applied(Unary::Clamp { min, max }, steps).held_as(true)
 }
