@@ -12,8 +12,6 @@ use kernelgen_runtime::internal::model::Arithmetic;
 
 /// A longer product is kept as an atom, so that no polynomial grows exponentially.
 const MOST_TERMS: usize = 64;
-/// The most atoms that a description spells out.
-const SHOWN_ATOMS: usize = 24;
 
 /// A sum of products of atoms, each with a factor that is not zero. Equal polynomials have equal
 /// terms. Arithmetic saturates, and a graph refuses extents long before that.
@@ -322,50 +320,6 @@ impl Dim {
             }
         }
         symbols
-    }
-
-    /// As in `2 × ⌊(length + 1) / 2⌋ − 3`, cut short if it is long.
-    pub fn describe(&self, name: &dyn Fn(usize) -> String) -> String {
-        self.spelled(name, &mut { SHOWN_ATOMS })
-    }
-
-    fn spelled(&self, name: &dyn Fn(usize) -> String, room: &mut usize) -> String {
-        let mut text = String::new();
-        for (atoms, factor) in self.0.iter().rev() {
-            let mut parts = Vec::from_iter(
-                (factor.unsigned_abs() != 1 || atoms.is_empty())
-                    .then(|| factor.unsigned_abs().to_string()),
-            );
-            for atom in atoms {
-                *room = room.saturating_sub(1);
-                parts.push(match atom.parts() {
-                    Ok(index) => name(index),
-                    Err(_) if *room == 0 => "…".to_owned(),
-                    Err((arithmetic, a, b)) => {
-                        let (first, second) = (a.spelled(name, room), b.spelled(name, room));
-                        let grouped = |dim: &Dim, text: &str| {
-                            if dim.0.len() > 1 { format!("({text})") } else { text.to_owned() }
-                        };
-                        let (left, right) = (grouped(a, &first), grouped(b, &second));
-                        match arithmetic {
-                            Arithmetic::Add => format!("({first} + {second})"),
-                            Arithmetic::Mul => format!("{left} × {right}"),
-                            Arithmetic::Div => format!("⌊{left} / {right}⌋"),
-                            Arithmetic::Min => format!("min({first}, {second})"),
-                            Arithmetic::Max => format!("max({first}, {second})"),
-                            Arithmetic::Scale => format!(
-                                "⌊{left} × {}⌋",
-                                f32::from_bits(b.known().unwrap_or(0) as u32)
-                            ),
-                        }
-                    }
-                });
-            }
-            let sign = [["", "−"], [" + ", " − "]][usize::from(!text.is_empty())]
-                [usize::from(*factor < 0)];
-            text.extend([sign, &parts.join(" × ")]);
-        }
-        if text.is_empty() { "0".to_owned() } else { text }
     }
 
     fn plus(self, other: Dim) -> Dim {

@@ -5,6 +5,7 @@
 
 mod array;
 mod build;
+mod describe;
 mod dim;
 pub mod evaluate;
 mod filters;
