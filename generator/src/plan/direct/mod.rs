@@ -3,6 +3,7 @@
 //! A task is a box of outputs of one stride phase, by some panels of one set. It takes its
 //! reduction in chunks, and keeps partial sums in scratch between them.
 
+mod cost;
 mod plan;
 mod tasks;
 

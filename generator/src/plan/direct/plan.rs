@@ -1,5 +1,6 @@
 //! The tile, the chunks of the reduction, and how borders are met.
 
+use super::cost::{cycles, reads_in_place, writes_in_place};
 use crate::int::{ceil_div, round_up};
 use crate::plan::ahead::Lookahead;
 use crate::plan::band::{Band, pitch};
@@ -328,62 +329,4 @@ fn chunk(
     };
     let steps = ceil_div(inputs, channels.sum_inputs());
     (inputs, fill_box(taps, longest / steps, 1))
-}
-
-fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target) -> f64 {
-    let walk = &filter.walks[ROW];
-    let outputs = filter.volume(|walk| walk.outputs);
-    let rows = outputs / walk.outputs as f64 * (walk.phases() * channels.sets) as f64;
-    let copy = |in_place: bool, elements: f64| {
-        if in_place { 0.0 } else { target.core.copies.filter * elements / target.lanes() as f64 }
-    };
-    rows * tile.row_cycles(filter, channels, target)
-        + copy(
-            reads_in_place(filter, channels, tile),
-            filter.volume(|walk| walk.inputs) * filter.input.channels as f64,
-        )
-        + copy(writes_in_place(filter, channels, tile), outputs * filter.output.channels as f64)
-}
-
-fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
-    let (input, strides) = (&filter.input, &filter.input.strides);
-    // Whole vectors are widened as they are loaded, but a broadcast or a shuffle takes words as they are.
-    let usable = match channels.lanes {
-        Lanes::Inputs => !input.has_zero_point,
-        _ if channels.is_depthwise(filter) => !input.has_zero_point,
-        _ => input.format == channels.dot.input() && !input.has_zero_point,
-    };
-    let whole_words = channels.dot.channels() == 1
-        || strides.channel == 1 && filter.inputs % channels.dot.channels() == 0;
-    usable
-        && filter.joined_taps == 1
-        && strides.has_known_channels()
-        && (0..ROW).all(|axis| filter.walks[axis].taps == 1 || !strides.is_stretched(axis))
-        && whole_words
-        && match (channels.lanes, strides.block) {
-            (Lanes::Groups(_), _) => strides.holds_vectors(
-                channels.input_width,
-                channels.input_width * tile.vectors,
-                None,
-            ),
-            (Lanes::Inputs | Lanes::OutputPairs, _) => strides.is_channels_last(),
-            (Lanes::Outputs, Some(block)) => {
-                filter.groups == 1 || filter.inputs % block.channels == 0
-            }
-            // Broadcasts from many planes are slow, so a copy pays once enough panels share it.
-            (Lanes::Outputs, None) => {
-                strides.channel == 1 || filter.outputs < 128 || filter.inputs <= 16
-            }
-        }
-}
-
-fn writes_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
-    let panel = channels.width * tile.vectors;
-    let width = if channels.lanes == Lanes::Inputs { panel } else { channels.width };
-    filter.output.strides.has_known_channels()
-        && filter.output.strides.holds_vectors(
-            width,
-            panel,
-            (channels.sets > 1).then_some(channels.set_outputs),
-        )
 }
