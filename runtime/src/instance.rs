@@ -3,10 +3,11 @@
 use core::fmt;
 
 use crate::buffer::{Allocator, Buffer, Global};
-use crate::context::{Context, run_serially};
+use crate::context::Context;
 use crate::error::Error;
 use crate::schedule::{Schedule, Task, TaskFn};
 use crate::scratch::Scratch;
+use crate::session::run_serially;
 use crate::sizes::Sizes;
 
 /// What a generated `Kernel` holds beside its body.

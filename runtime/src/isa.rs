@@ -1,4 +1,4 @@
-//! Instruction sets, and which of them this CPU has.
+//! The instruction sets, their names and their order of preference.
 
 /// An instruction set for which a kernel can hold a body. A later one is preferred to an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

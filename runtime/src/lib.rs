@@ -43,6 +43,7 @@ mod schedule;
 mod scratch;
 #[cfg(target_has_atomic = "32")]
 mod seats;
+mod session;
 mod sizes;
 #[cfg(feature = "source")]
 mod source;

@@ -88,6 +88,7 @@ pub const SOURCE: &[(&str, &str)] = files![
     "schedule.rs",
     "scratch.rs",
     "seats.rs",
+    "session.rs",
     "sizes.rs",
     "source.rs",
     "stream.rs",

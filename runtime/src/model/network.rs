@@ -4,7 +4,12 @@ use alloc::borrow::Cow;
 use core::ops::Range;
 
 use super::formulas::{Formulas, Word};
+use super::weights::split_weights;
 use super::widening::Widening;
+use crate::buffer::{ALIGNMENT, Allocator, Buffer};
+use crate::error::Error;
+use crate::schedule::Schedule;
+use crate::scratch::Scratch;
 
 /// A model but for its kernels.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,4 +110,71 @@ pub enum Slot {
     Data,
     /// A thread's own room for the values that last one turn.
     Turn,
+}
+
+impl Network {
+    /// The scratch of a call with these words, by a body with these kernels.
+    pub fn scratch(&self, kernels: &[Schedule], words: &[i64]) -> Scratch {
+        self.with_arena(self.own_scratch(kernels), words)
+    }
+
+    pub(super) fn with_arena(&self, (shared, local): (usize, usize), words: &[i64]) -> Scratch {
+        let [arena, turn] = [self.arena_bytes, self.turn_bytes]
+            .map(|bytes| usize::try_from(bytes.get(words)).unwrap_or(usize::MAX));
+        Scratch::new(shared.saturating_add(arena), local.saturating_add(turn))
+    }
+
+    /// The shared and the local bytes that calls take in turn. Parameters that a call packs follow
+    /// its kernel's shared scratch.
+    pub(super) fn own_scratch(&self, kernels: &[Schedule]) -> (usize, usize) {
+        self.packings.iter().fold((0, 0), |(shared, local), packing| {
+            let Schedule { packed_bytes, shared_bytes, local_bytes, kept_bytes, .. } =
+                kernels[packing.kernel];
+            let packed = if packing.is_computed { aligned(packed_bytes) } else { 0 };
+            let own = aligned(shared_bytes).saturating_add(packed);
+            (own.max(shared), aligned(local_bytes.saturating_add(kept_bytes)).max(local))
+        })
+    }
+
+    /// Each run, with the indices of its calls.
+    pub fn runs(&self) -> impl Iterator<Item = (&Run, Range<usize>)> {
+        self.runs.iter().scan(0, |end, run| {
+            *end += run.calls;
+            Some((run, *end - run.calls..*end))
+        })
+    }
+
+    /// The index of the kernel of one of its calls.
+    pub fn kernel_of(&self, call: usize) -> usize {
+        self.packings[self.calls[call].packing].kernel
+    }
+
+    /// What [`Slot::Widened`] holds.
+    pub(super) fn widened(&self, allocator: Allocator, data: &[u8]) -> Result<Buffer, Error> {
+        let count = self.widenings.iter().fold(0, |sum, it| it.count.saturating_add(sum));
+        let buffer = Buffer::arbitrary(allocator, count.saturating_mul(size_of::<f32>()))?;
+        let weights = self.widenings.iter().flat_map(|widening| widening.weights(data));
+        for (index, weight) in weights.enumerate() {
+            // SAFETY: the buffer is aligned, and has room for all that the widenings give.
+            unsafe { buffer.start().cast::<f32>().add(index).write(weight) };
+        }
+        Ok(buffer)
+    }
+
+    /// The data in a file of weights.
+    pub(super) fn data<'a>(&self, file: &'a [u8]) -> Result<&'a [u8], Error> {
+        let reason = match split_weights(file).zip(split_weights(&self.header)) {
+            Some(((header, _), (own, _))) if !header.ends_with(own) => {
+                "they were generated for another graph or with other settings"
+            }
+            Some(((_, data), _)) if data.len() == self.data_bytes => return Ok(data),
+            Some(_) => "the file is truncated, or has bytes added",
+            None => "they do not start as a generated file of weights does",
+        };
+        Err(Error::Weights { reason })
+    }
+}
+
+pub(super) fn aligned(bytes: usize) -> usize {
+    bytes.div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
 }

@@ -113,7 +113,7 @@ impl Nest {
 }
 
 impl Binary {
-    /// What its fold of no values gives, if it is `Add`, `Min` or `Max`.
+    /// What its fold of no values gives, if it is `Add`, `Mul`, `Min` or `Max`.
     pub fn identity(self) -> f32 {
         match self {
             Binary::Max => f32::NEG_INFINITY,
