@@ -1,6 +1,6 @@
 //! Small constant matrices applied to vectors: Winograd's transforms.
 //!
-//! MatrixRows that differ only in the signs of their odd entries share their even and odd parts, and so
+//! Rows that differ only in the signs of their odd entries share their even and odd parts, and so
 //! do such columns. That is the symmetry which opposite interpolation points give.
 
 use super::machine::Machine;

@@ -1,7 +1,7 @@
 //! Each post-op on vectors. The short ones are emitted in place, and the long ones are routines.
 
 use super::machine::Machine;
-use super::math::{activation, exponential, logarithm};
+use super::math::{MAGNITUDE, activation, exponential, logarithm};
 use crate::backend::{Argument, Compare, Format, Memory, Vector, VectorFn, VectorOp};
 use crate::problem::{Binary, Unary};
 
@@ -90,7 +90,7 @@ pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
             // An infinity would be divided by another.
             clamp(m, xs, f32::MIN, f32::MAX);
             for x in xs {
-                let divisor = m.combine(VectorOp::And, x, Argument::Bits(u32::MAX >> 1));
+                let divisor = m.combine(VectorOp::And, x, MAGNITUDE);
                 m.update(VectorOp::Add, &divisor, 1.0);
                 m.update(VectorOp::Div, x, &divisor);
             }
@@ -103,7 +103,7 @@ pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
                 m.select(x, Compare::Less.of(x, 0.0), &scaled);
             }
         }),
-        Unary::Abs => each(&|m, x| m.update(VectorOp::And, x, Argument::Bits(u32::MAX >> 1))),
+        Unary::Abs => each(&|m, x| m.update(VectorOp::And, x, MAGNITUDE)),
         Unary::Square => each(&|m, x| m.update(VectorOp::Mul, x, x)),
         Unary::Sqrt => each(&|m, x| m.unary(VectorFn::Sqrt, x, x)),
         Unary::Round => each(&|m, x| m.unary(VectorFn::Round, x, x)),

@@ -14,7 +14,8 @@ use super::machine::Machine;
 use crate::backend::{Argument, Vector, VectorOp};
 
 const SIGN: Argument = Argument::Bits(1 << 31);
-const MAGNITUDE: Argument = Argument::Bits(!(1 << 31));
+/// The bits of an `f32` but its sign.
+pub const MAGNITUDE: Argument = Argument::Bits(!(1 << 31));
 /// The bits of an `f32` below its exponent.
 const FRACTION_BITS: u8 = 23;
 

@@ -10,6 +10,7 @@ use super::moments::{BLOCK, Spread, add_fourth_power, for_values};
 use crate::backend::{Argument, Compare, Vector, VectorFn, VectorOp};
 use crate::emit::bindings::Bindings;
 use crate::emit::machine::{EmittedStage, Machine};
+use crate::emit::math::MAGNITUDE;
 use crate::emit::place::View;
 use crate::emit::ranges::Ranges;
 use crate::emit::schedule::aligned;
@@ -141,7 +142,7 @@ impl<'a> Audit<'a> {
             for slab in slabs(&lattices) {
                 for_values(m, &view, &slab, channels, |m, vector, x| {
                     // A power may underflow, and must still not count as zero.
-                    let least = m.combine(VectorOp::And, &x, Argument::Bits(i32::MAX as u32));
+                    let least = m.combine(VectorOp::And, &x, MAGNITUDE);
                     m.update(VectorOp::Min, &least, f32::MIN_POSITIVE);
                     add_fourth_power(m, &least, x);
                     m.update(VectorOp::Add, &border[vector], &least);

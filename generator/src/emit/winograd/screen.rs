@@ -12,6 +12,7 @@ use super::strips::Strip;
 use super::verdicts::Verdicts;
 use crate::backend::{Argument, Compare, Vector, VectorOp};
 use crate::emit::machine::{Level, Machine};
+use crate::emit::math::MAGNITUDE;
 use crate::emit::place::Place;
 use crate::emit::product::fold;
 use crate::emit::schedule::aligned;
@@ -258,7 +259,7 @@ impl Screen {
                 m.update(VectorOp::Or, &bits, &values);
             }
         }
-        m.update(VectorOp::And, &bits, Argument::Bits(i32::MAX as u32));
+        m.update(VectorOp::And, &bits, MAGNITUDE);
         m.any_bit(bits)
     }
 
