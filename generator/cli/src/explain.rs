@@ -163,7 +163,7 @@ impl Explain {
         let sequences = steps.flat_map(|(step, strips)| {
             step.run.iter().map(move |sequence| SequenceReport {
                 min_threads: *sequence.threads.start(),
-                rounds: sequence.rounds,
+                rounds: if strips.is_some() { 1 } else { sequence.rounds },
                 tasks: sequence.stages.iter().map(|stage| strips.unwrap_or(stage.tasks)).collect(),
             })
         });

@@ -64,7 +64,8 @@ fn the_sums_pass_through_long_post_ops() {
 
 #[test]
 fn a_depthwise_layer_takes_plain_multiply_adds() {
-    let keys = "in_channels = 64; out_channels = 64; groups = 64; input_size = [28, 28]; kernel_size = 3";
+    let keys =
+        "in_channels = 64; out_channels = 64; groups = 64; input_size = [28, 28]; kernel_size = 3";
     let kernel = Kernel::new("depthwise").with_narrow_types("bf16", "bf16", "bf16", "f32");
     assert_eq!(products(&Case::new(kernel.with_keys(keys))), "one f32 a lane");
 }
