@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use crate::error::Error;
 use crate::graph::Type;
+use crate::import::quoted;
 use crate::lower::{Lowered, PortShape};
 use crate::model::{self, Model};
-use crate::problem::DType;
 use crate::render::{Element, Interface, LoadedModel, LoadedStream, Port};
 use crate::spec::ModelSpec;
 use crate::stream::LoweredStream;
@@ -20,9 +20,10 @@ pub fn load(spec: &ModelSpec) -> Result<(LoadedModel<'_>, Vec<PathBuf>), Error> 
         Model::load(spec).map_err(|error| Error::new(format!("{error:#}")))?;
     let Lowered { kernels, network, weights, symbols, inputs, outputs, notes, .. } = lowered;
     if network.formulas.words() > MOST_WORDS {
+        let names = Vec::from_iter(symbols.iter().map(|it| quoted(&it.0))).join(", ");
         return Err(Error::new(format!(
             "cannot use the model {}: the sizes that depend on its symbols exceed the limit of \
-             {MOST_WORDS}; fix some symbols with `dims`",
+             {MOST_WORDS}; fix some of {names} with `dims`",
             spec.file.display()
         )));
     }
@@ -45,14 +46,9 @@ fn ports(inputs: Vec<PortShape>, outputs: Vec<PortShape>) -> Vec<Port> {
 
 fn port(PortShape { name, dtype, shape, elements, .. }: PortShape, is_output: bool) -> Port {
     let element = match dtype {
-        Type::F32 => Element::Number(DType::F32),
-        Type::F16 => Element::Number(DType::F16),
-        Type::Bf16 => Element::Number(DType::Bf16),
-        Type::U8 => Element::Number(DType::U8),
-        Type::I8 => Element::Number(DType::I8),
-        Type::I32 => Element::Number(DType::I32),
         Type::I64 => Element::I64,
         Type::Bool => Element::Bool,
+        _ => Element::Number(dtype.stored()),
     };
     Port { name, is_output, element, shape, elements }
 }

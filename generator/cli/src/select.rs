@@ -1,6 +1,7 @@
 //! The kernels, chains, models and instruction sets that a command works on.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
@@ -96,6 +97,11 @@ pub fn named(path: &Path, name: &str) -> Result<ModuleSpec> {
 /// Parses `--threads`.
 pub fn threads() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1024)
+}
+
+/// Parses `--seconds`.
+pub fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 /// The width of a column of kernel names that also holds `label`.

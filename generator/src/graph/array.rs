@@ -115,7 +115,13 @@ impl Data {
     pub fn joined(parts: &[&Data], are_integers: bool) -> Option<Data> {
         let all =
             || parts.iter().flat_map(|&part| (0..part.count()).map(move |index| (part, index)));
-        Some(if parts.iter().any(|part| matches!(part, Data::Sizes(_))) {
+        let scaled = parts.iter().map(|part| match part {
+            Data::Scaled(values) => Some(&**values),
+            _ => None,
+        });
+        Some(if let Some(scaled) = scaled.collect::<Option<Vec<_>>>().filter(|_| !are_integers) {
+            Data::Scaled(scaled.concat().into())
+        } else if parts.iter().any(|part| matches!(part, Data::Sizes(_))) {
             Data::Sizes(all().map(|(part, index)| part.fraction(index)).collect::<Option<_>>()?)
         } else if are_integers {
             Data::I64(all().map(|(part, index)| part.integer(index)).collect())

@@ -93,10 +93,19 @@ fn viewed(graph: &Graph, mut value: Value) -> (&Node, Vec<Node>) {
     (&graph[value], views)
 }
 
+/// Whether a node is a `Dequantise` whose results were rounded to the 16-bit type of its scale.
+fn is_rounded_dequantise(graph: &Graph, node: &Node) -> bool {
+    let uncast = |node: &Node| (node.op == Op::Cast).then(|| viewed(graph, node.inputs[0]).0);
+    uncast(node).and_then(uncast).is_some_and(|it| it.op == Op::Dequantise)
+}
+
 impl Graph {
     pub fn has_quantised_factor(&self, product: &Node) -> bool {
         let mut factors = product.inputs.iter().map(|&factor| viewed(self, factor).0);
-        factors.any(|it| matches!(it.op, Op::Dequantise | Op::Constant(Data::Scaled(_))))
+        factors.any(|it| {
+            matches!(it.op, Op::Dequantise | Op::Constant(Data::Scaled(_)))
+                || is_rounded_dequantise(self, it)
+        })
     }
 }
 
@@ -114,6 +123,9 @@ impl ByteInput {
     /// An error is a clause that says why no integer kernel serves.
     pub fn new(graph: &Graph, product: &Node) -> Result<ByteInput, &'static str> {
         let (source, views) = viewed(graph, product.inputs[0]);
+        if is_rounded_dequantise(graph, source) {
+            return Err("its input is rounded to 16 bits after it is dequantised");
+        }
         let (Op::Dequantise, &[bytes, scale, zero]) = (&source.op, &source.inputs[..]) else {
             return Err("its input is not quantised");
         };

@@ -9,7 +9,8 @@ use anyhow::Result;
 
 use super::coding::{Coding, recode};
 use super::layers;
-use crate::graph::{Graph, Op, Type, Value};
+use crate::graph::{Graph, Op, Type, Unary, Value};
+use crate::problem::PostOp;
 
 pub fn in_halves(graph: Graph) -> Result<Graph> {
     let Some(coding) = graph.precision.map(Coding::Half) else { return Ok(graph) };
@@ -23,7 +24,7 @@ pub fn in_halves(graph: Graph) -> Result<Graph> {
             && !readers[first.0].iter().any(is_whole)
         {
             firsts.insert(first);
-            lasts.insert(last);
+            lasts.extend(Some(last).filter(|_| !layer.post_ops.iter().any(widens_range)));
         }
     }
     let mut feeds_layer = vec![false; graph.nodes.len() + 1];
@@ -47,4 +48,9 @@ pub fn in_halves(graph: Graph) -> Result<Graph> {
         let codes = copy.encode(result, coding);
         Ok(copy.decode(codes, coding))
     })
+}
+
+/// Such a result may be a term of a norm or a softmax, and far larger than what the next layer reads.
+fn widens_range(op: &PostOp) -> bool {
+    matches!(op, PostOp::Unary(Unary::Square | Unary::Exp | Unary::Pow { .. }))
 }

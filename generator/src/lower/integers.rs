@@ -37,8 +37,12 @@ pub fn on_bytes(graph: Graph) -> Result<(Graph, Vec<String>)> {
     // Only the operators with integer results cast a product directly.
     let is_whole_sum =
         |value: Value| is_cast(&value, Type::I32) && is_product(&graph[graph[value].inputs[0]]);
+    let becomes_real = |value: Value| readers[value.0].iter().all(|it| is_cast(it, Type::F32));
     let copy = recode(&graph, &readers, |copy, value, node| {
-        if is_cast(&value, Type::F32) && is_whole_sum(graph[value].inputs[0]) {
+        if is_cast(&value, Type::F32)
+            && is_whole_sum(graph[value].inputs[0])
+            && becomes_real(graph[value].inputs[0])
+        {
             return Ok(copy.graph[node.inputs[0]].inputs[0]);
         }
         if let Some((x, activation)) = gated(&copy.graph, &node) {
@@ -50,9 +54,8 @@ pub fn on_bytes(graph: Graph) -> Result<(Graph, Vec<String>)> {
         if !is_product(&node) {
             return Ok(copy.add(node));
         }
-        let stays_whole = readers[value.0].iter().any(|cast| {
-            is_cast(cast, Type::I32) && !readers[cast.0].iter().all(|it| is_cast(it, Type::F32))
-        });
+        let stays_whole =
+            readers[value.0].iter().any(|cast| is_cast(cast, Type::I32) && !becomes_real(*cast));
         let reason = match ByteInput::new(&copy.graph, &node) {
             Ok(input) => return Ok(multiply(copy, input, node, stays_whole)),
             Err(reason) => reason,
@@ -124,7 +127,10 @@ fn multiply(copy: &mut Recoder, input: ByteInput, mut product: Node, stays_whole
     let mut share = None;
     let in_kernel = match copy.graph[zero].scalar() {
         Some(number) => copy.number(number, shape.len(), Type::I32),
-        None if stays_whole || meets_padding(&copy.graph, &product) => {
+        None if stays_whole
+            || meets_padding(&copy.graph, &product)
+            || !sums_fit_f32(&copy.graph, &product) =>
+        {
             copy.node(Op::Cast, &[zero], &ones, Type::I32)
         }
         None => {
@@ -144,6 +150,19 @@ fn multiply(copy: &mut Recoder, input: ByteInput, mut product: Node, stays_whole
     steps.into_iter().fold(copy.push(product), |sums, (op, other)| {
         other.map_or(sums, |it| copy.node(Op::Combine(op), &[sums, it], &shape, Type::F32))
     })
+}
+
+/// Whether the sums are exact in `f32` for any bytes, before the share of a zero point is taken out.
+fn sums_fit_f32(graph: &Graph, product: &Node) -> bool {
+    let filters = Filters::new(graph, product).expect("an integer kernel serves it");
+    let Data::Scaled(weights) = filters.data else { unreachable!("its weights are quantised") };
+    // Those of each channel's negative weights, and of its positive ones.
+    let mut sums = vec![[0_i64; 2]; filters.channels];
+    for (index, channel) in filters.all() {
+        let steps = i64::from(weights[index].steps);
+        sums[channel][usize::from(steps > 0)] += steps.abs();
+    }
+    sums.as_flattened().iter().all(|&sum| 255 * sum <= limits::EXACT)
 }
 
 /// Whether some sum may lack a tap.

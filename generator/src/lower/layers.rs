@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use kernelgen_runtime::internal::Link;
+
 use super::coding::Coding;
 use crate::graph::{Binary, Filters, Function, Graph, Grid, Node, Op, Type, Unary, Value};
 use crate::problem::{Operand, Per, PostOp};
@@ -13,6 +15,8 @@ use crate::problem::{Operand, Per, PostOp};
 pub const MOST_POST_OPS: usize = 8;
 /// An integer layer takes up to four for each rounding that it goes on from.
 const MOST_INTEGER_POST_OPS: usize = 16;
+/// Each operand of bytes brings two parameters, beside the seven that an integer layer may have.
+const MOST_BYTE_OPERANDS: usize = (Link::MOST_ARGS - 7) / 2;
 /// A factor outside these could make weights overflow or lose their precision.
 const FACTORS: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
 /// Likewise for the largest weight in `f16`.
@@ -170,8 +174,9 @@ impl Layer {
 
     /// The codes that an operand is decoded from, if the layer is to read those.
     fn narrow(&mut self, graph: &Graph, operand: Value, per: Per) -> Option<Value> {
+        let takes_bytes = self.dtype.is_byte() && self.operand_grids.len() < MOST_BYTE_OPERANDS;
         match Coding::decoded_by(graph, &graph[operand]).filter(|_| per == Per::Element)? {
-            Coding::Bytes(grid) if self.dtype.is_byte() => self.operand_grids.push(grid),
+            Coding::Bytes(grid) if takes_bytes => self.operand_grids.push(grid),
             Coding::Half(_) if self.dtype != Type::F32 => {}
             _ => return None,
         }

@@ -1,7 +1,8 @@
 //! Reads an ONNX file into a [`Graph`](crate::graph::Graph).
 //!
 //! `walk` goes through the nodes, and a row of `operators` turns each into the graph's own. `read`
-//! chooses the part of the model that is asked for, and `refusal` says what stands in its way.
+//! chooses the part of the model that is asked for, and `refusal` says what stands in its way,
+//! with the largest `part` around that.
 //! `overview` tells the shapes and constants of a model that is served only in part.
 
 mod branches;
@@ -12,6 +13,7 @@ mod file;
 mod node;
 mod operators;
 mod overview;
+mod part;
 pub(crate) mod proto;
 mod read;
 mod refusal;

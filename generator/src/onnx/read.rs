@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::file::ModelFile;
 use super::proto::Node;
 use super::refusal::Survey;
-use super::types::Element;
-use super::walk::{Signature, Walk};
+use super::types::{Element, FLOAT};
+use super::walk::{Signature, Walk, unnamed_symbol};
 use crate::graph::{Graph, Type};
 use crate::import::quoted;
 use crate::problem::{ChannelsLast, ModelChoices, StatedSize};
@@ -59,21 +59,21 @@ pub fn read(file: &ModelFile, choices: &ModelChoices) -> Result<Graph> {
         );
     }
 
-    let is_inner = |name: &&str| producers.contains_key(name);
-    let inferred = match inputs.iter().any(is_inner) {
-        true => Survey::signatures(file, &own_signatures(&walk, &own_inputs, choices), &inputs),
+    let own = own_signatures(&walk, &own_inputs, choices);
+    let inferred = match inputs.iter().any(|name| producers.contains_key(name)) {
+        true => Survey::signatures(file, &fixed(own.clone(), choices), &inputs),
         false => HashMap::new(),
     };
     let mut signatures = own_signatures(&walk, &inputs, choices);
     for (name, signature) in &mut signatures {
         if let Some((element, shape)) = inferred.get(name).cloned() {
-            *signature = Some((
-                element,
-                choices.shapes.get(*name).cloned().unwrap_or_else(|| fixed(shape, choices)),
-            ));
+            let shape = choices.shapes.get(*name).cloned().unwrap_or(shape);
+            *signature = Some((element, named(name, shape)));
         }
     }
     check_choices(&walk, &signatures, &outputs, choices)?;
+    check_dims(&walk, own.iter().chain(&signatures), choices)?;
+    let signatures = fixed(signatures, choices);
     for (name, signature) in &signatures {
         let shown = quoted(name);
         let (element, shape) = signature.as_ref().with_context(|| {
@@ -116,35 +116,62 @@ pub fn producers<'a>(walk: &Walk, nodes: &'a [Node]) -> Result<HashMap<&'a str, 
     Ok(producers)
 }
 
-/// What the file and the choices say of each value.
-fn own_signatures<'a>(
-    walk: &Walk,
-    names: &[&'a str],
-    choices: &ModelChoices,
-) -> Vec<(&'a str, Option<Signature>)> {
+/// A value, with its type and shape if they are known.
+type Input<'a> = (&'a str, Option<Signature>);
+
+/// What the file and the choices say of each value. One that only the choices describe is a `float`.
+fn own_signatures<'a>(walk: &Walk, names: &[&'a str], choices: &ModelChoices) -> Vec<Input<'a>> {
     let signature = |name: &str| {
-        let element = Element::of_code(walk.declared.get(name)?.tensor()?.code.into()).ok()?;
+        let element = match walk.declared.get(name) {
+            Some(info) => Element::of_code(info.tensor()?.code.into()).ok()?,
+            None => FLOAT,
+        };
         let shape = choices.shapes.get(name).cloned().or_else(|| Some(walk.stated(name)?.1))?;
-        Some((element, fixed(shape, choices)))
+        Some((element, named(name, shape)))
     };
     names.iter().map(|&name| (name, signature(name))).collect()
 }
 
-/// With the symbols of `dims` as numbers.
-fn fixed(shape: Vec<StatedSize>, choices: &ModelChoices) -> Vec<StatedSize> {
-    let size = |size: StatedSize| match &size {
-        StatedSize::Symbol(name) => {
-            choices.dims.get(name).map_or(size, |&it| StatedSize::Fixed(it))
-        }
+/// With a symbol for each unknown extent of an input.
+fn named(input: &str, shape: Vec<StatedSize>) -> Vec<StatedSize> {
+    let size = |(axis, size)| match size {
+        StatedSize::Unknown => StatedSize::Symbol(unnamed_symbol(input, axis)),
         _ => size,
     };
-    shape.into_iter().map(size).collect()
+    shape.into_iter().enumerate().map(size).collect()
+}
+
+/// With the symbols of `dims` as numbers.
+fn fixed<'a>(mut inputs: Vec<Input<'a>>, choices: &ModelChoices) -> Vec<Input<'a>> {
+    for size in inputs.iter_mut().flat_map(|input| &mut input.1).flat_map(|it| &mut it.1) {
+        if let StatedSize::Symbol(name) = size
+            && let Some(&number) = choices.dims.get(name)
+        {
+            *size = StatedSize::Fixed(number);
+        }
+    }
+    inputs
+}
+
+/// Each key of `dims` is a symbol of the file or of one of these inputs.
+fn check_dims<'a>(
+    walk: &Walk,
+    inputs: impl Iterator<Item = &'a Input<'a>>,
+    choices: &ModelChoices,
+) -> Result<()> {
+    let stated = walk.declared.keys().filter_map(|name| walk.stated(name));
+    let sizes =
+        Vec::from_iter(stated.chain(inputs.flat_map(|it| it.1.clone())).flat_map(|it| it.1));
+    match choices.dims.keys().find(|&name| !sizes.contains(&StatedSize::Symbol(name.clone()))) {
+        Some(name) => bail!("`dims` names {}, which is no symbol of the model", quoted(name)),
+        None => Ok(()),
+    }
 }
 
 /// Each name among the choices is one of the model's.
 fn check_choices(
     walk: &Walk,
-    inputs: &[(&str, Option<Signature>)],
+    inputs: &[Input],
     outputs: &[&str],
     choices: &ModelChoices,
 ) -> Result<()> {
@@ -158,13 +185,6 @@ fn check_choices(
             "the input {} has {rank} axes, and not those of `shapes`",
             quoted(name)
         );
-    }
-    let stated = walk.declared.keys().filter_map(|name| walk.stated(name)).flat_map(|it| it.1);
-    let stated = Vec::from_iter(stated.chain(choices.shapes.values().flatten().cloned()));
-    for name in choices.dims.keys() {
-        let is_known =
-            choices.inputs.is_some() || stated.contains(&StatedSize::Symbol(name.clone()));
-        ensure!(is_known, "`dims` names {}, which is no symbol of the model", quoted(name));
     }
     if let ChannelsLast::Named(named) = &choices.channels_last
         && let Some(name) =

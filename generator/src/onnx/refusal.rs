@@ -20,13 +20,13 @@ const SHOWN: usize = 200;
 const NOMINAL: i64 = 128;
 
 pub struct Survey<'a, 'b> {
-    walk: Walk<'a>,
-    nodes: &'b [&'a Node],
+    pub(super) walk: Walk<'a>,
+    pub(super) nodes: &'b [&'a Node],
     /// For each node that is served, about its operations.
-    work: Vec<Option<f64>>,
+    pub(super) work: Vec<Option<f64>>,
     refused: Vec<String>,
     /// The values that no node gave, and that were taken as inputs to go on.
-    invented: HashMap<&'a str, Signature>,
+    pub(super) invented: HashMap<&'a str, Signature>,
 }
 
 impl<'a, 'b> Survey<'a, 'b> {
@@ -172,84 +172,9 @@ impl<'a, 'b> Survey<'a, 'b> {
                 text,
                 "For that, write in a `[[model]]` table:\n  inputs = [{inputs}]\n  outputs = [{outputs}]"
             )?;
+        } else {
+            text += "\nTo generate a part between them, give its `inputs`, `outputs` and `shapes`.";
         }
         bail!(text)
-    }
-
-    /// Of the served nodes that hang together, those with the most work: their number, their inputs
-    /// and their outputs.
-    fn largest_part(
-        &mut self,
-        inputs: &[&'a str],
-        outputs: &[&'a str],
-    ) -> Option<(usize, [Vec<&'a str>; 2])> {
-        // Each part is named by one of its nodes, to which the others lead.
-        let mut leaders = Vec::from_iter(0..self.work.len());
-        fn leader(leaders: &mut [usize], mut node: usize) -> usize {
-            while leaders[node] != node {
-                leaders[node] = leaders[leaders[node]];
-                node = leaders[node];
-            }
-            node
-        }
-        let is_input = |name: &&str| inputs.contains(name) || self.invented.contains_key(name);
-        let served =
-            Vec::from_iter((0..self.work.len()).filter(|&index| self.work[index].is_some()));
-        // The values that depend on an input, each with a node of its part.
-        let (mut owners, mut is_data) = (HashMap::new(), vec![false; self.work.len()]);
-        for &index in &served {
-            for name in self.nodes[index].reads() {
-                if let Some(owner) = if is_input(&name) {
-                    Some(*owners.entry(name).or_insert(index))
-                } else {
-                    owners.get(name).copied()
-                } {
-                    let [own, other] = [index, owner].map(|node| leader(&mut leaders, node));
-                    (leaders[own], is_data[index]) = (other, true);
-                }
-            }
-            owners.extend(
-                self.nodes[index]
-                    .outputs
-                    .iter()
-                    .filter(|_| is_data[index])
-                    .map(|name| (&**name, index)),
-            );
-        }
-        let mut totals = vec![0.0; self.work.len()];
-        for &index in served.iter().filter(|&&index| is_data[index]) {
-            totals[leader(&mut leaders, index)] += self.work[index]?;
-        }
-        let best = (0..totals.len())
-            .filter(|&it| totals[it] > 0.0)
-            .max_by(|&a, &b| totals[a].total_cmp(&totals[b]))?;
-        let members = HashSet::<usize>::from_iter(
-            served.into_iter().filter(|&it| leader(&mut leaders, it) == best),
-        );
-        let (own, others): (Vec<_>, Vec<_>) =
-            self.nodes.iter().enumerate().partition(|it| members.contains(&it.0));
-        let mut seen = HashSet::new();
-        let starts = own
-            .iter()
-            .flat_map(|it| it.1.reads())
-            .filter(|name| is_input(name) && seen.insert(*name))
-            .collect();
-        let leaving = HashSet::<&str>::from_iter(
-            others.iter().flat_map(|it| it.1.reads()).chain(outputs.iter().copied()),
-        );
-        let made = own
-            .iter()
-            .flat_map(|it| &it.1.outputs)
-            .map(String::as_str)
-            .filter(|name| leaving.contains(name));
-        let is_computed = |name: &&'a str| {
-            self.walk
-                .get(name)
-                .ok()
-                .flatten()
-                .is_some_and(|it| self.walk.graph[it.value].data().is_none())
-        };
-        let ends = Vec::from_iter(made.filter(is_computed));
-        (!ends.is_empty()).then_some((own.len(), [starts, ends]))
     }
 }

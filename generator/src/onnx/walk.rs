@@ -47,6 +47,11 @@ struct Scope<'a> {
     is_branch: bool,
 }
 
+/// The symbol of an input's extent that has neither a number nor a name.
+pub fn unnamed_symbol(input: &str, axis: usize) -> String {
+    format!("{input}_{axis}")
+}
+
 fn initializers(graph: &proto::Graph) -> HashMap<&str, &Tensor> {
     graph.initializers.iter().map(|tensor| (&*tensor.name, tensor)).collect()
 }
@@ -146,7 +151,7 @@ impl<'a> Walk<'a> {
             extents.push(match size {
                 StatedSize::Fixed(size) => Dim::from(*size.min(&(MAGNITUDE << 9))),
                 StatedSize::Symbol(symbol) => graph.symbol(symbol, axis == 0),
-                StatedSize::Unknown => graph.symbol(&format!("{name}_{axis}"), axis == 0),
+                StatedSize::Unknown => graph.symbol(&unnamed_symbol(name, axis), axis == 0),
             });
         }
         ensure!(

@@ -2,8 +2,10 @@
 
 mod candidate;
 mod chain_space;
+mod check;
 mod edit;
 mod model;
+mod report;
 mod search;
 mod space;
 mod store;
@@ -17,24 +19,20 @@ use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use kernelgen::execute::{self, CallOptions};
+use kernelgen::execute;
 use kernelgen::model::Model;
-use kernelgen::problem::{Algorithm, Blocking, ChainBlocking, Isa};
-use kernelgen::reference::{self, Accuracy, Reference, Values};
-use kernelgen::spec::{BlockingValue, KernelSpec, ModelSpec, ModuleSpec};
-use kernelgen::tensor::ensure_room;
+use kernelgen::problem::{Blocking, Isa};
+use kernelgen::spec::{ModelSpec, ModuleSpec};
 use kernelgen::timing::geometric_mean;
-use serde::{Serialize, Serializer};
-use serde_json::Value;
 
-use crate::bench::seconds;
 use crate::output::{Progress, print, print_json, remark};
 use crate::save;
-use crate::select::{self, Chosen, KernelSelection, name_width};
-use crate::verify::{Judgement, judge_chain};
+use crate::select::{self, Chosen, KernelSelection, name_width, seconds};
 use candidate::{Candidate, SearchSpace};
 use chain_space::ChainSpace;
+use check::{verify, verify_chain};
 use model::ModelOutcome;
+use report::{Choice, LayerTable, ModelRow, TuneReport, TuneRow, line};
 use search::Outcome;
 use space::Space;
 use store::Store;
@@ -62,55 +60,6 @@ pub struct Tune {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Serialize)]
-struct TuneReport {
-    threads: usize,
-    kernels: Vec<TuneRow>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    models: Vec<ModelRow>,
-    /// The geometric mean.
-    gain: f64,
-    notes: BTreeSet<String>,
-}
-
-#[derive(Serialize)]
-struct TuneRow {
-    kernel: String,
-    isa: &'static str,
-    planner: Choice,
-    /// The planner's choice again, unless `tuned`.
-    winner: Choice,
-    tuned: bool,
-    /// The planner's time over the winner's.
-    gain: f64,
-    noise: f64,
-    candidates: usize,
-}
-
-#[derive(Serialize)]
-struct ModelRow {
-    model: String,
-    isa: &'static str,
-    planned_microseconds: f64,
-    tuned_microseconds: f64,
-    /// The first over the second.
-    gain: f64,
-    candidates: usize,
-    /// The table of each layer that has one.
-    layers: BTreeMap<String, LayerTable>,
-}
-
-#[derive(Serialize)]
-struct LayerTable(#[serde(serialize_with = "as_in_a_spec")] Vec<(&'static str, BlockingValue)>);
-
-#[derive(Serialize)]
-struct Choice {
-    microseconds: f64,
-    estimated_microseconds: f64,
-    #[serde(serialize_with = "as_in_a_spec")]
-    blocking: Vec<(&'static str, BlockingValue)>,
 }
 
 impl Tune {
@@ -306,71 +255,4 @@ fn with_results(module: &ModuleSpec, isa: Isa, results: &Results) -> ModuleSpec 
         }
     }
     ModuleSpec { tuning, ..module.clone() }
-}
-
-/// The first output that is further from the reference than the winner's algorithm allows.
-fn verify(kernel: &KernelSpec, isa: Isa, winner: &Candidate<Blocking>) -> Result<Option<String>> {
-    let KernelSpec { problem, tuning, .. } = kernel;
-    // The reference's `f64`, and the guarded copies.
-    ensure_room(problem, 8 + 4)?;
-    let inputs = reference::inputs(problem, Values::Normal, 0)?;
-    let body = winner.emitted.body()?.eager_for_threads();
-    let outputs =
-        execute::run(&body, &inputs, CallOptions { threads: 3, ..CallOptions::default() })?;
-    let accuracy = match winner.resolved.algorithm {
-        Some(Algorithm::Direct) => Accuracy::Direct,
-        _ => Accuracy::promised(tuning, isa),
-    };
-    let checked = Reference::new(problem, &inputs)?.check(&outputs, accuracy);
-    Ok(checked.err().map(|mismatch| mismatch.to_string()))
-}
-
-/// Why `verify` would not pass a chain with the winner's blocking, if it would not.
-fn verify_chain(
-    chain: &ModuleSpec,
-    isa: Isa,
-    winner: &Candidate<ChainBlocking>,
-) -> Result<Option<String>> {
-    let mut tuned = chain.clone();
-    tuned.tuning.blocking.insert(isa, winner.asked.clone());
-    Ok(match judge_chain(&tuned, isa, 0)? {
-        Judgement::Passed { .. } => None,
-        Judgement::Failed { reason } | Judgement::Skipped { reason } => Some(reason),
-    })
-}
-
-impl TuneRow {
-    fn line(&self, width: usize) -> String {
-        let [planned, tuned] =
-            [&self.planner, &self.winner].map(|choice| format!("{:.2}", choice.microseconds));
-        let gain = if self.tuned { format!("{:.3}", self.gain) } else { "-".to_owned() };
-        line(width, [&self.kernel, self.isa, &planned, &tuned, &gain, &self.candidates.to_string()])
-    }
-}
-
-impl ModelRow {
-    fn line(&self, width: usize) -> String {
-        let [planned, tuned] =
-            [self.planned_microseconds, self.tuned_microseconds].map(|time| format!("{time:.2}"));
-        let gain = if self.gain > 1.0 { format!("{:.3}", self.gain) } else { "-".to_owned() };
-        line(width, [&self.model, self.isa, &planned, &tuned, &gain, &self.candidates.to_string()])
-    }
-}
-
-fn line(width: usize, [kernel, isa, planned, tuned, gain, tried]: [&str; 6]) -> String {
-    format!("{kernel:width$}  {isa:11} {planned:>11} {tuned:>11} {gain:>7} {tried:>6}")
-}
-
-fn as_in_a_spec<S: Serializer>(
-    entries: &[(&str, BlockingValue)],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    fn json(value: BlockingValue) -> Value {
-        match value {
-            BlockingValue::Number(number) => number.into(),
-            BlockingValue::Word(word) => word.into(),
-            BlockingValue::List(values) => values.into_iter().map(json).collect(),
-        }
-    }
-    serializer.collect_map(entries.iter().map(|(key, value)| (key, json(value.clone()))))
 }

@@ -99,7 +99,7 @@ impl Verify {
                     text += &format!("; {distance:.1e} from the f32 result");
                 }
                 if !self.json {
-                    progress.print(format_args!("{name:width$}  {isa:11}  {text}"))?;
+                    progress.print(format_args!("{name:width$}  {isa:12}  {text}"))?;
                 }
                 report.bodies.push(VerifyRow { subject, isa: isa.name(), outcome, distance });
             }

@@ -38,9 +38,9 @@ pub fn of(c: &mut Call, tensors: usize, op: &'static str, plain: Plain) -> Resul
     between(c, (op, plain), reals, [0, 3 * tensors])
 }
 
-/// An attribute says which version of the standard operator it is.
+/// An attribute says which version of the standard operator it is. In each, the default axis is the last.
 pub fn softmax(c: &mut Call) -> Result<Value> {
-    c.opset = c.integer("opset", c.opset);
+    c.opset = if c.integer("axis", -1) == -1 { 13 } else { c.integer("opset", c.opset) };
     of(c, 1, "Softmax", super::norms::softmax)
 }
 

@@ -75,3 +75,14 @@ fn a_recurrent_layer_takes_the_type_too() {
         assert!(body["distance"].as_f64().unwrap() < 1e-2, "{body}");
     }
 }
+
+#[test]
+fn the_squares_within_a_norm_stay_wide() {
+    let text = "input x 1,8,9; floats u 8,8,1; floats v 8,1,1; scalar gain 500; scalar two 2
+        a Mul x,gain; b Conv a,u; c Pow b,two; d ReduceMean c axes=1; e Sqrt d; y Conv e,v; output y";
+    let folder = folder(text, "f16");
+    assert_eq!(product_types(&explained(&folder, "net.toml"))[0], "f16 f32");
+    for body in verified(&folder, "net.toml", &mut BTreeSet::new()) {
+        assert!(body["distance"].as_f64().unwrap() < 2e-3, "{body}");
+    }
+}

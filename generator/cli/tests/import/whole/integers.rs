@@ -314,6 +314,60 @@ fn sums_of_integers_are_exact_for_the_zero_point_of_each_call() {
 }
 
 #[test]
+fn large_sums_stay_exact_when_they_also_become_floats() {
+    const TERMS: usize = 4096;
+    // These span 255 with a zero point of 250, so the raw sums are huge and the true ones are not.
+    let mut x = Vec::from_iter((0..TERMS as i32).map(|at| at % 3 - 1));
+    (x[0], x[1]) = (-250, 5);
+    let sum = |x: &[i32]| (0..TERMS).map(|at| x[at] * [127, 101, 115][at % 3]).sum::<i32>();
+    let found = |rest: &str, x: &[i32]| {
+        let text = format!(
+            "input x 1,{TERMS}; i8 w {TERMS},1 127,101,115; q,s,z DynamicQuantizeLinear x; output y
+             {rest}"
+        );
+        let x = Vec::from_iter(x.iter().map(|&it| it as f32));
+        results(&Model::new(&text).folder(), &[1, TERMS], &x)
+    };
+    let as_float = found("i MatMulInteger q,w,z; y Cast i to:1", &x);
+    assert_eq!(as_float, [[(sum(&x) as f32).to_le_bytes()]; 2]);
+
+    let x = Vec::from_iter((0..TERMS).map(|at| if at == 0 { 254 } else { 255 }));
+    assert_ne!(sum(&x) as f32 as i32, sum(&x));
+    let as_both = found("y MatMulInteger q,w,z; r Cast y to:1; output r", &x);
+    assert_eq!(as_both, [[sum(&x).to_le_bytes()]; 2]);
+}
+
+#[test]
+fn a_layer_may_be_followed_by_any_number_of_sums_of_bytes() {
+    let mut text = format!("{START} a0 Conv d,w pads=1,1; y Identity a16");
+    let mut sums = String::new();
+    for n in 0..16 {
+        write!(
+            sums,
+            "; u8 z{n} - {n}; q{n} QuantizeLinear x,s,z{n}; d{n} DequantizeLinear q{n},s,z{n}"
+        )
+        .unwrap();
+        write!(sums, "; a{} Add a{n},d{n}", n + 1).unwrap();
+    }
+    text.insert_str(text.rfind(';').unwrap(), &sums);
+    assert!(!verified(&Model::new(&text).folder(), "net.onnx", &mut BTreeSet::new()).is_empty());
+}
+
+#[test]
+fn joined_weights_stay_bytes() {
+    let text = format!("{START} v Concat w,w axis:0; y Conv d,v");
+    assert_eq!(product_types(&explained(&Model::new(&text).folder(), "net.onnx")), ["u8 f32"]);
+}
+
+#[test]
+fn a_layer_that_is_dequantised_to_16_bits_is_noted() {
+    let text =
+        format!("{START} h DequantizeLinear q,s,z output_dtype:10; floats v 8,8,3; y Conv h,v");
+    let notes = &explained(&Model::new(&text).folder(), "net.onnx")["notes"];
+    has(&notes.to_string(), "runs in f32, because its input is rounded to 16 bits");
+}
+
+#[test]
 fn a_dynamic_product_gives_the_real_numbers_of_its_bytes() {
     let folder = Model::new(
         "input x 2,4; i8 w 4,3 ?; scalar t 0.5; output y
@@ -348,6 +402,7 @@ fn the_operators_that_onnxruntime_adds_are_standard_ones_between_quantisations()
         ("QLinearSigmoid q,s,z,o,p", "u Sigmoid d"),
         ("QLinearLeakyRelu q,s,z,o,p alpha:0.3", "u LeakyRelu d alpha:0.3"),
         ("QLinearSoftmax q,s,z,o,p axis:1 opset:13", "u Softmax d axis:1"),
+        ("QLinearSoftmax q,s,z,o,p opset:11", "u Softmax d axis:-1"),
         ("QLinearAveragePool q,s,z,o,p kernel_shape=3", "u AveragePool d kernel_shape=3"),
         ("QLinearGlobalAveragePool q,s,z,o,p", "u GlobalAveragePool d"),
         ("QLinearConcat o,p,q,s,z,q,o,p axis:1", "u Concat d,r axis:1"),

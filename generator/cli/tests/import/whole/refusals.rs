@@ -27,6 +27,37 @@ fn a_refusal_lists_its_nodes_and_proposes_a_cut_that_works() {
 }
 
 #[test]
+fn a_proposed_part_needs_none_of_its_own_results() {
+    let folder = Model::new(
+        "input x 1,4,L; floats u 4,4,1; floats v 4,4,3; declare b 1,4,L
+         a Conv x,u; n Shape a; b Tan a; c Add b,a; d Conv c,v pads=1,1; y Reshape d,n; output y",
+    )
+    .folder();
+    let (_, text) = folder.call("check net.onnx");
+    has(&text, "3 of 6 nodes|inputs = [\"b\", \"a\"]|outputs = [\"y\"]");
+    let (_, cut) = text.split_once("table:").unwrap();
+    folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'{cut}"));
+    has(&folder.succeeds("verify net.toml"), " 0 failed");
+}
+
+#[test]
+fn a_part_may_start_at_a_value_that_only_the_spec_describes() {
+    let folder = Model::new("input x 2,4; a Scaler x; y Relu a; output y").folder();
+    folder.refuses("check net.onnx", "give its `inputs`, `outputs` and `shapes`");
+    let keys = "[[model]]\nfile = 'net.onnx'\ninputs = ['a']\nshapes = { a = ['n', 4] }\n";
+    has(&folder.write("net.toml", keys).succeeds("explain net.toml"), "`y` f32 [`n`, 4]");
+    folder.write("net.toml", format!("{keys}dims = {{ m = 3 }}"));
+    folder.refuses("check net.toml", "`dims` names \"m\"");
+}
+
+#[test]
+fn the_symbol_of_an_unnamed_extent_can_be_fixed() {
+    let folder = Model::new("input x 1,L; a Concat x,x axis:1; y Relu a; output y").folder();
+    folder.write("net.toml", "[[model]]\nfile = 'net.onnx'\ninputs = ['a']\ndims = { a_1 = 6 }");
+    has(&folder.succeeds("explain net.toml"), "`y` f32 [1, 6]");
+}
+
+#[test]
 fn channels_that_no_weights_bound_are_refused_before_memory_is_taken() {
     Model::new("input x 1,4,9; input w 2147483648,4,3; y Conv x,w; output y")
         .folder()

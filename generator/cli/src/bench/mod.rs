@@ -1,6 +1,8 @@
 //! `kernelgen bench`: each kernel in turns with the peak, and with its namesake in another spec.
 //! Models follow the kernels.
 
+mod report;
+
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,12 +11,12 @@ use anyhow::{Context, Result, ensure};
 use kernelgen::execute::{self, Body, RunError};
 use kernelgen::problem::Isa;
 use kernelgen::spec::{ModelSpec, ModuleSpec};
-use kernelgen::timing::{Entrant, Peak, SharedTensors, geometric_mean, in_sequence, in_turns};
-use serde::Serialize;
+use kernelgen::timing::{Entrant, Peak, SharedTensors, in_sequence, in_turns};
 
 use crate::model::ModelTimes;
 use crate::output::{Progress, print, print_json, remark};
-use crate::select::{self, Chosen, KernelSelection, name_width};
+use crate::select::{self, Chosen, KernelSelection, name_width, seconds};
+use report::{BenchReport, BenchRow, Figures, line};
 
 const MEAN: &str = "geometric mean";
 const PORTABLE_NOTE: &str = "`portable` runs here with its shape as data. A generated crate compiles \
@@ -39,42 +41,6 @@ pub struct Bench {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Serialize)]
-struct BenchReport<'a> {
-    threads: usize,
-    kernels: Vec<BenchRow<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    geometric_mean: Option<Figures>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    total: Option<Figures>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    models: Vec<ModelTimes<'a>>,
-    notes: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct BenchRow<'a> {
-    kernel: &'a str,
-    isa: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    against_isa: Option<&'static str>,
-    #[serde(flatten)]
-    figures: Figures,
-}
-
-#[derive(Serialize)]
-struct Figures {
-    microseconds: f64,
-    gflops: f64,
-    /// Of one core's peak times the threads. `None` for `portable`.
-    share_of_peak: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    against_microseconds: Option<f64>,
-    /// The other spec's time over this one's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    speedup: Option<f64>,
 }
 
 /// A kernel, and its namesake in the other spec.
@@ -279,61 +245,6 @@ fn race(
     in_turns(&mut contestants, budget)
 }
 
-impl Figures {
-    /// `peak` is in operations a second, and `against` in seconds.
-    fn new(flops: f64, seconds: f64, peak: Option<f64>, against: Option<f64>) -> Self {
-        Self {
-            microseconds: seconds * 1e6,
-            gflops: flops / seconds / 1e9,
-            share_of_peak: peak.map(|peak| flops / seconds / peak),
-            against_microseconds: against.map(|against| against * 1e6),
-            speedup: against.map(|against| against / seconds),
-        }
-    }
-
-    /// Of the rows' calls one after another.
-    fn total(rows: &[&BenchRow]) -> Self {
-        let sum = |figure: fn(&Figures) -> Option<f64>| -> Option<f64> {
-            rows.iter().map(|row| figure(&row.figures)).sum()
-        };
-        let seconds = sum(|row| Some(row.microseconds / 1e6)).unwrap_or_default();
-        let flops = sum(|row| Some(row.gflops * row.microseconds * 1e3)).unwrap_or_default();
-        let seconds_at_peak = sum(|row| Some(row.share_of_peak? * row.microseconds / 1e6));
-        let against = sum(|row| Some(row.against_microseconds? / 1e6));
-        Self::new(flops, seconds, seconds_at_peak.map(|seconds| flops / seconds), against)
-    }
-
-    /// Of at least one row.
-    fn mean(rows: &[BenchRow]) -> Self {
-        let mean = |figure: fn(&Figures) -> Option<f64>| {
-            geometric_mean(rows.iter().filter_map(|row| figure(&row.figures)))
-        };
-        Self {
-            microseconds: mean(|row| Some(row.microseconds)).unwrap_or_default(),
-            gflops: mean(|row| Some(row.gflops)).unwrap_or_default(),
-            share_of_peak: mean(|row| row.share_of_peak),
-            against_microseconds: mean(|row| row.against_microseconds),
-            speedup: mean(|row| row.speedup),
-        }
-    }
-
-    fn line(&self, width: usize, name: &str, isa: &str) -> String {
-        let share = self.share_of_peak.map(|share| format!("{:.1}", share * 100.0));
-        let cells = [
-            Some(format!("{:.2}", self.microseconds)),
-            Some(format!("{:.1}", self.gflops)),
-            Some(share.unwrap_or("-".to_owned())),
-            self.against_microseconds.map(|microseconds| format!("{microseconds:.2}")),
-            self.speedup.map(|speedup| format!("{speedup:.3}")),
-        ];
-        line(width, name, isa, cells.iter().flatten().map(String::as_str))
-    }
-}
-
-fn line<'a>(width: usize, name: &str, isa: &str, cells: impl Iterator<Item = &'a str>) -> String {
-    cells.fold(format!("{name:width$}  {isa:11}"), |line, cell| format!("{line} {cell:>10}"))
-}
-
 /// Whether a module is a chain whose kernels are all among those chosen.
 fn has_all_kernels(chosen: &[ModuleSpec], module: &ModuleSpec) -> bool {
     let is_chosen = |name: &String| chosen.iter().any(|other| other.name == *name);
@@ -342,9 +253,4 @@ fn has_all_kernels(chosen: &[ModuleSpec], module: &ModuleSpec) -> bool {
 
 fn namesake<'a>(rivals: &'a [ModuleSpec], kernel: &ModuleSpec) -> Option<&'a ModuleSpec> {
     rivals.iter().find(|rival| rival.name == kernel.name)
-}
-
-/// Parses `--seconds`.
-pub fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
