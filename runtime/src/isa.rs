@@ -1,4 +1,4 @@
-//! Instruction sets, and which of them this CPU has.
+//! The instruction sets, their names and their order of preference.
 
 /// An instruction set for which a kernel can hold a body. A later one is preferred to an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,11 +22,14 @@ pub enum Isa {
     Avx512Vnni,
     /// [`Isa::Avx512Vnni`] with AVX512-BF16.
     Avx512Bf16,
+    /// [`Isa::Avx512Bf16`] with AMX's matrix products of bytes and of `bf16`.
+    Amx,
 }
 
 impl Isa {
     /// Every instruction set, the most preferred first.
     pub const ALL: &[Isa] = &[
+        Isa::Amx,
         Isa::Avx512Bf16,
         Isa::Avx512Vnni,
         Isa::Avx512,
@@ -50,6 +53,7 @@ impl Isa {
             Isa::Avx512 => "avx512",
             Isa::Avx512Vnni => "avx512_vnni",
             Isa::Avx512Bf16 => "avx512_bf16",
+            Isa::Amx => "amx",
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod array;
 mod build;
+mod describe;
 mod dim;
 pub mod evaluate;
 mod filters;
@@ -20,3 +21,4 @@ pub use filters::{ByteInput, Filters};
 pub use ir::{Condition, Graph, Node, Op, Port, Symbol, Type, Value, Window, limits};
 pub use kernelgen_runtime::internal::portable::{Binary, Function, Unary};
 pub use quantised::{ByteWeights, Grid};
+pub use shaping::inverse_order;

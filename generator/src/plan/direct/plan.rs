@@ -1,5 +1,6 @@
 //! The tile, the chunks of the reduction, and how borders are met.
 
+use super::cost::{cycles, reads_in_place, writes_in_place};
 use crate::int::{ceil_div, round_up};
 use crate::plan::ahead::Lookahead;
 use crate::plan::band::{Band, pitch};
@@ -18,6 +19,9 @@ const MAX_FIXED_PHASES: i64 = 16;
 const BORDER_CODE_BYTES: i64 = 96 << 10;
 /// The estimated code size that no plan exceeds. Routines and copies take the rest of the limit.
 const MAX_CODE_BYTES: i64 = 128 << 10;
+
+/// That of the blocks in a tile of matrices, one of which may copy its factors.
+const MATRIX_CODE_BYTES: i64 = 1500;
 
 /// The most pixels of a stray box, and the most steps in its innermost loop.
 const STRAY_PIXELS: i64 = 192;
@@ -76,7 +80,8 @@ impl Direct {
             .flat_map(|channels| {
                 let tiles = Tile::options(&filter, &channels, target, blocking);
                 tiles.into_iter().map(move |tile| (channels, tile))
-            });
+            })
+            .chain(Tile::in_matrices(&filter, target, blocking));
         let (channels, mut tile) =
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
         let mut specialise = Specialise {
@@ -272,7 +277,11 @@ impl Direct {
         let tile_bytes = |rows: i64, runs: i64| {
             let sums = rows * tile.vectors;
             let step = spread * tile.held_taps * (sums * product + rows * 12 + tile.vectors * 10);
-            runs * (steps + steps / 2 + 1) * step + sums * (20 + epilogue_bytes) + 400
+            let reduction = match tile.matrices {
+                Some(_) => MATRIX_CODE_BYTES * (tile.unroll / 16 + 1),
+                None => (steps + steps / 2 + 1) * step,
+            };
+            runs * reduction + sums * (20 + epilogue_bytes) + 400
         };
         let pieces =
             |runs| open_pieces(tile.rows).iter().map(|&rows| tile_bytes(rows, runs)).sum::<i64>();
@@ -313,7 +322,7 @@ fn chunk(
     let inputs = if matches!(channels.lanes, Lanes::Groups(_)) || filter.joined_taps > 1 {
         filter.inputs
     } else {
-        let unit = channels.step_inputs.max(16);
+        let unit = (channels.step_inputs * tile.matrices.map_or(1, |it| it.depth)).max(16);
         let steps = target.core.l2_bytes / 6 / (tile.vectors * target.lanes() * 4 * all_taps);
         let wanted = blocking.reduction_block.unwrap_or(steps * channels.step_inputs);
         let most = wanted.clamp(
@@ -328,62 +337,4 @@ fn chunk(
     };
     let steps = ceil_div(inputs, channels.sum_inputs());
     (inputs, fill_box(taps, longest / steps, 1))
-}
-
-fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target) -> f64 {
-    let walk = &filter.walks[ROW];
-    let outputs = filter.volume(|walk| walk.outputs);
-    let rows = outputs / walk.outputs as f64 * (walk.phases() * channels.sets) as f64;
-    let copy = |in_place: bool, elements: f64| {
-        if in_place { 0.0 } else { target.core.copies.filter * elements / target.lanes() as f64 }
-    };
-    rows * tile.row_cycles(filter, channels, target)
-        + copy(
-            reads_in_place(filter, channels, tile),
-            filter.volume(|walk| walk.inputs) * filter.input.channels as f64,
-        )
-        + copy(writes_in_place(filter, channels, tile), outputs * filter.output.channels as f64)
-}
-
-fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
-    let (input, strides) = (&filter.input, &filter.input.strides);
-    // Whole vectors are widened as they are loaded, but a broadcast or a shuffle takes words as they are.
-    let usable = match channels.lanes {
-        Lanes::Inputs => !input.has_zero_point,
-        _ if channels.is_depthwise(filter) => !input.has_zero_point,
-        _ => input.format == channels.dot.input() && !input.has_zero_point,
-    };
-    let whole_words = channels.dot.channels() == 1
-        || strides.channel == 1 && filter.inputs % channels.dot.channels() == 0;
-    usable
-        && filter.joined_taps == 1
-        && strides.has_known_channels()
-        && (0..ROW).all(|axis| filter.walks[axis].taps == 1 || !strides.is_stretched(axis))
-        && whole_words
-        && match (channels.lanes, strides.block) {
-            (Lanes::Groups(_), _) => strides.holds_vectors(
-                channels.input_width,
-                channels.input_width * tile.vectors,
-                None,
-            ),
-            (Lanes::Inputs | Lanes::OutputPairs, _) => strides.is_channels_last(),
-            (Lanes::Outputs, Some(block)) => {
-                filter.groups == 1 || filter.inputs % block.channels == 0
-            }
-            // Broadcasts from many planes are slow, so a copy pays once enough panels share it.
-            (Lanes::Outputs, None) => {
-                strides.channel == 1 || filter.outputs < 128 || filter.inputs <= 16
-            }
-        }
-}
-
-fn writes_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool {
-    let panel = channels.width * tile.vectors;
-    let width = if channels.lanes == Lanes::Inputs { panel } else { channels.width };
-    filter.output.strides.has_known_channels()
-        && filter.output.strides.holds_vectors(
-            width,
-            panel,
-            (channels.sets > 1).then_some(channels.set_outputs),
-        )
 }

@@ -1,26 +1,17 @@
-//! Plans Winograd's algorithm, in every pass.
-//!
-//! The last two axes may each have a transform. Taps that it does not span are cut into pieces,
-//! which join the input channels as the depth of the products. A cell is the smallest box of
-//! outputs that whole tiles fill: with dilation, several tiles interleave in it. Cells are taken
-//! in row-major order, a batch at a time. A sheet is one group and stride phase, with weights of its own.
+//! Chooses the transforms, the schedule, the batches and the register tile.
 
-use super::ahead::Lookahead;
-use super::band::{Band, pitch};
-use super::cuts::{MOST_IDLE, cheapest, even_block, even_pieces, idle_share, whole_pieces};
-use super::filter::{AXES, Filter, ROW};
-use super::gradient::GradientTile;
-use super::lanes::Channels;
-use super::leak;
-use super::panels::Panels;
-use super::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, Sweep, WANTED_TASKS};
-use super::target::{StepCounts, Target};
-use super::tile::{TileSize, grid_cycles, sizes};
-use super::tiling::{AxisTiling, amplification, is_accurate, tilings};
-use super::transform::Transform;
-use super::walk::Walk;
+use super::plan::{Cycles, StripSize, Winograd};
 use crate::backend::Dot;
-use crate::int::{Int, ceil_div, round_up};
+use crate::int::{ceil_div, round_up};
+use crate::plan::ahead::Lookahead;
+use crate::plan::cuts::{MOST_IDLE, cheapest, even_block, even_pieces, idle_share, whole_pieces};
+use crate::plan::filter::{AXES, Filter, ROW};
+use crate::plan::lanes::Channels;
+use crate::plan::panels::Panels;
+use crate::plan::sweep::LONG_FILTER_SCRATCH;
+use crate::plan::target::{StepCounts, Target};
+use crate::plan::tile::{TileSize, grid_cycles, sizes};
+use crate::plan::tiling::{AxisTiling, amplification, is_accurate, tilings};
 use crate::problem::{Blocking, WinogradSchedule};
 
 /// The most batches that a staged gradient adds one after another.
@@ -41,68 +32,8 @@ const BLOCK_OUTPUTS: i64 = 256;
 /// The most channels that go through a band together.
 const STRIP_CHANNELS: i64 = 32;
 const GRADIENT_STRIP_CHANNELS: i64 = 128;
-/// A vector of fewer lanes has less traffic in proportion.
-const TRAFFIC_LANES: i64 = 8;
 /// The threads that a plan tries to balance on.
 const MOST_THREADS: i64 = 64;
-
-#[derive(Clone, Debug)]
-pub struct Winograd {
-    pub filter: Filter,
-    pub axes: [AxisTiling; AXES],
-    /// Whether this is a weight gradient.
-    pub gradient: bool,
-    pub schedule: WinogradSchedule,
-    /// The cells of a batch.
-    pub batch_cells: i64,
-    pub strip: StripSize,
-    /// The rows of a product's register tile.
-    pub rows: i64,
-    pub unroll: i64,
-    /// Those of one point, whose inputs are the depth.
-    pub panels: Panels,
-    /// The depth that is multiplied, or left out for its zero weights, as a whole: all, or a piece's.
-    pub segment: i64,
-    pub chunk_depth: i64,
-    pub lookaheads: Vec<Lookahead>,
-    pub cycles: Cycles,
-}
-
-/// What goes through a band together.
-#[derive(Clone, Copy, Debug)]
-pub struct StripSize {
-    /// Along the row.
-    pub cells: i64,
-    pub channels: i64,
-}
-
-/// Estimates for a whole call.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Cycles {
-    pub inputs: f64,
-    pub products: f64,
-    pub outputs: f64,
-    /// Of the inverse transform of a weight gradient.
-    pub weights: f64,
-    /// Of the check of a weight gradient's borders.
-    pub audit: f64,
-    /// Of the pass over a whole tensor that comes before it.
-    pub spread: f64,
-}
-
-/// Steps in elements of values by point, tile and channel.
-#[derive(Clone, Copy, Debug)]
-pub struct Spectrum {
-    pub point: i64,
-    pub tile: i64,
-    pub elements: i64,
-}
-
-impl Cycles {
-    pub fn total(&self) -> f64 {
-        self.inputs + self.products + self.outputs + self.weights + self.audit + self.spread
-    }
-}
 
 impl Winograd {
     /// The cheapest plan within the error bound, if the filter has an axis to transform.
@@ -226,7 +157,7 @@ impl Winograd {
         let size = cheapest(sizes(target.isa.registers, blocking, work), point_cycles);
         let TileSize { rows, vectors } = size;
         plan.rows = rows;
-        plan.batch_cells = batch_tiles / cell_tiles;
+        plan.batch_cells = batch_cells;
         plan.unroll = blocking
             .unroll
             .unwrap_or(target.core.step.unrolled_products / (rows * vectors))
@@ -310,62 +241,6 @@ impl Winograd {
         StripSize { cells: even_block(cells, room / (channel_bytes * channels)), channels }
     }
 
-    fn estimate(&self, target: &Target, product_cycles: f64, weight_bytes: f64) -> Cycles {
-        let costs = &target.core.winograd;
-        let (points, sheets) = (self.points() as f64, self.sheets() as f64);
-        let tiles = self.cells() as f64 * self.cell_tiles() as f64 * sheets;
-        let passes =
-            self.axes.iter().filter(|axis| axis.transform != Transform::NONE).count() as f64;
-        // A value at a point costs its share of the band, of each pass, and of the traffic of a vector.
-        // That traffic is cheap for a transform along one axis of tensors that stay in cache.
-        let bytes = 4.0
-            * self.filter.volume(|walk| walk.outputs)
-            * (self.filter.input.channels + self.filter.output.channels) as f64;
-        let cached = passes == 1.0 && sheets == 1.0 && bytes <= target.core.l2_bytes as f64;
-        let per_vector = points
-            * (passes
-                + (costs.value
-                    + costs.traffic * target.lanes().min(TRAFFIC_LANES) as f64
-                        / TRAFFIC_LANES as f64)
-                    * if cached { costs.cached } else { 1.0 });
-        let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
-        let pieces = (self.depth() / self.filter.inputs) as f64;
-        let large = (points / costs.strided_points).max(1.0);
-        let strided =
-            if self.product(|axis| axis.spacing) > 1 { costs.strided * large } else { 1.0 };
-        let busy = if self.skips() { self.busy_share() } else { 1.0 };
-        let products = tiles * points * product_cycles * busy;
-        // A shorter call than planned still reads all the weights.
-        let spare = if self.cell_count().known().is_none() { 1.0 } else { 0.0 };
-        let traffic = target.stream_cycles(weight_bytes * sheets)
-            * busy
-            * (self.batches() as f64 + spare)
-            * if self.gradient { 2.0 } else { 1.0 }
-            + target.cold_cycles(weight_bytes * sheets * busy, self.filter.weights.model_bytes);
-        let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
-            * (costs.inverse + self.sweep().copies()) as f64;
-        let cycles = [
-            tiles
-                * (per_vector * vectors(self.filter.inputs) * pieces * strided + costs.input_tile),
-            target.overlapped(products, traffic),
-            tiles * (per_vector * vectors(self.filter.outputs) + costs.output_tile),
-            inverse + 2.0 * target.stream_cycles(weight_bytes * sheets),
-        ];
-        let share = costs.share * if self.gradient { costs.gradient_share } else { 1.0 };
-        let [inputs, products, outputs, weights] = cycles.map(|part| part * share);
-        let forward = Cycles { inputs, products, outputs, ..Cycles::default() };
-        let audit = self.filter.border_pixels() * vectors(self.filter.input.channels) * costs.audit;
-        let spread = self.filter.volume(|walk| walk.outputs)
-            * vectors(self.filter.output.channels)
-            * costs.audit;
-        if self.gradient { Cycles { weights, audit, spread, ..forward } } else { forward }
-    }
-
-    /// The ratio of energies up to which its results are trusted; see [`leak`].
-    pub fn trusted_ratio(&self) -> f32 {
-        leak::trusted_ratio(amplification(&self.axes, self.gradient))
-    }
-
     /// Whether its scratch is in proportion. Each piece of a long filter has a spectrum of its own.
     pub fn is_frugal(&self, target: &Target) -> bool {
         let spectra = [self.depth(), self.filter.outputs]
@@ -378,116 +253,9 @@ impl Winograd {
         self.product(|axis| axis.pieces) <= FEW_PIECES
             || (spectra[0] + spectra[1] + sums) * 4 <= LONG_FILTER_SCRATCH
     }
-
-    fn product(&self, figure: impl Fn(&AxisTiling) -> i64) -> i64 {
-        self.axes.iter().map(figure).product()
-    }
-
-    fn busy_share(&self) -> f64 {
-        self.axes.iter().zip(&self.filter.walks).map(|(axis, walk)| axis.busy_share(walk)).product()
-    }
-
-    /// Whether products leave out the pieces whose weights are zero at a point.
-    pub fn skips(&self) -> bool {
-        self.segment == self.filter.inputs && self.busy_share() < 1.0
-    }
-
-    pub fn points(&self) -> i64 {
-        self.product(|axis| axis.transform.points())
-    }
-
-    pub fn depth(&self) -> i64 {
-        self.product(|axis| axis.pieces) * self.filter.inputs
-    }
-
-    /// The cells of a call along each axis.
-    pub fn cell_grid(&self) -> [Int; AXES] {
-        std::array::from_fn(|axis| self.filter.walks[axis].blocks(self.axes[axis].cell_outputs()))
-    }
-
-    /// The cells of a sheet in a call.
-    pub fn cell_count(&self) -> Int {
-        self.cell_grid().into_iter().product()
-    }
-
-    /// The batches of a sheet in a call.
-    pub fn batch_count(&self) -> Int {
-        self.cell_count().ceil_div(self.batch_cells)
-    }
-
-    /// The cells of a sheet, at the planned sizes.
-    pub fn cells(&self) -> i64 {
-        self.product(|axis| axis.cells)
-    }
-
-    pub fn cell_tiles(&self) -> i64 {
-        self.product(|axis| axis.tiles)
-    }
-
-    /// The batches of a sheet, at the planned sizes.
-    pub fn batches(&self) -> i64 {
-        ceil_div(self.cells(), self.batch_cells)
-    }
-
-    pub fn sheets(&self) -> i64 {
-        self.filter.groups * self.filter.walks.iter().map(|walk| walk.phases()).product::<i64>()
-    }
-
-    /// The outputs along each axis of a strip of this many cells.
-    pub fn strip_outputs(&self, cells: i64) -> [i64; AXES] {
-        std::array::from_fn(|axis| {
-            self.axes[axis].cell_outputs() * if axis == ROW { cells } else { 1 }
-        })
-    }
-
-    pub fn input_band(&self, cells: i64) -> Band {
-        let taps = self.axes.map(|axis| axis.pieces * axis.transform.taps);
-        Band::new(&self.filter.walks, self.strip_outputs(cells), taps, self.strip.channels)
-    }
-
-    pub fn output_band(&self) -> Band {
-        let outputs = self.strip_outputs(self.strip.cells);
-        Band::new(&outputs.map(Walk::pointwise), outputs, [1; AXES], self.strip.channels)
-    }
-
-    /// The layout of a batch with this many channels. Points lie an odd number of cache lines apart.
-    pub fn spectrum(&self, channels: i64, lanes: i64) -> Spectrum {
-        let tile = pitch(round_up(channels, lanes));
-        let point = odd_lines(self.batch_cells * self.cell_tiles() * tile);
-        Spectrum { point, tile, elements: point * self.points() }
-    }
-
-    /// Elements between the points of one block of weights, which lie `[sheet][block][point][panel]`.
-    pub fn weight_point_step(&self) -> i64 {
-        odd_lines(self.panels.steps().block)
-    }
-
-    pub fn sheet_weights(&self) -> i64 {
-        self.panels.blocks() * self.points() * self.weight_point_step()
-    }
-
-    /// How a gradient's batches are added up. A staged one has a single copy of the sums.
-    pub fn sweep(&self) -> Sweep {
-        let most = self.cells() * self.cell_tiles() / (PARTITION_TERMS / 4);
-        let fused = self.schedule == WinogradSchedule::Fused;
-        Sweep::new(
-            self.batches(),
-            self.batch_count(),
-            if fused { ceil_div(WANTED_TASKS / 2, self.sheets()).min(most) } else { 1 },
-        )
-    }
-
-    pub fn gradient_tile(&self) -> GradientTile {
-        let (rows, vectors, unroll) = (self.rows, self.panels.vectors, self.unroll);
-        GradientTile { dot: Dot::Float, rows, vectors, spanned_axes: 0, held_pixels: 1, unroll }
-    }
 }
 
 /// The longest chain of additions, whose error the inverse transform amplifies.
 fn longest_sum(axes: &[AxisTiling; AXES], gradient: bool) -> i64 {
     if amplification(axes, gradient) > 12.0 { 128 } else { 256 }
-}
-
-fn odd_lines(elements: i64) -> i64 {
-    (ceil_div(elements, 16) | 1) * 16
 }
