@@ -150,7 +150,7 @@ impl<'a, 'b> Survey<'a, 'b> {
     }
 
     /// The walk, if every node was served.
-    pub fn served(mut self, inputs: &[&'a str], outputs: &[&'a str]) -> Result<Walk<'a>> {
+    pub fn served(self, inputs: &[&'a str], outputs: &[&'a str]) -> Result<Walk<'a>> {
         if self.refused.is_empty() {
             return Ok(self.walk);
         }

@@ -194,7 +194,7 @@ pub fn within(node: &Node, range: RangeInclusive<i64>, remark: &str) -> Checked<
     }
 }
 
-fn read_table(table: &TableNode, registers: &Facts) -> Checked<Blocking> {
+fn read_table(table: &TableNode, facts: &Facts) -> Checked<Blocking> {
     let within = |key, range, reason: &str| table.optional(key, |node| within(node, range, reason));
     let count = facts.registers.count;
     let widest = (1..count).take_while(|&vectors| facts.max_rows(vectors) > 0).count() as i64;

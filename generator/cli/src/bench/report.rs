@@ -8,32 +8,32 @@ use crate::model::ModelTimes;
 #[derive(Serialize)]
 pub struct BenchReport<'a> {
     pub threads: usize,
-    kernels: Vec<BenchRow<'a>>,
+    pub kernels: Vec<BenchRow<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub geometric_mean: Option<Figures>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<Figures>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<ModelTimes<'a>>,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
 pub struct BenchRow<'a> {
-    kernel: &'a str,
-    isa: &'static str,
+    pub kernel: &'a str,
+    pub isa: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against_isa: Option<&'static str>,
     #[serde(flatten)]
-    figures: Figures,
+    pub figures: Figures,
 }
 
 #[derive(Serialize)]
 pub struct Figures {
-    microseconds: f64,
-    gflops: f64,
+    pub microseconds: f64,
+    pub gflops: f64,
     /// Of one core's peak times the threads. `None` for `portable`.
-    share_of_peak: Option<f64>,
+    pub share_of_peak: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against_microseconds: Option<f64>,
     /// The other spec's time over this one's.

@@ -9,39 +9,39 @@ use serde_json::Value;
 #[derive(Serialize)]
 pub struct TuneReport {
     pub threads: usize,
-    kernels: Vec<TuneRow>,
+    pub kernels: Vec<TuneRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<ModelRow>,
     /// The geometric mean.
-    gain: f64,
-    notes: BTreeSet<String>,
+    pub gain: f64,
+    pub notes: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
 pub struct TuneRow {
-    kernel: String,
-    isa: &'static str,
-    planner: Choice,
+    pub kernel: String,
+    pub isa: &'static str,
+    pub planner: Choice,
     /// The planner's choice again, unless `tuned`.
-    winner: Choice,
-    tuned: bool,
+    pub winner: Choice,
+    pub tuned: bool,
     /// The planner's time over the winner's.
-    gain: f64,
-    noise: f64,
-    candidates: usize,
+    pub gain: f64,
+    pub noise: f64,
+    pub candidates: usize,
 }
 
 #[derive(Serialize)]
 pub struct ModelRow {
-    model: String,
-    isa: &'static str,
-    planned_microseconds: f64,
-    tuned_microseconds: f64,
+    pub model: String,
+    pub isa: &'static str,
+    pub planned_microseconds: f64,
+    pub tuned_microseconds: f64,
     /// The first over the second.
-    gain: f64,
-    candidates: usize,
+    pub gain: f64,
+    pub candidates: usize,
     /// The table of each layer that has one.
-    layers: BTreeMap<String, LayerTable>,
+    pub layers: BTreeMap<String, LayerTable>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +52,7 @@ pub struct LayerTable(
 #[derive(Serialize)]
 pub struct Choice {
     pub microseconds: f64,
-    estimated_microseconds: f64,
+    pub estimated_microseconds: f64,
     #[serde(serialize_with = "as_in_a_spec")]
     pub blocking: Vec<(&'static str, BlockingValue)>,
 }

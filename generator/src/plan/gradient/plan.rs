@@ -2,7 +2,7 @@
 
 use super::pixels::{MOST_CHANNELS, Pixels};
 use super::tile::{GradientTile, crowds_cache, cycles, is_readable, tiles};
-use crate::backend::Format;
+use crate::backend::{Dot, Format};
 use crate::int::ceil_div;
 use crate::plan::ahead::Lookahead;
 use crate::plan::band::{Band, Span};

@@ -137,8 +137,10 @@ pub fn items(interface: &Interface, stream: &LoadedStream) -> TokenStream {
                 let next = self.state.next(&[#(args.#symbols),*], is_last)?;
                 let sizes = Self::sizes(next.words(), self.most.scratch)?;
                 let tensors = [#(#addresses),*];
-                #checked
-                next.run(&tensors, |tensors, words| unsafe { model.1.run(context, tensors, words) })?;
+                next.run(&tensors, |tensors, words| {
+                    #checked
+                    unsafe { model.1.run(context, tensors, words) }
+                })?;
                 Ok(sizes)
             }
         }
