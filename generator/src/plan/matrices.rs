@@ -3,7 +3,8 @@
 //! The costs are not measured. They follow from the published rates of Sapphire Rapids.
 
 use super::cuts::{cheapest, even_pieces, whole_pieces};
-use super::tile::{TileSize, grid_cycles};
+use super::grid::{TileSize, grid_cycles};
+use super::target::Target;
 use crate::backend::Matrices;
 use crate::int::ceil_div;
 use crate::problem::Blocking;
@@ -37,6 +38,20 @@ impl Words {
         let rest = self.count % depth;
         self.count / depth + SHORT_BLOCK * if self.are_pixels { rest } else { rest.min(1) }
     }
+}
+
+/// The tiles to compare. A blocking with more rows than vectors can hold asks for those in matrices.
+pub fn preferred<T>(
+    mut options: Vec<T>,
+    is_in_matrices: impl Fn(&T) -> bool,
+    target: &Target,
+    blocking: &Blocking,
+) -> Vec<T> {
+    let most = target.isa.registers.max_rows(blocking.tile_vectors.unwrap_or(1));
+    if blocking.tile_rows.is_some_and(|rows| rows > most) && options.iter().any(&is_in_matrices) {
+        options.retain(is_in_matrices);
+    }
+    options
 }
 
 /// The largest tile within the registers, the work and the spec's blocking.

@@ -11,6 +11,7 @@ mod describe;
 pub(crate) mod direct;
 pub(crate) mod filter;
 pub(crate) mod gradient;
+mod grid;
 mod joined;
 pub mod kernel;
 pub(crate) mod lanes;

@@ -5,8 +5,8 @@ use kernelgen_runtime::internal::model::Word;
 use kernelgen_runtime::internal::portable::{Binary, DType, Function, Nest, Operation, Unary};
 
 use super::cuts::{cheapest, whole_pieces};
+use super::grid::{TileSize, grid_cycles, sizes};
 use super::target::{StepCounts, Target};
-use super::tile::{TileSize, grid_cycles, sizes};
 use crate::backend::frame::STASHED_VECTORS;
 use crate::int::ceil_div;
 use crate::problem::Blocking;

@@ -1,12 +1,13 @@
 //! The register tile of a direct kernel: its shape, and what it costs.
 
 use super::band::Span;
-use super::cuts::{Pieces, even_pieces, whole_pieces};
+use super::cuts::{even_pieces, whole_pieces};
 use super::filter::{Filter, ROW};
+use super::grid::{TileSize, grid_cycles, sizes};
 use super::lanes::{Channels, Lanes};
 use super::matrices::{self, Words};
 use super::target::{LINE_BYTES, StepCounts, Target};
-use crate::backend::{Dot, Matrices, Registers};
+use crate::backend::{Dot, Matrices};
 use crate::int::ceil_div;
 use crate::problem::Blocking;
 
@@ -19,39 +20,6 @@ pub struct Tile {
     pub unroll: i64,
     /// Those that hold its sums, if vectors do not.
     pub matrices: Option<Matrices>,
-}
-
-/// The cycles for a grid of tiles, given those for one of each shape.
-pub fn grid_cycles(rows: [Pieces; 2], vectors: [Pieces; 2], tile: impl Fn(i64, i64) -> f64) -> f64 {
-    let shapes = rows.into_iter().flat_map(|rows| vectors.map(|vectors| (rows, vectors)));
-    let used = shapes.filter(|(rows, vectors)| rows.count > 0 && vectors.count > 0);
-    used.map(|(rows, vectors)| {
-        rows.count as f64 * vectors.count as f64 * tile(rows.size, vectors.size)
-    })
-    .sum()
-}
-
-/// The rows of a tile, and the vectors in each.
-#[derive(Clone, Copy)]
-pub struct TileSize {
-    pub rows: i64,
-    pub vectors: i64,
-}
-
-/// Every size within the registers, the work and the spec's blocking.
-pub fn sizes(registers: Registers, blocking: &Blocking, work: TileSize) -> Vec<TileSize> {
-    let fitting = (1..registers.count).flat_map(|vectors| {
-        (1..=registers.max_rows(vectors)).map(move |rows| TileSize { rows, vectors })
-    });
-    let mut sizes: Vec<_> =
-        fitting.filter(|size| size.rows <= work.rows && size.vectors <= work.vectors).collect();
-    let mut keep_nearest = |wanted: Option<i64>, side: fn(&TileSize) -> i64| {
-        let best = wanted.and_then(|wanted| sizes.iter().map(side).filter(|&n| n <= wanted).max());
-        sizes.retain(|size| best.is_none_or(|best| side(size) == best));
-    };
-    keep_nearest(blocking.tile_vectors, |size| size.vectors);
-    keep_nearest(blocking.tile_rows, |size| size.rows);
-    sizes
 }
 
 impl Tile {

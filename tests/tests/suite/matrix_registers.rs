@@ -15,12 +15,13 @@ const SHAPES: [&str; 7] = [
      padding = [1, 0]; bias = true",
     "in_channels = 64; out_channels = 48; input_size = [2, 32]; kernel_size = 2; layout = 'nchw'",
     "in_channels = 200; out_channels = 33; input_size = [64]; kernel_size = 1; layout = 'nchw16c'; \
-     blocking = { amx = { reduction_block = 64, tile_rows = 23 } }",
+     blocking = { amx = { reduction_block = 64, tile_rows = 23, tile_vectors = 2 } }",
 ];
 
 fn kernels([src, weights, dst]: [&str; 3], keys: &str) -> impl Iterator<Item = Kernel> {
     let kernel = Kernel::new("dense").with_narrow_types(src, weights, dst, "f32");
-    let kernel = kernel.with_isas(&[Isa::Amx]).with_keys(keys);
+    let asked = "algorithm = 'direct'; blocking = { amx = { tile_rows = 32 } }";
+    let kernel = kernel.with_isas(&[Isa::Amx]).with_keys(asked).with_keys(keys);
     SHAPES.into_iter().map(move |shape| kernel.clone().with_keys(shape))
 }
 
@@ -63,9 +64,10 @@ fn the_sums_pass_through_long_post_ops() {
 }
 
 #[test]
-fn a_depthwise_layer_takes_plain_multiply_adds() {
-    let keys =
-        "in_channels = 64; out_channels = 64; groups = 64; input_size = [28, 28]; kernel_size = 3";
-    let kernel = Kernel::new("depthwise").with_narrow_types("bf16", "bf16", "bf16", "f32");
-    assert_eq!(products(&Case::new(kernel.with_keys(keys))), "one f32 a lane");
+fn the_planner_takes_them_for_a_dense_layer_and_multiply_adds_for_a_depthwise_one() {
+    let kernel = Kernel::new("usual").with_narrow_types("bf16", "bf16", "bf16", "f32");
+    let kernel = kernel.with_keys("in_channels = 64; out_channels = 64; input_size = [28, 28]");
+    let kernel = kernel.with_keys("kernel_size = 3; padding = 1");
+    in_every_pass([kernel.clone()]).into_iter().for_each(|it| expect_matrices(&Case::new(it)));
+    assert_eq!(products(&Case::new(kernel.with_keys("groups = 64"))), "one f32 a lane");
 }

@@ -2,7 +2,6 @@
 
 use super::code::{self, Instructions};
 use super::encode::Last;
-use super::matrices;
 use crate::backend::facts::Facts;
 use crate::backend::interface::Backend;
 use crate::backend::operations::Argument;
@@ -22,7 +21,7 @@ pub struct X86 {
 impl X86 {
     pub fn new(facts: Facts) -> X86 {
         let mut code = Instructions::new(facts.registers.lanes);
-        code.enter(if facts.matrices.is_some() { matrices::FRAME_BYTES } else { frame::BYTES });
+        code.enter(frame::BYTES + facts.matrices.map_or(0, |_| code::MATRIX_BYTES));
         let mut body = X86 {
             facts,
             code,

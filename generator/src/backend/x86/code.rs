@@ -23,6 +23,8 @@ pub const CONSTANTS: u8 = 15;
 pub const BIAS: i64 = 128;
 /// The bytes below `rbp` that hold saved registers and modes.
 pub const SAVED_BYTES: i32 = 48;
+/// What the frame has more if there are matrix registers.
+pub const MATRIX_BYTES: i64 = (8 << 10) + 64;
 /// The variables that lie next below those.
 const NEAR_VARIABLES: usize = 10;
 

@@ -14,7 +14,7 @@ use std::ops::Range;
 use iced_x86::Code::*;
 
 use super::body::X86;
-use super::code::{RDX, frame};
+use super::code::{MATRIX_BYTES, RDX, frame};
 use super::encode::Encoded::{self, I8, I32, Target, Tmm};
 use crate::backend::format::{Dot, Format};
 use crate::backend::frame::BYTES;
@@ -37,7 +37,7 @@ const HEIGHTS_AT: usize = 48;
 /// After the usual frame comes room for each register, and then a word that names the configuration
 /// in force, or is zero.
 const CONFIGURED_AT: i64 = BYTES + 8 * REGISTER_BYTES;
-pub const FRAME_BYTES: i64 = CONFIGURED_AT + ROW_BYTES;
+const _: () = assert!(CONFIGURED_AT + 8 <= BYTES + MATRIX_BYTES);
 
 /// Evenly spaced rows in memory.
 #[derive(Clone, Copy)]

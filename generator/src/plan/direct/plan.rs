@@ -7,6 +7,7 @@ use crate::plan::band::{Band, pitch};
 use crate::plan::cuts::{cheapest, even_block, fill_box, open_pieces};
 use crate::plan::filter::{AXES, Filter, ROW, Strides};
 use crate::plan::lanes::{Channels, Lanes};
+use crate::plan::matrices;
 use crate::plan::panels::Panels;
 use crate::plan::row::{Row, Rows};
 use crate::plan::target::{LONGEST_SUM, Target};
@@ -82,6 +83,8 @@ impl Direct {
                 tiles.into_iter().map(move |tile| (channels, tile))
             })
             .chain(Tile::in_matrices(&filter, target, blocking));
+        let options =
+            matrices::preferred(options.collect(), |it| it.1.matrices.is_some(), target, blocking);
         let (channels, mut tile) =
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
         let mut specialise = Specialise {

@@ -9,6 +9,7 @@ use crate::plan::band::{Band, Span};
 use crate::plan::cuts::{cheapest, even_block};
 use crate::plan::filter::{Filter, ROW};
 use crate::plan::lanes::{Channels, Lanes};
+use crate::plan::matrices;
 use crate::plan::panels::Panels;
 use crate::plan::sweep::{LONG_FILTER_SCRATCH, PARTITION_TERMS, WANTED_TASKS};
 use crate::plan::target::Target;
@@ -65,6 +66,8 @@ impl Gradient {
                     .into_iter()
                     .map(move |tile| (channels, tile))
             });
+        let options =
+            matrices::preferred(options.collect(), |it| it.1.is_in_matrices, target, blocking);
         let (channels, tile) =
             cheapest(options, |(channels, tile)| cycles(&filter, channels, tile, target));
 

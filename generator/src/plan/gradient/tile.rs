@@ -6,10 +6,10 @@ use super::plan::FEWEST_PIXELS;
 use crate::backend::{Dot, Format};
 use crate::plan::cuts::{cheapest, even_pieces, whole_pieces};
 use crate::plan::filter::{AXES, Filter, FilterSide, ROW};
+use crate::plan::grid::{TileSize, grid_cycles, sizes};
 use crate::plan::lanes::{Channels, Lanes};
 use crate::plan::matrices::{self, Words};
 use crate::plan::target::{LINE_BYTES, LONGEST_SUM, StepCounts, Target};
-use crate::plan::tile::{TileSize, grid_cycles, sizes};
 use crate::plan::walk::Walk;
 use crate::problem::Blocking;
 

@@ -6,11 +6,11 @@ use crate::int::{ceil_div, round_up};
 use crate::plan::ahead::Lookahead;
 use crate::plan::cuts::{MOST_IDLE, cheapest, even_block, even_pieces, idle_share, whole_pieces};
 use crate::plan::filter::{AXES, Filter, ROW};
+use crate::plan::grid::{TileSize, grid_cycles, sizes};
 use crate::plan::lanes::Channels;
 use crate::plan::panels::Panels;
 use crate::plan::sweep::LONG_FILTER_SCRATCH;
 use crate::plan::target::{StepCounts, Target};
-use crate::plan::tile::{TileSize, grid_cycles, sizes};
 use crate::plan::tiling::{AxisTiling, amplification, is_accurate, tilings};
 use crate::problem::{Blocking, WinogradSchedule};
 
