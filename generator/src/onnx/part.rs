@@ -4,6 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::refusal::Survey;
 
+/// The share of a part's work up to which it computes a value itself, and does not take it as an input.
+const SLIGHT_SHARE: f64 = 1e-3;
+
 /// Served nodes that hang together, and the values that they start from.
 struct Part<'a> {
     members: HashSet<usize>,
@@ -96,7 +99,14 @@ impl<'a> Survey<'a, '_> {
             .max_by(|&a, &b| totals[a].total_cmp(&totals[b]))?;
         let own = Vec::from_iter(served().filter(|&it| leader(&mut leaders, it) == best));
 
-        // No call can bring sizes, so the part also works out those of an earlier stage.
+        // No call can bring sizes, so the part also works out those of an earlier stage. So it does
+        // what takes next to no work, which spares it many inputs.
+        let mut costs = vec![0.0; self.work.len()];
+        for index in served() {
+            let reads = self.nodes[index].reads().into_iter().filter_map(|it| producers.get(it));
+            costs[index] = self.work[index]? + reads.map(|&node| costs[node]).sum::<f64>();
+        }
+        let is_costly = |node: usize| costs[node] > SLIGHT_SHARE * totals[best];
         let (members, mut seen) = (HashSet::from_iter(own.iter().copied()), HashSet::new());
         let mut waiting = Vec::from_iter(own.iter().flat_map(|&it| self.nodes[it].reads()));
         let (mut starts, mut next) = (Vec::new(), 0);
@@ -105,7 +115,7 @@ impl<'a> Survey<'a, '_> {
             match producers.get(name) {
                 _ if !seen.insert(name) => {}
                 Some(node) if members.contains(node) => {}
-                Some(_) if self.is_computed(name) => starts.push(name),
+                Some(&node) if self.is_computed(name) && is_costly(node) => starts.push(name),
                 Some(&node) => waiting.extend(self.nodes[node].reads()),
                 None => starts.extend(is_given(name).then_some(name)),
             }
