@@ -11,23 +11,23 @@ impl Isa {
     pub fn is_available(self) -> bool {
         #[cfg(all(target_arch = "x86_64", any(target_os = "linux", target_os = "android")))]
         if self == Isa::Amx {
-            return self.is_present() && linux::grants_matrices();
+            return is_present(self) && linux::grants_matrices();
         }
-        self.is_present()
+        is_present(self)
     }
+}
 
-    fn is_present(self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        return x86::available() & 1 << self as u8 != 0;
-        #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
-        return matches!(self, Isa::Portable | Isa::Neon)
-            || self == Isa::NeonDotprod && has_dotprod();
-        #[cfg(not(any(
-            target_arch = "x86_64",
-            all(target_arch = "aarch64", target_endian = "little")
-        )))]
-        return self == Isa::Portable;
-    }
+/// [`Isa::is_available`], without asking the system for anything.
+pub fn is_present(isa: Isa) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return x86::available() & 1 << isa as u8 != 0;
+    #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+    return matches!(isa, Isa::Portable | Isa::Neon) || isa == Isa::NeonDotprod && has_dotprod();
+    #[cfg(not(any(
+        target_arch = "x86_64",
+        all(target_arch = "aarch64", target_endian = "little")
+    )))]
+    return isa == Isa::Portable;
 }
 
 /// Only the operating system can tell, so without `std` it is what the target promises.
@@ -48,7 +48,7 @@ pub fn choose(bodies: &'static [Isa]) -> Result<Isa, Error> {
     let is_allowed = |isa: Isa| max_isa.is_none_or(|max_isa| isa <= max_isa);
     // The system is asked nothing about one that the cap rules out.
     let best = bodies.iter().copied().filter(|&isa| is_allowed(isa) && isa.is_available()).max();
-    let is_capped = bodies.iter().any(|&isa| !is_allowed(isa) && isa.is_present());
+    let is_capped = bodies.iter().any(|&isa| !is_allowed(isa) && is_present(isa));
     best.ok_or(Error::NoBody { bodies, max_isa: max_isa.filter(|_| is_capped) })
 }
 
@@ -107,7 +107,7 @@ mod linux {
 
     #[test]
     fn a_cpu_without_the_registers_is_refused_them() {
-        let (status, is_present) = (request(), crate::Isa::Amx.is_present());
+        let (status, is_present) = (request(), super::is_present(crate::Isa::Amx));
         // EINVAL where the request is unknown, and EOPNOTSUPP where the registers are.
         assert!([-22, -95].contains(&status) || is_present && status == 0, "{status}");
         assert_eq!(crate::Isa::Amx.is_available(), status == 0);

@@ -115,7 +115,7 @@ pub mod internal {
         Code, Compiled, Entry, USES_SEH, divisors, input, output, zero_points,
     };
     pub use crate::context::lend;
-    pub use crate::cpu::{choose, max_isa};
+    pub use crate::cpu::{choose, is_present, max_isa};
     pub use crate::error::check_length;
     pub use crate::instance::Instance;
     #[cfg(feature = "std")]

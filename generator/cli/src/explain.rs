@@ -182,8 +182,10 @@ impl Explain {
 }
 
 fn draw(models: &[ModelSpec]) -> Result<()> {
-    let [spec] = models else {
-        bail!("`--dot` draws one model, not {}; name it with `--model`", models.len())
+    let spec = match models {
+        [] => bail!("`--dot` draws a model, and the spec has none"),
+        [spec] => spec,
+        _ => bail!("`--dot` draws one model; name it with `--model`"),
     };
     let progress = Progress::waiting("planning");
     let picture = Picture::new(spec).with_context(|| format!("cannot explain `{}`", spec.name))?;

@@ -122,7 +122,7 @@ pub(super) fn make_eager(schedule: &mut Schedule) {
 /// The result is called only with tasks that the program expects.
 pub(crate) unsafe fn map(program: &Program) -> Result<BodyCode, RunError> {
     if !program.isa.is_available() {
-        return Err(RunError::Unavailable(format!("this CPU lacks {}", program.isa)));
+        return Err(RunError::Unavailable(format!("this machine cannot run {}", program.isa)));
     }
     let bytes = program.bytes.len();
     let mapped = MmapMut::map_anon(bytes).and_then(|mut buffer| {
@@ -139,11 +139,11 @@ pub(crate) unsafe fn map(program: &Program) -> Result<BodyCode, RunError> {
 
 /// Why a kernel created here would not use its body for `isa`, if there is a reason.
 pub fn obstacle(isa: Isa) -> Result<Option<String>, RunError> {
-    let cap = internal::max_isa()?.filter(|&cap| isa > cap);
-    if !isa.is_available() {
-        return Ok(Some(format!("this CPU lacks {isa}")));
-    }
-    Ok(cap.map(|cap| format!("KERNELGEN_MAX_ISA={cap} excludes {isa}")))
+    Ok(match internal::max_isa()?.filter(|&cap| isa > cap) {
+        _ if !internal::is_present(isa) => Some(format!("this CPU lacks {isa}")),
+        Some(cap) => Some(format!("KERNELGEN_MAX_ISA={cap} excludes {isa}")),
+        None => (!isa.is_available()).then(|| format!("the system refuses the use of {isa}")),
+    })
 }
 
 /// The body that a kernel with bodies for `isas` would use if it were created here.

@@ -11,6 +11,8 @@ const SLIGHT_SHARE: f64 = 1e-3;
 struct Part<'a> {
     members: HashSet<usize>,
     inputs: Vec<&'a str>,
+    /// The nodes of earlier stages that it computes too.
+    repeated: HashSet<usize>,
 }
 
 /// Each part is named by one of its nodes, to which the others lead.
@@ -39,7 +41,7 @@ impl<'a> Survey<'a, '_> {
         let leaving = HashSet::<&str>::from_iter(leaving);
         let made = own.iter().flat_map(|it| &it.1.outputs).map(String::as_str);
         let ends = Vec::from_iter(made.filter(|it| leaving.contains(it) && self.is_computed(it)));
-        (!ends.is_empty()).then_some((own.len(), [part.inputs, ends]))
+        (!ends.is_empty()).then_some((own.len() + part.repeated.len(), [part.inputs, ends]))
     }
 
     fn is_computed(&self, name: &str) -> bool {
@@ -109,17 +111,19 @@ impl<'a> Survey<'a, '_> {
         let is_costly = |node: usize| costs[node] > SLIGHT_SHARE * totals[best];
         let (members, mut seen) = (HashSet::from_iter(own.iter().copied()), HashSet::new());
         let mut waiting = Vec::from_iter(own.iter().flat_map(|&it| self.nodes[it].reads()));
-        let (mut starts, mut next) = (Vec::new(), 0);
+        let (mut starts, mut repeated, mut next) = (Vec::new(), HashSet::new(), 0);
         while let Some(&name) = waiting.get(next) {
             next += 1;
             match producers.get(name) {
                 _ if !seen.insert(name) => {}
                 Some(node) if members.contains(node) => {}
                 Some(&node) if self.is_computed(name) && is_costly(node) => starts.push(name),
-                Some(&node) => waiting.extend(self.nodes[node].reads()),
+                Some(&node) => waiting.extend(
+                    repeated.insert(node).then(|| self.nodes[node].reads()).into_iter().flatten(),
+                ),
                 None => starts.extend(is_given(name).then_some(name)),
             }
         }
-        Some(Part { members, inputs: starts })
+        Some(Part { members, inputs: starts, repeated })
     }
 }

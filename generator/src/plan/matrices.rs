@@ -13,6 +13,8 @@ use crate::problem::Blocking;
 const ISSUE: f64 = 16.0;
 /// From one product to the next into the same sums.
 const LATENCY: f64 = 52.0;
+/// To give the registers other shapes, as a tile with other rows than the last must.
+const CONFIGURATION: f64 = 200.0;
 /// For a row that passes through a vector register, and for one that is transposed there.
 const COPIED_ROW: f64 = 1.5;
 const TRANSPOSED_ROW: f64 = 4.0;
@@ -77,5 +79,8 @@ pub fn cycles(
         let handing_on = ISSUE * (halves * vectors) as f64 + COPIED_ROW * (rows * vectors) as f64;
         blocks * (block + transposing) + LATENCY + handing_on
     };
-    grid_cycles(even_pieces(work.rows, tile.rows), whole_pieces(work.vectors, tile.vectors), each)
+    let (rows, vectors) =
+        (even_pieces(work.rows, tile.rows), whole_pieces(work.vectors, tile.vectors));
+    let changes = if rows[0].count > 0 { 2 * ceil_div(work.vectors, tile.vectors) } else { 0 };
+    grid_cycles(rows, vectors, each) + CONFIGURATION * changes as f64
 }

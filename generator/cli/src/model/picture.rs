@@ -15,6 +15,9 @@ use super::steps::{PlannedSizes, StepRow, Steps, estimated_seconds, planned_word
 /// The nodes that a box names.
 const SHOWN_NODES: usize = 12;
 
+/// Where a line is cut off. Graphviz refuses a very long string.
+const LINE_LETTERS: usize = 160;
+
 /// A box for each step, which is the redder the longer it takes.
 pub struct Picture<'a> {
     name: &'a str,
@@ -109,7 +112,12 @@ impl fmt::Display for Picture<'_> {
 
 /// A string of left-justified lines. Graphviz reads escapes and HTML entities in one.
 fn label(lines: impl IntoIterator<Item = String>) -> String {
-    let line =
-        |line: String| line.replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;") + r"\l";
+    let line = |line: String| {
+        String::from_iter(line.chars().take(LINE_LETTERS))
+            .replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('&', "&amp;")
+            + r"\l"
+    };
     format!("\"{}\"", String::from_iter(lines.into_iter().map(line)))
 }

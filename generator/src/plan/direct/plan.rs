@@ -22,7 +22,7 @@ const BORDER_CODE_BYTES: i64 = 96 << 10;
 const MAX_CODE_BYTES: i64 = 128 << 10;
 
 /// That of the blocks in a tile of matrices, one of which may copy its factors.
-const MATRIX_CODE_BYTES: i64 = 1500;
+const MATRIX_CODE_BYTES: i64 = 3000;
 
 /// The most pixels of a stray box, and the most steps in its innermost loop.
 const STRAY_PIXELS: i64 = 192;

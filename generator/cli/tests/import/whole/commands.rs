@@ -63,7 +63,7 @@ fn explain_draws_what_each_step_reads() {
         join2_0 -> step2|step2 -> port1";
     assert_eq!(edges.join("|"), expected, "{picture}");
     has(&picture, r#"net on avx2|Conv \"a\\\"\\\\&amp;\"\lRelu \"b\"\l"#);
-    folder.write("lone.toml", KERNEL).refuses("explain lone.toml --dot", "draws one model, not 0");
+    folder.write("lone.toml", KERNEL).refuses("explain lone.toml --dot", "the spec has none");
 }
 
 #[test]

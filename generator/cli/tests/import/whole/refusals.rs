@@ -34,7 +34,7 @@ fn a_proposed_part_needs_none_of_its_own_results() {
     )
     .folder();
     let (_, text) = folder.call("check net.onnx");
-    has(&text, "3 of 6 nodes|inputs = [\"b\", \"a\"]|outputs = [\"y\"]");
+    has(&text, "4 of 6 nodes|inputs = [\"b\", \"a\"]|outputs = [\"y\"]");
     let (_, cut) = text.split_once("table:").unwrap();
     folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'{cut}"));
     has(&folder.succeeds("verify net.toml"), " 0 failed");
