@@ -41,6 +41,8 @@ def prepare(file: Path, threads: int) -> Entry:
     if report["sizes"] or any(port["dtype"] != "f32" for port in report["inputs"] + report["outputs"]):
         raise SystemExit(f"error: {file}: a race needs inputs and outputs in f32, of fixed shapes")
     _output([KERNELGEN, "generate", spec, "--out", crate])
+    # All crates write one library, so Cargo must not take this one for built.
+    (crate / "src/lib.rs").touch()
     manifest, built = crate / "Cargo.toml", WORK / "target"
     options = ["--release", "--quiet", "--lib", "--crate-type", "cdylib"]
     _output(["cargo", "rustc", *options, "--manifest-path", manifest, "--target-dir", built])
@@ -54,7 +56,10 @@ def prepare(file: Path, threads: int) -> Entry:
 
 
 def _output(command: list[str | Path]) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, check=False, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return done.stdout
 
 
 def open_kernelgen(entry: Entry) -> Call:
