@@ -36,8 +36,9 @@ fn expect_matrices(case: &Case) {
 
 #[test]
 fn bf16_is_right_in_every_pass() {
-    let kernels = ["op = 'conv'", "op = 'deconv'"].map(|op| kernels(["bf16"; 3], op));
-    check_each(in_every_pass(kernels.into_iter().flatten()), |case| {
+    // The weight gradient of a padded `deconv` pairs no pixels, so it has no matrices.
+    let transposed = kernels(["bf16"; 3], "op = 'deconv'").map(|it| it.with("padding", "0"));
+    check_each(in_every_pass(kernels(["bf16"; 3], "op = 'conv'").chain(transposed)), |case| {
         expect_matrices(case);
         correct(case);
     });

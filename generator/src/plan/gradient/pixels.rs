@@ -11,6 +11,8 @@ use crate::problem::{Op, Problem};
 
 /// The most channels of either side that a task takes.
 pub const MOST_CHANNELS: i64 = 256;
+/// The fewest pixels of a box that need not stay in the first-level cache.
+pub const FEWEST_PIXELS: i64 = 64;
 
 /// A tensor's pixels as boxes, each a batch of a sweep.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! The blocks of weights, the boxes of pixels, and which tensors are copied.
 
-use super::pixels::{MOST_CHANNELS, Pixels};
+use super::pixels::{FEWEST_PIXELS, MOST_CHANNELS, Pixels};
 use super::tile::{GradientTile, crowds_cache, cycles, is_readable, tiles};
 use crate::backend::{Dot, Format};
 use crate::int::ceil_div;
@@ -23,9 +23,8 @@ const FEWEST_CHANNELS: i64 = 16;
 /// The fewest sums of a task, and the fewest times that it uses each input that it copies.
 const FEWEST_SUMS: i64 = 256;
 const FEWEST_USES: i64 = 256;
-/// The pixels of a box that stays in the first-level cache, and the fewest of any other.
+/// The pixels of a box that stays in the first-level cache.
 const CACHED_PIXELS: i64 = 32;
-pub const FEWEST_PIXELS: i64 = 64;
 /// The bytes of the first-level cache that each pixel of a box needs.
 const PIXEL_L1_BYTES: i64 = 160;
 /// The rows of weights from which a copy of the gradient is read often enough to pay.

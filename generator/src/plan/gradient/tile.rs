@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::plan::FEWEST_PIXELS;
+use super::pixels::FEWEST_PIXELS;
 use crate::backend::{Dot, Format};
 use crate::plan::cuts::{cheapest, even_pieces, whole_pieces};
 use crate::plan::filter::{AXES, Filter, FilterSide, ROW};
