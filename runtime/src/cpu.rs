@@ -107,10 +107,11 @@ mod linux {
 
     #[test]
     fn a_cpu_without_the_registers_is_refused_them() {
-        let (status, is_present) = (request(), super::is_present(crate::Isa::Amx));
+        use crate::isa::Isa;
+        let (status, is_present) = (request(), super::is_present(Isa::Amx));
         // EINVAL where the request is unknown, and EOPNOTSUPP where the registers are.
         assert!([-22, -95].contains(&status) || is_present && status == 0, "{status}");
-        assert_eq!(crate::Isa::Amx.is_available(), status == 0);
+        assert_eq!(Isa::Amx.is_available(), status == 0);
     }
 }
 
