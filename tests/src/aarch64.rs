@@ -57,7 +57,7 @@ fn allows(isa: Isa, instruction: &Instruction) -> bool {
             | FADD | FSUB | FMUL | FDIV | FMIN | FMAX | FMLA | FMLS | FCMEQ | FCMGT | FSQRT
             | FRINTN | SCVTF | FCVTNS | FCVTL | FCVTN
             | MOVI | AND | ORR | EOR | BSL | BIT | BIF | SMIN | SMAX | SHL | USHR | SSHR
-            | SMLAL | SMLAL2 | USHLL | SSHLL | SHLL | XTN | ZIP1 | ZIP2 | TBL
+            | MUL | SMLAL | SMLAL2 | USHLL | SSHLL | SHLL | XTN | ZIP1 | ZIP2 | TBL
         ),
     }
 }

@@ -13,6 +13,8 @@ pub struct Facts {
     pub has_narrow_types: bool,
     /// The dot products that are a single instruction. The others take a temporary.
     pub fused_dots: &'static [Dot],
+    /// The multiplying instructions of a [`Dot::IntegerPair`].
+    pub pair_multiplies: i64,
     /// The shuffles that it takes to load one element into every lane.
     pub broadcast_shuffles: i64,
     /// Whether one load can repeat two elements through a vector.

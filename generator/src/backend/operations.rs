@@ -20,6 +20,12 @@ pub enum VectorOp {
     SubInt,
     MinInt,
     MaxInt,
+    /// The lower 32 bits of the product.
+    MulInt,
+    /// These three take each half of a lane for an integer, and wrap. Their `b` is no broadcast.
+    AddHalves,
+    SubHalves,
+    MulHalves,
 }
 
 /// A function of each lane.

@@ -4,13 +4,24 @@
 //! do such columns. That is the symmetry which opposite interpolation points give.
 
 use super::machine::Machine;
-use crate::backend::{Argument, Dot, Memory, Vector, VectorOp};
+use crate::backend::{Argument, Dot, Memory, Shift, Vector, VectorOp};
 use crate::plan::transform::{Matrix, transposed};
 
 type Terms = Vec<(f32, usize)>;
 
+/// What a lane holds. Integers wrap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Numbers {
+    Float,
+    /// Two of 16 bits.
+    Halves,
+    /// One of 32 bits.
+    Word,
+}
+
 /// A matrix along each of two axes, with as many constants in registers as there is room for.
 pub struct LinearMap {
+    numbers: Numbers,
     passes: [AxisMap; 2],
     constants: Vec<(f32, Vector)>,
 }
@@ -31,6 +42,42 @@ enum MatrixRows {
         scale: f32,
         odd: Terms,
     },
+}
+
+impl Numbers {
+    /// Those in the factors of a product.
+    pub fn factors_of(dot: Dot) -> Numbers {
+        if dot.is_integer() { Numbers::Halves } else { Numbers::Float }
+    }
+
+    /// Those in its sums.
+    pub fn sums_of(dot: Dot) -> Numbers {
+        if dot.is_integer() { Numbers::Word } else { Numbers::Float }
+    }
+
+    /// Addition, subtraction and multiplication.
+    fn ops(self) -> [VectorOp; 3] {
+        match self {
+            Numbers::Float => [VectorOp::Add, VectorOp::Sub, VectorOp::Mul],
+            Numbers::Halves => [VectorOp::AddHalves, VectorOp::SubHalves, VectorOp::MulHalves],
+            Numbers::Word => [VectorOp::AddInt, VectorOp::SubInt, VectorOp::MulInt],
+        }
+    }
+
+    fn bits(self, value: f32) -> Argument<'static> {
+        assert!(self == Numbers::Float || value.fract() == 0.0, "an exact transform is whole");
+        Argument::Bits(match self {
+            Numbers::Float => value.to_bits(),
+            Numbers::Halves => u32::from((value as i16).cast_unsigned()) * 0x1_0001,
+            Numbers::Word => (value as i32).cast_unsigned(),
+        })
+    }
+
+    /// The shift that multiplies by a factor, where that is faster.
+    fn shift(self, factor: f32) -> Option<u8> {
+        let is_faster = self == Numbers::Word || self == Numbers::Halves && factor == 2.0;
+        (is_faster && (factor as u32).is_power_of_two()).then(|| (factor as u32).ilog2() as u8)
+    }
 }
 
 fn mirrors(a: &[f64], b: &[f64]) -> bool {
@@ -104,18 +151,24 @@ impl AxisMap {
 
 impl LinearMap {
     /// `spare` registers stay free for loads and stores.
-    pub fn new(m: &mut Machine, matrices: [Matrix; 2], spare: i64) -> LinearMap {
+    pub fn new(m: &mut Machine, matrices: [Matrix; 2], numbers: Numbers, spare: i64) -> LinearMap {
         let passes = matrices.each_ref().map(AxisMap::new);
         let mut factors: Vec<f32> = passes.iter().flat_map(AxisMap::factors).collect();
+        factors.retain(|&factor| numbers.shift(factor).is_none());
         factors.sort_by(f32::total_cmp);
         let mut uses: Vec<_> = factors.chunk_by(|a, b| a == b).collect();
         uses.sort_by_key(|same| std::cmp::Reverse(same.len()));
         let busy = passes[0].inputs.max(passes[1].inputs) as i64
             + 3
-            + i64::from(!m.facts().fuses(Dot::Float));
+            + i64::from(numbers != Numbers::Float || !m.facts().fuses(Dot::Float));
         let room = (m.free_vectors() - busy - spare).max(0) as usize;
         LinearMap {
-            constants: uses.iter().take(room).map(|same| (same[0], m.load(same[0]))).collect(),
+            constants: uses
+                .iter()
+                .take(room)
+                .map(|same| (same[0], m.load(numbers.bits(same[0]))))
+                .collect(),
+            numbers,
             passes,
         }
     }
@@ -154,9 +207,10 @@ impl LinearMap {
         store: &mut dyn FnMut(&mut Machine, i64, Vector),
     ) {
         let mut inputs: Vec<Vector> = (0..pass.inputs as i64).map(|index| load(m, index)).collect();
+        let [add, subtract, _] = self.numbers.ops();
         for &(a, b) in &pass.butterflies {
-            let difference = m.combine(VectorOp::Sub, &inputs[a], &inputs[b]);
-            m.update(VectorOp::Add, &inputs[a], &inputs[b]);
+            let difference = m.combine(subtract, &inputs[a], &inputs[b]);
+            m.update(add, &inputs[a], &inputs[b]);
             inputs[b] = difference;
         }
         for rows in &pass.rows {
@@ -178,6 +232,9 @@ impl LinearMap {
     }
 
     fn sum(&self, m: &mut Machine, terms: &Terms, inputs: &[Vector]) -> Vector {
+        if self.numbers != Numbers::Float {
+            return self.sum_by_sizes(m, terms, inputs);
+        }
         let start = terms.iter().position(|term| term.0 == 1.0).unwrap_or(0);
         let sum = match terms[start] {
             (1.0, input) => m.load(&inputs[input]),
@@ -189,10 +246,60 @@ impl LinearMap {
         sum
     }
 
+    /// Integers have no multiply-add, so the terms whose factors have one size share a product.
+    fn sum_by_sizes(&self, m: &mut Machine, terms: &Terms, inputs: &[Vector]) -> Vector {
+        let ([add, subtract, _], mut terms) = (self.numbers.ops(), terms.clone());
+        terms.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()).then(b.0.total_cmp(&a.0)));
+        let mut groups = Vec::from_iter(terms.chunk_by(|a, b| a.0.abs() == b.0.abs()));
+        groups.sort_by_key(|group| group[0].0 < 0.0);
+        let mut sum: Option<Vector> = None;
+        for group in groups {
+            let ((factor, first), part) = (group[0], m.vector());
+            let mut so_far = &inputs[first];
+            for &(other, input) in &group[1..] {
+                m.binary(
+                    if other == factor { add } else { subtract },
+                    &part,
+                    so_far,
+                    &inputs[input],
+                );
+                so_far = &part;
+            }
+            match &sum {
+                None => self.multiply(m, &part, so_far, factor),
+                Some(sum) => {
+                    if factor.abs() != 1.0 {
+                        self.multiply(m, &part, so_far, factor.abs());
+                        so_far = &part;
+                    }
+                    self.add(m, sum, factor.signum(), so_far);
+                }
+            }
+            sum = sum.or(Some(part));
+        }
+        sum.expect("a row has a term")
+    }
+
+    fn multiply(&self, m: &mut Machine, to: &Vector, x: &Vector, factor: f32) {
+        let [add, _, multiply] = self.numbers.ops();
+        match self.numbers.shift(factor) {
+            _ if factor == 1.0 => m.set(to, x),
+            Some(1) => m.binary(add, to, x, x),
+            Some(bits) => m.shift(Shift::Left, to, x, bits),
+            None => m.binary(multiply, to, x, self.constant(factor)),
+        }
+    }
+
     fn add(&self, m: &mut Machine, sum: &Vector, factor: f32, x: &Vector) {
+        let [add, subtract, _] = self.numbers.ops();
         match factor {
-            1.0 => m.update(VectorOp::Add, sum, x),
-            -1.0 => m.update(VectorOp::Sub, sum, x),
+            1.0 => m.update(add, sum, x),
+            -1.0 => m.update(subtract, sum, x),
+            _ if self.numbers != Numbers::Float => {
+                let product = m.vector();
+                self.multiply(m, &product, x, factor);
+                m.update(add, sum, &product);
+            }
             0.0.. => m.mul_add(sum, x, self.constant(factor)),
             _ => m.mul_sub(sum, x, self.constant(-factor)),
         }
@@ -200,6 +307,6 @@ impl LinearMap {
 
     fn constant(&self, value: f32) -> Argument<'_> {
         let held = self.constants.iter().find(|constant| constant.0 == value);
-        held.map_or(value.into(), |constant| (&constant.1).into())
+        held.map_or(self.numbers.bits(value), |constant| (&constant.1).into())
     }
 }

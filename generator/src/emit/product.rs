@@ -36,13 +36,12 @@ impl GroupLanes {
 /// Stores whole vectors of sums in rows from an address, added to what is there if `earlier` is positive.
 pub fn accumulate(m: &mut Machine, sums: Sums, address: &Int, row_bytes: i64, earlier: &Int) {
     let (pointer, width, lanes) = (m.pointer(address), sums.grid.vectors, m.lanes());
+    let add = sums.grid.dot.addition();
     m.for_rows(sums, |m, SumRows { rows, vectors }| {
         let offset =
             |index: i64| (rows.start + index / width) * row_bytes + index % width * lanes * 4;
         let places = || (0..).zip(&vectors).map(|(index, sum)| (pointer.at(offset(index)), sum));
-        m.when_positive(earlier, |m| {
-            places().for_each(|(at, sum)| m.update(VectorOp::Add, sum, at))
-        });
+        m.when_positive(earlier, |m| places().for_each(|(at, sum)| m.update(add, sum, at)));
         places().for_each(|(at, sum)| m.store(at, sum, lanes));
     });
 }

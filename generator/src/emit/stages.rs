@@ -71,6 +71,7 @@ fn compute(m: &mut Machine, plan: &Plan, bindings: &Bindings) -> Stages {
             gradient::stages(m, gradient, &bindings, &|_, _| 1.into())
         }
         Method::Winograd(winograd, fallback) => {
+            let fallback = fallback.as_ref();
             let stages = winograd::filter_stages(m, winograd, fallback, bindings);
             match &plan.wide {
                 Some((threads, wide)) => {
@@ -94,9 +95,9 @@ fn pack(m: &mut Machine, plan: &Plan, given: &Parameters, bindings: &Bindings) -
     let Bindings { tables, weights: packed, .. } = bindings;
     given.fill(m, tables);
     let Some(plain) = given.weights.as_ref().map(|plain| plain.fetched(m)) else { return 0 };
+    let offsets = tables.get(ChannelTable::WeightOffset);
     match &plan.method {
         Method::Direct(direct) => {
-            let offsets = tables.get(ChannelTable::WeightOffset);
             panels::pack(m, &direct.filter, &direct.panels, &plain, packed, offsets.as_ref());
             if let (Some(zeros), Some(table)) =
                 (tables.get(ChannelTable::InputZero), tables.get(ChannelTable::Compensation))
@@ -107,8 +108,8 @@ fn pack(m: &mut Machine, plan: &Plan, given: &Parameters, bindings: &Bindings) -
         }
         Method::Planes(plan) => planes::pack(m, plan, &plain, packed),
         Method::Winograd(winograd, fallback) => {
-            let packed = PackedWeights::new(winograd, fallback, packed);
-            packed.fill(m, &plain);
+            let packed = PackedWeights::new(winograd, fallback.as_ref(), packed);
+            packed.fill(m, &plain, offsets.as_ref());
             packed.words
         }
         Method::Gradient(_) | Method::WinogradGradient(..) => {

@@ -31,7 +31,7 @@ pub fn stages(m: &mut Machine, link: &LinkPlan, bindings: &Bindings) -> Stages {
             + match &plan.method {
                 Method::Direct(plan) => direct::strip(m, plan, &bindings, &outputs),
                 Method::Winograd(plan, fallback) => {
-                    winograd::filter_strip(m, plan, fallback, &bindings, &outputs)
+                    winograd::filter_strip(m, plan, fallback.as_ref(), &bindings, &outputs)
                 }
                 _ => unreachable!("no other method is planned for strips"),
             };

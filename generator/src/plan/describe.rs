@@ -152,7 +152,7 @@ fn transforms(plan: &Winograd) -> String {
             .collect::<Vec<_>>()
             .join("×")
     };
-    let pieces = plan.depth() / plan.filter.inputs;
+    let pieces = plan.depth() / plan.input_words();
     let pieces =
         if pieces > 1 { format!(" on {pieces} pieces of the filter") } else { String::new() };
     format!(
@@ -183,9 +183,15 @@ fn winograd(plan: &Winograd) -> Lines {
         false => ("reduction", format!("{} of {} steps at a time", plan.chunk_depth, plan.depth())),
     });
     let unit = if plan.gradient { "channels" } else { "tiles" };
-    lines.push((
-        "outliers",
-        format!("{unit} are computed directly past an energy ratio of {:.0}", plan.trusted_ratio()),
-    ));
+    lines.push(match plan.is_exact() {
+        true => dot(plan.dot(), false),
+        false => (
+            "outliers",
+            format!(
+                "{unit} are computed directly past an energy ratio of {:.0}",
+                plan.trusted_ratio()
+            ),
+        ),
+    });
     lines
 }

@@ -46,8 +46,8 @@ pub(crate) enum Method {
     Direct(Direct),
     Planes(Planes),
     Gradient(Gradient),
-    /// With the direct plan for the cells that it cannot be trusted with.
-    Winograd(Winograd, Direct),
+    /// With the direct plan for the cells that it cannot be trusted with, unless it is exact.
+    Winograd(Winograd, Option<Direct>),
     /// Likewise, for such channels.
     WinogradGradient(Winograd, Gradient),
 }
@@ -103,10 +103,13 @@ impl Plan {
         } else {
             Method::direct(&filter, problem, &target, &blocking)
         };
-        let weight_bytes = 4.0 * filter.groups as f64 * filter.weights.group as f64;
+        let weight_bytes = direct.dot().weight().bytes() as f64
+            * filter.groups as f64
+            * filter.weights.group as f64;
         let traffic = target.stream_cycles(weight_bytes)
             + target.cold_cycles(weight_bytes, filter.weights.model_bytes);
-        let direct_cycles = target.overlapped(direct_cycles * filter.valid_share(), traffic);
+        let arithmetic = direct_cycles * filter.valid_share() * target.slowness(direct.dot());
+        let direct_cycles = target.overlapped(arithmetic, traffic);
         let algorithm = blocking.algorithm.unwrap_or(tuning.algorithm);
         let asked = algorithm == Algorithm::Winograd
             || blocking.winograd_tile.is_some()
@@ -160,14 +163,19 @@ impl Plan {
     }
 
     pub(crate) fn dot(&self) -> Dot {
-        match &self.method {
-            Method::Direct(plan) => plan.panels.channels.dot,
-            _ => Dot::Float,
-        }
+        self.method.dot()
     }
 }
 
 impl Method {
+    fn dot(&self) -> Dot {
+        match self {
+            Method::Direct(plan) => plan.panels.channels.dot,
+            Method::Winograd(plan, _) => plan.dot(),
+            _ => Dot::Float,
+        }
+    }
+
     /// The faster way to apply a filter directly, after its cycles.
     fn direct(
         filter: &Filter,
@@ -194,7 +202,8 @@ impl Method {
             return Method::WinogradGradient(plan, fallback);
         }
         let rows = plan.axes[ROW - 1].cell_outputs();
-        let fallback = Direct::for_stray_boxes(&plan.filter, target, rows);
+        let fallback =
+            (!plan.is_exact()).then(|| Direct::for_stray_boxes(&plan.filter, target, rows));
         Method::Winograd(plan, fallback)
     }
 }

@@ -9,6 +9,7 @@ pub mod cores;
 pub(crate) mod cuts;
 mod describe;
 pub(crate) mod direct;
+pub(crate) mod exact;
 pub(crate) mod filter;
 pub(crate) mod gradient;
 mod grid;

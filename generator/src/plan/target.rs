@@ -53,6 +53,11 @@ impl Target {
         Registers { temporaries, ..self.isa.registers }
     }
 
+    /// How many times as long as [`Target::step_cycles`] says a product takes.
+    pub fn slowness(&self, dot: Dot) -> f64 {
+        if dot == Dot::IntegerPair { self.isa.pair_multiplies as f64 } else { 1.0 }
+    }
+
     pub fn lanes(&self) -> i64 {
         self.isa.registers.lanes
     }

@@ -1,8 +1,9 @@
 //! The Winograd tiles that can cover a filter, and which of them keep the contract's bound.
 
 use super::cuts::even_block;
+use super::exact::is_exact;
 use super::filter::{AXES, Filter, ROW};
-use super::transform::{MAX_POINTS, Transform};
+use super::transform::Transform;
 use super::walk::Walk;
 use crate::int::{Int, ceil_div};
 
@@ -62,18 +63,17 @@ impl AxisTiling {
     }
 
     /// The transforms worth comparing: for each number of points, the most outputs with the taps cut evenly.
-    fn options(walk: &Walk, outputs: Option<i64>) -> Vec<AxisTiling> {
-        let taps = overlapping_taps(walk);
+    fn options(walk: &Walk, outputs: Option<i64>, is_exact: bool) -> Vec<AxisTiling> {
+        let (taps, points) = (overlapping_taps(walk), Transform::most_points(is_exact));
         let mut options = Vec::new();
         if walk.tap_step() <= MAX_CELL_TILES {
-            for piece in
-                (2..MAX_POINTS.min(taps + 1)).filter(|&piece| piece == even_block(taps, piece))
+            for piece in (2..points.min(taps + 1)).filter(|&piece| piece == even_block(taps, piece))
             {
-                let sizes = (2..=MAX_POINTS + 1 - piece)
+                let sizes = (2..=points + 1 - piece)
                     .filter(|size| outputs.is_none_or(|wanted| *size <= wanted));
-                options.extend(
-                    sizes.map(|outputs| AxisTiling::new(walk, Transform { outputs, taps: piece })),
-                );
+                options.extend(sizes.map(|outputs| {
+                    AxisTiling::new(walk, Transform { outputs, taps: piece, is_exact })
+                }));
             }
         }
         options.push(AxisTiling::new(walk, Transform::NONE));
@@ -86,6 +86,11 @@ fn overlapping_taps(walk: &Walk) -> i64 {
     ceil_div(walk.phase_taps(), walk.input_step())
 }
 
+/// Integers are transformed and multiplied in pairs of input channels.
+fn has_odd_integers(filter: &Filter) -> bool {
+    filter.input.format.is_integer() && filter.inputs % 2 != 0
+}
+
 /// What the algorithm needs and the filter lacks, if it has no tilings.
 pub fn unmet_need(filter: &Filter) -> Option<String> {
     if !tilings(filter, None).is_empty() {
@@ -94,8 +99,8 @@ pub fn unmet_need(filter: &Filter) -> Option<String> {
     let overlapping = || filter.walks[ROW - 1..].iter().filter(|walk| overlapping_taps(walk) > 1);
     Some(if filter.pool.is_some() {
         "weights, and a pool has none".to_owned()
-    } else if filter.input.format.is_integer() {
-        "floats, and `dtype` has integers".to_owned()
+    } else if has_odd_integers(filter) {
+        "an even number of `in_channels` in each group, since `dtype` has integers".to_owned()
     } else if overlapping().next().is_none() {
         "a `kernel_size` above the `stride` along one of the last two axes".to_owned()
     } else if filter.volume(|walk| walk.phases()) > MAX_PHASES {
@@ -110,13 +115,15 @@ pub fn unmet_need(filter: &Filter) -> Option<String> {
 /// Every way to transform the last two axes, with at most `most_outputs` along each.
 pub fn tilings(filter: &Filter, most_outputs: Option<i64>) -> Vec<[AxisTiling; AXES]> {
     if filter.pool.is_some()
-        || filter.input.format.is_integer()
+        || has_odd_integers(filter)
         || filter.volume(|walk| walk.phases()) > MAX_PHASES
     {
         return Vec::new();
     }
     let plain = filter.walks.each_ref().map(|walk| AxisTiling::new(walk, Transform::NONE));
-    let along = |axis: usize| AxisTiling::options(&filter.walks[axis], most_outputs).into_iter();
+    let is_exact = filter.input.format.is_integer();
+    let along =
+        |axis: usize| AxisTiling::options(&filter.walks[axis], most_outputs, is_exact).into_iter();
     let tilings = along(ROW - 1)
         .flat_map(|outer| along(ROW).map(move |inner| [plain[0], plain[1], outer, inner]));
     let product = |axes: &[AxisTiling; AXES], figure: fn(&AxisTiling) -> i64| {
@@ -131,6 +138,11 @@ pub fn tilings(filter: &Filter, most_outputs: Option<i64>) -> Vec<[AxisTiling; A
         .collect()
 }
 
+/// Those of the last two axes.
+pub fn transforms(axes: &[AxisTiling; AXES]) -> [Transform; 2] {
+    [ROW - 1, ROW].map(|axis| axes[axis].transform)
+}
+
 pub fn amplification(axes: &[AxisTiling; AXES], gradient: bool) -> f64 {
     axes[ROW - 1..].iter().map(|axis| axis.transform.amplification(gradient)).product()
 }
@@ -138,6 +150,9 @@ pub fn amplification(axes: &[AxisTiling; AXES], gradient: bool) -> f64 {
 /// The bound is relative to the results, which padding makes smaller and errors not. The same goes
 /// for the empty part of a gradient's tiles.
 pub fn is_accurate(filter: &Filter, axes: &[AxisTiling; AXES], gradient: bool) -> bool {
+    if filter.input.format.is_integer() {
+        return is_exact(filter, transforms(axes));
+    }
     let used = |(walk, axis): (&Walk, &AxisTiling)| {
         walk.outputs as f64 / (axis.cells * axis.cell_outputs()) as f64
     };

@@ -4,21 +4,38 @@
 //! row of `A` holds the powers of `p`; one of `Bᵀ` the coefficients of `Π (x − q)` over the other
 //! finite points; and one of `G` the powers of `p` over that product's value at `p`. The last
 //! point is infinity, which picks the highest coefficient.
+//!
+//! A point is kept as a fraction `[a, b]`, with its factor `bx − a` and its powers multiplied through
+//! by those of `b`. So an exact transform has only whole numbers, once `G` is multiplied by its
+//! [`scale`](Transform::scale).
+
+use crate::int::gcd;
 
 /// The most points of a transform. Beyond it, f32 cannot keep the contract's bound.
-pub const MAX_POINTS: i64 = 8;
+const MAX_POINTS: i64 = 8;
+/// The finite points of exact transforms. At most two of these and infinity are alike modulo 2, and
+/// none modulo 4, so a scale holds the factor 2 only once.
+const EXACT_POINTS: [Point; 5] = [[0.0, 1.0], [1.0, 1.0], [-1.0, 1.0], [2.0, 1.0], [-1.0, 2.0]];
+const INFINITY: Point = [1.0, 0.0];
 
+type Point = [f64; 2];
 pub type Matrix = Vec<Vec<f64>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transform {
     pub outputs: i64,
     pub taps: i64,
+    /// Whether it is for integers.
+    pub is_exact: bool,
 }
 
 impl Transform {
     /// Leaves an axis as it is.
-    pub const NONE: Transform = Transform { outputs: 1, taps: 1 };
+    pub const NONE: Transform = Transform { outputs: 1, taps: 1, is_exact: false };
+
+    pub fn most_points(is_exact: bool) -> i64 {
+        if is_exact { EXACT_POINTS.len() as i64 + 1 } else { MAX_POINTS }
+    }
 
     pub fn points(&self) -> i64 {
         self.outputs + self.taps - 1
@@ -26,8 +43,11 @@ impl Transform {
 
     /// Pairs of opposite points halve the work of a transform; sizes near 1, whose squares and
     /// products are exact, keep its error small.
-    fn finite_points(&self) -> Vec<f64> {
+    fn finite_points(&self) -> Vec<Point> {
         let count = self.points() - 1;
+        if self.is_exact {
+            return EXACT_POINTS[..count as usize].to_vec();
+        }
         let sizes: &[f64] = match count / 2 {
             0 => &[],
             1 => &[1.0],
@@ -35,17 +55,17 @@ impl Transform {
             _ => &[0.5, 1.0, 2.0],
         };
         let zero = (count % 2 == 1).then_some(0.0);
-        zero.into_iter().chain(sizes.iter().flat_map(|&size| [size, -size])).collect()
+        let points = zero.into_iter().chain(sizes.iter().flat_map(|&size| [size, -size]));
+        points.map(|point| [point, 1.0]).collect()
     }
 
     /// Each point's powers below `count`.
     fn powers(&self, count: i64) -> Matrix {
-        let finite = self.finite_points().into_iter().map(|point| {
-            std::iter::successors(Some(1.0), |power| Some(power * point))
-                .take(count as usize)
-                .collect()
-        });
-        finite.chain([(0..count).map(|power| f64::from(power == count - 1)).collect()]).collect()
+        let powers = |[a, b]: Point| {
+            let power = |k: i64| (0..count - 1).map(|it| if it < k { a } else { b }).product();
+            (0..count).map(power).collect()
+        };
+        self.finite_points().into_iter().chain([INFINITY]).map(powers).collect()
     }
 
     /// `Bᵀ`, from inputs to points.
@@ -54,10 +74,10 @@ impl Transform {
         let polynomial = |skipped: usize| {
             let mut coefficients = vec![0.0; points.len() + 1];
             coefficients[0] = 1.0;
-            for (_, root) in points.iter().enumerate().filter(|(index, _)| *index != skipped) {
+            for (_, [a, b]) in points.iter().enumerate().filter(|(index, _)| *index != skipped) {
                 let mut lower = 0.0;
                 for coefficient in &mut coefficients {
-                    (*coefficient, lower) = (lower - root * *coefficient, *coefficient);
+                    (*coefficient, lower) = (b * lower - a * *coefficient, *coefficient);
                 }
             }
             coefficients
@@ -65,13 +85,23 @@ impl Transform {
         (0..=points.len()).map(polynomial).collect()
     }
 
+    /// The value of each row of `Bᵀ` at its own point.
+    fn divisors(&self) -> Vec<f64> {
+        let rows = self.input_matrix().into_iter().zip(self.powers(self.points()));
+        rows.map(|(row, powers)| row.iter().zip(powers).map(|(a, b)| a * b).sum()).collect()
+    }
+
+    /// How many times too large the outputs come out.
+    pub fn scale(&self) -> i64 {
+        let divisors = self.divisors().into_iter().filter(|_| self.is_exact);
+        divisors.map(|it| it.abs() as i64).fold(1, |all, it| all * it / gcd(all, it))
+    }
+
     /// `G`, from taps to points.
     pub fn filter_matrix(&self) -> Matrix {
-        let (points, mut rows) = (self.finite_points(), self.powers(self.taps));
-        for (row, point) in rows.iter_mut().zip(&points) {
-            let scale: f64 =
-                points.iter().filter(|other| *other != point).map(|other| point - other).product();
-            row.iter_mut().for_each(|entry| *entry /= scale);
+        let (scale, mut rows) = (self.scale() as f64, self.powers(self.taps));
+        for (row, divisor) in rows.iter_mut().zip(self.divisors()) {
+            row.iter_mut().for_each(|entry| *entry = *entry * scale / divisor);
         }
         rows
     }
@@ -107,10 +137,15 @@ mod tests {
 
     #[test]
     fn every_transform_computes_a_correlation() {
-        for (outputs, taps) in
-            (1..=MAX_POINTS).flat_map(|m| (1..=MAX_POINTS + 1 - m).map(move |r| (m, r)))
-        {
-            let transform = Transform { outputs, taps };
+        let all = [false, true].into_iter().flat_map(|is_exact| {
+            let most = Transform::most_points(is_exact);
+            let with = move |outputs| {
+                (1..=most + 1 - outputs).map(move |taps| Transform { outputs, taps, is_exact })
+            };
+            (1..=most).flat_map(with)
+        });
+        for transform in all {
+            let (taps, scale) = (transform.taps, transform.scale() as f64);
             let (input, filter) = (transform.input_matrix(), transform.filter_matrix());
             for (output, weights) in transform.output_matrix().iter().enumerate() {
                 for (tap, position) in
@@ -118,7 +153,7 @@ mod tests {
                 {
                     let terms = (0..input.len())
                         .map(|point| weights[point] * filter[point][tap] * input[point][position]);
-                    let error = terms.sum::<f64>() - f64::from(position == output + tap);
+                    let error = terms.sum::<f64>() / scale - f64::from(position == output + tap);
                     assert!(error.abs() < 1e-12, "{transform:?}");
                 }
             }

@@ -43,6 +43,9 @@ pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
         Vpaddd => binary(operands, u32::wrapping_add),
         Vpsubd => binary(operands, u32::wrapping_sub),
         Vpmulld => binary(operands, u32::wrapping_mul),
+        Vpaddw => halves(operands, u16::wrapping_add),
+        Vpsubw => halves(operands, u16::wrapping_sub),
+        Vpmullw => halves(operands, u16::wrapping_mul),
         Vpminsd => binary(operands, move |a, b| signed(a).min(signed(b)) as u32),
         Vpmaxsd => binary(operands, move |a, b| signed(a).max(signed(b)) as u32),
         Vpminud => binary(operands, u32::min),
@@ -71,6 +74,13 @@ pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
             operands.write(machine, &last);
         }),
         _ => return None,
+    })
+}
+
+fn halves(operands: Operands, operation: fn(u16, u16) -> u16) -> Effect {
+    binary(operands.with_element(2), move |a, b| {
+        let half = |shift: u32| u32::from(operation((a >> shift) as u16, (b >> shift) as u16));
+        half(0) | half(16) << 16
     })
 }
 

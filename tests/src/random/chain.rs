@@ -29,6 +29,8 @@ pub enum ChainFamily {
     Narrow,
     /// Every link reads 8-bit integers.
     Integer,
+    /// The same, and most ask for Winograd's algorithm.
+    IntegerWinograd,
 }
 
 /// A spec with one chain, which displays as TOML.
@@ -86,8 +88,22 @@ impl fmt::Display for ChainText {
 
 impl ChainFamily {
     /// Every family.
-    pub const ALL: [Self; 5] =
-        [Self::Usual, Self::Borders, Self::Winograd, Self::Narrow, Self::Integer];
+    pub const ALL: [Self; 6] = [
+        Self::Usual,
+        Self::Borders,
+        Self::Winograd,
+        Self::Narrow,
+        Self::Integer,
+        Self::IntegerWinograd,
+    ];
+
+    fn is_winograd(self) -> bool {
+        matches!(self, Self::Winograd | Self::IntegerWinograd)
+    }
+
+    fn is_integer(self) -> bool {
+        matches!(self, Self::Integer | Self::IntegerWinograd)
+    }
 
     /// The chain with this number, whose name no other case of any family has.
     pub fn case(self, seed: u64, number: u64) -> ChainText {
@@ -130,6 +146,12 @@ impl ChainFamily {
         ChainText::new(&name, kernels).with_blocking(|| blocking(rng, places, image))
     }
 
+    /// Winograd's algorithm takes integers in pairs.
+    fn channels(self, rng: &mut Rng) -> i64 {
+        let count = pick(rng, CHANNELS);
+        if self == Self::IntegerWinograd { count + count % 2 } else { count }
+    }
+
     fn source(self, rng: &mut Rng) -> Value {
         let longest = pick::<&[i64]>(rng, &[&[120], &[30, 14], &[30, 14], &[12, 5, 6]]);
         let size = longest.iter().map(|&most| match one_in(rng, 10) {
@@ -138,12 +160,12 @@ impl ChainFamily {
         });
         let size = size.collect();
         let dtype = match self {
-            Self::Integer => pick(rng, &[DType::U8, DType::I8]),
+            _ if self.is_integer() => pick(rng, &[DType::U8, DType::I8]),
             Self::Narrow => pick(rng, &[DType::Bf16, DType::Bf16, DType::F16, DType::U8]),
             Self::Winograd if one_in(rng, 5) => pick(rng, &[DType::Bf16, DType::F16]),
             _ => DType::F32,
         };
-        Value { channels: pick(rng, CHANNELS), size, dtype, layout: layout(rng) }
+        Value { channels: self.channels(rng), size, dtype, layout: layout(rng) }
     }
 
     /// Sets the keys of the shape, unless it has no output or is too large. One that `keeps` the
@@ -157,14 +179,14 @@ impl ChainFamily {
         keeps: bool,
     ) -> Option<Kernel> {
         let divisors = Vec::from_iter((1..=value.channels).filter(|it| value.channels % it == 0));
-        let groups = match rng.u8(..if self == Self::Winograd { 8 } else { 4 }) {
+        let groups = match rng.u8(..if self.is_winograd() { 8 } else { 4 }) {
             0 => value.channels,
             1 => pick(rng, &divisors),
             _ => 1,
         };
         let out_channels = match (keeps, groups) {
             (true, _) => value.channels,
-            (false, 1) => pick(rng, CHANNELS),
+            (false, 1) => self.channels(rng),
             (false, _) => groups * pick(rng, &[1, 1, 2, 3, value.channels / groups]),
         };
         let (transposed, is_pointwise) = (one_in(rng, 5), one_in(rng, 5));
@@ -214,7 +236,7 @@ impl ChainFamily {
         match self {
             _ if is_pointwise => Axis { padding: [0, 0], ..Axis::unit_stride(rng, rank, 1, 1) },
             Self::Borders if rng.bool() => Axis::extreme(rng, rank),
-            Self::Winograd => {
+            _ if self.is_winograd() => {
                 let (taps, dilation) =
                     (pick(rng, &[1, 3, 3, 3, 4, 7]), pick(rng, &[1, 1, 1, 2, 3]));
                 let stride = pick(rng, &[1, 1, 1, 1, 2]);
@@ -238,8 +260,7 @@ impl ChainFamily {
                 false => types::half(rng, kernel.clone(), "forward"),
             };
             let types = typed.problem().types;
-            let goes_on =
-                types.dst.is_quantised() || self != Self::Integer && types.dst != DType::I32;
+            let goes_on = types.dst.is_quantised() || !self.is_integer() && types.dst != DType::I32;
             if types.src == src && (is_last || goes_on) {
                 return (typed, readable);
             }
@@ -252,7 +273,7 @@ impl ChainFamily {
             kernel = kernel.with("cache_kib", "{ l1 = 4, l2 = 8, l3 = 16 }");
         }
         match self {
-            Self::Winograd if !one_in(rng, 5) => kernel.with_winograd_blocking(rng),
+            _ if self.is_winograd() && !one_in(rng, 5) => kernel.with_winograd_blocking(rng),
             _ if one_in(rng, 4) => kernel.with_blocking(rng),
             _ => kernel,
         }

@@ -44,11 +44,13 @@ pub enum Family {
     HalfWinograd,
     /// 8-bit integers, forward, with any destination, quantisation, operands and layout.
     Int8,
+    /// The same with Winograd's algorithm, on any filter that it serves.
+    Int8Winograd,
 }
 
 impl Family {
     /// Every family.
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::Dense,
         Self::Borders,
         Self::PostOps,
@@ -66,18 +68,23 @@ impl Family {
         Self::Half,
         Self::HalfWinograd,
         Self::Int8,
+        Self::Int8Winograd,
     ];
 
     /// Whether the kernels have other types than `f32`.
     pub fn is_narrow(self) -> bool {
-        matches!(self, Self::Half | Self::HalfWinograd | Self::Int8)
+        matches!(self, Self::Half | Self::HalfWinograd | Self::Int8 | Self::Int8Winograd)
     }
 
     /// Whether the kernels ask for Winograd's algorithm, so that none may be made `direct`.
     pub fn is_winograd(self) -> bool {
         matches!(
             self,
-            Self::Winograd | Self::WinogradOther | Self::WinogradStrided | Self::HalfWinograd
+            Self::Winograd
+                | Self::WinogradOther
+                | Self::WinogradStrided
+                | Self::HalfWinograd
+                | Self::Int8Winograd
         )
     }
 
@@ -94,6 +101,11 @@ impl Family {
     }
 
     fn shape(self, rng: &mut Rng) -> Shape {
+        if self == Self::Int8Winograd {
+            let like = pick(rng, &[Self::Winograd, Self::WinogradOther, Self::WinogradStrided]);
+            let shape = like.shape(rng);
+            return Shape { channels: shape.channels.with_even_inputs(), ..shape };
+        }
         let channels = match self {
             Self::Dense | Self::Borders | Self::PostOps | Self::Blocking => Channels::dense(rng),
             Self::Winograd | Self::WinogradOther | Self::HalfWinograd => Channels::dense(rng),
@@ -152,7 +164,7 @@ impl Family {
         let kernel = kernel.with_word("pass", pass).with("bias", rng.bool());
         let (mut kernel, readable) = match self {
             Self::Half | Self::HalfWinograd => types::half(rng, kernel, pass),
-            Self::Int8 => types::integer(rng, kernel),
+            Self::Int8 | Self::Int8Winograd => types::integer(rng, kernel),
             _ => (kernel, Readable::F32),
         };
         let is_narrow = self.is_narrow();

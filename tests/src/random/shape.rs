@@ -59,6 +59,10 @@ impl Channels {
         Self { groups: pick(rng, &CHANNELS[1..]), inputs: 1, outputs: multiplier }
     }
 
+    pub fn with_even_inputs(self) -> Self {
+        Self { inputs: self.inputs + self.inputs % 2, ..self }
+    }
+
     pub fn any(rng: &mut Rng) -> Self {
         pick(rng, &[Self::dense, Self::dense, Self::thin, Self::grouped, Self::depthwise])(rng)
     }

@@ -9,7 +9,8 @@ use kernelgen_tests::random::{Family, Rng};
 
 fn check(family: Family) {
     // A narrow family spans every operation, layout and pass that its types have.
-    let count = if matches!(family, Family::Half | Family::Int8) { 200 } else { 40 };
+    let count =
+        if matches!(family, Family::Half | Family::Int8 | Family::Int8Winograd) { 200 } else { 40 };
     check_each(random(&[family], count), if family.is_winograd() { accurate } else { correct });
 }
 
@@ -41,6 +42,7 @@ families! {
     half: Half,
     half_winograd: HalfWinograd,
     int8: Int8,
+    int8_winograd: Int8Winograd,
 }
 
 #[test]

@@ -253,7 +253,7 @@ fn winograd_names_the_limit_that_a_filter_passes() {
         plan::check(&kernel.problem, &kernel.tuning).err().map(|why| why.message)
     };
     for (served, refused, cause) in [
-        ("dtype = 'bf16'", "dtype = 'u8'", "floats"),
+        ("dtype = 'u8'", "dtype = 'u8'; in_channels = 15", "even number of `in_channels`"),
         ("stride = 2", "stride = 3", "`kernel_size` above the `stride`"),
         ("dilation = 64", "dilation = 65", "`dilation` of at most 64"),
         ("kernel_size = 896", "kernel_size = 897", "smaller `kernel_size`"),

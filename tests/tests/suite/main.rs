@@ -6,6 +6,7 @@ mod block_products;
 mod chains;
 mod conversions;
 mod dynamic;
+mod exact_winograd;
 mod families;
 mod flushing;
 mod generated;

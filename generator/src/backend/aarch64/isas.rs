@@ -12,6 +12,7 @@ const NEON: Facts = Facts {
     registers: Registers { lanes: 4, count: 30, temporaries: 0 },
     has_narrow_types: true,
     fused_dots: &[Float, Integer],
+    pair_multiplies: 2,
     broadcast_shuffles: 0,
     broadcasts_pairs: true,
     multiplies_by_lane: true,

@@ -168,6 +168,10 @@ table! {
     Bif 0x6ee01c00 "bif v#.16b, v#.16b, v#.16b" VD, VN, VM;
     AddInt 0x4ea08400 "add v#.4s, v#.4s, v#.4s" VD, VN, VM;
     SubInt 0x6ea08400 "sub v#.4s, v#.4s, v#.4s" VD, VN, VM;
+    MulInt 0x4ea09c00 "mul v#.4s, v#.4s, v#.4s" VD, VN, VM;
+    AddHalves 0x4e608400 "add v#.8h, v#.8h, v#.8h" VD, VN, VM;
+    SubHalves 0x6e608400 "sub v#.8h, v#.8h, v#.8h" VD, VN, VM;
+    MulHalves 0x4e609c00 "mul v#.8h, v#.8h, v#.8h" VD, VN, VM;
     Smin 0x4ea06c00 "smin v#.4s, v#.4s, v#.4s" VD, VN, VM;
     Smax 0x4ea06400 "smax v#.4s, v#.4s, v#.4s" VD, VN, VM;
     Shl 0x4f205400 "shl v#.4s, v#.4s, #" VD, VN, LEFT;

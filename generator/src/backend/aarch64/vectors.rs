@@ -41,6 +41,10 @@ impl Vectors for Neon {
             VectorOp::SubInt => Op::SubInt,
             VectorOp::MinInt => Op::Smin,
             VectorOp::MaxInt => Op::Smax,
+            VectorOp::MulInt => Op::MulInt,
+            VectorOp::AddHalves => Op::AddHalves,
+            VectorOp::SubHalves => Op::SubHalves,
+            VectorOp::MulHalves => Op::MulHalves,
         };
         self.each_copy([to, a], |neon, copy, [to, a]| {
             let b = neon.hold(b, copy, LOADED);

@@ -15,6 +15,7 @@ const AVX2: Facts = Facts {
     registers: Registers { lanes: 8, count: 16, temporaries: 0 },
     has_narrow_types: true,
     fused_dots: &[Float],
+    pair_multiplies: 1,
     broadcast_shuffles: 0,
     broadcasts_pairs: true,
     multiplies_by_lane: false,

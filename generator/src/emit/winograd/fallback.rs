@@ -1,5 +1,6 @@
 //! Computes the cells that the screen found spoilt with the direct method.
 
+use super::screen::Screen;
 use super::sheet::Sheet;
 use super::spectra::Finish;
 use super::verdicts::Verdict;
@@ -11,18 +12,15 @@ use crate::plan::direct::Direct;
 use crate::plan::filter::AXES;
 
 pub struct Fallback<'a> {
+    pub screen: Screen,
     pub plan: &'a Direct,
     /// With its own packed weights and scratch.
     pub bindings: Bindings<'a>,
 }
 
 impl Fallback<'_> {
-    pub fn run(
-        &self,
-        m: &mut Machine,
-        sheet: &Sheet,
-        &Finish { cells, verdicts, epilogue }: &Finish,
-    ) {
+    pub fn run(&self, m: &mut Machine, sheet: &Sheet, &Finish { cells, epilogue, .. }: &Finish) {
+        let verdicts = &self.screen.verdicts;
         let (plan, spoilt) = (self.plan, verdicts.any(m, cells, Verdict::Spoilt));
         m.when_positive(&spoilt, |m| {
             m.remark("compute the spoilt cells directly");

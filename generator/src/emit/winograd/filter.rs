@@ -25,14 +25,18 @@ struct Steps<'a> {
     plan: &'a Winograd,
     room: Room<'a>,
     weights: Place,
-    screen: Screen,
-    fallback: Fallback<'a>,
+    fallback: Option<Fallback<'a>>,
     /// The elements of each kind of scratch that they take.
     shared: i64,
     local: i64,
 }
 
-pub fn stages(m: &mut Machine, plan: &Winograd, fallback: &Direct, bindings: &Bindings) -> Stages {
+pub fn stages(
+    m: &mut Machine,
+    plan: &Winograd,
+    fallback: Option<&Direct>,
+    bindings: &Bindings,
+) -> Stages {
     let steps = Steps::new(m, plan, fallback, bindings);
     let sequence = match plan.schedule {
         WinogradSchedule::Staged => sequence(plan.batch_count() * plan.sheets(), steps.staged(m)),
@@ -54,7 +58,7 @@ pub fn stages(m: &mut Machine, plan: &Winograd, fallback: &Direct, bindings: &Bi
 pub fn strip(
     m: &mut Machine,
     plan: &Winograd,
-    fallback: &Direct,
+    fallback: Option<&Direct>,
     bindings: &Bindings,
     outputs: &Ranges,
 ) -> i64 {
@@ -70,40 +74,52 @@ impl<'a> Steps<'a> {
     fn new(
         m: &Machine,
         plan: &'a Winograd,
-        fallback: &'a Direct,
+        fallback: Option<&'a Direct>,
         bindings: &'a Bindings<'a>,
     ) -> Self {
         let packed = PackedWeights::new(plan, fallback, &bindings.weights);
         let mut used = Used { bindings, shared: 0, local: 0 };
-        let verdicts = Verdicts(used.take(plan, Verdicts::elements(plan)).address());
-        let fallback_end = used.local + direct::scratch_elements(fallback);
+        let verdicts =
+            fallback.map(|_| Verdicts(used.take(plan, Verdicts::elements(plan)).address()));
+        let fallback_end = used.local + fallback.map_or(0, direct::scratch_elements);
         let band = used.take_band(plan);
-        let after_band = bindings.local.plus(used.local);
-        let screen = Screen::new(plan, m.lanes(), &after_band, verdicts, packed.gains.clone());
-        used.local += screen.elements;
-        // The rest of the task no longer needs the band and what follows it.
-        let bindings = Bindings { weights: packed.plain, local: band.clone(), ..bindings.clone() };
+        let fallback = packed.guard.zip(verdicts).map(|(guard, verdicts)| {
+            let after_band = bindings.local.plus(used.local);
+            let screen = Screen::new(plan, m.lanes(), &after_band, verdicts, guard.gains);
+            used.local += screen.elements;
+            // The rest of the task no longer needs the band and what follows it.
+            let bindings =
+                Bindings { weights: guard.plain, local: band.clone(), ..bindings.clone() };
+            Fallback { screen, plan: guard.fallback, bindings }
+        });
         Steps {
             plan,
-            fallback: Fallback { plan: fallback, bindings },
+            fallback,
             room: Room::new(plan, band, &mut used),
             weights: packed.transformed,
-            screen,
             shared: used.shared,
             local: used.local.max(fallback_end),
         }
     }
 
+    fn screen(&self) -> Option<&Screen> {
+        self.fallback.as_ref().map(|fallback| &fallback.screen)
+    }
+
+    fn verdicts(&self) -> Option<&Verdicts> {
+        self.screen().map(|screen| &screen.verdicts)
+    }
+
     /// Takes a batch of a sheet through all three. It is one of `batches`, or else of the whole sheet.
     fn fused(&self, m: &mut Machine, batch: &Int, sheet: &Int, batches: Option<&Batches>) {
-        let Steps { plan, room, weights, screen, .. } = self;
+        let Steps { plan, room, weights, fallback, .. } = self;
         let (epilogue, panels) = (room.bindings.epilogue.fetched(m), &plan.panels);
         let mut sheet = Sheet::new(m, plan, sheet);
         sheet.batches = batches.cloned().unwrap_or(sheet.batches);
         let cells = sheet.batch(m, batch);
-        sheet.transform_inputs(m, &cells, room, Some(screen));
-        let finish = Finish { cells: &cells, verdicts: &screen.verdicts, epilogue: &epilogue };
-        let trusted = screen.verdicts.any(m, &cells, Verdict::Trusted);
+        sheet.transform_inputs(m, &cells, room, self.screen());
+        let finish = Finish { cells: &cells, verdicts: self.verdicts(), epilogue: &epilogue };
+        let trusted = self.verdicts().map_or(1.into(), |it| it.any(m, &cells, Verdict::Trusted));
         m.for_range(0, trusted.min(1) * panels.blocks(), |m, block| {
             let points = 0.into()..plan.points().into();
             sheet.multiply(
@@ -117,22 +133,22 @@ impl<'a> Steps<'a> {
                 sheet.transform_outputs(m, &finish, room, &first, count);
             });
         });
-        self.fallback.run(m, &sheet, &finish);
+        fallback.iter().for_each(|it| it.run(m, &sheet, &finish));
     }
 
     fn staged(&self, m: &mut Machine) -> Vec<EmittedStage> {
-        let Steps { plan, room, weights, screen, .. } = self;
+        let Steps { plan, room, weights, fallback, .. } = self;
         let inputs =
             transform_stage(m, plan, "input transform", plan.cycles.inputs, |m, sheet, cells| {
-                sheet.transform_inputs(m, cells, room, Some(screen));
+                sheet.transform_inputs(m, cells, room, self.screen());
             });
-        let products = product_stage(m, plan, room, weights, Some(&screen.verdicts));
+        let products = product_stage(m, plan, room, weights, self.verdicts());
         let outputs =
             transform_stage(m, plan, "output transform", plan.cycles.outputs, |m, sheet, cells| {
                 let epilogue = &room.bindings.epilogue.fetched(m);
-                let finish = Finish { cells, verdicts: &screen.verdicts, epilogue };
+                let finish = Finish { cells, verdicts: self.verdicts(), epilogue };
                 sheet.transform_outputs(m, &finish, room, &0.into(), plan.filter.outputs);
-                self.fallback.run(m, sheet, &finish);
+                fallback.iter().for_each(|it| it.run(m, sheet, &finish));
             });
         vec![inputs, products, outputs]
     }

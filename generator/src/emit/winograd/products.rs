@@ -1,6 +1,6 @@
 //! The matrix product at one interpolation point, for one block of output channels.
 
-use crate::backend::{BlockProduct, Dot, Format, SumGrid, Sums};
+use crate::backend::{BlockProduct, Format, SumGrid, Sums};
 use crate::emit::gradient::{Contraction, RowSteps};
 use crate::emit::machine::{Level, Machine};
 use crate::emit::panels::for_panels;
@@ -137,7 +137,7 @@ impl Point<'_> {
                 let blocks = ceil_div(depth, m.facts().block_depth);
                 let ahead = Prefetcher::new(m, &divide(&ahead, &index, parts), blocks);
                 let starts = [inputs + (&row * self.input_pitch + &first) * 4, weights.clone()];
-                let grid = SumGrid { dot: Dot::Float, rows, vectors, matrix_depth: None };
+                let grid = SumGrid { dot: plan.dot(), rows, vectors, matrix_depth: None };
                 let (sums, row_bytes) =
                     (self.tile(m, grid, starts, depth, &ahead), self.output_pitch * 4);
                 accumulate(m, sums, &(outputs + row * row_bytes), row_bytes, &(earlier + &first));

@@ -5,25 +5,28 @@ use super::screen::Screen;
 use super::sheet::{Cells, Sheet};
 use super::strips::Strip;
 use super::verdicts::{Verdict, Verdicts};
+use crate::backend::{Argument, Shift, Vector, VectorOp};
 use crate::emit::band::Fill;
 use crate::emit::epilogue::Epilogue;
-use crate::emit::linear::LinearMap;
+use crate::emit::linear::{LinearMap, Numbers};
 use crate::emit::machine::Machine;
 use crate::emit::place::{Place, View};
 use crate::emit::transfer::{Treatment, clear_spare_lanes, move_pixels};
 use crate::int::{Int, ceil_div};
 use crate::plan::band::Band;
+use crate::plan::exact::Unscaling;
 use crate::plan::filter::{AXES, ROW, dense_strides};
 use crate::plan::transform::{Matrix, Transform, transposed};
 
 /// Cells whose outputs are to be finished.
 pub struct Finish<'a> {
     pub cells: &'a Cells,
-    pub verdicts: &'a Verdicts,
+    /// If they were screened.
+    pub verdicts: Option<&'a Verdicts>,
     pub epilogue: &'a Epilogue<'a>,
 }
 
-/// The channels of a strip that go through the band together.
+/// The channels of a strip that go through the band together. A word of integer inputs counts as one.
 struct Slice<'a> {
     strip: &'a Strip,
     /// From its first tile and channel.
@@ -57,12 +60,13 @@ impl Sheet<'_> {
         let (walks, tensor) = (&filter.walks, &room.bindings.input.fetched(m));
         self.for_strips(m, cells, None, self.plan.strip.cells, |m, strip| {
             screen.inspect(|screen| screen.reset(m));
-            self.for_slices(m, strip, &room.inputs, filter.inputs, |m, slice| {
+            self.for_slices(m, strip, &room.inputs, self.plan.input_words(), |m, slice| {
                 let origin = std::array::from_fn(|axis| {
                     &self.phases[axis].origin + &strip.outputs[axis] * walks[axis].input_step()
                 });
-                let (first_channel, channels) =
-                    (&self.group * filter.inputs + &slice.channel, slice.channels);
+                let per_word = self.plan.dot().channels();
+                let first_channel = &self.group * filter.inputs + &slice.channel * per_word;
+                let channels = slice.channels * per_word;
                 let outputs = self.whole_outputs(strip);
                 let row = outputs[ROW].clone();
                 Fill {
@@ -140,7 +144,7 @@ impl Sheet<'_> {
         self.for_strips(
             m,
             cells,
-            Some((verdicts, Verdict::Trusted)),
+            verdicts.map(|verdicts| (verdicts, Verdict::Trusted)),
             self.plan.strip.cells,
             |m, strip| {
                 let pixels = self.present_outputs(m, strip);
@@ -205,8 +209,13 @@ impl Sheet<'_> {
         };
         m.remark("transform a strip");
         let [outer, inner] = [plan.axes[ROW - 1], plan.axes[ROW]];
-        let map = LinearMap::new(m, [matrix(outer.transform), matrix(inner.transform)], 0);
-        let positions = band.strides().axes;
+        let numbers = match side {
+            Transformed::Outputs => Numbers::sums_of(plan.dot()),
+            _ => Numbers::factors_of(plan.dot()),
+        };
+        let map = LinearMap::new(m, plan.transforms().map(matrix), numbers, 0);
+        let unscaling = Unscaling::new(plan.transforms());
+        let positions = band.strides().axes.map(|step| step * band.format.bytes() / 4);
         let per_output: [i64; AXES] =
             std::array::from_fn(|axis| band.spans[axis].per_output * positions[axis]);
         let pieces =
@@ -226,7 +235,7 @@ impl Sheet<'_> {
                 })
                 .sum();
             let depth: Int = (1..AXES)
-                .map(|axis| &at[axis - 1] * dense_strides(pieces, plan.filter.inputs)[axis])
+                .map(|axis| &at[axis - 1] * dense_strides(pieces, plan.input_words())[axis])
                 .sum();
             let pixels = m.bind(
                 band_place
@@ -259,7 +268,10 @@ impl Sheet<'_> {
                         Transformed::Outputs => map.apply(
                             m,
                             |m, i, j| m.load(point(i, j)),
-                            |m, i, j, x| m.store(pixel(i, j), &x, count),
+                            |m, i, j, x| {
+                                unscale(m, &x, unscaling);
+                                m.store(pixel(i, j), &x, count)
+                            },
                         ),
                         _ => map.apply(
                             m,
@@ -270,5 +282,14 @@ impl Sheet<'_> {
                 });
             });
         });
+    }
+}
+
+fn unscale(m: &mut Machine, x: &Vector, Unscaling { factor, shift }: Unscaling) {
+    if factor != 1 {
+        m.update(VectorOp::MulInt, x, Argument::Bits(factor));
+    }
+    if shift != 0 {
+        m.shift(Shift::RightSigned, x, x, shift);
     }
 }

@@ -3,9 +3,9 @@
 use super::audit::Audit;
 use super::gains::Gains;
 use super::sheet::Sheet;
-use crate::backend::{Cache, Vector, VectorOp};
+use crate::backend::{Argument, Cache, Memory, Shift, Vector, VectorOp};
 use crate::emit::bindings::Bindings;
-use crate::emit::linear::LinearMap;
+use crate::emit::linear::{LinearMap, Numbers};
 use crate::emit::machine::{EmittedStage, Machine};
 use crate::emit::panels;
 use crate::emit::place::Place;
@@ -22,7 +22,7 @@ use crate::plan::winograd::Winograd;
 const UNPACKED_INPUTS: i64 = 16;
 
 fn matrices(plan: &Winograd) -> [Matrix; 2] {
-    [ROW - 1, ROW].map(|axis| plan.axes[axis].transform.filter_matrix())
+    plan.transforms().map(|transform| transform.filter_matrix())
 }
 
 /// Where a panel of the first point lies in a sheet's weights.
@@ -43,7 +43,7 @@ fn for_filter_pieces(
         body(
             m,
             std::array::from_fn(|axis| plan.axes[axis].first_tap(&at[axis])),
-            piece * plan.filter.inputs,
+            piece * plan.input_words(),
         );
     });
 }
@@ -51,82 +51,132 @@ fn for_filter_pieces(
 /// The packed weights of a pass that applies the filter.
 pub struct PackedWeights<'a> {
     plan: &'a Winograd,
-    fallback: &'a Direct,
     pub transformed: Place,
-    /// The fallback's panels.
-    pub plain: Place,
-    pub gains: Gains,
+    /// If there is a fallback.
+    pub guard: Option<GuardWeights<'a>>,
     /// The size of it all.
     pub words: i64,
 }
 
+/// What the screen and the fallback read.
+pub struct GuardWeights<'a> {
+    pub fallback: &'a Direct,
+    /// Its panels.
+    pub plain: Place,
+    pub gains: Gains,
+}
+
 impl<'a> PackedWeights<'a> {
-    pub fn new(plan: &'a Winograd, fallback: &'a Direct, start: &Place) -> PackedWeights<'a> {
-        let sizes = [
-            plan.sheets() * plan.sheet_weights(),
-            fallback.panels.elements(),
-            Gains::elements(plan),
-        ];
+    pub fn new(plan: &'a Winograd, fallback: Option<&'a Direct>, start: &Place) -> Self {
         let mut words = 0;
-        let [transformed, plain, gains] = sizes.map(|size| {
+        let mut take = |size: i64| {
             words += aligned(size);
             start.plus(words - aligned(size))
+        };
+        let transformed = take(plan.sheets() * plan.sheet_weights());
+        let guard = fallback.map(|fallback| GuardWeights {
+            fallback,
+            plain: take(fallback.panels.elements()),
+            gains: Gains::new(plan, &take(Gains::elements(plan))),
         });
-        PackedWeights { plan, fallback, transformed, plain, gains: Gains::new(plan, &gains), words }
+        PackedWeights { plan, transformed, guard, words }
     }
 
-    pub fn fill(&self, m: &mut Machine, weights: &Place) {
-        let PackedWeights { plan, fallback, .. } = *self;
-        self.gains.reset(m);
-        transform(m, plan, weights, &self.transformed, &self.gains);
-        self.gains.finish(m, plan);
-        panels::pack(m, &fallback.filter, &fallback.panels, weights, &self.plain, None);
+    /// Integer weights lose their output channel's entry in `offsets`.
+    pub fn fill(&self, m: &mut Machine, weights: &Place, offsets: Option<&Place>) {
+        let gains = self.guard.as_ref().map(|guard| &guard.gains);
+        gains.inspect(|gains| gains.reset(m));
+        transform(m, self.plan, [weights, &self.transformed], offsets, gains);
+        if let Some(GuardWeights { fallback, plain, gains }) = &self.guard {
+            gains.finish(m, self.plan);
+            panels::pack(m, &fallback.filter, &fallback.panels, weights, plain, None);
+        }
     }
 }
 
-/// Takes the weights to the points, and notes their energies.
-fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, gains: &Gains) {
+/// One tap of the input channels of a word, for `outputs` output channels.
+fn gather_word(
+    m: &mut Machine,
+    plan: &Winograd,
+    first: Memory,
+    outputs: i64,
+    offsets: Option<&Vector>,
+) -> Vector {
+    let weights = plan.filter.weights;
+    let mut channel = |input: i64| {
+        let element = |output: i64| output * weights.output + input * weights.input;
+        let elements = (0..outputs).map(|it| first.plus(element(it) * weights.format.bytes()));
+        let value = m.gather(&Vec::from_iter(elements), weights.format);
+        offsets.inspect(|&offsets| m.update(VectorOp::SubInt, &value, offsets));
+        value
+    };
+    let word = channel(0);
+    if plan.is_exact() {
+        let upper = channel(1);
+        m.shift(Shift::Left, &upper, &upper, 16);
+        m.update(VectorOp::And, &word, Argument::Bits(0xffff));
+        m.update(VectorOp::Or, &word, &upper);
+    }
+    word
+}
+
+/// Takes the weights to the points, and notes their energies in any `gains`.
+fn transform(
+    m: &mut Machine,
+    plan: &Winograd,
+    [plain, packed]: [&Place; 2],
+    offsets: Option<&Place>,
+    gains: Option<&Gains>,
+) {
     let Winograd { filter, panels, .. } = plan;
     let (lanes, weights, points) = (m.lanes(), filter.weights, plan.axes[ROW].transform.points());
     let tap_steps: [i64; AXES] =
         std::array::from_fn(|axis| filter.walks[axis].filter_step() * filter.tap_strides()[axis]);
-    let map = LinearMap::new(m, matrices(plan), 2);
-    let vector =
-        |m: &mut Machine, sheet: &Sheet, taps: &[Int; AXES], places: [Place; 2], outputs: i64| {
-            let [from, to] = places.map(|place| m.pointer(&place.address()));
-            let energy = m.load(0.0);
-            let gather = |m: &mut Machine, i: i64, j: i64| {
-                let within = [0, 0, i * plan.axes[ROW - 1].spacing, j * plan.axes[ROW].spacing];
-                let tap = within[ROW - 1] * tap_steps[ROW - 1] + within[ROW] * tap_steps[ROW];
-                let elements: Vec<_> = (0..outputs)
-                    .map(|output| from.at((output * weights.output + tap) * weights.format.bytes()))
-                    .collect();
-
-                let left =
-                    (0..AXES).map(|axis| &sheet.phases[axis].taps - &taps[axis] - within[axis]);
-                let present = left
-                    .filter(|left| left.known().is_none_or(|left| left <= 0))
-                    .reduce(|a, b| a.min(b));
-                let Some(present) = present else {
-                    return m.gather(&elements, weights.format);
-                };
-                let value = m.load(0.0);
-                m.when_positive(&present, |m| {
-                    let gathered = m.gather(&elements, weights.format);
-                    m.set(&value, &gathered);
-                });
-                value
-            };
-            let load = |m: &mut Machine, i: i64, j: i64| {
-                let x = gather(m, i, j);
-                m.mul_add(&energy, &x, &x);
-                x
-            };
-            map.apply(m, load, |m, i, j, x| {
-                m.store(to.at((i * points + j) * plan.weight_point_step() * 4), &x, lanes)
+    let map = LinearMap::new(
+        m,
+        matrices(plan),
+        Numbers::factors_of(plan.dot()),
+        2 + i64::from(plan.is_exact()),
+    );
+    let vector = |m: &mut Machine,
+                  sheet: &Sheet,
+                  taps: &[Int; AXES],
+                  places: [Place; 2],
+                  channel: Int,
+                  outputs: i64| {
+        let [from, to] = places.map(|place| m.pointer(&place.address()));
+        let energy = gains.map(|_| m.load(0.0));
+        let offsets = offsets.map(|table| {
+            let entry = m.pointer(&table.plus(channel).address());
+            m.load(entry.at(0))
+        });
+        let gather = |m: &mut Machine, i: i64, j: i64| {
+            let within = [0, 0, i * plan.axes[ROW - 1].spacing, j * plan.axes[ROW].spacing];
+            let tap = within[ROW - 1] * tap_steps[ROW - 1] + within[ROW] * tap_steps[ROW];
+            let first = from.at(tap * weights.format.bytes());
+            let gather = |m: &mut Machine| gather_word(m, plan, first, outputs, offsets.as_ref());
+            let left = (0..AXES).map(|axis| &sheet.phases[axis].taps - &taps[axis] - within[axis]);
+            let present = left
+                .filter(|left| left.known().is_none_or(|left| left <= 0))
+                .reduce(|a, b| a.min(b));
+            let Some(present) = present else { return gather(m) };
+            let value = m.load(0.0);
+            m.when_positive(&present, |m| {
+                let gathered = gather(m);
+                m.set(&value, &gathered);
             });
-            energy
+            value
         };
+        let load = |m: &mut Machine, i: i64, j: i64| {
+            let x = gather(m, i, j);
+            energy.iter().for_each(|energy| m.mul_add(energy, &x, &x));
+            x
+        };
+        map.apply(m, load, |m, i, j, x| {
+            m.store(to.at((i * points + j) * plan.weight_point_step() * 4), &x, lanes)
+        });
+        energy
+    };
     m.for_range(0, plan.sheets(), |m, index| {
         let sheet = Sheet::new(m, plan, &index);
         for_filter_pieces(m, plan, |m, taps, depth| {
@@ -142,13 +192,18 @@ fn transform(m: &mut Machine, plan: &Winograd, plain: &Place, packed: &Place, ga
                 let packed = packed
                     .plus(&index * plan.sheet_weights() + offset + &depth * panels.steps().input)
                     .bound(m);
-                m.for_range(0, filter.inputs, |m, input| {
+                m.for_range(0, plan.input_words(), |m, input| {
                     m.for_pieces(&outputs.into(), &[lanes], |m, output, count| {
-                        let from = plain
-                            .plus(&input * weights.input + (&first + &output) * weights.output);
+                        let from = plain.plus(
+                            &input * (weights.input * plan.dot().channels())
+                                + (&first + &output) * weights.output,
+                        );
                         let to = packed.plus(&input * panels.steps().input + &output);
-                        let energies = vector(m, &sheet, &taps, [from, to], count);
-                        gains.note(m, &index, &input, energies);
+                        let channel = &sheet.group * filter.outputs + &first + &output;
+                        let energies = vector(m, &sheet, &taps, [from, to], channel, count);
+                        if let Some((gains, energies)) = gains.zip(energies) {
+                            gains.note(m, &index, &input, energies);
+                        }
                     });
                 });
             });
@@ -200,7 +255,7 @@ pub fn unpack(
     let input_step = tap_steps[0];
     let [outer, inner] = [ROW - 1, ROW].map(|axis| tap_steps[axis] * plan.axes[axis].spacing * 4);
     let transform = |m: &mut Machine, sums: &Place, inputs: i64, to: &Place| {
-        let map = LinearMap::new(m, matrices(plan).each_ref().map(transposed), 0);
+        let map = LinearMap::new(m, matrices(plan).each_ref().map(transposed), Numbers::Float, 0);
         m.for_range(0, inputs, |m, input| {
             m.for_range(0, panels.vectors, |m, vector| {
                 let from = m.pointer(&sums.plus(&input * steps.input + &vector * lanes).address());

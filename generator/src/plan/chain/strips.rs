@@ -25,7 +25,10 @@ impl LinkPlan {
             Some(Method::Winograd(plan, fallback)) => {
                 let tiling = plan.axes[axis];
                 let taps = tiling.pieces * tiling.transform.taps;
-                (tiling.cell_outputs(), taps.max(fallback.read_taps(axis)))
+                (
+                    tiling.cell_outputs(),
+                    taps.max(fallback.as_ref().map_or(0, |it| it.read_taps(axis))),
+                )
             }
             _ => (1, walk.phase_taps()),
         };

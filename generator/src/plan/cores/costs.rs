@@ -121,6 +121,8 @@ pub struct WinogradCosts {
     /// Each tile, in the input and in the output transform.
     pub input_tile: f64,
     pub output_tile: f64,
+    /// A factor on both transforms of integers, which are not screened and seldom multiplied.
+    pub exact: f64,
     /// Each vector of a gradient that is transformed back, beside one cycle for each copy of it.
     pub inverse: i64,
     /// Each vector that a gradient's audit reads.

@@ -88,6 +88,7 @@ pub fn core(table: &CoreTable, width: &Width) -> Core {
             strided_points: fit.strided_points,
             input_tile: 60.0,
             output_tile: 40.0,
+            exact: 0.55,
             inverse: 4,
             audit: 4.0,
             staged_gradient_tiles: fit.staged_gradient_tiles,

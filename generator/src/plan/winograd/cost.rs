@@ -33,12 +33,12 @@ impl Winograd {
                         / TRAFFIC_LANES as f64)
                     * if cached { costs.cached } else { 1.0 });
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
-        let pieces = (self.depth() / self.filter.inputs) as f64;
+        let pieces = (self.depth() / self.input_words()) as f64;
         let large = (points / costs.strided_points).max(1.0);
         let strided =
             if self.product(|axis| axis.spacing) > 1 { costs.strided * large } else { 1.0 };
         let busy = if self.skips() { self.busy_share() } else { 1.0 };
-        let products = tiles * points * product_cycles * busy;
+        let products = tiles * points * product_cycles * busy * target.slowness(self.dot());
         // A shorter call than planned still reads all the weights.
         let spare = if self.cell_count().known().is_none() { 1.0 } else { 0.0 };
         let traffic = target.stream_cycles(weight_bytes * sheets)
@@ -48,11 +48,12 @@ impl Winograd {
             + target.cold_cycles(weight_bytes * sheets * busy, self.filter.weights.model_bytes);
         let inverse = weight_bytes * sheets / 4.0 / target.lanes() as f64
             * (costs.inverse + self.sweep().copies()) as f64;
+        let transformed = tiles * if self.is_exact() { costs.exact } else { 1.0 };
         let cycles = [
-            tiles
-                * (per_vector * vectors(self.filter.inputs) * pieces * strided + costs.input_tile),
+            transformed
+                * (per_vector * vectors(self.input_words()) * pieces * strided + costs.input_tile),
             target.overlapped(products, traffic),
-            tiles * (per_vector * vectors(self.filter.outputs) + costs.output_tile),
+            transformed * (per_vector * vectors(self.filter.outputs) + costs.output_tile),
             inverse + 2.0 * target.stream_cycles(weight_bytes * sheets),
         ];
         let share = costs.share * if self.gradient { costs.gradient_share } else { 1.0 };

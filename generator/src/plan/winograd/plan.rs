@@ -9,7 +9,8 @@ use crate::plan::gradient::GradientTile;
 use crate::plan::leak;
 use crate::plan::panels::Panels;
 use crate::plan::sweep::{PARTITION_TERMS, Sweep, WANTED_TASKS};
-use crate::plan::tiling::{AxisTiling, amplification};
+use crate::plan::tiling::{AxisTiling, amplification, transforms};
+use crate::plan::transform::Transform;
 use crate::plan::walk::Walk;
 use crate::problem::WinogradSchedule;
 
@@ -40,6 +41,7 @@ pub struct Winograd {
 pub struct StripSize {
     /// Along the row.
     pub cells: i64,
+    /// In words.
     pub channels: i64,
 }
 
@@ -77,6 +79,25 @@ impl Winograd {
         leak::trusted_ratio(amplification(&self.axes, self.gradient))
     }
 
+    /// How the values at a point are multiplied. Each is a word.
+    pub fn dot(&self) -> Dot {
+        self.panels.channels.dot
+    }
+
+    /// Whether it is on integers, and so needs no check for outliers.
+    pub fn is_exact(&self) -> bool {
+        self.dot().is_integer()
+    }
+
+    pub fn transforms(&self) -> [Transform; 2] {
+        transforms(&self.axes)
+    }
+
+    /// The words that hold the input channels of a group.
+    pub fn input_words(&self) -> i64 {
+        self.filter.inputs / self.dot().channels()
+    }
+
     pub(super) fn product(&self, figure: impl Fn(&AxisTiling) -> i64) -> i64 {
         self.axes.iter().map(figure).product()
     }
@@ -87,7 +108,7 @@ impl Winograd {
 
     /// Whether products leave out the pieces whose weights are zero at a point.
     pub fn skips(&self) -> bool {
-        self.segment == self.filter.inputs && self.busy_share() < 1.0
+        self.segment == self.input_words() && self.busy_share() < 1.0
     }
 
     pub fn points(&self) -> i64 {
@@ -95,7 +116,7 @@ impl Winograd {
     }
 
     pub fn depth(&self) -> i64 {
-        self.product(|axis| axis.pieces) * self.filter.inputs
+        self.product(|axis| axis.pieces) * self.input_words()
     }
 
     /// The cells of a call along each axis.
@@ -146,6 +167,7 @@ impl Winograd {
     pub fn input_band(&self, cells: i64) -> Band {
         let taps = self.axes.map(|axis| axis.pieces * axis.transform.taps);
         Band::new(&self.filter.walks, self.strip_outputs(cells), taps, self.strip.channels)
+            .holding(self.strip.channels * self.dot().channels(), self.dot().input())
     }
 
     pub fn output_band(&self) -> Band {

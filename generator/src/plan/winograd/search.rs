@@ -72,7 +72,8 @@ impl Winograd {
         blocking: &Blocking,
         gradient: bool,
     ) -> Winograd {
-        let channels = Channels::by_outputs(filter, target.lanes(), Dot::Float);
+        let dot = if filter.input.format.is_integer() { Dot::IntegerPair } else { Dot::Float };
+        let channels = Channels::by_outputs(filter, target.lanes(), dot);
         let panels = |vectors, outputs| {
             Panels::new(filter, channels, vectors, target.lanes(), outputs, filter.inputs)
         };
@@ -93,8 +94,8 @@ impl Winograd {
         };
         let (depth, points, cell_tiles) = (plan.depth(), plan.points(), plan.cell_tiles());
 
-        let by_piece = plan.busy_share() < 1.0 && filter.inputs >= SEGMENT_INPUTS;
-        plan.segment = if by_piece { filter.inputs } else { depth };
+        let by_piece = plan.busy_share() < 1.0 && plan.input_words() >= SEGMENT_INPUTS;
+        plan.segment = if by_piece { plan.input_words() } else { depth };
         let weight_bytes = points as f64 * depth as f64 * filter.outputs as f64 * 4.0;
         let wanted = plan.wanted_tiles(target, weight_bytes);
 
@@ -114,7 +115,7 @@ impl Winograd {
         };
         let wanted =
             if gradient { blocking.reduction_block } else { blocking.row_block }.unwrap_or(wanted);
-        let longest_sum = longest_sum(&axes, gradient);
+        let longest_sum = plan.longest_sum();
         let tile_bytes = points * (depth + filter.outputs) * 4;
         let wanted = wanted
             .min(if gradient { longest_sum } else { MOST_BATCH_TILES })
@@ -154,7 +155,7 @@ impl Winograd {
             )
         };
         let work = TileSize { rows: product_rows, vectors: channels.vectors() };
-        let size = cheapest(sizes(target.isa.registers, blocking, work), point_cycles);
+        let size = cheapest(sizes(target.registers(dot), blocking, work), point_cycles);
         let TileSize { rows, vectors } = size;
         plan.rows = rows;
         plan.batch_cells = batch_cells;
@@ -162,8 +163,8 @@ impl Winograd {
             .unroll
             .unwrap_or(target.core.step.unrolled_products / (rows * vectors))
             .clamp(1, 16);
-        plan.panels =
-            panels(vectors, blocking.channel_block.unwrap_or(BLOCK_OUTPUTS)).of_matrix(depth);
+        plan.panels = panels(vectors, blocking.channel_block.unwrap_or(BLOCK_OUTPUTS))
+            .of_matrix(depth * dot.channels());
         let chunk_depth =
             blocking.reduction_block.filter(|_| !gradient).unwrap_or(longest_sum).min(longest_sum);
         plan.chunk_depth = even_block(plan.segment, chunk_depth.max(depth.isqrt()));
@@ -228,7 +229,8 @@ impl Winograd {
     }
 
     fn strip(&self, target: &Target) -> StripSize {
-        let channel_bytes = self.input_band(1).words() / self.input_band(1).pitch * 4;
+        let band = self.input_band(1);
+        let channel_bytes = band.words() * self.dot().channels() / band.pitch * 4;
         // A gradient's tasks have few cells, and make up for it with channels.
         let (most, room) =
             match self.gradient && channel_bytes * STRIP_CHANNELS <= target.core.l1_bytes {
@@ -236,7 +238,7 @@ impl Winograd {
                 false => (STRIP_CHANNELS, target.core.l1_bytes),
             };
         let channels =
-            round_up(self.filter.inputs.max(self.filter.outputs), target.lanes()).min(most);
+            round_up(self.input_words().max(self.filter.outputs), target.lanes()).min(most);
         let cells = self.axes[ROW].cells.min(self.batch_cells);
         StripSize { cells: even_block(cells, room / (channel_bytes * channels)), channels }
     }
@@ -253,9 +255,9 @@ impl Winograd {
         self.product(|axis| axis.pieces) <= FEW_PIECES
             || (spectra[0] + spectra[1] + sums) * 4 <= LONG_FILTER_SCRATCH
     }
-}
 
-/// The longest chain of additions, whose error the inverse transform amplifies.
-fn longest_sum(axes: &[AxisTiling; AXES], gradient: bool) -> i64 {
-    if amplification(axes, gradient) > 12.0 { 128 } else { 256 }
+    /// The longest chain of additions, whose error the inverse transform amplifies.
+    fn longest_sum(&self) -> i64 {
+        if !self.is_exact() && amplification(&self.axes, self.gradient) > 12.0 { 128 } else { 256 }
+    }
 }

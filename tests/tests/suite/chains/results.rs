@@ -143,9 +143,14 @@ fn the_random_chains_reach_every_way_to_run_one() {
         links.any(|(link, strips)| link.writes_lines() && strips > Some(2) && is_such(link))
     }
     type Feature = (&'static str, fn(&ChainPlan) -> bool);
-    let features: [Feature; 8] = [
+    let features: [Feature; 9] = [
         ("strips of images", |plan| writes(plan, |it| it.strips.as_ref().unwrap().along_batch)),
         ("Winograd", |plan| writes(plan, |it| it.plan().blocking().winograd_tile.is_some())),
+        ("Winograd on integers", |plan| {
+            writes(plan, |it| {
+                it.problem.types.src.is_quantised() && it.plan().blocking().winograd_tile.is_some()
+            })
+        }),
         ("a dynamic length", |plan| writes(plan, |it| it.problem.dynamic_length)),
         ("an operand to copy", |plan| {
             writes(plan, |it| it.given.dst_layout != Layout::Nhwc && it.given.args().len() > 2)
