@@ -18,7 +18,7 @@ use super::view::{ROW_MAJOR, View};
 use crate::graph::{Dim, Graph, Node, Op, Type, Value};
 use crate::problem::Per;
 
-/// A convolution reads an input of fewer channels as planes, if it comes that way.
+/// A convolution reads floats of fewer channels as planes, if it comes that way.
 const FEWEST_CHANNELS_LAST: i64 = 8;
 
 /// Adds the calls that compute the outputs of a graph.
@@ -229,11 +229,9 @@ impl Store<'_> {
         let (input, numerics) = (graph[layer.nodes[0]].inputs[0], self.numerics(layer, known)?);
         let comes_as_planes =
             self.placement.inner[input.0] + 1 == graph.rank(input) && own.takes_planes();
-        let inner = if comes_as_planes && own.channels[0] < FEWEST_CHANNELS_LAST {
-            ROW_MAJOR
-        } else {
-            axis
-        };
+        // Bytes of neighbouring pixels share a product only if they lie side by side.
+        let is_thin = own.channels[0] < FEWEST_CHANNELS_LAST && graph[input].dtype.is_float();
+        let inner = if comes_as_planes && is_thin { ROW_MAJOR } else { axis };
         self.lead_in(input, &own, axis)?;
         let mut args =
             vec![self.stored_as(input, inner, |view| own.layout(view, false).is_some())?];
