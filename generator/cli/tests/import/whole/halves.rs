@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::integers::{explained, product_types, verified};
 use super::random::{Sketch, setting};
+use super::reports::{explained, product_types, verified};
 use crate::model::Model;
 use crate::{Folder, has};
 
