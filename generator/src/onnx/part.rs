@@ -118,9 +118,8 @@ impl<'a> Survey<'a, '_> {
                 _ if !seen.insert(name) => {}
                 Some(node) if members.contains(node) => {}
                 Some(&node) if self.is_computed(name) && is_costly(node) => starts.push(name),
-                Some(&node) => waiting.extend(
-                    repeated.insert(node).then(|| self.nodes[node].reads()).into_iter().flatten(),
-                ),
+                Some(&node) if repeated.insert(node) => waiting.extend(self.nodes[node].reads()),
+                Some(_) => {}
                 None => starts.extend(is_given(name).then_some(name)),
             }
         }

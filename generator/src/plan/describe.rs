@@ -152,7 +152,7 @@ fn transforms(plan: &Winograd) -> String {
             .collect::<Vec<_>>()
             .join("×")
     };
-    let pieces = plan.depth() / plan.input_words();
+    let pieces = plan.pieces();
     let pieces =
         if pieces > 1 { format!(" on {pieces} pieces of the filter") } else { String::new() };
     format!(

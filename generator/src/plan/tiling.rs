@@ -144,7 +144,7 @@ pub fn transforms(axes: &[AxisTiling; AXES]) -> [Transform; 2] {
 }
 
 pub fn amplification(axes: &[AxisTiling; AXES], gradient: bool) -> f64 {
-    axes[ROW - 1..].iter().map(|axis| axis.transform.amplification(gradient)).product()
+    transforms(axes).iter().map(|it| it.amplification(gradient)).product()
 }
 
 /// The bound is relative to the results, which padding makes smaller and errors not. The same goes

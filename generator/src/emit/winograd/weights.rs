@@ -38,7 +38,7 @@ fn for_filter_pieces(
     body: impl FnOnce(&mut Machine, [Int; AXES], Int),
 ) {
     let pieces = plan.axes.map(|axis| axis.pieces);
-    m.for_range(0, pieces.iter().product::<i64>(), |m, piece| {
+    m.for_range(0, plan.pieces(), |m, piece| {
         let at = m.unravel(&piece, pieces);
         body(
             m,

@@ -33,7 +33,7 @@ impl Winograd {
                         / TRAFFIC_LANES as f64)
                     * if cached { costs.cached } else { 1.0 });
         let vectors = |channels: i64| ceil_div(channels, target.lanes()) as f64;
-        let pieces = (self.depth() / self.input_words()) as f64;
+        let pieces = self.pieces() as f64;
         let large = (points / costs.strided_points).max(1.0);
         let strided =
             if self.product(|axis| axis.spacing) > 1 { costs.strided * large } else { 1.0 };

@@ -115,8 +115,13 @@ impl Winograd {
         self.product(|axis| axis.transform.points())
     }
 
+    /// The pieces of the filter.
+    pub fn pieces(&self) -> i64 {
+        self.product(|axis| axis.pieces)
+    }
+
     pub fn depth(&self) -> i64 {
-        self.product(|axis| axis.pieces) * self.input_words()
+        self.pieces() * self.input_words()
     }
 
     /// The cells of a call along each axis.

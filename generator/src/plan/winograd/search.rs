@@ -190,7 +190,7 @@ impl Winograd {
             return None;
         }
         let tile_bytes = self.points() * (self.depth() + self.filter.outputs) * 4;
-        let is_long = self.product(|axis| axis.pieces) > FEW_PIECES;
+        let is_long = self.pieces() > FEW_PIECES;
         let bytes = if is_long { LONG_FILTER_SCRATCH / 2 } else { target.core.l3_bytes / 4 };
         let cells = (bytes / tile_bytes).min(2 * MOST_THREADS) / self.cell_tiles();
         let batch_cells = even_block(self.cells(), cells.max(self.batch_cells));
@@ -252,8 +252,7 @@ impl Winograd {
         } else {
             0
         };
-        self.product(|axis| axis.pieces) <= FEW_PIECES
-            || (spectra[0] + spectra[1] + sums) * 4 <= LONG_FILTER_SCRATCH
+        self.pieces() <= FEW_PIECES || (spectra[0] + spectra[1] + sums) * 4 <= LONG_FILTER_SCRATCH
     }
 
     /// The longest chain of additions, whose error the inverse transform amplifies.
