@@ -8,6 +8,11 @@ use crate::error::Error;
 /// The alignment in bytes of packed parameters and of each scratch area.
 pub const ALIGNMENT: usize = 64;
 
+/// Room for so many bytes, after which the next area is aligned.
+pub(crate) const fn aligned(bytes: usize) -> usize {
+    bytes.div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
+}
+
 /// A source of memory, such as one that sets guard pages. Each area is one allocation of its exact
 /// size: packed parameters come from `alloc_zeroed`, scratch from `alloc`, which must also
 /// initialise it, with any bytes.

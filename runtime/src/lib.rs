@@ -27,6 +27,7 @@ mod chain;
 mod compiled;
 mod context;
 mod cpu;
+mod dtype;
 mod error;
 #[cfg(target_has_atomic = "32")]
 mod executor;

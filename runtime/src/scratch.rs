@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::buffer::{ALIGNMENT, Allocator, Buffer};
+use crate::buffer::{ALIGNMENT, Allocator, Buffer, aligned};
 use crate::error::Error;
 
 /// The scratch memory that a kernel needs during a call.
@@ -47,10 +47,7 @@ impl Scratch {
 
     /// With sizes that keep consecutive areas aligned.
     const fn padded(self) -> Self {
-        const fn pad(bytes: usize) -> usize {
-            bytes.div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
-        }
-        Self::new(pad(self.shared_bytes), pad(self.local_bytes))
+        Self::new(aligned(self.shared_bytes), aligned(self.local_bytes))
     }
 }
 

@@ -14,7 +14,7 @@ pub struct Filters<'a> {
     /// The input and the output channels of a group.
     inputs: usize,
     outputs: usize,
-    taps: usize,
+    pub taps: usize,
     /// The output channels of all groups.
     pub channels: usize,
 }

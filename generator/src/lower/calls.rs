@@ -40,8 +40,11 @@ pub enum Buffer {
     Arg(usize),
     /// With its bytes.
     Arena(Dim),
-    /// At an offset among the weights that are made of bytes.
-    Widened(usize),
+    /// At an offset among the constants of either kind that are made of bytes.
+    Widened {
+        is_read: bool,
+        offset: usize,
+    },
     /// At an offset among the constants that calls read, or else among those that are only packed.
     Data {
         is_read: bool,
@@ -182,27 +185,6 @@ impl Calls {
         Ok(View::dense(buffer, dtype, shape, ROW_MAJOR))
     }
 
-    /// The `f32` weights that are made of two constants that are only packed: their bytes and their grids.
-    pub fn widen(
-        &mut self,
-        stored: [View; 2],
-        count: usize,
-        grid_count: usize,
-        run: usize,
-    ) -> View {
-        let [bytes, grids] = stored.map(|view| match self.buffers[view.buffer] {
-            Buffer::Data { is_read: false, offset } => offset,
-            _ => unreachable!("they are such constants"),
-        });
-        let widening = Widening { bytes, count, grids, grid_count, run };
-        let earlier = self.widenings.iter().take_while(|&&known| known != widening);
-        let offset = earlier.map(|known| known.count * size_of::<f32>()).sum();
-        if !self.widenings.contains(&widening) {
-            self.widenings.push(widening);
-        }
-        View::dense(self.buffer(Buffer::Widened(offset)), Type::F32, &[], ROW_MAJOR)
-    }
-
     pub fn call(&mut self, call: impl Into<Made>) {
         self.present().made.push(call.into());
     }
@@ -233,7 +215,7 @@ impl Calls {
     }
 
     pub fn is_constant(&self, view: &View) -> bool {
-        matches!(self.buffers[view.buffer], Buffer::Data { .. } | Buffer::Widened(_))
+        matches!(self.buffers[view.buffer], Buffer::Data { .. } | Buffer::Widened { .. })
     }
 
     /// For each buffer, the tensors of all calls that lie in it.

@@ -33,6 +33,7 @@ mod store;
 mod turns;
 mod values;
 mod view;
+mod widening;
 mod words;
 
 pub use calls::StepSummary;

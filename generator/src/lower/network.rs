@@ -102,7 +102,9 @@ impl Calls {
             let (slot, start) = match self.buffers[view.buffer] {
                 Buffer::Arg(index) => (Slot::Arg(index), Word::Known(0)),
                 Buffer::Turn(ref offset) => (Slot::Turn, words.of(offset)),
-                Buffer::Widened(offset) => (Slot::Widened, Word::Known(offset as i64)),
+                Buffer::Widened { is_read, offset } => {
+                    (Slot::Widened(is_read), Word::Known(offset as i64))
+                }
                 Buffer::Arena(_) => (Slot::Arena, arena.offsets[indices[&view.buffer]]),
                 Buffer::Data { is_read, offset } => (
                     Slot::Data,

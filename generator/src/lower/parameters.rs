@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
-use half::{bf16, f16};
+use anyhow::{Result, bail};
+use half::f16;
 
 use super::layers::Layer;
-use super::store::Store;
+use super::store::{Store, float_bytes};
 use super::view::{ROW_MAJOR, View};
-use crate::graph::{ByteWeights, Data, Filters, Op, Type, Value};
-use crate::int::gcd;
+use super::widening::Wide;
+use crate::graph::{Filters, Op, Type, Value};
 use crate::problem::{Description, Per, PostOp, Quantisation, Types};
 
 /// What a kernel with windows does with its numbers.
@@ -74,8 +74,7 @@ impl Store<'_> {
     }
 
     fn reals(&mut self, reals: impl IntoIterator<Item = f64>, is_read: bool) -> Result<View> {
-        let bytes = reals.into_iter().flat_map(|x| (x as f32).to_le_bytes());
-        self.calls.constant(&Vec::from_iter(bytes), Type::F32, &[], is_read)
+        self.calls.constant(&float_bytes(reals, Type::F32), Type::F32, &[], is_read)
     }
 
     fn integers(&mut self, integers: &[i32], is_read: bool) -> Result<View> {
@@ -83,64 +82,22 @@ impl Store<'_> {
         self.calls.constant(&Vec::from_iter(bytes), Type::I32, &[], is_read)
     }
 
-    fn bytes(&mut self, weights: &ByteWeights, is_read: bool) -> Result<View> {
-        let bytes = Vec::from_iter(weights.bytes.iter().map(|byte| byte.cast_unsigned()));
-        self.calls.constant(&bytes, Type::I8, &[], is_read)
-    }
-
     /// Each times the factor of its output channel.
     fn real_weights(&mut self, layer: &Layer, filters: Filters) -> Result<View> {
-        if let Some(view) = self.widened(layer, filters)? {
-            return Ok(view);
+        let (data, factors, dtype) = (filters.data, &layer.factors[..], layer.dtype);
+        let weights = filters.all().map(|(index, channel)| data.get(index) * factors[channel]);
+        let overflows = |it: &f64| it.is_finite() && !f16::from_f64(*it).is_finite();
+        if let Some(weight) =
+            (dtype == Type::F16).then(|| weights.clone().find(overflows)).flatten()
+        {
+            bail!("its weight {weight:e} is too large for `f16`; choose another `dtype`");
         }
-        let mut bytes = Vec::with_capacity(filters.data.count() * layer.dtype.bytes() as usize);
-        for (index, channel) in filters.all() {
-            let weight = filters.data.get(index) * layer.factors[channel];
-            match layer.dtype {
-                Type::F16 => {
-                    let narrow = f16::from_f64(weight);
-                    ensure!(
-                        narrow.is_finite() || !weight.is_finite(),
-                        "its weight {weight:e} is too large for `f16`; choose another `dtype`"
-                    );
-                    bytes.extend(narrow.to_le_bytes());
-                }
-                Type::Bf16 => bytes.extend(bf16::from_f64(weight).to_le_bytes()),
-                _ => bytes.extend((weight as f32).to_le_bytes()),
-            }
+        let (elements, periods) = (filters.all(), vec![filters.taps * filters.channels]);
+        let wide = Wide { data, elements, factors, periods, dtype, shape: &[], is_read: false };
+        match self.calls.widen(wide)? {
+            Some(view) => Ok(view),
+            None => self.calls.constant(&float_bytes(weights, dtype), dtype, &[], false),
         }
-        self.calls.constant(&bytes, layer.dtype, &[], false)
-    }
-
-    /// The `f32` weights that a model makes of stored bytes, if the file has them quantised and that
-    /// takes less room.
-    fn widened(&mut self, layer: &Layer, filters: Filters) -> Result<Option<View>> {
-        let (Data::Scaled(values), Type::F32) = (filters.data, layer.dtype) else {
-            return Ok(None);
-        };
-        let unit = |(index, channel): (usize, usize)| {
-            f64::from(values[index].scale) * layer.factors[channel]
-        };
-        // Each run of weights has one scale and one channel.
-        let sets = filters.all().map(|(index, channel)| (values[index].scale, channel));
-        let changes = (1..).zip(sets.clone().zip(sets.skip(1))).filter(|(_, (a, b))| a != b);
-        let run =
-            changes.fold(values.len() as i64, |run, (position, _)| gcd(run, position)) as usize;
-        let all = filters.all().enumerate().map(|(position, (index, _))| (index, position / run));
-        let Ok(weights) = ByteWeights::new(filters.data, values.len() / run, all) else {
-            return Ok(None);
-        };
-        let grids = filters.all().step_by(run).map(unit).zip(&weights.zeros);
-        let mut grids = Vec::from_iter(grids.map(|(unit, &zero)| [unit, zero.into()]));
-        // A transposed filter has its output channels within each input channel.
-        if grids.iter().zip(grids.iter().skip(filters.channels)).all(|(a, b)| a == b) {
-            grids.truncate(filters.channels);
-        }
-        if size_of::<[f32; 2]>() * grids.len() >= 3 * values.len() {
-            return Ok(None);
-        }
-        let stored = [self.bytes(&weights, false)?, self.reals(grids.concat(), false)?];
-        Ok(Some(self.calls.widen(stored, values.len(), grids.len(), run)))
     }
 
     /// The parameters of an integer kernel, whose input has this zero point.
@@ -155,7 +112,8 @@ impl Store<'_> {
         // A call that computes the zero point packs them all.
         let known_zero = self.graph[zero].scalar();
         let is_read = known_zero.is_none();
-        own.params.push(self.bytes(&weights, is_read)?);
+        let bytes = Vec::from_iter(weights.bytes.iter().map(|byte| byte.cast_unsigned()));
+        own.params.push(self.calls.constant(&bytes, Type::I8, &[], is_read)?);
         if own.bias {
             own.params.push(self.reals(layer.terms.iter().copied(), is_read)?);
         }

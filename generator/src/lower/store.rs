@@ -10,6 +10,7 @@ use super::expression::Expression;
 use super::job::Job;
 use super::placement::{Home, Placement, is_wide};
 use super::view::View;
+use super::widening::Wide;
 use crate::graph::{Data, Graph, Op, Type, Value, inverse_order, limits};
 
 pub struct Store<'a> {
@@ -23,17 +24,24 @@ pub struct Store<'a> {
     wholes: HashMap<Value, View>,
 }
 
-fn bytes(data: &Data, dtype: Type) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(data.count() * dtype.bytes() as usize);
-    for index in 0..data.count() {
-        match dtype {
-            Type::F32 => bytes.extend((data.get(index) as f32).to_le_bytes()),
-            Type::F16 => bytes.extend(f16::from_f64(data.get(index)).to_le_bytes()),
-            Type::Bf16 => bytes.extend(bf16::from_f64(data.get(index)).to_le_bytes()),
-            _ => bytes.extend(&data.integer(index).to_le_bytes()[..dtype.bytes() as usize]),
-        }
-    }
+/// Each rounded to a floating-point type.
+pub fn float_bytes(reals: impl IntoIterator<Item = f64>, dtype: Type) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    reals.into_iter().for_each(|real| match dtype {
+        Type::F16 => bytes.extend(f16::from_f64(real).to_le_bytes()),
+        Type::Bf16 => bytes.extend(bf16::from_f64(real).to_le_bytes()),
+        _ => bytes.extend((real as f32).to_le_bytes()),
+    });
     bytes
+}
+
+fn bytes(data: &Data, dtype: Type) -> Vec<u8> {
+    let all = 0..data.count();
+    if dtype.is_float() {
+        return float_bytes(all.map(|index| data.get(index)), dtype);
+    }
+    let size = dtype.bytes() as usize;
+    all.flat_map(|index| data.integer(index).to_le_bytes().into_iter().take(size)).collect()
 }
 
 impl<'a> Store<'a> {
@@ -68,7 +76,15 @@ impl<'a> Store<'a> {
     fn constant(&mut self, value: Value) -> Result<View> {
         let node = &self.graph[value];
         let data = node.numbers().expect("every other value is lowered before it is read");
-        let view = self.calls.constant(&bytes(data, node.dtype), node.dtype, &node.shape, true)?;
+        let (dtype, shape) = (node.dtype, &node.shape[..]);
+        let extents = node.fixed_shape().unwrap_or_default();
+        let periods = (0..extents.len()).map(|axis| extents[axis..].iter().product()).collect();
+        let elements = (0..data.count()).map(|index| (index, 0));
+        let wide = Wide { data, elements, factors: &[1.0], periods, dtype, shape, is_read: true };
+        let view = match self.calls.widen(wide)? {
+            Some(view) => view,
+            None => self.calls.constant(&bytes(data, dtype), dtype, shape, true)?,
+        };
         self.values[value.0] = Some(view.clone().into());
         Ok(view)
     }

@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::{fmt, ptr};
 
-use super::network::{Call, Network, Run, Slot, aligned};
-use crate::buffer::{Allocator, Buffer};
+use super::network::{Call, Network, Run, Slot};
+use crate::buffer::{Allocator, Buffer, aligned};
 use crate::context::Context;
 use crate::error::Error;
 use crate::instance::pack;
@@ -40,6 +40,8 @@ pub struct ModelInstance {
     kernels: Cow<'static, [Schedule]>,
     /// The constants, and then the parameters of each packing that is not computed.
     packed: Buffer,
+    /// The constants that calls read, and that are made of stored bytes.
+    widened: Buffer,
     /// The offset of each packing there, or else in the shared scratch.
     offsets: Vec<usize>,
     /// The scratch before the arena, and a thread's before [`Slot::Turn`].
@@ -54,7 +56,7 @@ struct Slots<'a> {
     args: &'a [*mut u8],
     arena: *mut u8,
     data: *mut u8,
-    widened: *mut u8,
+    widened: [*mut u8; 2],
     own: *mut u8,
     words: &'a [i64],
     turn: [i64; Run::AXES],
@@ -93,11 +95,12 @@ impl ModelInstance {
             ptr::copy_nonoverlapping(data.as_ptr(), packed.start(), network.constant_bytes);
             ptr::copy_nonoverlapping(data.as_ptr(), copy.start(), copy.bytes());
         }
-        let widened = network.widened(allocator, data)?;
+        let passing = network.widened(allocator, data, false)?;
+        let widened = network.widened(allocator, data, true)?;
         let data = if is_aligned { data.as_ptr().cast_mut() } else { copy.start() };
         let (arena, own, turn) = (ptr::null_mut(), ptr::null_mut(), [0; Run::AXES]);
-        let slots =
-            Slots { args: &[], arena, data, widened: widened.start(), own, words: &[], turn };
+        let starts = [passing.start(), widened.start()];
+        let slots = Slots { args: &[], arena, data, widened: starts, own, words: &[], turn };
         for (packing, &offset) in network.packings.iter().zip(&offsets) {
             if !packing.is_computed {
                 let params = slots.addresses(&network, &packing.params);
@@ -108,7 +111,7 @@ impl ModelInstance {
         let time = |call| kernels[network.kernel_of(call)].nanoseconds();
         let times = network.runs().map(|(_, calls)| calls.map(time).fold(0, u64::saturating_add));
         let times = times.collect();
-        Ok(Self { network, kernels, packed, offsets, scratch, times })
+        Ok(Self { network, kernels, packed, widened, offsets, scratch, times })
     }
 
     /// The scratch of a call with these words.
@@ -118,7 +121,7 @@ impl ModelInstance {
 
     /// The size of the constants and the packed parameters.
     pub fn packed_bytes(&self) -> usize {
-        self.packed.bytes()
+        self.packed.bytes() + self.widened.bytes()
     }
 
     /// Computes one call of the model. `after` hears the index of each of its calls when that is
@@ -150,7 +153,7 @@ impl ModelInstance {
                 args,
                 arena,
                 data,
-                widened: ptr::null_mut(),
+                widened: [ptr::null_mut(), self.widened.start()],
                 own: arena,
                 words,
                 turn: [0; Run::AXES],
@@ -243,7 +246,7 @@ impl Slots<'_> {
                 Slot::Arg(index) => self.args[index],
                 Slot::Arena => self.arena,
                 Slot::Data => self.data,
-                Slot::Widened => self.widened,
+                Slot::Widened(is_read) => self.widened[usize::from(is_read)],
                 Slot::Turn => self.own,
             };
             let moves = self.turn.iter().zip(&place.per_turn);

@@ -6,7 +6,7 @@ use core::ops::Range;
 use super::formulas::{Formulas, Word};
 use super::weights::split_weights;
 use super::widening::Widening;
-use crate::buffer::{ALIGNMENT, Allocator, Buffer};
+use crate::buffer::{Allocator, Buffer, aligned};
 use crate::error::Error;
 use crate::schedule::Schedule;
 use crate::scratch::Scratch;
@@ -104,8 +104,8 @@ pub enum Slot {
     Arg(usize),
     /// The arena.
     Arena,
-    /// The weights that are made of stored bytes, which last only until they are packed.
-    Widened,
+    /// The constants that are made of stored bytes, and have this [`Widening::is_read`].
+    Widened(bool),
     /// The data of the file of weights.
     Data,
     /// A thread's own room for the values that last one turn.
@@ -150,14 +150,20 @@ impl Network {
     }
 
     /// What [`Slot::Widened`] holds.
-    pub(super) fn widened(&self, allocator: Allocator, data: &[u8]) -> Result<Buffer, Error> {
-        let count = self.widenings.iter().fold(0, |sum, it| it.count.saturating_add(sum));
-        let buffer = Buffer::arbitrary(allocator, count.saturating_mul(size_of::<f32>()))?;
-        let weights = self.widenings.iter().flat_map(|widening| widening.weights(data));
-        for (index, weight) in weights.enumerate() {
-            // SAFETY: the buffer is aligned, and has room for all that the widenings give.
-            unsafe { buffer.start().cast::<f32>().add(index).write(weight) };
-        }
+    pub(super) fn widened(
+        &self,
+        allocator: Allocator,
+        data: &[u8],
+        is_read: bool,
+    ) -> Result<Buffer, Error> {
+        let all = self.widenings.iter().filter(|widening| widening.is_read == is_read);
+        let bytes = all.clone().map(Widening::room).fold(0, usize::saturating_add);
+        let buffer = Buffer::arbitrary(allocator, bytes)?;
+        all.fold(buffer.start(), |to, widening| {
+            // SAFETY: the buffer is aligned, and has room for them all.
+            unsafe { widening.write(data, to) };
+            to.wrapping_add(widening.room())
+        });
         Ok(buffer)
     }
 
@@ -173,8 +179,4 @@ impl Network {
         };
         Err(Error::Weights { reason })
     }
-}
-
-pub(super) fn aligned(bytes: usize) -> usize {
-    bytes.div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT)
 }

@@ -1,4 +1,9 @@
-//! Weights that a model ships as bytes, and computes with as `f32`.
+//! Constants that a model ships as bytes, and computes with as floats.
+
+use half::{bf16, f16};
+
+use crate::buffer::aligned;
+use crate::dtype::DType;
 
 /// One such tensor. Byte `n` stands for `(n − zero point) × scale`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,16 +18,35 @@ pub struct Widening {
     pub grid_count: usize,
     /// The bytes in each turn.
     pub run: usize,
+    /// What they become, which is a floating-point type.
+    pub dtype: DType,
+    /// Whether calls read it. Any other lasts only until it is packed.
+    pub is_read: bool,
 }
 
 impl Widening {
-    /// Its weights, in order.
-    pub(super) fn weights(self, data: &[u8]) -> impl Iterator<Item = f32> {
+    /// The bytes that it takes when it is wide, after which the next is aligned.
+    pub fn room(&self) -> usize {
+        aligned(self.count.saturating_mul(self.dtype.bytes() as usize))
+    }
+
+    /// # Safety
+    ///
+    /// `to` is aligned, and has its [`room`](Self::room).
+    pub(super) unsafe fn write(&self, data: &[u8], to: *mut u8) {
         let grids = data[self.grids..].as_chunks().0[..2 * self.grid_count].chunks(2).cycle();
         let runs = data[self.bytes..][..self.count].chunks(self.run).zip(grids);
-        runs.flat_map(|(bytes, grid)| {
+        let reals = runs.flat_map(|(bytes, grid)| {
             let [scale, zero] = [grid[0], grid[1]].map(f32::from_le_bytes);
             bytes.iter().map(move |&byte| (f32::from(byte as i8) - zero) * scale)
-        })
+        });
+        // SAFETY: the caller's promise.
+        reals.enumerate().for_each(|(index, real)| unsafe {
+            match self.dtype {
+                DType::Bf16 => to.cast::<bf16>().add(index).write(bf16::from_f32_const(real)),
+                DType::F16 => to.cast::<f16>().add(index).write(f16::from_f32_const(real)),
+                _ => to.cast::<f32>().add(index).write(real),
+            }
+        });
     }
 }

@@ -3,11 +3,11 @@
 use alloc::borrow::Cow;
 
 use super::axis::{FilterAxis, Side, each};
-use super::dtype::DType;
 use super::element::Parameter;
 use super::pool::Pooling;
 use super::post_op::FinishingStep;
 use super::tensor::StridedTensor;
+use crate::dtype::DType;
 use crate::sizes::{InnerSizes, Sizes};
 
 /// One kernel.

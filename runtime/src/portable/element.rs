@@ -4,7 +4,7 @@ use core::slice;
 
 use half::{bf16, f16};
 
-use super::dtype::DType;
+use crate::dtype::DType;
 use crate::schedule::Task;
 
 /// The Rust type of a [`DType`].

@@ -5,11 +5,11 @@
 
 use super::axis::{Side, div_ceil, each, flatten, unflatten, volume};
 use super::convolution::Convolution;
-use super::dtype::DType;
 use super::extents::{COLUMNS, LANES, ROWS, TERMS};
 use super::flush;
 use super::product::{Columns, InputShape, LaneValues, TaskScratch};
 use super::tensor::PixelChannels;
+use crate::dtype::DType;
 use crate::schedule::{Subnormals, Task};
 
 /// The fields of `Args` that follow the two inputs.

@@ -5,11 +5,11 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::axis::div_ceil;
-use super::dtype::DType;
 use super::element::{Stored, start, with_type};
 use super::flush;
 use super::nest::{Function, Nest, Operation};
 use super::stages::STAGES;
+use crate::dtype::DType;
 use crate::float_mode::DefaultMode;
 use crate::model::CallSizes;
 use crate::schedule::{Counting, Schedule, Sequence, Stage, Step, Task};

@@ -10,7 +10,6 @@
 
 mod axis;
 mod convolution;
-mod dtype;
 mod element;
 mod extents;
 mod filter;
@@ -26,9 +25,9 @@ mod stages;
 mod tensor;
 mod unary;
 
+pub use crate::dtype::DType;
 pub use axis::{FilterAxis, Side};
 pub use convolution::Convolution;
-pub use dtype::DType;
 pub use element::Parameter;
 pub use model::{PortableKernel, execute_model};
 pub use nest::{Function, Nest, Operand, Operation, Window};

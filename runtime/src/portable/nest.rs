@@ -5,9 +5,9 @@
 use alloc::borrow::Cow;
 use core::ops::Range;
 
-use super::dtype::DType;
 use super::post_op::Binary;
 use super::unary::Unary;
+use crate::dtype::DType;
 use crate::model::Word;
 
 /// One such kernel. A [`Word::Given`] refers to [`CallSizes::given`](crate::model::CallSizes::given).

@@ -1,8 +1,8 @@
 //! Loads from and stores to the caller's tensors, in any layout and type.
 
-use super::dtype::DType;
 use super::element::{Parameter, Stored, start, with_type};
 use super::flush;
+use crate::dtype::DType;
 use crate::schedule::Task;
 
 /// Where a field of `Args` keeps its elements. Strides count elements, and are zero along whatever

@@ -13,6 +13,7 @@ const HEAD: &str = "\
 
 use super::runtime::internal::Cow;
 use super::runtime::internal::model::{Arithmetic::*, Slot::*, Word::*, *};
+use super::runtime::internal::portable::DType::*;
 ";
 
 /// The text of a module with `NETWORK`.

@@ -230,23 +230,26 @@ fn a_stream_says_which_of_its_layers_leave_the_bytes() {
 }
 
 #[test]
-fn weights_that_are_only_stored_quantised_stay_small() {
+fn constants_that_are_only_stored_quantised_stay_small() {
     let scales = Vec::from_iter((1..=32).map(|it| (it as f32 / 900.0).to_string())).join(",");
     for nodes in [
         "u8 b 32,32,9 ?; u8 z 32 100,131,7; w DequantizeLinear b,s,z axis:0; c Conv x,w",
         "i8 b 32,32,9 ?; w DequantizeLinear b,s axis:1; c ConvTranspose x,w",
         "i8 b 288,32 ?; w DequantizeLinear b,s axis:1; c MatMul x,w",
+        "u8 b 288,32 ?; u8 z 32 100,131,7; w DequantizeLinear b,s,z axis:1; c MatMul w,x",
+        "i8 b 32,288 ?; w DequantizeLinear b,s axis:0; c Add x,w",
+        "u8 b 288,32 ?; u8 z - 9; w DequantizeLinear b,k,z; i ArgMax x axis:2; c Gather w,i",
     ] {
         let text =
             format!("input x 1,32,288; reals s {scales}; {nodes}; y Mul c,k; scalar k 3; output y");
         let folder = Model::new(&text).folder();
-        let bytes = explained(&folder, "net.onnx")["bodies"][0]["weights_bytes"].as_u64().unwrap();
-        assert!((9216..10_000).contains(&bytes), "{bytes} bytes for {nodes}");
-        assert!(
-            verified(&folder, "net.onnx", &mut BTreeSet::new())
-                .iter()
-                .all(|it| it["distance"].is_null())
-        );
+        for dtype in ["f32", "bf16", "f16"] {
+            folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'\ndtype = '{dtype}'"));
+            let bytes = explained(&folder, "net.toml")["bodies"][0]["weights_bytes"].as_u64();
+            assert!((9216..11_000).contains(&bytes.unwrap()), "{bytes:?} in {dtype} for {nodes}");
+            let bodies = verified(&folder, "net.toml", &mut BTreeSet::new());
+            assert!(dtype != "f32" || bodies.iter().all(|it| it["distance"].is_null()));
+        }
     }
 }
 
