@@ -68,7 +68,7 @@ pub unsafe fn run(
         length = own.output_length;
     }
     let mut earlier = 0;
-    for steps in schedule.steps.split_inclusive(|step| link(step).lines().is_none()) {
+    for steps in schedule.steps.split_inclusive(|step| !link(step).is_followed()) {
         let sizes = &all[earlier..][..steps.len()];
         earlier += steps.len();
         if let ([step], [sizes]) = (steps, sizes) {
@@ -96,8 +96,10 @@ fn link(step: &Step) -> &Link {
 unsafe fn own_task(link: &Link, chain: &Task, sizes: &Sizes, tensors: &mut [*mut u8]) -> Task {
     for (tensor, source) in tensors.iter_mut().zip(link.args.iter()) {
         match *source {
-            // SAFETY: the caller's promise.
-            Source::Arg(field) => *tensor = unsafe { chain.tensors.add(field).read() },
+            Source::Arg(field) | Source::Stored(field) => {
+                // SAFETY: the caller's promise.
+                *tensor = unsafe { chain.tensors.add(field).read() }
+            }
             Source::Shared(offset) => *tensor = chain.shared.wrapping_add(offset),
             Source::Lines(_) => {}
         }
@@ -180,7 +182,7 @@ impl Walker<'_> {
     }
 
     /// Moves on to the units that the line buffer lacks of the `needed` positions, and makes room
-    /// for them. Its contents count only if this `continues`.
+    /// for them. Its contents count only if this `continues`. A link without one computes them all.
     ///
     /// # Safety
     ///
@@ -195,12 +197,14 @@ impl Walker<'_> {
     ) {
         let (unit, [first, end]) = (self.strips.unit, needed.map(|at| at.clamp(0, self.extent)));
         let (oldest, room) = (first / unit, self.strips.room * unit);
+        let Some(lines) = self.link.lines().map(|offset| kept.wrapping_add(offset)) else {
+            return *cursor = Cursor { base: 0, first: oldest, end: div_ceil(end, unit) };
+        };
         let goes_on = continues && oldest < cursor.end;
         let (base, done) =
             if goes_on { (cursor.base, cursor.end) } else { (oldest * unit, oldest) };
         *cursor = Cursor { base, first: done, end: div_ceil(end, unit).max(done) };
         if cursor.end * unit - base > room && goes_on {
-            let lines = kept.wrapping_add(self.link.lines().expect("only the last link has none"));
             let bytes = |positions: i64| (positions * self.position_bytes) as usize;
             // SAFETY: the buffer holds the positions from `base` to the end of the units done.
             unsafe { ptr::copy(lines.add(bytes(first - base)), lines, bytes(done * unit - first)) };

@@ -31,6 +31,9 @@ pub enum Source {
     Shared(usize),
     /// In a line buffer: some channels-last positions, at this offset in a thread's kept scratch.
     Lines(usize),
+    /// In this field of the chain's `Args`, of which the next link reads each strip as soon as it is
+    /// written. No two strips of that link read the same unit.
+    Stored(usize),
 }
 
 /// How a link moves along the axis that strips are cut across. A position is an index on that
@@ -67,8 +70,13 @@ impl Link {
     /// `src`, `dst`, and an operand for each post-op.
     pub const MOST_ARGS: usize = 34;
 
+    /// Whether the next link runs in the same strips.
+    pub fn is_followed(&self) -> bool {
+        matches!(self.args.last(), Some(Source::Lines(_) | Source::Stored(_)))
+    }
+
     /// The offset of its line buffer, if it writes to one.
-    pub fn lines(&self) -> Option<usize> {
+    pub(crate) fn lines(&self) -> Option<usize> {
         match self.args.last() {
             Some(&Source::Lines(offset)) => Some(offset),
             _ => None,

@@ -155,7 +155,7 @@ impl Schedule {
     /// The stages of a call at the planned sizes on this many threads, each with its repetitions.
     /// The links of a part, which run strip by strip, are one stage.
     pub fn stages(&self, threads: usize) -> impl Iterator<Item = (Stage, usize)> {
-        let is_last = |step: &Step| step.link.as_ref().is_none_or(|link| link.lines().is_none());
+        let is_last = |step: &Step| step.link.as_ref().is_none_or(|link| !link.is_followed());
         self.steps.split_inclusive(is_last).flat_map(move |part| {
             let strips = (part.len() > 1).then(|| Step::of_strips(part, part[0].run[0].rounds));
             let own =

@@ -159,7 +159,7 @@ impl Explain {
         };
         // The links of a part are one stage, which its last stands for.
         let steps = (schedule.steps.iter().zip(strips))
-            .filter(|(step, _)| step.link.as_ref().is_none_or(|link| link.lines().is_none()));
+            .filter(|(step, _)| step.link.as_ref().is_none_or(|link| !link.is_followed()));
         let sequences = steps.flat_map(|(step, strips)| {
             step.run.iter().map(move |sequence| SequenceReport {
                 min_threads: *sequence.threads.start(),

@@ -210,6 +210,12 @@ impl Calls {
         self.series.push(Series { made: Vec::new(), turns: Turns::One });
     }
 
+    /// The call that the next one will follow, outside any loop.
+    pub fn latest(&self) -> Option<&Request> {
+        let series = self.series.last().filter(|it| matches!(it.turns, Turns::One))?;
+        Some(&series.made.last()?.request)
+    }
+
     pub fn made(&self) -> impl Iterator<Item = &Made> {
         self.series.iter().flat_map(|series| &series.made)
     }

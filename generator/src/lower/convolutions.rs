@@ -66,12 +66,16 @@ impl Convolution {
         }
     }
 
-    /// The maximum of each window, for a value with its channels second.
-    pub fn max_pool(input: &[Dim], output: &[Dim], windows: Vec<Window>) -> Option<Convolution> {
+    /// For a value with its channels second.
+    pub fn pool(
+        fold: PoolFold,
+        [input, output]: [&[Dim]; 2],
+        windows: Vec<Window>,
+    ) -> Option<Convolution> {
         let extents = (2..input.len()).map(|axis| [input[axis].clone(), output[axis].clone()]);
         let channels = input[1].known()?;
         Some(Convolution {
-            kind: MAX_POOL,
+            kind: Kind::Pool(Pool { fold, ceil_mode: false }),
             op: problem::Op::Conv,
             groups: channels,
             batch: input[0].clone(),
@@ -80,6 +84,12 @@ impl Convolution {
             is_product: false,
             channel_axis: 1,
         })
+    }
+
+    /// That of its output, with the channels second.
+    pub fn output_shape(&self) -> Vec<Dim> {
+        let extents = self.axes.iter().map(|(_, [_, output])| output.clone());
+        [self.batch.clone(), self.channels[1].into()].into_iter().chain(extents).collect()
     }
 
     /// A kernel that gives this one's input as it is, so that post-ops can make it.

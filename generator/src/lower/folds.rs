@@ -16,7 +16,9 @@ impl Store<'_> {
         let (shape, input) = (&self.graph[node.inputs[0]].shape, self.expression(node.inputs[0])?);
         let output = self.place(value, inner, |view| view.is_contiguous_along(inner));
         let job = Job::map(input, shape, output);
-        self.fold(node, Job { kind: "reduction", fold, folded: axes.to_vec(), ..job })
+        let job = Job { kind: "reduction", fold, folded: axes.to_vec(), ..job };
+        let rest = self.after_partial_sums(value, &job);
+        self.fold(node, rest.unwrap_or(job))
     }
 
     /// Each window becomes one more axis of the input, which is folded.

@@ -11,10 +11,10 @@ use super::parameters::Numerics;
 use super::store::Store;
 use super::view::View;
 use crate::graph::{Binary, Dim, Function, Type, Unary, Value, Window};
-use crate::problem::{DType, Layout, Operand, Per, PostOp};
+use crate::problem::{DType, Layout, Operand, Per, PoolFold, PostOp};
 
 /// With fewer channels, a nest fills its lanes better.
-const FEWEST_CHANNELS: i64 = 8;
+pub const FEWEST_CHANNELS: i64 = 8;
 
 /// An expression as post-ops on one tensor.
 struct Steps {
@@ -23,7 +23,7 @@ struct Steps {
     post_ops: Vec<PostOp>,
 }
 
-fn is_dense(own: &Convolution, view: &View) -> bool {
+pub fn is_dense(own: &Convolution, view: &View) -> bool {
     own.layout(view, true) == Some((Layout::Nhwc, None))
 }
 
@@ -60,7 +60,7 @@ impl Store<'_> {
         let [None, None, spatial @ ..] = windows else { return None };
         let (input, spatial) = (node.inputs[0], spatial.iter().cloned().collect::<Option<_>>()?);
         let shape = &self.graph[input].shape;
-        let own = Convolution::max_pool(shape, &node.shape, spatial)?;
+        let own = Convolution::pool(PoolFold::Max, [shape, &node.shape], spatial)?;
         let takes = |view: &View, is_output| {
             own.layout(view, is_output).is_some_and(|it| it.0 == Layout::Nhwc)
         };
@@ -80,7 +80,12 @@ impl Store<'_> {
         Some(output)
     }
 
-    fn summary(&self, kind: &'static str, value: Value, expression: &Expression) -> StepSummary {
+    pub fn summary(
+        &self,
+        kind: &'static str,
+        value: Value,
+        expression: &Expression,
+    ) -> StepSummary {
         let node = &self.graph[value];
         let origins = expression.origins.iter().copied().chain([node.origin]).collect();
         let shape = node.shape.iter().map(|extent| extent.at(&self.calls.planned)).collect();

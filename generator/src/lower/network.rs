@@ -57,8 +57,8 @@ pub struct PortShape {
 #[derive(Clone, Debug)]
 pub struct Flow {
     pub read: BTreeSet<usize>,
-    /// Several calls may each write a part of it.
-    pub written: usize,
+    /// Several calls may each write a part of one.
+    pub written: Vec<usize>,
 }
 
 impl Calls {
@@ -67,9 +67,11 @@ impl Calls {
             Buffer::Arg(index) => index,
             _ => graph.inputs.len() + graph.outputs.len() + view.buffer,
         };
-        let (output, inputs) = made.request.args.split_last().expect("a call has an output");
+        let stored = made.request.kernel.layers().0.into_iter().filter(|it| it.embedding.is_stored);
+        let (inputs, outputs) =
+            made.request.args.split_at(made.request.args.len() - 1 - stored.count());
         let read = made.request.params.iter().chain(inputs).filter(|view| !self.is_constant(view));
-        Flow { read: read.map(index).collect(), written: index(output) }
+        Flow { read: read.map(index).collect(), written: outputs.iter().map(index).collect() }
     }
 
     /// Its kernels follow those that are given.

@@ -16,7 +16,7 @@ use crate::problem::{Description, Per, PostOp, Quantisation, Types};
 pub struct Numerics {
     /// The fields of its `Params`.
     pub params: Vec<View>,
-    types: Types,
+    pub types: Types,
     bias: bool,
     scales: Quantisation,
     zero_points: Quantisation,

@@ -7,6 +7,7 @@ use super::halves::in_halves;
 use super::integers::on_bytes;
 use super::network::Lowered;
 use super::reorder::reorder;
+use super::resizes::as_filters;
 use super::simplify::simplify;
 use super::values;
 use crate::graph::Graph;
@@ -37,6 +38,7 @@ pub fn lower_together(
 fn calls_of(graph: &Graph, calls: Calls, tuning: &Tuning) -> Result<Calls> {
     let mut graph = reorder(graph);
     simplify(&mut graph);
+    let graph = as_filters(graph, &calls.planned)?;
     let (graph, notes) = on_bytes(graph)?;
     let graph = in_halves(graph)?;
     let mut calls = values::add_calls(&graph, calls)?;

@@ -1,9 +1,9 @@
 //! Exchanges linear operations, so that the costlier one has fewer values to work on.
 
+use super::resizes::repeated;
 use crate::graph::{Binary, Data, Dim, Graph, Node, Op, Value, Window};
 
-/// The repeats of a pixel that a filter takes in, the factor by which it may grow for that, and its taps.
-const MOST_REPEATS: i64 = 8;
+/// The factor by which a filter may grow to take in the repeats of a pixel, and its taps.
 const MOST_GROWTH: i64 = 4;
 const MOST_TAPS: i64 = 256;
 
@@ -69,32 +69,6 @@ fn pool_first(graph: &Graph, pool: &Node) -> Option<Vec<Node>> {
             new(Op::Combine(Binary::Mul), vec![at(3), at(4)], &pool.shape),
         ]
     })
-}
-
-/// The value whose pixels another repeats, as a nearest `Resize` does, with the times along each axis.
-fn repeated(graph: &Graph, mut value: Value) -> (Value, Vec<i64>) {
-    let mut times = vec![1; graph.rank(value)];
-    let before = |value: Value, op: Op| (graph[value].op == op).then(|| graph[value].inputs[0]);
-    let once = |value: Value| {
-        let wide = before(value, Op::Reshape)?;
-        let narrow = before(wide, Op::Expand)?;
-        let source = before(narrow, Op::Reshape)?;
-        let repeats = |&axis: &usize| {
-            let (mut shape, mut longer) =
-                (graph[source].shape.clone(), graph[source].shape.clone());
-            shape.insert(axis + 1, 1.into());
-            let is_unsqueezed = graph[narrow].shape == shape;
-            shape[axis + 1] = graph[wide].shape.get(axis + 1).cloned().unwrap_or(1.into());
-            longer[axis] = &longer[axis] * &shape[axis + 1];
-            is_unsqueezed && graph[wide].shape == shape && graph[value].shape == longer
-        };
-        let axis = (2..graph.rank(source)).find(repeats)?;
-        Some((source, axis, graph[wide].shape[axis + 1].known().filter(|&it| it <= MOST_REPEATS)?))
-    };
-    while let Some((source, axis, own)) = once(value).filter(|it| times[it.1] == 1) {
-        (value, times[axis]) = (source, own);
-    }
-    (value, times.split_off(2))
 }
 
 /// A convolution of repeated pixels, as a transposed one of the pixels themselves. The taps that

@@ -11,7 +11,7 @@ use super::job::Job;
 use super::placement::{Home, Placement, is_wide};
 use super::view::View;
 use super::widening::Wide;
-use crate::graph::{Data, Graph, Op, Type, Value, inverse_order, limits};
+use crate::graph::{Data, Dim, Graph, Op, Type, Value, inverse_order, limits};
 
 pub struct Store<'a> {
     pub graph: &'a Graph,
@@ -22,6 +22,8 @@ pub struct Store<'a> {
     /// The memory of each output, and of each concatenation that has been given some.
     pub outputs: Vec<View>,
     wholes: HashMap<Value, View>,
+    /// The output of the latest layer, if a link could read it, and its shape with the channels second.
+    pub latest: Option<(View, Vec<Dim>)>,
 }
 
 /// Each rounded to a floating-point type.
@@ -59,6 +61,7 @@ impl<'a> Store<'a> {
             values: vec![None; graph.nodes.len()],
             outputs,
             wholes: HashMap::new(),
+            latest: None,
         }
     }
 
@@ -144,12 +147,10 @@ impl<'a> Store<'a> {
         if self.values[value.0].is_none() {
             self.constant(value)?;
         }
-        let node = &self.graph[value];
-        let view = match self.present(value) {
-            Some(view) if suits(view) => return Ok(view.clone()),
-            Some(_) => self.calls.allocate(node.dtype, &node.shape, inner),
-            None => self.place(value, inner, suits),
-        };
+        if let Some(view) = self.present(value).filter(|view| suits(view)) {
+            return Ok(view.clone());
+        }
+        let view = self.place(value, inner, suits);
         self.write(value, &view)?;
         self.values[value.0] = Some(view.clone().into());
         Ok(view)

@@ -12,6 +12,7 @@ use super::element_wise;
 use super::expression::{Expression, Leaf};
 use super::job::Job;
 use super::layers::{self, Layer};
+use super::links::is_dense;
 use super::placement::{Demand, Placement};
 use super::store::Store;
 use super::view::{ROW_MAJOR, View};
@@ -253,6 +254,8 @@ impl Store<'_> {
             });
         }
         args.push(output.clone());
+        let is_linkable = own.can_be_linked() && is_dense(&own, &output);
+        self.latest = is_linkable.then(|| (output.clone(), own.output_shape()));
         self.calls.convolve(graph, layer, numerics, args).map(|()| output)
     }
 }

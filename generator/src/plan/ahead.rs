@@ -54,7 +54,7 @@ impl Lookahead {
                     .wrapping_mul(tensor.strides.axes[axis] * tensor.format.bytes())
             });
             let served = large
-                && !filter.is_in_lines(is_output)
+                && !tensor.is_cached
                 && tensor.strides.is_channels_last()
                 && steps.iter().all(|&step| step <= 4);
 

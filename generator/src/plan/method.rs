@@ -90,7 +90,9 @@ impl Plan {
         target: Target,
         striping: Striping,
     ) -> Plan {
-        let filter = Filter { striping: Some(striping), ..Filter::new(problem) };
+        let mut filter = Filter { striping: Some(striping), ..Filter::new(problem) };
+        filter.input.is_cached = striping.follows;
+        filter.output.is_cached = striping.is_followed && !problem.embedding.is_stored;
         Plan::of_filter(filter, problem, tuning, target)
     }
 

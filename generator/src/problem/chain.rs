@@ -110,7 +110,10 @@ impl Chain {
         let mut all: Vec<(usize, Field)> = Vec::new();
         for (index, link) in self.0.iter().enumerate() {
             let mut own = link.problem.args();
-            own.truncate(own.len() - usize::from(index + 1 < self.0.len()));
+            if index + 1 < self.0.len() {
+                let output = own.pop().filter(|_| link.problem.embedding.is_stored);
+                own.extend(output.map(|field| Field { name: format!("dst{index}"), ..field }));
+            }
             own.retain(|field| all.iter().all(|(_, known)| known.name != field.name));
             all.extend(own.into_iter().map(|field| (index, field)));
         }

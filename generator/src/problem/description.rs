@@ -49,6 +49,9 @@ pub struct Embedding {
     pub model_bytes: i64,
     /// The bytes after its own packed parameters that it may fetch for later layers.
     pub later_bytes: i64,
+    /// Whether a chain stores its output whole, for other readers than the next link. The windows
+    /// of that link must cover it without overlap.
+    pub is_stored: bool,
 }
 
 impl Embedding {

@@ -68,6 +68,7 @@ fn link(Link { first_param, packed_at, args, geometry, strips }: &Link) -> Token
             Source::Arg(field) => (quote!(Arg), number(field)),
             Source::Shared(offset) => (quote!(Shared), number(offset)),
             Source::Lines(offset) => (quote!(Lines), number(offset)),
+            Source::Stored(field) => (quote!(Stored), number(field)),
         };
         quote!(internal::Source::#variant(#value))
     });

@@ -83,7 +83,9 @@ impl<'a> Picture<'a> {
                 }
                 writeln!(f, "  {} -> step{step}", writers[0])?;
             }
-            sources.entry(flow.written).or_default().push(format!("step{step}"));
+            for &buffer in &flow.written {
+                sources.entry(buffer).or_default().push(format!("step{step}"));
+            }
         }
         (inputs.len()..inputs.len() + outputs.len()).try_for_each(|port| {
             let mut writers = sources.get(&port).into_iter().flatten();

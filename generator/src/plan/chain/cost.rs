@@ -59,9 +59,9 @@ impl LinkPlan {
 
 /// The bytes that a thread goes through in one strip of a part.
 fn footprint(part: &[LinkPlan]) -> f64 {
-    let (first, last, strips) = (&part[0], &part[part.len() - 1], strips::count(part) as f64);
-    let input = &first.problem.args()[0];
-    let ends = input.elements() as f64 * input.dtype.bytes() as f64 + last.output_bytes();
+    let (input, strips) = (&part[0].problem.args()[0], strips::count(part) as f64);
+    let stored = part.iter().filter(|link| !link.writes_lines()).map(LinkPlan::output_bytes);
+    let ends = input.elements() as f64 * input.dtype.bytes() as f64 + stored.sum::<f64>();
     let kept = part.iter().map(|link| link.line_bytes() as f64 + link.weight_bytes());
     ends / strips + kept.sum::<f64>()
 }
@@ -79,9 +79,12 @@ fn spill_cycles(target: &Target, bytes: f64, working_set: f64) -> f64 {
 /// The cycles of a part, and of the cut after it if it `is_cut`.
 pub fn cycles(part: &[LinkPlan], is_cut: bool, target: &Target) -> f64 {
     let work: f64 = part.iter().map(LinkPlan::cycles).sum();
-    let value = part[part.len() - 1].output_bytes();
+    let last = &part[part.len() - 1];
+    // A value that is written in any case is only read once more.
+    let (value, passes) =
+        (last.output_bytes(), if last.problem.embedding.is_stored { 1.0 } else { 2.0 });
     let cut = match is_cut {
-        true => spill_cycles(target, 2.0 * value, 2.0 * value) + THREADS * STAGE_CYCLES,
+        true => spill_cycles(target, passes * value, 2.0 * value) + THREADS * STAGE_CYCLES,
         false => 0.0,
     };
     if part.len() == 1 {

@@ -39,9 +39,14 @@ impl LinkPlan {
         self.vectors.as_ref().expect("a vector instruction set")
     }
 
+    /// Whether the next link runs in the same strips.
+    pub fn is_followed(&self) -> bool {
+        self.striping.is_some_and(|striping| striping.is_followed)
+    }
+
     /// Whether its output goes to a line buffer.
     pub fn writes_lines(&self) -> bool {
-        self.striping.is_some_and(|striping| striping.writes_lines)
+        self.is_followed() && !self.problem.embedding.is_stored
     }
 
     pub(super) fn method(&self) -> Option<&Method> {
@@ -83,8 +88,8 @@ impl<'a> LinkPlanner<'a> {
     fn planned(&self, index: usize, striping: Option<Striping>) -> LinkPlan {
         let is_last = index + 1 == self.chain.links().len();
         let channels_last = [
-            striping.is_some_and(|it| it.reads_lines) || index > 0 && !self.keeps_layout(index - 1),
-            striping.is_some_and(|it| it.writes_lines) || !is_last && !self.keeps_layout(index),
+            striping.is_some_and(|it| it.follows) || index > 0 && !self.keeps_layout(index - 1),
+            striping.is_some_and(|it| it.is_followed) || !is_last && !self.keeps_layout(index),
         ];
         let (link, tuning) = (&self.chain.links()[index], &self.tunings[index]);
         let mut description = link.problem.to_description();

@@ -58,22 +58,29 @@ impl ChainPlan {
     fn outputs(&self, own_shared_bytes: usize) -> (Vec<Source>, usize, usize) {
         let inner = &self.links[..self.links.len() - 1];
         let area = |turn: usize| {
-            let cuts = inner.iter().filter(|link| !link.writes_lines());
+            let cuts = inner.iter().filter(|link| !link.is_followed());
             cuts.skip(turn).step_by(2).map(|link| room(stored_bytes(link))).max().unwrap_or(0)
         };
         let second = own_shared_bytes.saturating_add(area(0));
         let (mut cuts, mut kept, mut most_kept) = (0, CURSOR_BYTES, 0);
-        let outputs = inner.iter().map(|link| {
-            if !link.writes_lines() {
+        let args = self.chain.owned_args();
+        let outputs = inner.iter().enumerate().map(|(index, link)| {
+            if !link.is_followed() {
+                assert!(!link.problem.embedding.is_stored, "a model's chain is never cut");
                 (cuts, kept) = (cuts + 1, CURSOR_BYTES);
                 return Source::Shared(if cuts % 2 == 1 { own_shared_bytes } else { second });
             }
-            let lines = Source::Lines(kept);
+            let own = match link.writes_lines() {
+                true => Source::Lines(kept),
+                false => {
+                    Source::Stored(args.iter().rposition(|it| it.0 == index).expect("its output"))
+                }
+            };
             kept = kept.saturating_add(room(link.line_bytes() as f64));
             most_kept = most_kept.max(kept);
-            lines
+            own
         });
-        let outputs = outputs.chain([Source::Arg(self.chain.args().len() - 1)]).collect();
+        let outputs = outputs.chain([Source::Arg(args.len() - 1)]).collect();
         (outputs, second.saturating_add(area(1)), most_kept)
     }
 }

@@ -60,7 +60,7 @@ pub fn cheapest_cuts(chain: &Chain, tuning: &ChainTuning, isa: Isa) -> Vec<usize
     let is_large = |link: &LinkPlan| {
         link.line_bytes() > limits::LINE_BUFFER_BYTES / chain.links().len() as i64
     };
-    let is_cut = |link: &LinkPlan| !link.writes_lines() || is_large(link);
+    let is_cut = |link: &LinkPlan| !link.is_followed() || is_large(link);
     (1..links.len()).filter(|&before| is_cut(&links[before - 1])).collect()
 }
 
@@ -77,7 +77,7 @@ impl ChainPlan {
 
     /// The links between each two cuts.
     pub fn parts(&self) -> impl Iterator<Item = &[LinkPlan]> {
-        self.links.split_inclusive(|link| !link.writes_lines())
+        self.links.split_inclusive(|link| !link.is_followed())
     }
 
     /// For each link that runs in strips, their number at the planned sizes.
@@ -90,7 +90,7 @@ impl ChainPlan {
 
     /// A blocking that gives these cuts, and the strips of the first part that has any.
     pub fn blocking(&self) -> ChainBlocking {
-        let cuts = (1..self.links.len()).filter(|&before| !self.links[before - 1].writes_lines());
+        let cuts = (1..self.links.len()).filter(|&before| !self.links[before - 1].is_followed());
         let in_strips = self.parts().find(|part| part.len() > 1);
         ChainBlocking {
             cuts: Some(cuts.collect()),
@@ -176,13 +176,12 @@ impl Search<'_> {
 
     /// The links of a part whose strips are cut across `axis`, with strips of one unit.
     fn in_strips(&mut self, links: Range<usize>, axis: usize) -> Vec<LinkPlan> {
-        let link = |index: usize| {
-            let (reads_lines, writes_lines) = (index > links.start, index + 1 < links.end);
-            let striping = Striping { axis, reads_lines, writes_lines };
-            let link = self.planner.link(index, Some(striping));
-            LinkPlan { strips: Some(link.pace(striping)), ..link }
-        };
-        let mut part = Vec::from_iter(links.clone().map(link));
+        let mut part = Vec::new();
+        for index in links.clone() {
+            let (follows, is_followed) = (index > links.start, index + 1 < links.end);
+            let link = self.planner.link(index, Some(Striping { axis, follows, is_followed }));
+            part.push(LinkPlan { strips: Some(link.pace(axis, part.last())), ..link });
+        }
         strips::size(&mut part, 1);
         part
     }

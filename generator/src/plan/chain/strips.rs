@@ -6,7 +6,6 @@ use kernelgen_runtime::internal::Strips;
 
 use super::links::LinkPlan;
 use crate::int::{ceil_div, gcd};
-use crate::plan::filter::Striping;
 use crate::plan::method::Method;
 use crate::plan::walk::Walk;
 
@@ -17,7 +16,7 @@ const MOST_UNITS: i64 = 1 << 50;
 
 impl LinkPlan {
     /// How it moves along the axis of its strips, with room for one unit.
-    pub(super) fn pace(&self, Striping { axis, .. }: Striping) -> Strips {
+    pub(super) fn pace(&self, axis: usize, before: Option<&LinkPlan>) -> Strips {
         let walk = self.filter().walks[axis];
         // The outputs of a phase that are computed together, and the taps that they may read.
         let (cell, taps) = match self.method() {
@@ -32,6 +31,9 @@ impl LinkPlan {
             }
             _ => (1, walk.phase_taps()),
         };
+        // No two threads may write the same unit of a value that is stored whole.
+        let stored = before.filter(|it| !it.writes_lines()).map_or(1, |it| it.own_strips().unit);
+        let cell = cell * (stored / gcd(stored, cell * walk.input_step()));
         let (origins, along_batch) = (origins(&walk), axis == 0);
         let span = (cell - 1) * walk.input_step() + (taps - 1) * walk.tap_step();
         let axes = &self.problem.axes[usize::from(!along_batch)..];

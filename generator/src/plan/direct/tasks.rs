@@ -140,7 +140,7 @@ impl Direct {
         self.prefetches_outputs =
             matches!(self.panels.channels.lanes, Lanes::Outputs | Lanes::OutputPairs)
                 && !self.staged_output
-                && !self.filter.is_in_lines(true)
+                && !output.is_cached
                 && output.strides.is_channels_last()
                 && inputs >= FEWEST_PREFETCHING_INPUTS
                 && output_bytes > target.core.l2_bytes as f64 / 2.0;

@@ -36,10 +36,10 @@ pub struct Filter {
 pub struct Striping {
     /// The axis that they are cut across, as it is before any are folded into the row.
     pub axis: usize,
-    /// Whether the input lies in a line buffer, and so in cache.
-    pub reads_lines: bool,
-    /// Likewise the output.
-    pub writes_lines: bool,
+    /// Whether the link before it runs in the same strips, so that the input is in cache.
+    pub follows: bool,
+    /// Whether the next one does.
+    pub is_followed: bool,
 }
 
 /// How one of a filter's two tensors is stored.
@@ -50,6 +50,8 @@ pub struct FilterSide {
     pub format: Format,
     /// Only an input's counts; the epilogue applies an output's.
     pub has_zero_point: bool,
+    /// Whether it stays in cache between the links of a chain.
+    pub is_cached: bool,
     pub channels: i64,
     pub strides: Strides,
 }
@@ -112,6 +114,7 @@ impl Filter {
                 is_src,
                 format: dtype.into(),
                 has_zero_point: is_src && problem.zero_points.src.is_some(),
+                is_cached: false,
                 channels,
                 strides: Strides { open, ..Strides::new(layout, pitch, extents) },
             }
@@ -182,11 +185,6 @@ impl Filter {
         self.striping.is_some_and(|Striping { axis, .. }| {
             axis == ROW || self.walks[axis].outputs == 1 && self.walks[axis].open.is_none()
         })
-    }
-
-    /// Whether the output, or else the input, lies in a line buffer.
-    pub fn is_in_lines(&self, is_output: bool) -> bool {
-        self.striping.is_some_and(|it| if is_output { it.writes_lines } else { it.reads_lines })
     }
 
     /// Those of the output, or else of the input, at the planned sizes.

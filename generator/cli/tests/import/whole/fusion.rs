@@ -9,8 +9,13 @@ use crate::model::Model;
 /// Verifies a model on every instruction set, and gives the kind, turns and operators of each step.
 #[track_caller]
 fn steps(text: &str, plan_for: &str) -> Vec<(String, i64, String)> {
+    steps_with(text, &format!("plan_for = {{ {plan_for} }}"))
+}
+
+#[track_caller]
+fn steps_with(text: &str, keys: &str) -> Vec<(String, i64, String)> {
     let folder = Model::new(text).folder();
-    folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'\nplan_for = {{ {plan_for} }}"));
+    folder.write("net.toml", format!("[[model]]\nfile = 'net.onnx'\n{keys}"));
     let verified = folder.succeeds("verify net.toml --isa avx512,avx2,sse41,portable");
     verified.lines().filter(|line| line.contains("skipped")).for_each(|line| eprintln!("{line}"));
     let report: Value = serde_json::from_str(&folder.succeeds("explain net.toml --json")).unwrap();
@@ -53,6 +58,77 @@ fn what_precedes_a_convolution_is_a_link_of_its_chain() {
         "L = 12000",
     );
     assert_chain(&found, "Mul Sub LeakyRelu Conv Add");
+}
+
+/// Caches so small that these models outgrow them.
+const SMALL_CACHES: &str = "cache_kib = { l2 = 256, l3 = 512 }";
+
+#[test]
+fn the_mean_of_a_gate_or_of_a_norm_is_summed_in_the_chain_that_writes_its_values() {
+    let gate = "m GlobalAveragePool b; g Sigmoid m; y Mul b,g";
+    let norm = "floats s 32; floats t 32; y InstanceNormalization b,s,t";
+    let groups = "ints g 0,4,-1; c Reshape b,g; m ReduceMean c axes=2; y Sub c,m";
+    for (input, filter, rest, operator) in [
+        ("1,8,129,66", "32,8,3,3", gate, "GlobalAveragePool"),
+        ("N,8,H,38", "32,8,3,3", norm, "InstanceNormalization"),
+        ("2,8,101,48", "32,8,1,1", groups, "ReduceMean"),
+        ("1,8,16002", "32,8,3", gate, "GlobalAveragePool"),
+        ("1,8,128,64", "32,8,1,1", "y GlobalAveragePool b", "GlobalAveragePool"),
+    ] {
+        let text = format!("input x {input}; floats u {filter}; a Conv x,u; b Relu a; {rest}");
+        let sizes = if input.contains('H') { "plan_for = { H = 231 }" } else { "" };
+        for algorithm in ["direct", "winograd"] {
+            let keys = format!("{SMALL_CACHES}\n{sizes}\nalgorithm = '{algorithm}'");
+            let found = steps_with(&format!("{text}; output y"), &keys);
+            assert_chain(&found, &format!("Conv Relu {operator}"));
+        }
+    }
+}
+
+#[test]
+fn a_pool_joins_a_layer_whose_output_is_read_again_only_if_it_covers_that() {
+    for (height, window, joins) in [(128, 2, true), (129, 2, false), (129, 3, false)] {
+        let text = format!(
+            "input x 1,8,{height},64; floats u 32,8,3,3; floats v 4,40,1,1; floats w 4,32,3,3
+             a Conv x,u pads=1,1,1,1; b MaxPool a kernel_shape={window},2 strides=2,2
+             y Conv b,w; c Concat a,x axis:1; z Conv c,v; output y; output z"
+        );
+        let found = steps_with(&text, SMALL_CACHES);
+        let step = found.iter().find(|step| step.2.starts_with("Conv")).unwrap();
+        assert_eq!(step.2, if joins { "Conv MaxPool" } else { "Conv" }, "{found:#?}");
+    }
+}
+
+#[test]
+fn a_resize_before_a_convolution_is_a_link_of_its_chain() {
+    for (times, attributes) in [
+        ("2,2", "mode:nearest"),
+        ("1,3", "mode:nearest"),
+        ("2,2", "mode:linear"),
+        ("4,2", "mode:linear coordinate_transformation_mode:asymmetric"),
+        ("2,2", "mode:cubic"),
+    ] {
+        let found = steps(
+            &format!(
+                "input x 1,32,67,70; floats w 8,32,1,2; ints times 1,1,{times}
+                 scales Cast times to:1; a Resize x,,scales {attributes}; b LeakyRelu a
+                 y Conv b,w; output y"
+            ),
+            "",
+        );
+        assert_chain(&found, "Resize LeakyRelu Conv");
+    }
+}
+
+#[test]
+fn a_resize_whose_pattern_does_not_repeat_stays_a_lookup() {
+    let found = steps(
+        "input x 1,32,67,70; floats w 8,32,1,2; ints times 1,1,2,2; scales Cast times to:1
+         a Resize x,,scales mode:linear coordinate_transformation_mode:align_corners
+         y Conv a,w; output y",
+        "",
+    );
+    assert!(found.iter().all(|step| step.0 == "map" || !step.2.contains("Resize")), "{found:#?}");
 }
 
 #[test]
