@@ -19,6 +19,10 @@ pub enum Format {
 pub enum Dot {
     /// A product of f32.
     Float,
+    /// A product of f32 that are each split into a head and a tail of bf16, without that of the two
+    /// tails. Only matrix registers have it. The first half of a block's steps holds its heads in
+    /// pairs, and the second half its tails in the same order.
+    SplitFloat,
     /// Two products of bf16.
     Bf16Pair,
     /// A product of integers, each less its zero point.
@@ -74,7 +78,7 @@ impl Dot {
     /// The format of its inputs.
     pub fn input(self) -> Format {
         match self {
-            Dot::Float => Format::F32,
+            Dot::Float | Dot::SplitFloat => Format::F32,
             Dot::Bf16Pair => Format::BF16,
             Dot::Integer => Format::I32,
             Dot::IntegerPair => Format::I16,

@@ -1,9 +1,10 @@
 //! Fills a band from a tensor, with padding where the tensor ends.
 
-use super::machine::Machine;
+use super::machine::{Level, Machine};
 use super::place::{Place, View};
 use super::tables::{ChannelTable, Tables};
 use super::transfer::{Dim, Transfer, Treatment, move_pixels};
+use crate::backend::Pointer;
 use crate::int::Int;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, Strides};
@@ -24,6 +25,7 @@ pub struct Fill<'a> {
 }
 
 /// Inputs indexed by output and tap, from where the first tap of the first output falls.
+#[derive(Clone)]
 pub struct Window {
     pub start: Place,
     /// From one output to the next.
@@ -77,12 +79,41 @@ impl Fill<'_> {
         });
     }
 
+    /// Gives `body` each pixel that [`Fill::run`] writes, and no other.
+    pub fn for_pixels(
+        &self,
+        m: &mut Machine,
+        to: &Place,
+        body: &mut dyn FnMut(&mut Machine, &Pointer),
+    ) {
+        let (bytes, strides) = (self.band.format.bytes(), self.band.strides());
+        m.scope(|m| {
+            let mut levels = Vec::new();
+            for (axis, span) in self.band.spans.iter().enumerate() {
+                let step = strides.axes[axis] * bytes;
+                levels.push(Level::new(span.copies, [span.length * step]));
+                levels.push(Level::new(m.bind(self.length(axis)), [step]));
+            }
+            let pixel = m.pointer(&to.address());
+            m.nest(&Level::simplify(levels), [&pixel], &mut |m| {
+                body(m, &pixel);
+                [0.into()]
+            });
+        });
+    }
+
+    /// The positions of each run along an axis.
+    fn length(&self, axis: usize) -> Int {
+        let span = self.band.spans[axis];
+        (&self.outputs[axis] - span.outputs) * span.per_output + span.length
+    }
+
     /// `present` is positive if the position on the outer axes lies inside the tensor.
     fn axis(&self, m: &mut Machine, axis: usize, from: &Place, to: &Place, present: &Int) {
         let (span, walk) = (self.band.spans[axis], &self.walks[axis]);
         let (from_step, to_step) =
             (self.tensor.strides.axis_step(axis), self.band.strides().axes[axis]);
-        let length = m.bind((&self.outputs[axis] - span.outputs) * span.per_output + span.length);
+        let length = m.bind(self.length(axis));
         m.for_range(0, span.copies, |m, copy| {
             let first = m.bind(&self.origin[axis] + &copy * walk.tap_step());
             let to = to.plus(copy * (span.length * to_step));

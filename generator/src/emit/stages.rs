@@ -97,6 +97,7 @@ fn pack(m: &mut Machine, plan: &Plan, given: &Parameters, bindings: &Bindings) -
     let Some(plain) = given.weights.as_ref().map(|plain| plain.fetched(m)) else { return 0 };
     let offsets = tables.get(ChannelTable::WeightOffset);
     match &plan.method {
+        Method::Direct(direct) if direct.splits() => direct::pack_split(m, direct, &plain, packed),
         Method::Direct(direct) => {
             panels::pack(m, &direct.filter, &direct.panels, &plain, packed, offsets.as_ref());
             if let (Some(zeros), Some(table)) =

@@ -6,6 +6,9 @@ use crate::backend::{Dot, Format};
 
 /// The most stride phases that get a compensation each.
 const MAX_COMPENSATED_PHASES: f64 = 64.0;
+/// Padding makes results smaller, but not the largest error of split floats. That keeps its bound
+/// while an average output has this share of its terms.
+const LEAST_SPLIT_FILL: f64 = 0.4;
 
 impl Filter {
     /// The product that takes a single channel a lane.
@@ -22,7 +25,13 @@ impl Filter {
 
     /// The one for matrix registers, if there are any that serve.
     pub fn matrix_dot(&self, target: &Target) -> Option<Dot> {
-        self.narrow_dot(target.isa.matrices?.dots)
+        let splits = self.may_approximate
+            && self.single_dot() == Dot::Float
+            && self.pool.is_none()
+            && self.inputs % 2 == 0
+            && self.fill() >= LEAST_SPLIT_FILL
+            && target.isa.matrices_for(Dot::SplitFloat).is_some();
+        self.narrow_dot(target.isa.matrices?.dots).or(splits.then_some(Dot::SplitFloat))
     }
 
     /// One of these that multiplies the weights as they are, and the inputs too if there is such a one.

@@ -38,6 +38,8 @@ impl Plan {
         };
         match &self.method {
             Method::Direct(plan) => Blocking {
+                // Under `direct`, floats are not split.
+                algorithm: common.algorithm.filter(|_| !plan.splits()),
                 reduction_block: Some(panels.chunk_inputs),
                 row_block: Some(plan.block.iter().product()),
                 order: Some(plan.order),

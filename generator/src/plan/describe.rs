@@ -74,6 +74,7 @@ fn tile(rows: i64, vectors: i64, unroll: i64, held: i64, unit: &str) -> (&'stati
 fn dot(dot: Dot, is_in_matrices: bool) -> (&'static str, String) {
     let text = match dot {
         Dot::Float => "one f32 a lane",
+        Dot::SplitFloat => "each f32 as two bf16",
         Dot::Bf16Pair => "two bf16 a lane",
         Dot::Integer => "one integer a lane",
         Dot::IntegerPair => "two 16-bit integers a lane",

@@ -5,7 +5,7 @@
 use super::cuts::{cheapest, even_pieces, whole_pieces};
 use super::grid::{TileSize, grid_cycles};
 use super::target::Target;
-use crate::backend::Matrices;
+use crate::backend::{Dot, Matrices};
 use crate::int::ceil_div;
 use crate::problem::Blocking;
 
@@ -18,6 +18,8 @@ const CONFIGURATION: f64 = 200.0;
 /// For a row that passes through a vector register, and for one that is transposed there.
 const COPIED_ROW: f64 = 1.5;
 const TRANSPOSED_ROW: f64 = 4.0;
+/// For a vector of floats that is checked and split.
+pub const SPLIT_VECTOR: f64 = 6.0;
 /// A block of fewer steps is copied first, which takes as long as so many whole ones.
 const SHORT_BLOCK: i64 = 3;
 
@@ -25,20 +27,43 @@ const SHORT_BLOCK: i64 = 3;
 #[derive(Clone, Copy)]
 pub struct Words {
     pub count: i64,
-    /// Whether the rows of a step are neighbours, and not the steps of a row, as in a weight
-    /// gradient. Each word that whole blocks leave over is then a block of its own.
-    pub are_pixels: bool,
+    pub order: WordOrder,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WordOrder {
+    /// The steps of a row are neighbours.
+    Channels,
+    /// The same, as [`Dot::SplitFloat`] has them. Their count is even, and every block is whole.
+    Split,
+    /// The rows of a step are, as in a weight gradient. Each word that whole blocks leave over is
+    /// then a block of its own.
+    Pixels,
 }
 
 impl Words {
-    /// The steps of a block.
-    pub fn depth(self, matrices: &Matrices) -> i64 {
-        cheapest((1..=matrices.depth.min(self.count.max(1))).rev(), |&it| self.blocks(it) as f64)
+    /// So many steps of a reduction over input channels.
+    pub fn of_channels(count: i64, dot: Dot) -> Words {
+        let order = if dot == Dot::SplitFloat { WordOrder::Split } else { WordOrder::Channels };
+        Words { count, order }
     }
 
-    fn blocks(self, depth: i64) -> i64 {
-        let rest = self.count % depth;
-        self.count / depth + SHORT_BLOCK * if self.are_pixels { rest } else { rest.min(1) }
+    /// The steps of a block.
+    pub fn depth(self, matrices: &Matrices) -> i64 {
+        let halves = if self.order == WordOrder::Split { 2 } else { 1 };
+        let depths = (1..=matrices.depth.min(self.count.max(1))).rev().map(|it| it * halves);
+        cheapest(depths, |&it| self.blocks(it))
+    }
+
+    /// As a number of products for each register of sums.
+    fn blocks(self, depth: i64) -> f64 {
+        let (whole, rest) = (self.count / depth, self.count % depth);
+        match self.order {
+            WordOrder::Channels => (whole + SHORT_BLOCK * rest.min(1)) as f64,
+            WordOrder::Split if rest > 0 => f64::INFINITY,
+            WordOrder::Split => 3.0 * whole as f64,
+            WordOrder::Pixels => (whole + SHORT_BLOCK * rest) as f64,
+        }
     }
 }
 
@@ -71,10 +96,11 @@ pub fn cycles(
     words: Words,
     times: f64,
 ) -> f64 {
-    let blocks = times * words.blocks(words.depth(matrices)) as f64;
+    let blocks = times * words.blocks(words.depth(matrices));
     let each = |rows: i64, vectors: i64| {
         let halves = ceil_div(2 * rows, matrices.rows);
-        let transposing = if words.are_pixels { TRANSPOSED_ROW * rows as f64 } else { 0.0 };
+        let transposing =
+            if words.order == WordOrder::Pixels { TRANSPOSED_ROW * rows as f64 } else { 0.0 };
         let block = (ISSUE * (halves * vectors).max(halves + vectors) as f64).max(LATENCY);
         let handing_on = ISSUE * (halves * vectors) as f64 + COPIED_ROW * (rows * vectors) as f64;
         blocks * (block + transposing) + LATENCY + handing_on

@@ -98,12 +98,20 @@ impl Plan {
 
     fn of_filter(filter: Filter, problem: &Problem, tuning: &Tuning, target: Target) -> Plan {
         let blocking = tuning.blocking.get(&target.isa.id).copied().unwrap_or_default();
+        let algorithm = blocking.algorithm.unwrap_or(tuning.algorithm);
         let gradient = problem.pass == Pass::BackwardWeights;
         let (direct_cycles, direct) = if gradient {
             let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
             (plan.cycles, Method::Gradient(plan))
         } else {
-            Method::direct(&filter, problem, &target, &blocking)
+            // An output of a strip must have the same bits in any box.
+            let may_approximate = algorithm == Algorithm::Auto && filter.striping.is_none();
+            Method::direct(
+                &Filter { may_approximate, ..filter.clone() },
+                problem,
+                &target,
+                &blocking,
+            )
         };
         let weight_bytes = direct.dot().weight().bytes() as f64
             * filter.groups as f64
@@ -112,7 +120,6 @@ impl Plan {
             + target.cold_cycles(weight_bytes, filter.weights.model_bytes);
         let arithmetic = direct_cycles * filter.valid_share() * target.slowness(direct.dot());
         let direct_cycles = target.overlapped(arithmetic, traffic);
-        let algorithm = blocking.algorithm.unwrap_or(tuning.algorithm);
         let asked = algorithm == Algorithm::Winograd
             || blocking.winograd_tile.is_some()
             || blocking.schedule.is_some();

@@ -74,8 +74,8 @@ impl Tile {
     }
 
     /// The steps of a block in matrix registers, for a chunk of so many.
-    pub fn matrix_depth(&self, steps: i64) -> Option<i64> {
-        Some(Words { count: steps, are_pixels: false }.depth(&self.matrices?))
+    pub fn matrix_depth(&self, steps: i64, dot: Dot) -> Option<i64> {
+        Some(Words::of_channels(steps, dot).depth(&self.matrices?))
     }
 
     /// Estimates the cycles for one row of outputs of one phase and set, with every tap valid.
@@ -85,7 +85,7 @@ impl Tile {
         if let Some(unit) = &self.matrices {
             let own = TileSize { rows: self.rows, vectors: self.vectors };
             let work = TileSize { rows: walk.phase_outputs(), vectors: channels.vectors() };
-            let words = Words { count: channels.steps(filter.inputs), are_pixels: false };
+            let words = Words::of_channels(channels.steps(filter.inputs), channels.dot);
             return matrices::cycles(unit, own, work, words, taps);
         }
         let terms = taps * channels.steps(filter.inputs) as f64;

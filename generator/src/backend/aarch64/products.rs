@@ -35,7 +35,7 @@ fn multiplications(dot: Dot) -> &'static [[Op; 2]] {
         Dot::IntegerPair => &[[Op::Smlal, Op::SmlalLane], [Op::Smlal2, Op::Smlal2Lane]],
         Dot::SignedQuad => &[[Op::Sdot, Op::SdotLane]],
         Dot::UnsignedQuad => &[[Op::Udot, Op::UdotLane]],
-        Dot::Bf16Pair | Dot::ByteQuad => unreachable!("no NEON plan has {dot:?}"),
+        Dot::SplitFloat | Dot::Bf16Pair | Dot::ByteQuad => unreachable!("no NEON plan has {dot:?}"),
     }
 }
 

@@ -4,7 +4,7 @@ use kernelgen_runtime::Isa;
 
 use crate::backend::facts::{Facts, Matrices, Purpose, Registers};
 use crate::backend::format::Dot::{
-    self, Bf16Pair, ByteQuad, Float, Integer, IntegerPair, SignedQuad, UnsignedQuad,
+    self, Bf16Pair, ByteQuad, Float, Integer, IntegerPair, SignedQuad, SplitFloat, UnsignedQuad,
 };
 
 const VNNI: &[Dot] = &[Float, Integer, IntegerPair, ByteQuad];
@@ -59,7 +59,7 @@ pub const ISAS: [Facts; 7] = [
         purpose: Purpose::Untried,
         fused_dots: VNNI,
         matrices: Some(Matrices {
-            dots: &[Bf16Pair, ByteQuad, SignedQuad, UnsignedQuad],
+            dots: &[SplitFloat, Bf16Pair, ByteQuad, SignedQuad, UnsignedQuad],
             rows: 32,
             vectors: 2,
             depth: 16,

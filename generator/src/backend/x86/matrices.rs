@@ -67,6 +67,12 @@ fn quarters(grid: SumGrid) -> impl Iterator<Item = (u8, u8)> {
     halves(grid).flat_map(move |(half, _)| (0..grid.vectors as u8).map(move |it| (half, it)))
 }
 
+/// The words in a row of inputs. A block of split floats takes one half of its steps at a time.
+fn words(grid: SumGrid) -> i64 {
+    let depth = grid.matrix_depth.expect("the sums lie in matrices");
+    if grid.dot == Dot::SplitFloat { depth / 2 } else { depth }
+}
+
 fn sums_register(half: u8, vector: u8) -> u8 {
     2 * half + vector
 }
@@ -100,7 +106,7 @@ impl X86 {
 
     /// It is slow, so it is skipped if the last tile had the same rows and depth.
     fn configure(&mut self, grid: SumGrid) {
-        let depth = grid.matrix_depth.expect("the sums lie in matrices");
+        let depth = words(grid);
         let mut bytes = [0; 64];
         bytes[0] = PALETTE;
         let mut set = |register: u8, rows: i64, row_bytes: i64| {
@@ -126,17 +132,32 @@ impl X86 {
     }
 
     pub fn multiply_matrices(&mut self, grid: SumGrid, block: &BlockProduct) {
-        let depth = grid.matrix_depth.expect("the sums lie in matrices");
+        if grid.dot != Dot::SplitFloat {
+            return self.load_and_multiply(grid, block, [true; 2]);
+        }
+        let depth = words(grid);
+        assert!(block.depth == 2 * depth, "a block of split floats is whole");
+        let heads = BlockProduct { depth, ..block.clone() };
+        let inputs = block.input(0, depth);
+        let weights = block.weights.plus(depth * block.weight_stride);
+        self.load_and_multiply(grid, &BlockProduct { inputs, ..heads.clone() }, [true; 2]);
+        self.load_and_multiply(grid, &heads, [true, false]);
+        self.load_and_multiply(grid, &BlockProduct { weights, ..heads }, [false, true]);
+    }
+
+    /// The inputs, or the weights, are still in their registers unless they are new.
+    fn load_and_multiply(&mut self, grid: SumGrid, block: &BlockProduct, are_new: [bool; 2]) {
+        let depth = words(grid);
         assert!(block.rows == (0..grid.rows) && block.depth <= depth, "a matrix has one shape");
         let inputs = halves(grid).map(|(half, rows)| self.inputs(block, depth, half, rows));
         let inputs = Vec::from_iter(inputs);
         let weights = (0..grid.vectors as u8).map(|vector| self.weights(block, depth, vector));
         let weights = Vec::from_iter(weights);
         for (half, vector) in quarters(grid) {
-            if vector == 0 {
+            if vector == 0 && are_new[0] {
                 self.load_matrix(INPUTS + half, inputs[usize::from(half)]);
             }
-            if half == 0 {
+            if half == 0 && are_new[1] {
                 self.load_matrix(WEIGHTS + vector, weights[usize::from(vector)]);
             }
             self.add_product(grid.dot, half, vector);
@@ -149,7 +170,7 @@ impl X86 {
 
     fn add_product(&mut self, dot: Dot, half: u8, vector: u8) {
         let opcode = match dot {
-            Dot::Bf16Pair => VEX_Tdpbf16ps_tmm_tmm_tmm,
+            Dot::SplitFloat | Dot::Bf16Pair => VEX_Tdpbf16ps_tmm_tmm_tmm,
             Dot::ByteQuad => VEX_Tdpbusd_tmm_tmm_tmm,
             Dot::SignedQuad => VEX_Tdpbssd_tmm_tmm_tmm,
             Dot::UnsignedQuad => VEX_Tdpbuud_tmm_tmm_tmm,

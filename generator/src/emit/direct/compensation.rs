@@ -24,7 +24,7 @@ pub fn pack(m: &mut Machine, plan: &Direct, weights: &Place, input_zeros: &Place
         let phases = std::array::from_fn(|axis| bind_phase(m, &filter.walks[axis], &at[axis]));
         m.for_pieces(&filter.outputs.into(), &[panels.outputs()], |m, first, outputs| {
             let (dot, vectors) = (panels.channels.dot, ceil_div(outputs, lanes));
-            let matrix_depth = plan.tile.matrix_depth(1);
+            let matrix_depth = plan.tile.matrix_depth(1, dot);
             let sums = m.start_sums(SumGrid { dot, rows: 1, vectors, matrix_depth }, None);
             m.for_pieces(&filter.inputs.into(), &[panels.chunk_inputs], |m, input, inputs| {
                 let (panel, chunk) =

@@ -7,6 +7,7 @@ mod compensation;
 mod loops;
 mod outputs;
 mod pool;
+mod split;
 mod stages;
 mod step;
 mod task;
@@ -14,4 +15,5 @@ mod tile;
 
 pub use compensation::pack as pack_compensation;
 pub use outputs::{OutputBox, outputs, scratch_elements};
+pub use split::pack as pack_split;
 pub use stages::{stages, strip};

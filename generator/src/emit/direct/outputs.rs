@@ -90,7 +90,8 @@ impl DirectTask<'_> {
                 &plan.filter.inputs.into(),
                 &[plan.panels.chunk_inputs],
                 |m, first, inputs| {
-                    let (window, first_input) = self.window(m, band, &taps, &first, inputs);
+                    let (window, first_input, unsplit) =
+                        self.window(m, band, &taps, &first, inputs);
                     let index = first.floor_div(plan.panels.chunk_inputs);
                     let weights = &self.weights + &index * plan.panels.steps().chunk * 4;
                     let before_odd_chunk =
@@ -100,18 +101,13 @@ impl DirectTask<'_> {
                         true => 1.into(),
                         false => Int::from(tap_chunk_count + plan.panels.chunks() - 2) - &earlier,
                     };
-                    self.chunk(
-                        m,
-                        &Chunk {
-                            window,
-                            weights,
-                            first_input,
-                            inputs,
-                            taps: taps.clone(),
-                            earlier,
-                            later,
-                        },
-                    );
+                    let taps = taps.clone();
+                    let chunk =
+                        Chunk { window, weights, first_input, inputs, taps, earlier, later };
+                    m.branch(&unsplit, |m, is_unsplit| match is_unsplit {
+                        true => self.unsplit_chunk(m, &chunk),
+                        false => self.chunk(m, &chunk),
+                    });
                 },
             );
         });
@@ -146,7 +142,8 @@ impl DirectTask<'_> {
         }
     }
 
-    /// Makes a chunk's inputs ready. Returns them with the index there of the first channel.
+    /// Makes a chunk's inputs ready. Returns them with the index there of the first channel, and a
+    /// number that is positive if they should have been split but could not.
     fn window(
         &self,
         m: &mut Machine,
@@ -154,14 +151,18 @@ impl DirectTask<'_> {
         taps: &Ranges,
         first: &Int,
         inputs: i64,
-    ) -> (Window, Int) {
+    ) -> (Window, Int, Int) {
         let Direct { filter, panels, .. } = self.plan;
         let walks = &filter.walks;
         let Some(band) = &self.plan.band else {
             let view =
                 self.bindings.input.at(&self.phases.each_ref().map(|phase| phase.origin.clone()));
             let window = Window::in_place(&view, walks);
-            return (window, first_block_input(panels, self.set, self.channel_block) + first);
+            return (
+                window,
+                first_block_input(panels, self.set, self.channel_block) + first,
+                0.into(),
+            );
         };
         let mut origin: [Int; AXES] = std::array::from_fn(|axis| {
             let (walk, output, tap) = (&walks[axis], &self.outputs[axis].start, &taps[axis].start);
@@ -172,6 +173,17 @@ impl DirectTask<'_> {
             (walks, tensor.strides) = filter.by_elements(band.format);
             (origin[ROW], channels) = (&origin[ROW] * filter.pixel_inputs(), 1);
         }
+        let (outputs, tables) = (self.extents(), self.bindings.tables);
+        let fill = |first_channel: Int, channels: i64| Fill {
+            band,
+            walks: &walks,
+            tensor: &tensor,
+            origin: Clone::clone(&origin),
+            outputs: outputs.clone(),
+            first_channel,
+            channels,
+            tables,
+        };
         with_block_inputs(
             m,
             panels,
@@ -179,27 +191,18 @@ impl DirectTask<'_> {
             self.channel_block,
             first,
             channels,
-            |m, first_channel, channels| {
-                let (origin, outputs) = (Clone::clone(&origin), self.extents());
-                Fill {
-                    band,
-                    walks: &walks,
-                    tensor: &tensor,
-                    origin,
-                    outputs,
-                    first_channel,
-                    channels,
-                    tables: self.bindings.tables,
-                }
-                .run(m, place);
-            },
+            |m, first, count| fill(first, count).run(m, place),
         );
+        let unsplit = match self.plan.splits() {
+            true => self.split_band(m, &fill(0.into(), inputs), place),
+            false => 0.into(),
+        };
         let mut window = Window::in_band(band, place);
         let before = |axis: usize| {
             &self.outputs[axis].start * (window.output_steps[axis] / band.format.bytes())
                 + &taps[axis].start * (window.tap_steps[axis] / band.format.bytes())
         };
         window.start = window.start.plus((0..AXES).map(before).sum::<Int>() * -1);
-        (window, 0.into())
+        (window, 0.into(), unsplit)
     }
 }

@@ -14,6 +14,7 @@ use crate::plan::row::{Row, Run};
 use crate::plan::walk::Phase;
 
 /// One box of outputs.
+#[derive(Clone)]
 pub struct DirectTask<'a> {
     pub plan: &'a Direct,
     pub bindings: &'a Bindings<'a>,
@@ -33,6 +34,7 @@ pub struct DirectTask<'a> {
 }
 
 /// One part of the reduction.
+#[derive(Clone)]
 pub struct Chunk {
     pub window: Window,
     pub weights: Int,

@@ -39,7 +39,7 @@ impl DirectTask<'_> {
                 self.prefetch_outputs(m, cursor, shape)
             });
         }
-        let matrix_depth = tile.matrix_depth(channels.steps(chunk.inputs));
+        let matrix_depth = tile.matrix_depth(channels.steps(chunk.inputs), channels.dot);
         let grid = SumGrid { dot: channels.dot, rows: shape.rows, vectors, matrix_depth };
         let sums = match filter.pool {
             Some(pool) => Running::Pool(Folds::new(m, pool, grid)),

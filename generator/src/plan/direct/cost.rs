@@ -1,9 +1,15 @@
 //! Estimates the cycles of a tile over a whole filter, with the copies that its layouts force.
 
+use crate::backend::Dot;
+use crate::int::ceil_div;
 use crate::plan::filter::{Filter, ROW};
 use crate::plan::lanes::{Channels, Lanes};
+use crate::plan::matrices::SPLIT_VECTOR;
 use crate::plan::target::Target;
 use crate::plan::tile::Tile;
+
+/// The usual output channels of a task.
+pub const BLOCK_OUTPUTS: i64 = 256;
 
 pub fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target) -> f64 {
     let walk = &filter.walks[ROW];
@@ -12,11 +18,13 @@ pub fn cycles(filter: &Filter, channels: &Channels, tile: &Tile, target: &Target
     let copy = |in_place: bool, elements: f64| {
         if in_place { 0.0 } else { target.core.copies.filter * elements / target.lanes() as f64 }
     };
+    let inputs = filter.volume(|walk| walk.inputs) * filter.input.channels as f64;
+    // Each block of output channels splits its own band.
+    let splits =
+        i64::from(channels.dot == Dot::SplitFloat) * ceil_div(filter.outputs, BLOCK_OUTPUTS);
     rows * tile.row_cycles(filter, channels, target)
-        + copy(
-            reads_in_place(filter, channels, tile),
-            filter.volume(|walk| walk.inputs) * filter.input.channels as f64,
-        )
+        + splits as f64 * SPLIT_VECTOR * inputs / target.lanes() as f64
+        + copy(reads_in_place(filter, channels, tile), inputs)
         + copy(writes_in_place(filter, channels, tile), outputs * filter.output.channels as f64)
 }
 
@@ -39,6 +47,7 @@ pub fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool
     let whole_words = channels.dot.channels() == 1
         || strides.channel == 1 && filter.inputs % channels.dot.channels() == 0;
     usable
+        && channels.dot != Dot::SplitFloat
         && filter.joined_taps == 1
         && strides.has_known_channels()
         && (0..ROW).all(|axis| filter.walks[axis].taps == 1 || !strides.is_stretched(axis))

@@ -1,6 +1,7 @@
 //! The tile, the chunks of the reduction, and how borders are met.
 
-use super::cost::{cycles, reads_in_place, writes_in_place};
+use super::cost::{BLOCK_OUTPUTS, cycles, reads_in_place, writes_in_place};
+use crate::backend::Dot;
 use crate::int::{ceil_div, round_up};
 use crate::plan::ahead::Lookahead;
 use crate::plan::band::{Band, pitch};
@@ -27,6 +28,11 @@ const MATRIX_CODE_BYTES: i64 = 3000;
 /// The most pixels of a stray box, and the most steps in its innermost loop.
 const STRAY_PIXELS: i64 = 192;
 const STRAY_UNROLL: i64 = 4;
+
+/// Steps that the deepest blocks divide.
+const LONG_REDUCTION: i64 = 1 << 10;
+/// The most rows of the tile that takes floats which cannot be split.
+const UNSPLIT_ROWS: i64 = 8;
 
 /// The longest sum that starts from the bias.
 const MOST_TERMS_AFTER_BIAS: i64 = 128;
@@ -187,7 +193,8 @@ impl Direct {
         };
         let banded = bordered.is_none();
         let by_pixels = channels.writes_whole_pixels(filter, target);
-        let block_outputs = blocking.channel_block.unwrap_or(if by_pixels { 1024 } else { 256 });
+        let block_outputs =
+            blocking.channel_block.unwrap_or(if by_pixels { 1024 } else { BLOCK_OUTPUTS });
         let panels = Panels::new(
             filter,
             channels,
@@ -231,6 +238,20 @@ impl Direct {
         }
     }
 
+    pub fn splits(&self) -> bool {
+        self.panels.channels.dot == Dot::SplitFloat
+    }
+
+    /// If it splits floats, the plan in little code that takes the same band and panels as they are.
+    pub fn unsplit(&self) -> Option<Direct> {
+        let mut plan = self.splits().then(|| self.clone())?;
+        let rows = self.tile.rows.min(UNSPLIT_ROWS);
+        plan.tile = Tile { rows, unroll: 1, matrices: None, ..self.tile };
+        plan.panels.channels.dot = Dot::Float;
+        (plan.rows, plan.lookaheads, plan.prefetches_weights) = (Rows::General, Vec::new(), false);
+        Some(plan)
+    }
+
     /// Boxes along each axis, at the planned sizes.
     pub fn boxes(&self) -> [i64; AXES] {
         std::array::from_fn(|axis| {
@@ -260,6 +281,7 @@ impl Direct {
         self.sums().is_none()
             && matches!(channels.lanes, Lanes::Outputs | Lanes::Groups(_))
             && !channels.dot.is_integer()
+            && !self.splits()
             && self.filter.inputs * taps <= MOST_TERMS_AFTER_BIAS
     }
 
@@ -305,6 +327,7 @@ impl Direct {
         tiles
             * variants(channels.set_outputs, self.panels.outputs())
             * variants(filter.inputs, self.panels.chunk_inputs)
+            + self.unsplit().map_or(0, |plan| plan.code_bytes(epilogue_bytes))
     }
 }
 
@@ -325,7 +348,9 @@ fn chunk(
     let inputs = if matches!(channels.lanes, Lanes::Groups(_)) || filter.joined_taps > 1 {
         filter.inputs
     } else {
-        let unit = (channels.step_inputs * tile.matrices.map_or(1, |it| it.depth)).max(16);
+        let unit = (channels.step_inputs
+            * tile.matrix_depth(LONG_REDUCTION, channels.dot).unwrap_or(1))
+        .max(16);
         let steps = target.core.l2_bytes / 6 / (tile.vectors * target.lanes() * 4 * all_taps);
         let wanted = blocking.reduction_block.unwrap_or(steps * channels.step_inputs);
         let most = wanted.clamp(

@@ -129,7 +129,7 @@ impl Direct {
         let whole = self.filter.volume(|walk| walk.phases()) == 1.0;
         self.prefetches_weights = self.has_cold_panels(target);
         let Filter { output, inputs, weights, .. } = self.filter;
-        if whole && self.panels.elements() > 0 {
+        if whole && self.panels.elements() > 0 && !self.splits() {
             let own = 4.0 * self.panels.elements() as f64;
             let spare = self.cycles * target.core.bandwidth.memory - own;
             let panels = (self.panels.elements() / self.panels.steps().panel) as f64;

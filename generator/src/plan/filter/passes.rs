@@ -29,6 +29,9 @@ pub struct Filter {
     pub crops: bool,
     /// Present if it is applied a strip at a time.
     pub striping: Option<Striping>,
+    /// Whether its direct products may be as inexact as Winograd's, by a choice that depends on the
+    /// data of a whole task.
+    pub may_approximate: bool,
 }
 
 /// How a link of a chain meets its strips.
@@ -152,6 +155,7 @@ impl Filter {
             shortest_fill,
             crops: deconv && walks.iter().any(Walk::is_padded),
             striping: None,
+            may_approximate: false,
         };
         // A gradient's rows are of a known length.
         filter.with_long_rows(problem.pass != Pass::BackwardWeights)

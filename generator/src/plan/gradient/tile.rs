@@ -8,7 +8,7 @@ use crate::plan::cuts::{cheapest, even_pieces, whole_pieces};
 use crate::plan::filter::{AXES, Filter, FilterSide, ROW};
 use crate::plan::grid::{TileSize, grid_cycles, sizes};
 use crate::plan::lanes::{Channels, Lanes};
-use crate::plan::matrices::{self, Words};
+use crate::plan::matrices::{self, WordOrder, Words};
 use crate::plan::target::{LINE_BYTES, LONGEST_SUM, StepCounts, Target};
 use crate::plan::walk::Walk;
 use crate::problem::Blocking;
@@ -83,7 +83,7 @@ fn row_unroll(walk: &Walk, held: i64) -> i64 {
 
 /// The pairs of pixels in a row. The last pixel of an odd one is apart, unless the filter is pointwise.
 fn pairs(walk: &Walk) -> Words {
-    Words { count: (walk.outputs + i64::from(walk.is_pointwise())) / 2, are_pixels: true }
+    Words { count: (walk.outputs + i64::from(walk.is_pointwise())) / 2, order: WordOrder::Pixels }
 }
 
 pub fn tiles(
