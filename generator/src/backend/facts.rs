@@ -25,6 +25,8 @@ pub struct Facts {
     pub block_depth: i64,
     /// The most vectors of a tile's sums that are handed on at once, if that is more than a row.
     pub sums_at_once: i64,
+    /// Whether it has [`Vectors::look_up`](super::interface::Vectors::look_up).
+    pub looks_up_bytes: bool,
     pub matrices: Option<Matrices>,
 }
 

@@ -123,6 +123,12 @@ pub trait Vectors {
     fn load_transposed(&mut self, rows: &[Memory], format: Format) -> [Vector; 4];
     /// Lane `i` becomes lane `pattern[i]`.
     fn rearrange(&mut self, vector: &Vector, pattern: &[u32]);
+    /// Rounds floats below 2^22 to whole numbers, and replaces each by an entry of a table of 256
+    /// bytes, for a narrow store. The lowest six bits of the number choose a word, and the next two a
+    /// byte of that. A NaN gives 0. It takes two temporaries.
+    fn look_up(&mut self, _x: &Vector, _table: Memory) {
+        unreachable!("the instruction set has no such tables");
+    }
     /// A vector whose lane `i` combines all lanes of `vectors[i]`, for up to four.
     fn fold_lanes(&mut self, op: VectorOp, vectors: Vec<Vector>) -> Vector;
 

@@ -26,6 +26,9 @@ pub enum VectorOp {
     AddHalves,
     SubHalves,
     MulHalves,
+    /// These two take each byte for an integer. Their `b` is no broadcast either.
+    MaxBytes,
+    MaxSignedBytes,
 }
 
 /// A function of each lane.

@@ -73,6 +73,8 @@ pub enum Load {
     Lanes(Memory, i64),
     /// This many narrow elements.
     Widened(Memory, i64, Format),
+    /// This many bytes, each less its word of a vector in memory.
+    Differences(Memory, i64, Format, Memory),
     Broadcast(Memory),
     /// The same without the word's upper half, which may be a NaN that a zero weight would pass on.
     LowerHalf(Memory),

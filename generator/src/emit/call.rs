@@ -7,13 +7,13 @@ use super::machine::TaskMemory;
 use super::parameters::{Given, Parameters, Quantised};
 use super::place::{Place, View};
 use super::tables::Tables;
-use crate::backend::Dot;
+use crate::backend::{Dot, Facts};
 use crate::plan::filter::{Filter, FilterSide};
 use crate::problem::{Field, Pass, Problem};
 
 /// The tables at the start of the packed parameters.
-pub fn tables(problem: &Problem, filter: &Filter, dot: Dot, lanes: i64) -> Tables {
-    Tables::new(problem, filter, dot, lanes, &Place::new(TaskMemory::new().packed))
+pub fn tables(problem: &Problem, filter: &Filter, dot: Dot, isa: &Facts) -> Tables {
+    Tables::new(problem, filter, dot, isa, &Place::new(TaskMemory::new().packed))
 }
 
 /// For the stages of a call. The packed weights follow the tables.

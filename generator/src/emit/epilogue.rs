@@ -1,5 +1,8 @@
 //! What happens to finished sums in every kernel: scales, bias, post-ops, rounding and the store.
 
+use std::ops::Range;
+
+use super::lookup::Lookup;
 use super::machine::Machine;
 use super::place::Place;
 use super::post_ops::{Second, UNBOUNDED, binary, bounds, clamp, unary};
@@ -129,7 +132,54 @@ impl<'a> Epilogue<'a> {
         }
         let bias = table(ChannelTable::Bias).filter(|_| !self.bias_first);
         scale_and_shift(m, site, sums, table(ChannelTable::SumScale), bias);
-        for (op, operand) in &self.post_ops {
+        match self.tables.lookup.zip(table(ChannelTable::Lookup)) {
+            Some((Lookup { first, bounds: [min, max] }, table)) => {
+                self.apply(m, site, sums, 0..first);
+                clamp(m, &vectors, min, max);
+                let table = m.pointer(&table.address());
+                vectors.iter().for_each(|x| m.look_up(x, table.at(0)));
+            }
+            None => {
+                self.apply(m, site, sums, 0..self.post_ops.len());
+                self.convert(m, site, sums);
+            }
+        }
+        let (output, format) =
+            (m.pointer(&self.output.plus(&site.element).address()), self.output.format);
+        for sum in sums {
+            m.store_elements(
+                output.at(&sum.element * format.bytes()),
+                &sum.vector,
+                sum.lanes,
+                format,
+            );
+        }
+    }
+
+    /// Fills the table of a [`Lookup`] with the very bytes that its post-ops give. It needs the other tables.
+    pub fn fill_lookup(&self, m: &mut Machine) {
+        let Some((lookup, table)) = self.tables.lookup.zip(self.tables.get(ChannelTable::Lookup))
+        else {
+            return;
+        };
+        let [min, max] = lookup.bounds.map(|bound| bound as i64);
+        m.for_range(min, max + 1, |m, number| {
+            let [_, byte, word] = m.unravel(&(&number + 256), [3, 4, 64]);
+            let vector = m.broadcast_integer(&number);
+            m.unary(VectorFn::FromInt, &vector, &vector);
+            let site = Site { element: 0.into(), channel: 0.into(), across_channels: false };
+            let sums = [Sum { vector, element: 0.into(), channel: 0, lanes: 1 }];
+            self.apply(m, &site, &sums, lookup.first..self.post_ops.len());
+            self.convert(m, &site, &sums);
+            let entry = m.pointer(&(table.address() + word * 4 + byte));
+            m.store_elements(entry.at(0), &sums[0].vector, 1, self.output.format);
+        });
+    }
+
+    /// Applies some of the post-ops.
+    fn apply(&self, m: &mut Machine, site: &Site, sums: &[Sum], which: Range<usize>) {
+        let vectors = Vec::from_iter(sums.iter().map(|sum| &sum.vector));
+        for (op, operand) in &self.post_ops[which] {
             match op {
                 PostOp::Unary(op) => unary(m, *op, &vectors),
                 PostOp::Sum { scale, zero_point, dtype } => {
@@ -161,6 +211,12 @@ impl<'a> Epilogue<'a> {
                 }
             }
         }
+    }
+
+    /// Turns real results into what a store of the output's type takes.
+    fn convert(&self, m: &mut Machine, site: &Site, sums: &[Sum]) {
+        let vectors = Vec::from_iter(sums.iter().map(|sum| &sum.vector));
+        let table = |table: ChannelTable| self.tables.get(table);
         let (scale, zero_point) =
             (table(ChannelTable::OutputScale), table(ChannelTable::ZeroPoint(Owner::Output)));
         let range = match (self.post_ops.last(), &scale, &zero_point) {
@@ -179,15 +235,6 @@ impl<'a> Epilogue<'a> {
         if self.converts && format.is_integer() {
             let (low, high) = range.unwrap_or(UNBOUNDED);
             round_to_integers(m, &vectors, format, low, high);
-        }
-        let output = m.pointer(&self.output.plus(&site.element).address());
-        for sum in sums {
-            m.store_elements(
-                output.at(&sum.element * format.bytes()),
-                &sum.vector,
-                sum.lanes,
-                format,
-            );
         }
     }
 

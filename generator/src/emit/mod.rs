@@ -7,6 +7,7 @@ mod direct;
 mod epilogue;
 mod gradient;
 mod linear;
+mod lookup;
 mod machine;
 mod math;
 mod model;

@@ -29,10 +29,10 @@ pub struct Given {
 }
 
 impl Parameters {
-    /// Fills all tables but the compensation, which needs the packed weights.
+    /// Fills the tables that need neither the packed weights nor the epilogue.
     pub fn fill(&self, m: &mut Machine, tables: &Tables) {
-        for entry in tables.entries.iter().filter(|entry| entry.table != ChannelTable::Compensation)
-        {
+        let later = [ChannelTable::Compensation, ChannelTable::Lookup];
+        for entry in tables.entries.iter().filter(|entry| !later.contains(&entry.table)) {
             m.for_pieces(&entry.length.into(), &[m.lanes()], |m, channel, lanes| {
                 let value = self.value(m, tables, entry.table, &channel, lanes);
                 let to = m.pointer(&entry.place.plus(channel).address());
@@ -102,7 +102,7 @@ impl Parameters {
                 combined(m, VectorOp::AddInt, zero_point, Argument::Bits(tables.raise as u32))
             }
             ChannelTable::WeightOffset => zero_point(m, &self.of_weights),
-            ChannelTable::Compensation => unreachable!("it is computed from the weights"),
+            ChannelTable::Compensation | ChannelTable::Lookup => unreachable!("it is no parameter"),
         }
     }
 }

@@ -46,7 +46,7 @@ fn start(plan: &Plan) -> Machine {
 /// Emits the stages of a plan: for a whole call, or else for one strip of a link.
 pub(super) fn schedule(m: &mut Machine, plan: &Plan, in_strips: Option<&LinkPlan>) -> Schedule {
     let problem = &plan.problem;
-    let tables = call::tables(problem, plan.filter(), plan.dot(), m.lanes());
+    let tables = call::tables(problem, plan.filter(), plan.dot(), &plan.target.isa);
     let bindings = call::bindings(problem, plan.filter(), &tables);
     let stages = match in_strips {
         Some(link) => strip::stages(m, link, &bindings),
@@ -94,6 +94,7 @@ fn compute(m: &mut Machine, plan: &Plan, bindings: &Bindings) -> Stages {
 fn pack(m: &mut Machine, plan: &Plan, given: &Parameters, bindings: &Bindings) -> i64 {
     let Bindings { tables, weights: packed, .. } = bindings;
     given.fill(m, tables);
+    bindings.epilogue.fill_lookup(m);
     let Some(plain) = given.weights.as_ref().map(|plain| plain.fetched(m)) else { return 0 };
     let offsets = tables.get(ChannelTable::WeightOffset);
     match &plan.method {

@@ -1,9 +1,10 @@
 //! The packed parameters other than weights: a 32-bit value for each channel, whatever form the
 //! caller gives it in, with a vector of filler after each table.
 
+use super::lookup::Lookup;
 use super::place::Place;
 use super::schedule::aligned;
-use crate::backend::{Dot, Format};
+use crate::backend::{Dot, Facts, Format};
 use crate::plan::filter::Filter;
 use crate::problem::{DType, Pass, PostOp, Problem};
 
@@ -31,6 +32,8 @@ pub enum ChannelTable {
     WeightOffset,
     /// What cancels the share of `InputZero` in the sums, for each stride phase.
     Compensation,
+    /// The 256 bytes of a [`Lookup`].
+    Lookup,
 }
 
 /// A tensor that the epilogue reads or writes.
@@ -55,6 +58,7 @@ pub struct Tables {
     pub raise: i32,
     /// What a band of floats holds where its tensor ends.
     pub padding: f32,
+    pub lookup: Option<Lookup>,
     /// The words that they all take.
     pub words: i64,
 }
@@ -67,7 +71,9 @@ pub struct TableEntry {
 
 impl Tables {
     /// Those that a problem needs, from `start` on.
-    pub fn new(problem: &Problem, filter: &Filter, dot: Dot, lanes: i64, start: &Place) -> Tables {
+    pub fn new(problem: &Problem, filter: &Filter, dot: Dot, isa: &Facts, start: &Place) -> Tables {
+        let (lanes, lookup) =
+            (isa.registers.lanes, Lookup::new(problem).filter(|_| isa.looks_up_bytes));
         let (inputs, outputs, compensated) =
             (problem.in_channels, problem.out_channels, filter.is_compensated(dot));
         let (scales, zero_points) = (problem.scales, problem.zero_points);
@@ -97,6 +103,7 @@ impl Tables {
             (ChannelTable::InputZero, inputs * filter.joined_taps, compensated),
             (ChannelTable::WeightOffset, outputs, zero_points.weights.is_some()),
             (ChannelTable::Compensation, outputs.saturating_mul(phases), compensated),
+            (ChannelTable::Lookup, 256 / 4, lookup.is_some()),
         ];
         for (index, operand) in problem.operands().iter().enumerate() {
             let tables = [ChannelTable::Scale, ChannelTable::ZeroPoint]
@@ -110,7 +117,7 @@ impl Tables {
             words += aligned(length + lanes);
         }
         let padding = filter.pool.map_or(0.0, |pool| pool.fold().identity());
-        Tables { entries, raise, padding, words }
+        Tables { entries, raise, padding, lookup, words }
     }
 
     pub fn get(&self, table: ChannelTable) -> Option<Place> {

@@ -49,7 +49,7 @@ impl Calls {
         let Some(loops) = job.loops() else {
             bail!("its tensors are laid out in ways that no loops serve")
         };
-        let (loops, along_fold) = self.ordered(loops, job.value.leaves.len());
+        let (loops, along_fold) = self.ordered(loops, job);
         ensure!(
             loops.len() <= Nest::MOST_LOOPS,
             "it exceeds the limit of {} loops",
@@ -74,7 +74,8 @@ impl Calls {
 
     /// The loops over outputs, with those of a tile last, and then the folded ones. Also says
     /// whether vectors run along the last of these.
-    fn ordered(&self, mut loops: Vec<Loop>, leaves: usize) -> (Vec<Loop>, bool) {
+    fn ordered(&self, mut loops: Vec<Loop>, job: &Job) -> (Vec<Loop>, bool) {
+        let leaves = job.value.leaves.len();
         let size = |dim: &Dim| dim.at(&self.planned).saturating_abs();
         let idle = Loop {
             extent: 1.into(),
@@ -117,8 +118,17 @@ impl Calls {
         let best =
             |loops: &[Loop]| loops.iter().filter(is_read_along).map(along).max().unwrap_or(0);
         let along_fold = best(&folded) > best(&kept);
+        // Planes that become pixels of a few bytes fill the lanes only as they are.
+        let is_pixel =
+            |it: &Loop| it.steps[output].is(1) && it.extent.known().is_some_and(|it| it <= 4);
+        let interleaves = folded.is_empty()
+            && job.output.dtype.bytes() == 1
+            && matches!(&kept[..], [.., row, pixel] if is_pixel(pixel) && strided(pixel) > 0
+                && row.steps[output] == pixel.extent && along(row) == ENOUGH_LANES);
         let mut tile = Vec::new();
-        if along_fold {
+        if interleaves {
+            tile.extend([kept.pop(), kept.pop()].into_iter().flatten());
+        } else if along_fold {
             let lanes =
                 folded.iter().rposition(|it| is_read_along(&it) && along(it) == best(&folded));
             folded[lanes.unwrap_or(0)..].rotate_left(1);

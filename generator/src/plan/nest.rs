@@ -1,5 +1,7 @@
 //! Plans a nest: the tile of its innermost two loops, and the blocks that tasks share.
 
+use std::borrow::Cow;
+
 use kernelgen_runtime::internal::Sizes;
 use kernelgen_runtime::internal::model::Word;
 use kernelgen_runtime::internal::portable::{Binary, DType, Function, Nest, Operation, Unary};
@@ -35,7 +37,9 @@ pub struct NestProblem {
 }
 
 pub struct NestPlan<'a> {
-    pub problem: &'a NestProblem,
+    pub problem: Cow<'a, NestProblem>,
+    /// Their type, if it takes the maxima of bytes. Its problem then has words of four.
+    pub bytes: Option<DType>,
     /// The operands of a matrix product: one that is the same in all lanes, and one in all rows.
     pub factors: Option<[usize; 2]>,
     /// The turns of the last two loops over outputs in a tile, and in a block.
@@ -92,6 +96,31 @@ impl NestProblem {
         [[a, b], [b, a]].into_iter().find(suits).filter(|_| is_plain && sums && !nest.along_fold)
     }
 
+    /// The same on whole words, if it takes the maxima of bytes that lie side by side in the lanes.
+    fn on_words(&self) -> Option<NestProblem> {
+        let (mut nest, lane) = (self.nest.clone(), self.nest.kept - 1);
+        let [input, output] = &*self.nest.operands else { return None };
+        let is_fit = *nest.operations == [Operation::Load(0), Operation::FromInteger(0)]
+            && nest.fold == Binary::Max
+            && !nest.along_fold
+            && input == output
+            && input.dtype.is_quantised()
+            && self.is_even(lane)
+            && (0..2).all(|operand| self.step(operand, lane) == Word::Known(1));
+        let quarter = |word: &mut Word| match word {
+            &mut Word::Known(bytes) => {
+                (is_fit && bytes % 4 == 0).then(|| *word = Word::Known(bytes / 4))
+            }
+            Word::Given(_) => None,
+        };
+        quarter(&mut nest.extents.to_mut()[lane])?;
+        let (loops, steps) = (self.nest.extents.len(), nest.steps.to_mut().iter_mut().enumerate());
+        steps.filter(|(index, _)| index % loops != lane).try_for_each(|it| quarter(it.1))?;
+        nest.operations.to_mut().pop();
+        nest.operands.to_mut().iter_mut().for_each(|operand| operand.dtype = DType::I32);
+        Some(NestProblem { nest, given: self.given.clone() })
+    }
+
     /// Whether all turns of a loop over outputs take the same turns of the folded ones, and the
     /// same lookups, so that a tile can span it.
     fn is_even(&self, index: usize) -> bool {
@@ -103,6 +132,9 @@ impl NestProblem {
 
 impl<'a> NestPlan<'a> {
     pub fn new(problem: &'a NestProblem, target: &Target) -> NestPlan<'a> {
+        let on_words = problem.on_words();
+        let bytes = on_words.as_ref().map(|_| problem.nest.operands[0].dtype);
+        let problem = on_words.map_or(Cow::Borrowed(problem), Cow::Owned);
         let (nest, lanes, factors) = (&problem.nest, target.lanes(), problem.factors());
         let (row, lane) = (nest.kept - 2, nest.kept - 1);
         let extent = |index: usize| match nest.extents[index] {
@@ -148,7 +180,7 @@ impl<'a> NestPlan<'a> {
         };
         let height = outputs / width.min(problem.planned(nest.extents[lane]).max(1));
         let block = [(height / tile[0]).max(1) * tile[0], width];
-        NestPlan { problem, factors, tile, block, slot, task_volume }
+        NestPlan { problem, bytes, factors, tile, block, slot, task_volume }
     }
 
     /// The estimate for a call.

@@ -50,6 +50,9 @@ pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
         Vpmaxsd => binary(operands, move |a, b| signed(a).max(signed(b)) as u32),
         Vpminud => binary(operands, u32::min),
         Vpmaxud => binary(operands, u32::max),
+        Vpmaxub => bytes(operands, u8::max),
+        Vpmaxsb => bytes(operands, |a, b| a.cast_signed().max(b.cast_signed()).cast_unsigned()),
+        Vpsrlvd => binary(operands, u32::unbounded_shr),
         Vpslld => shift(operands, u32::unbounded_shl)?,
         Vpsrld => shift(operands, u32::unbounded_shr)?,
         Vpsrad => shift(operands, |lane, count| (lane as i32).unbounded_shr(count) as u32)?,
@@ -58,6 +61,7 @@ pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
             let predicate = immediate?;
             comparison(operands, move |a, b| float::compare(a, b, predicate))
         }
+        Vptestmd => comparison(operands, |a, b| a & b != 0),
         Vpcmpeqd => comparison(operands, |a, b| a == b),
         Vpcmpgtd => comparison(operands, move |a, b| signed(a) > signed(b)),
         Vblendvps => Box::new(move |machine| {
@@ -81,6 +85,13 @@ fn halves(operands: Operands, operation: fn(u16, u16) -> u16) -> Effect {
     binary(operands.with_element(2), move |a, b| {
         let half = |shift: u32| u32::from(operation((a >> shift) as u16, (b >> shift) as u16));
         half(0) | half(16) << 16
+    })
+}
+
+fn bytes(operands: Operands, operation: fn(u8, u8) -> u8) -> Effect {
+    binary(operands.with_element(1), move |a, b| {
+        let [a, b] = [a, b].map(u32::to_le_bytes);
+        u32::from_le_bytes(std::array::from_fn(|index| operation(a[index], b[index])))
     })
 }
 

@@ -64,6 +64,13 @@ pub fn effect(mnemonic: Mnemonic, operands: Operands) -> Option<Effect> {
         Vpermps | Vpermd => {
             gather(operands, move |from, lane| from.last[from.first[lane] as usize % lanes])
         }
+        Vpermt2d => Box::new(move |machine| {
+            let read = |operand| operands.read(machine, operand, ALL);
+            let (tables, indices) =
+                ([&operands.target, &operands.last].map(read), read(&operands.first));
+            let entry = |index: u32| tables[index as usize / lanes % 2][index as usize % lanes];
+            operands.write(machine, &indices.map(entry));
+        }),
         Vpermpd | Vpermq if operands.immediate.is_some() => {
             gather(operands, move |from, lane| from.last[lane & !6 | (2 * field(lane / 2))])
         }

@@ -15,6 +15,7 @@ mod interpreter_native;
 mod invariance;
 mod limits;
 mod long_sums;
+mod lookups;
 mod matrix_products;
 mod matrix_registers;
 mod narrow_sums;

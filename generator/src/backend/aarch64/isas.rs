@@ -17,6 +17,7 @@ const NEON: Facts = Facts {
     broadcasts_pairs: true,
     multiplies_by_lane: true,
     block_depth: 4,
+    looks_up_bytes: false,
     matrices: None,
     sums_at_once: 30,
 };

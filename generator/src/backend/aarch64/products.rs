@@ -156,7 +156,8 @@ impl Neon {
         }
     }
 
-    /// Loads a factor as the instructions of a product take it. Only a shuffle changes [`LOADED`].
+    /// Loads a factor as the instructions of a product take it. Only a shuffle or a
+    /// difference changes [`LOADED`].
     fn load_factor(&mut self, dot: Dot, to: u8, load: &Load) {
         match *load {
             Load::Lanes(at, lanes) | Load::Spread(at, lanes, _) => {
@@ -168,6 +169,11 @@ impl Neon {
                 return self
                     .code
                     .convert(to, &steps[..steps.len() - usize::from(dot.is_integer())]);
+            }
+            Load::Differences(at, lanes, format, offsets) => {
+                self.load_factor(dot, to, &Load::Widened(at, lanes, format));
+                self.load_factor(dot, LOADED, &Load::Lanes(offsets, LANES));
+                return emit!(self.code, Op::SubHalves, to, to, LOADED);
             }
             Load::Broadcast(at) => self.code.repeat(Op::Ld1rS, to, at),
             Load::Pair(at) => self.code.repeat(Op::Ld1rD, to, at),

@@ -174,6 +174,8 @@ table! {
     MulHalves 0x4e609c00 "mul v#.8h, v#.8h, v#.8h" VD, VN, VM;
     Smin 0x4ea06c00 "smin v#.4s, v#.4s, v#.4s" VD, VN, VM;
     Smax 0x4ea06400 "smax v#.4s, v#.4s, v#.4s" VD, VN, VM;
+    UmaxB 0x6e206400 "umax v#.16b, v#.16b, v#.16b" VD, VN, VM;
+    SmaxB 0x4e206400 "smax v#.16b, v#.16b, v#.16b" VD, VN, VM;
     Shl 0x4f205400 "shl v#.4s, v#.4s, #" VD, VN, LEFT;
     Ushr 0x6f200400 "ushr v#.4s, v#.4s, #" VD, VN, RIGHT;
     Sshr 0x4f200400 "sshr v#.4s, v#.4s, #" VD, VN, RIGHT;

@@ -45,6 +45,8 @@ impl Vectors for Neon {
             VectorOp::AddHalves => Op::AddHalves,
             VectorOp::SubHalves => Op::SubHalves,
             VectorOp::MulHalves => Op::MulHalves,
+            VectorOp::MaxBytes => Op::UmaxB,
+            VectorOp::MaxSignedBytes => Op::SmaxB,
         };
         self.each_copy([to, a], |neon, copy, [to, a]| {
             let b = neon.hold(b, copy, LOADED);

@@ -60,6 +60,8 @@ table! {
     AddHalves: Paddw_xmm_xmmm128 VEX_Vpaddw_ymm_ymm_ymmm256 EVEX_Vpaddw_zmm_k1z_zmm_zmmm512;
     SubHalves: Psubw_xmm_xmmm128 VEX_Vpsubw_ymm_ymm_ymmm256 EVEX_Vpsubw_zmm_k1z_zmm_zmmm512;
     MulHalves: Pmullw_xmm_xmmm128 VEX_Vpmullw_ymm_ymm_ymmm256 EVEX_Vpmullw_zmm_k1z_zmm_zmmm512;
+    MaxBytes: Pmaxub_xmm_xmmm128 VEX_Vpmaxub_ymm_ymm_ymmm256 EVEX_Vpmaxub_zmm_k1z_zmm_zmmm512;
+    MaxSignedBytes: Pmaxsb_xmm_xmmm128 VEX_Vpmaxsb_ymm_ymm_ymmm256 EVEX_Vpmaxsb_zmm_k1z_zmm_zmmm512;
 }
 
 table! {
@@ -106,7 +108,7 @@ table! {
 /// Rounds to nearest even whatever the mode, and raises no exception for an inexact result.
 const TO_NEAREST: u8 = 8;
 /// The mask register of comparisons.
-const OUTCOME: u8 = 2;
+pub const OUTCOME: u8 = 2;
 
 impl Last {
     fn renumbered(self, by: u8) -> Last {

@@ -21,6 +21,7 @@ const AVX2: Facts = Facts {
     multiplies_by_lane: false,
     block_depth: 1,
     sums_at_once: 16,
+    looks_up_bytes: false,
     matrices: None,
 };
 
@@ -29,6 +30,7 @@ const AVX512: Facts = Facts {
     purpose: Purpose::Wide,
     registers: Registers { lanes: 16, count: 32, temporaries: 0 },
     sums_at_once: 32,
+    looks_up_bytes: true,
     ..AVX2
 };
 

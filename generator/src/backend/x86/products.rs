@@ -100,6 +100,11 @@ impl X86 {
         match load {
             Load::Lanes(at, lanes) => self.load_words(*at, *lanes),
             Load::Widened(at, lanes, format) => self.load_narrow(*at, *lanes, *format),
+            Load::Differences(at, lanes, format, offsets) => {
+                let vector = self.load_narrow(*at, *lanes, *format);
+                self.update(VectorOp::SubInt, &vector, *offsets);
+                vector
+            }
             Load::Broadcast(at) => self.load(Argument::Broadcast(*at)),
             Load::LowerHalf(at) => {
                 let vector = self.load(Argument::Broadcast(*at));

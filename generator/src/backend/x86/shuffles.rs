@@ -1,11 +1,15 @@
 //! Moves values between lanes. A quad is four neighbouring lanes that start at a multiple of four.
 
+use iced_x86::Code::*;
+
+use super::arithmetic::OUTCOME;
 use super::body::X86;
-use super::encode::Last;
+use super::encode::Encoded::{Mask, Zmm};
+use super::encode::{Last, Masking};
 use crate::backend::composite::{Quads, Zip};
 use crate::backend::format::Format;
 use crate::backend::interface::Vectors;
-use crate::backend::operations::VectorOp;
+use crate::backend::operations::{Argument, Shift, VectorOp};
 use crate::backend::registers::{Memory, Vector};
 
 impl Quads for X86 {
@@ -45,6 +49,28 @@ impl X86 {
             self.code.insert_quad(vector.number(), quad, row);
         }
         vector
+    }
+
+    /// See [`Vectors::look_up`].
+    pub fn look_up_bytes(&mut self, x: &Vector, table: Memory) {
+        // This sum has the whole number in its lowest bits, and bit 29 set only if it is a NaN.
+        self.update(VectorOp::Add, x, (3 << 22) as f32);
+        let [lower, upper] = [0, 128].map(|half| {
+            let (words, more) =
+                (self.load(table.plus(half)), self.code.source(table.plus(half + 64)));
+            let operands = [Zmm(words.number()), Zmm(x.number()), more.into()];
+            self.code.encode(EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32, &operands);
+            words
+        });
+        let [index, lower, upper] = [x, &lower, &upper].map(|vector| Zmm(vector.number()));
+        let (bit, _held) = self.computable(Argument::Bits(32));
+        self.code.encode(EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, &[Mask(OUTCOME), index, bit.into()]);
+        let blend = EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32;
+        self.code.encode_masked(blend, Masking::Merge(OUTCOME), &[lower, lower, upper]);
+        // A shift by more than 31 bits leaves zero.
+        self.shift(Shift::Right, x, x, 3);
+        self.update(VectorOp::And, x, Argument::Bits(1 << 26 | 24));
+        self.code.encode(EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32, &[index, lower, index]);
     }
 
     /// Combines all quads in the first.

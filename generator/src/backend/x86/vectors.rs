@@ -129,6 +129,10 @@ impl Vectors for X86 {
         self.code.permute(vector.number(), indices.number());
     }
 
+    fn look_up(&mut self, x: &Vector, table: Memory) {
+        self.look_up_bytes(x, table);
+    }
+
     fn fold_lanes(&mut self, op: VectorOp, vectors: Vec<Vector>) -> Vector {
         let folded = self.fold_within_quads(op, vectors);
         self.fold_quads(op, &folded);

@@ -83,7 +83,11 @@ impl DirectTask<'_> {
                 };
                 // A word of several channels is loaded as it is.
                 let word = if channels.dot.channels() > 1 { Format::I32 } else { format };
-                groups.load(m, pixel.plus(first * format.bytes()), word, member)
+                let at = pixel.plus(first * format.bytes());
+                match self.plan.subtracts_on_load() {
+                    true => Load::Differences(at, groups.groups, format, m.stash(vector)),
+                    false => groups.load(m, at, word, member),
+                }
             }
         };
         let [input_tap, weights_tap] = self.tap_steps(window, ROW);

@@ -12,6 +12,7 @@ use crate::emit::place::Place;
 use crate::emit::post_ops::{Second, binary};
 use crate::emit::prefetch::{Prefetcher, Share};
 use crate::emit::product::unrolled;
+use crate::emit::tables::ChannelTable;
 use crate::int::{Int, ceil_div, gcd};
 use crate::plan::ahead::Region;
 use crate::plan::direct::Direct;
@@ -38,6 +39,9 @@ impl DirectTask<'_> {
             m.when_positive(&(Int::from(1) - &chunk.later), |m| {
                 self.prefetch_outputs(m, cursor, shape)
             });
+        }
+        if self.plan.subtracts_on_load() {
+            self.stash_zero_points(m, cursor, vectors);
         }
         let matrix_depth = tile.matrix_depth(channels.steps(chunk.inputs), channels.dot);
         let grid = SumGrid { dot: channels.dot, rows: shape.rows, vectors, matrix_depth };
@@ -104,6 +108,17 @@ impl DirectTask<'_> {
             Running::Pool(Folds { vectors, .. }) => {
                 deliver(m, SumRows { rows: 0..shape.rows, vectors })
             }
+        }
+    }
+
+    /// Puts those of each vector's inputs where the reduction finds them without a register.
+    fn stash_zero_points(&self, m: &mut Machine, cursor: &Cursor, vectors: i64) {
+        let table =
+            self.bindings.tables.get(ChannelTable::InputOffset).expect("it has a zero point");
+        let first = m.pointer(&table.plus(&cursor.channel).address());
+        for vector in 0..vectors {
+            let zeros = m.load(first.at(vector * self.plan.panels.channels.width * 4));
+            m.store(m.stash(vector), &zeros, m.lanes());
         }
     }
 

@@ -27,6 +27,7 @@ impl Machine {
         fn gather(elements: &[Memory], format: Format) -> Vector;
         fn load_transposed(rows: &[Memory], format: Format) -> [Vector; 4];
         fn rearrange(vector: &Vector, pattern: &[u32]);
+        fn look_up(x: &Vector, table: Memory);
         fn fold_lanes(op: VectorOp, vectors: Vec<Vector>) -> Vector;
         fn prefetch(line: Memory, cache: Cache);
         fn start_sums(grid: SumGrid, first: Option<&[Memory]>) -> Sums;

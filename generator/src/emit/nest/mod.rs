@@ -7,6 +7,7 @@ mod expression;
 mod product;
 mod site;
 mod stages;
+mod store;
 mod tile;
 
 pub use stages::stages;

@@ -9,7 +9,7 @@ use crate::plan::nest::NestPlan;
 
 /// The sizes must be loaded if the nest is open.
 pub fn stages(m: &mut Machine, plan: &NestPlan) -> Stages {
-    let (problem, nest) = (plan.problem, &plan.problem.nest);
+    let (problem, nest) = (&plan.problem, &plan.problem.nest);
     let volume =
         if problem.is_open() { Size::Output(0).into() } else { Int::from(problem.volume()) };
     let tasks = volume.ceil_div(plan.task_volume);

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use kernelgen_runtime::internal::portable::Binary;
+use kernelgen_runtime::internal::portable::{Binary, DType};
 
 use super::expression::evaluate;
 use super::product::multiply;
-use super::site::{Piece, Site};
+use super::site::Site;
+use super::store::store;
 use crate::backend::{Argument, Compare, Vector, VectorOp};
 use crate::emit::epilogue::round_to_integers;
 use crate::emit::machine::Machine;
@@ -49,7 +50,7 @@ pub fn tile(m: &mut Machine, outputs: &Site) {
         Fold::run(m, outputs)
     };
     let format = outputs.format(nest.operands.len() - 1);
-    if !nest.folded().is_empty() && format.is_integer() {
+    if !nest.folded().is_empty() && format.is_integer() && outputs.plan.bytes.is_none() {
         round_to_integers(m, &Vec::from_iter(&vectors), format, f32::NEG_INFINITY, f32::INFINITY);
     }
     store(m, outputs, vectors);
@@ -68,28 +69,6 @@ fn across_lanes(m: &mut Machine, fold: Binary, vectors: Vec<Vector>) -> Vector {
         m.fold_lanes(if fold == Binary::Max { VectorOp::Max } else { VectorOp::Min }, vectors);
     m.select(&result, Compare::Unordered.of(&nans, &nans), &nans);
     result
-}
-
-fn store(m: &mut Machine, site: &Site, vectors: Vec<Vector>) {
-    let output = site.nest().operands.len() - 1;
-    let format = site.format(output);
-    if site.is_in_place(output) {
-        return site.visit(m, output, |m, piece, at, lanes| {
-            m.store_elements(at, &vectors[piece], lanes.unwrap_or(1), format)
-        });
-    }
-    // No instruction scatters, so the lanes go through the stash one by one.
-    let [row_step, step] =
-        [site.row_loop, site.lane_loop].map(|it| site.step(output, it) * format.bytes());
-    for (Piece { row, first, lanes }, vector) in site.pieces(m).into_iter().zip(vectors) {
-        let (to, from) =
-            (m.pointer(&(site.address(output) + &row_step * row)), site.stash(m, ONES, 0));
-        m.store(from, &vector, m.lanes());
-        for lane in 0..lanes {
-            m.set(&vector, Argument::Broadcast(from.plus(4 * lane)));
-            m.store_elements(to.at(&step * (first + lane)), &vector, 1, format);
-        }
-    }
 }
 
 impl Fold<'_> {
@@ -123,7 +102,11 @@ impl Fold<'_> {
     }
 
     fn reset(&self, m: &mut Machine) {
-        let identity = self.site.nest().fold.identity();
+        let identity = match self.site.plan.bytes {
+            Some(DType::I8) => f32::from_bits(0x8080_8080),
+            Some(_) => 0.0,
+            None => self.site.nest().fold.identity(),
+        };
         match self.registers.is_empty() {
             true => self.fill(m, SUMS, identity),
             false => self.registers.iter().for_each(|sum| m.set(sum, identity)),
@@ -196,7 +179,11 @@ impl Fold<'_> {
                 m.select(&x, Compare::Equal.of(&present, 0.0), nest.fold.identity());
             }
             if let Some(sum) = self.registers.get(piece) {
-                binary(m, nest.fold, sum, Second::Loaded(x));
+                match site.plan.bytes {
+                    Some(DType::I8) => m.update(VectorOp::MaxSignedBytes, sum, &x),
+                    Some(_) => m.update(VectorOp::MaxBytes, sum, &x),
+                    None => binary(m, nest.fold, sum, Second::Loaded(x)),
+                }
                 continue;
             }
             let at = site.stash(m, SUMS, piece);

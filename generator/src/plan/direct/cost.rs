@@ -40,7 +40,7 @@ pub fn reads_in_place(filter: &Filter, channels: &Channels, tile: &Tile) -> bool
     // Whole vectors are widened as they are loaded, but a broadcast or a shuffle takes words as they are.
     let usable = match channels.lanes {
         Lanes::Inputs => !input.has_zero_point,
-        _ if channels.is_depthwise(filter) => !input.has_zero_point,
+        _ if channels.is_depthwise(filter) => true,
         _ if tile.matrices.is_some() => input.format == channels.dot.input(),
         _ => input.format == channels.dot.input() && !input.has_zero_point,
     };

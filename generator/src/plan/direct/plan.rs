@@ -238,6 +238,12 @@ impl Direct {
         }
     }
 
+    /// Whether tiles take the zero point from each input as they load it.
+    pub fn subtracts_on_load(&self) -> bool {
+        let is_depthwise = self.panels.channels.is_depthwise(&self.filter);
+        is_depthwise && self.filter.input.has_zero_point && self.band.is_none()
+    }
+
     pub fn splits(&self) -> bool {
         self.panels.channels.dot == Dot::SplitFloat
     }

@@ -117,6 +117,36 @@ fn a_layer_may_be_followed_by_any_number_of_sums_of_bytes() {
 }
 
 #[test]
+fn thin_images_are_quantised_and_bytes_are_pooled_exactly() {
+    for (channels, outputs, zero) in
+        [(2, 4, "u8 z - 9"), (3, 72, "i8 z - -3"), (4, 6, "u8 z - 128")]
+    {
+        // The filter copies channel `o % channels` to output `o`.
+        let ones =
+            (0..outputs * channels).map(|at| u8::from(at / channels % channels == at % channels));
+        let ones = Vec::from_iter(ones.map(|it| it.to_string())).join(",");
+        let folder = Model::new(&format!(
+            "input x 1,{channels},7,43; scalar s 1; {zero}; i8 w {outputs},{channels},1,1 {ones}
+             i8 none - 0; q QuantizeLinear x,s,z; a QLinearConv q,s,z,w,s,none,s,z
+             b MaxPool a kernel_shape=1,3 pads=0,1,0,1; c DequantizeLinear b,s,z
+             d Transpose c perm=0,2,3,1; y Neg d; output y"
+        ))
+        .folder();
+        let x = Vec::from_iter((0..channels * 301).map(|at| (at * 37 % 120) as f32 - 9.0));
+        let expected = (0..301 * outputs).map(|at| {
+            let (pixel, channel) = (at / outputs, at % outputs % channels);
+            let row = &x[channel * 301 + pixel / 43 * 43..][..43];
+            let window = &row[(pixel % 43).max(1) - 1..(pixel % 43 + 2).min(43)];
+            -window.iter().copied().fold(f32::MIN, f32::max)
+        });
+        for found in results(&folder, &[1, channels, 7, 43], &x) {
+            assert!(found.into_iter().map(f32::from_le_bytes).eq(expected.clone()), "{zero}");
+        }
+        assert!(!verified(&folder, "net.onnx", &mut BTreeSet::new()).is_empty());
+    }
+}
+
+#[test]
 fn joined_weights_stay_bytes() {
     let text = format!("{START} v Concat w,w axis:0; y Conv d,v");
     assert_eq!(product_types(&explained(&Model::new(&text).folder(), "net.onnx")), ["u8 f32"]);
