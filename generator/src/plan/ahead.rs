@@ -8,6 +8,9 @@ use super::filter::{AXES, Filter, FilterSide, ROW};
 use super::target::Target;
 use crate::int::Int;
 
+/// Each plane takes requests of its own.
+const MOST_PLANES: i64 = 4;
+
 /// Rows of contiguous bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Region {
@@ -16,7 +19,7 @@ pub struct Region {
     pub bytes: i64,
 }
 
-/// A channels-last tensor that is too large to stay in cache.
+/// A channels-last tensor, or a plane, that is not in cache.
 #[derive(Clone, Copy, Debug)]
 pub struct Lookahead {
     pub tensor: FilterSide,
@@ -41,31 +44,44 @@ impl Lookahead {
             let narrows = !is_output && filter.inputs >= 64 && filter.outputs <= 4 * target.lanes();
             let cached = if narrows { target.core.l2_bytes } else { target.core.l3_bytes / 6 };
             let large = filter.tensor_bytes(is_output) > cached as f64;
-            let steps = filter
-                .walks
-                .map(|walk| if is_output { walk.output_step() } else { walk.input_step() });
-            let leads = (0..ROW).filter(|_| !is_output).map(|axis| {
-                let walk = &filter.walks[axis];
-                // A stream's history moves the start as well.
-                let (origin, _history) = walk.phase(&0.into()).origin.split();
-                let last = origin + (walk.phase_taps() - 1) * walk.tap_step();
-                (last + 1 - steps[axis])
-                    .max(0)
-                    .wrapping_mul(tensor.strides.axes[axis] * tensor.format.bytes())
-            });
-            let served = large
-                && !tensor.is_cached
-                && tensor.strides.is_channels_last()
-                && steps.iter().all(|&step| step <= 4);
-
-            served.then(|| Lookahead {
-                tensor,
-                is_output,
-                steps,
-                lead: leads.fold(0, i64::wrapping_add),
-            })
+            let served = large && !tensor.is_cached && tensor.strides.is_channels_last();
+            served.then(|| Lookahead::new(filter, is_output)).flatten()
         };
         [side(filter.input, false), side(filter.output, true)].into_iter().flatten().collect()
+    }
+
+    /// One for each plane of an image that a model's caller brings, and that no cache holds yet.
+    pub fn of_planes(filter: &Filter, target: &Target) -> Vec<Lookahead> {
+        let FilterSide { strides, channels, format, .. } = filter.input;
+        let served = filter.weights.model_bytes > 0
+            && channels <= MOST_PLANES
+            && strides.channel > 1
+            && strides.has_known_channels()
+            && filter.tensor_bytes(false) > target.core.l1_bytes as f64;
+        let planes = (0..channels).take_while(|_| served).map_while(|plane| {
+            let mut own = Lookahead::new(filter, false)?;
+            own.lead += plane * strides.channel * format.bytes();
+            Some(own)
+        });
+        planes.collect()
+    }
+
+    /// `None` if outputs lie too far apart in it.
+    fn new(filter: &Filter, is_output: bool) -> Option<Lookahead> {
+        let tensor = if is_output { filter.output } else { filter.input };
+        let steps =
+            filter.walks.map(|walk| if is_output { walk.output_step() } else { walk.input_step() });
+        let leads = (0..ROW).filter(|_| !is_output).map(|axis| {
+            let walk = &filter.walks[axis];
+            // A stream's history moves the start as well.
+            let (origin, _history) = walk.phase(&0.into()).origin.split();
+            let last = origin + (walk.phase_taps() - 1) * walk.tap_step();
+            (last + 1 - steps[axis])
+                .max(0)
+                .wrapping_mul(tensor.strides.axes[axis] * tensor.format.bytes())
+        });
+        let lead = leads.fold(0, i64::wrapping_add);
+        steps.iter().all(|&step| step <= 4).then_some(Lookahead { tensor, is_output, steps, lead })
     }
 
     /// The bytes from the first output to one along an axis.

@@ -11,6 +11,9 @@ use crate::backend::{Dot, Matrices};
 use crate::int::ceil_div;
 use crate::problem::Blocking;
 
+/// Enough for many threads.
+const SHARED_PANELS: i64 = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Tile {
     pub rows: i64,
@@ -33,6 +36,10 @@ impl Tile {
         let (walk, registers) = (&filter.walks[ROW], target.registers(channels.dot));
         let vectors = match channels.lanes {
             Lanes::Inputs => channels.vectors().min(4),
+            // Threads can share a model's layer of one pixel only by its panels.
+            _ if filter.weights.model_bytes > 0 && filter.volume(|walk| walk.outputs) == 1.0 => {
+                channels.vectors().min(ceil_div(channels.vectors(), SHARED_PANELS).max(4))
+            }
             _ => channels.vectors(),
         };
         let spare = 1 + registers.temporaries + i64::from(channels.spreads(filter));

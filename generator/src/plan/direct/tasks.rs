@@ -148,6 +148,7 @@ impl Direct {
             let whole_pixels = whole && (!self.channels_outer || self.panels.blocks() == 1);
             self.lookaheads = Lookahead::both(&self.filter, target);
             self.lookaheads.retain(|ahead| whole_pixels || !ahead.is_output);
+            self.lookaheads.extend(Lookahead::of_planes(&self.filter, target));
         }
     }
 
