@@ -43,6 +43,8 @@ pub struct Program {
     pub unwind: Vec<Unwind>,
     /// Remarks for listings, each with the offset of the instruction that it precedes, in order.
     pub remarks: Vec<(usize, String)>,
+    /// Whether any of its tiles lies in matrix registers.
+    pub uses_matrices: bool,
 }
 
 /// The fields of a [`Program`] that a backend writes.

@@ -21,6 +21,8 @@ pub struct Code {
     pub schedule: Schedule,
     /// Carries out one task.
     pub entry: Entry,
+    /// Whether it needs the system's leave to use matrix registers.
+    pub uses_matrices: bool,
 }
 
 /// The forms that a body takes.
@@ -63,8 +65,12 @@ impl Entry {
 }
 
 /// The best of `isas` for this CPU, and the one of `bodies` at its place.
-pub(crate) fn pick<T: Copy>(isas: &'static [Isa], bodies: &[T]) -> Result<(Isa, T), Error> {
-    let isa = choose(isas)?;
+pub(crate) fn pick<T: Copy>(
+    isas: &'static [Isa],
+    bodies: &[T],
+    uses_matrices: fn(&T) -> bool,
+) -> Result<(Isa, T), Error> {
+    let isa = choose(isas, bodies.iter().any(uses_matrices))?;
     Ok((isa, bodies[isas.iter().take_while(|&&other| other != isa).count()]))
 }
 
@@ -87,7 +93,7 @@ impl Compiled {
         bodies: &[&Code],
         params: &[*mut u8],
     ) -> Result<Self, Error> {
-        let (isa, code) = pick(isas, bodies)?;
+        let (isa, code) = pick(isas, bodies, |code| code.uses_matrices)?;
         let entry = code.entry.assembled()?;
         // SAFETY: the CPU can run the body, the schedule is its own, and the rest is the caller's.
         let instance = unsafe { Instance::new(code.schedule.clone(), params, &entry.body()) }?;

@@ -42,12 +42,14 @@ fn has_dotprod() -> bool {
 /// The best of `bodies` that this CPU can run and `KERNELGEN_MAX_ISA` allows.
 ///
 /// The cap follows the order of preference, not of inclusion: `avx512` allows `avx2_vnni`, so that
-/// a cap above all that a CPU has changes nothing there.
-pub fn choose(bodies: &'static [Isa]) -> Result<Isa, Error> {
+/// a cap above all that a CPU has changes nothing there. The system is asked for matrix registers
+/// only if one of the bodies `uses_matrices`.
+pub fn choose(bodies: &'static [Isa], uses_matrices: bool) -> Result<Isa, Error> {
     let max_isa = max_isa()?;
     let is_allowed = |isa: Isa| max_isa.is_none_or(|max_isa| isa <= max_isa);
     // The system is asked nothing about one that the cap rules out.
-    let best = bodies.iter().copied().filter(|&isa| is_allowed(isa) && isa.is_available()).max();
+    let can_run = |isa: Isa| if uses_matrices { isa.is_available() } else { is_present(isa) };
+    let best = bodies.iter().copied().filter(|&isa| is_allowed(isa) && can_run(isa)).max();
     let is_capped = bodies.iter().any(|&isa| !is_allowed(isa) && is_present(isa));
     best.ok_or(Error::NoBody { bodies, max_isa: max_isa.filter(|_| is_capped) })
 }

@@ -8,7 +8,7 @@ use kernelgen_runtime::internal::choose;
 fn choose_under(max_isa: &str, bodies: &'static [Isa]) -> Result<Isa, String> {
     // SAFETY: no other thread of this process uses the environment.
     unsafe { std::env::set_var("KERNELGEN_MAX_ISA", max_isa) };
-    choose(bodies).map_err(|error| error.to_string())
+    choose(bodies, true).map_err(|error| error.to_string())
 }
 
 #[cfg(target_arch = "x86_64")]

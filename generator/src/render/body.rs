@@ -69,7 +69,7 @@ impl BodyFiles {
                     &format!("The `{isa}` body, whose machine code is in `{name}`."),
                     quote!(Task, USES_SEH),
                     (owner, &schedules),
-                    quote!(Entry::Linked(body)),
+                    (quote!(Entry::Linked(body)), program.uses_matrices),
                     quote! {
                         #[unsafe(naked)]
                         unsafe extern #convention fn body(_task: *const Task) {
@@ -88,7 +88,7 @@ impl BodyFiles {
                     ),
                     quote!(Assembler, Assembly, dynasm),
                     (owner, &schedules),
-                    quote!(Entry::Dynasm(&ASSEMBLY)),
+                    (quote!(Entry::Dynasm(&ASSEMBLY)), program.uses_matrices),
                     quote!(
                         static ASSEMBLY: Assembly = Assembly::new(assemble);
                     ),
@@ -136,7 +136,7 @@ impl BodyFiles {
             &docs,
             quote!(Task),
             (Owner::Kernel, &schedules),
-            quote!(Entry::Rust(body)),
+            (quote!(Entry::Rust(body)), false),
             quote! {
                 const LINKS: &[internal::portable::Convolution; #count] = &[#(#values),*];
 
@@ -166,7 +166,7 @@ impl BodyFiles {
             "The `portable` body: the runtime's loop nests, and the constants of each kernel.",
             quote!(Task, portable),
             (Owner::Model, &schedules),
-            quote!(Entry::Rust(body)),
+            (quote!(Entry::Rust(body)), false),
             quote! {
                 #[allow(unused_imports)]
                 use internal::model::Word::{Given, Known};
@@ -194,7 +194,7 @@ fn module(
     docs: &str,
     imports: TokenStream,
     (owner, schedules): (Owner, &[Schedule]),
-    entry: TokenStream,
+    (entry, uses_matrices): (TokenStream, bool),
     items: TokenStream,
 ) -> String {
     let docs = rust::inner_docs(docs);
@@ -217,7 +217,7 @@ fn module(
         use super::runtime;
         use runtime::internal::{self, #path #code, Cow, Entry, #imports};
 
-        pub(super) static CODE: #code = #code { #work, entry: #entry };
+        pub(super) static CODE: #code = #code { #work, entry: #entry, uses_matrices: #uses_matrices };
 
         #constants
 

@@ -19,6 +19,8 @@ pub struct ModelCode {
     pub schedules: Cow<'static, [Schedule]>,
     /// Carries out one task.
     pub entry: Entry,
+    /// Whether it needs the system's leave to use matrix registers.
+    pub uses_matrices: bool,
 }
 
 /// An embedded file of weights, at an address where it can be packed without a copy.
@@ -45,7 +47,7 @@ impl CompiledModel {
         network: &'static Network,
         weights: &[u8],
     ) -> Result<Self, Error> {
-        let (isa, code) = pick(isas, bodies)?;
+        let (isa, code) = pick(isas, bodies, |code| code.uses_matrices)?;
         let (entry, kernels) = (code.entry.assembled()?, Cow::Borrowed(&*code.schedules));
         // SAFETY: the CPU can run the body, and the schedules are its own.
         let instance = unsafe {

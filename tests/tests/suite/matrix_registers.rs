@@ -1,11 +1,13 @@
 //! Dense layers that are large enough for AMX's matrix registers, with every way to miss their shapes.
 
+use kernelgen::driver;
+use kernelgen::execute::CallOptions;
 use kernelgen::plan::Plan;
 use kernelgen::problem::{Isa, Pass};
-use kernelgen::reference::Values;
+use kernelgen::reference::{Accuracy, Reference, Values};
 use kernelgen::tensor::Placement;
 use kernelgen_tests::cases::{Case, check_each, in_every_pass};
-use kernelgen_tests::properties::{accurate, bounded, correct, fill, inputs, yields};
+use kernelgen_tests::properties::{accurate, bounded, correct, fill, inputs, run, yields};
 use kernelgen_tests::random::Kernel;
 
 const SHAPES: [&str; 7] = [
@@ -89,6 +91,25 @@ fn split_floats_are_right() {
 }
 
 #[test]
+fn split_floats_take_under_half_of_their_bound() {
+    let layer = Kernel::new("precise").with_isas(&[Isa::Amx]).with_keys("out_channels = 64");
+    let shapes = [
+        "in_channels = 32; input_size = [64, 64]; kernel_size = 1",
+        "in_channels = 1024; input_size = [16, 16]; kernel_size = 1",
+        // The most padding that they allow.
+        "in_channels = 32; input_size = [1000]; kernel_size = 1; padding = 749",
+    ];
+    check_each(shapes.map(|shape| layer.clone().with_keys(shape)), |case| {
+        expect_matrices(case);
+        let inputs = inputs(&case.problem, Values::Normal);
+        let outputs = run(&case.body(Isa::Amx), &inputs, CallOptions::default());
+        let share = Reference::new(&case.problem, &inputs).unwrap().check(&outputs, Accuracy::Fast);
+        let error = share.unwrap() * Accuracy::Fast.bound();
+        assert!(error < 5e-5, "its error is {error:e}");
+    });
+}
+
+#[test]
 fn floats_of_any_size_keep_their_precision() {
     check_each(split_kernels("f32", "bias = false"), |case| {
         let input = &case.problem.args()[0].name;
@@ -133,6 +154,17 @@ fn floats_are_split_only_under_auto() {
     for keys in ["algorithm = 'direct'", "blocking = { amx = { algorithm = 'direct' } }"] {
         let kernel = kernel.clone().with_isas(&[Isa::Amx]).with_keys(keys);
         assert_eq!(products(&Case::new(kernel)), "one f32 a lane");
+    }
+}
+
+#[test]
+fn only_a_body_that_uses_them_says_so() {
+    let kernel = Kernel::new("asking").with_keys("in_channels = 64; out_channels = 64");
+    let kernel = kernel.with_keys("input_size = [28, 28]; kernel_size = 1");
+    for (keys, uses) in [("groups = 1", true), ("groups = 64", false)] {
+        let case = Case::new(kernel.clone().with_keys(keys));
+        let program = driver::program(&case.problem, &case.tuning, Isa::Amx);
+        assert_eq!([program.uses_matrices, program.listing().contains("ldtilecfg")], [uses; 2]);
     }
 }
 

@@ -107,8 +107,8 @@ impl Machine {
             self.backend.end_routine(label, x);
         }
         let MachineCode { bytes, constants_at, unwind } = self.backend.finish();
-        let (isa, remarks) = (self.target.isa.id, self.remarks);
-        Program { isa, schedule, bytes, constants_at, unwind, remarks }
+        let (isa, remarks, uses_matrices) = (self.target.isa.id, self.remarks, self.uses_matrices);
+        Program { isa, schedule, bytes, constants_at, unwind, remarks, uses_matrices }
     }
 }
 

@@ -12,6 +12,7 @@ pub struct Machine {
     pub(super) stages: usize,
     pub(super) routines: Vec<Routine>,
     pub(super) remarks: Vec<(usize, String)>,
+    pub(super) uses_matrices: bool,
 }
 
 /// Straight-line code that replaces a vector by a function of it.
@@ -33,6 +34,7 @@ impl Machine {
             stages: 0,
             routines: Vec::new(),
             remarks: Vec::new(),
+            uses_matrices: false,
         }
     }
 

@@ -30,10 +30,15 @@ impl Machine {
         fn look_up(x: &Vector, table: Memory);
         fn fold_lanes(op: VectorOp, vectors: Vec<Vector>) -> Vector;
         fn prefetch(line: Memory, cache: Cache);
-        fn start_sums(grid: SumGrid, first: Option<&[Memory]>) -> Sums;
         fn multiply_block(sums: &Sums, block: &BlockProduct);
         fn multiply_lanes(sums: &Sums, products: &[LaneProduct]);
         fn multiply_idly(sums: &Sums);
+    }
+
+    /// As the backend's, and notes where they lie.
+    pub fn start_sums(&mut self, grid: SumGrid, first: Option<&[Memory]>) -> Sums {
+        self.uses_matrices |= grid.matrix_depth.is_some();
+        self.backend.start_sums(grid, first)
     }
 
     /// Gives `body` all the sums, a few rows at a time.

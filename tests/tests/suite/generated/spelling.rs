@@ -61,7 +61,7 @@ fn each_form_of_instruction_in_many_neon_bodies_is_spelled_right() {
 fn of_instructions(isa: Isa, bytes: Vec<u8>) -> Program {
     let schedule = kernelgen::portable::describe(&spec(&small("any", "")).kernels[0].problem).1;
     let (constants_at, unwind, remarks) = (bytes.len(), Vec::new(), Vec::new());
-    Program { isa, schedule, bytes, constants_at, unwind, remarks }
+    Program { isa, schedule, bytes, constants_at, unwind, remarks, uses_matrices: false }
 }
 
 /// Each AArch64 instruction has one encoding.
