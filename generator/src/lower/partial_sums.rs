@@ -3,11 +3,8 @@
 //! The pool then reads each strip while it is in cache. Its windows lie within rows, so no order of
 //! strips changes a bit, and a nest adds up the little that it leaves.
 
-use kernelgen_runtime::internal::portable::Operation;
-
 use super::calls::Buffer;
 use super::convolutions::Convolution;
-use super::expression::Expression;
 use super::job::Job;
 use super::links::FEWEST_CHANNELS;
 use super::parameters::Numerics;
@@ -33,7 +30,7 @@ impl Store<'_> {
             && self.calls.latest()?.args.last() == Some(&whole)
             && view.buffer == whole.buffer
             && view.offset.is(0)
-            && whole.offset.is(0)
+            && *bytes == shape.iter().product::<Dim>() * view.dtype.bytes()
             && view.dtype.is_float()
             && channels >= FEWEST_CHANNELS
             && bytes.at(&self.calls.planned) >= FEWEST_BYTES;
@@ -45,22 +42,19 @@ impl Store<'_> {
         let (mut pooled, mut windows) = (shape.clone(), vec![Window::pointwise(); shape.len() - 2]);
         *pooled.last_mut()? = (row / taps).into();
         *windows.last_mut()? = Window { taps, stride: taps, ..Window::pointwise() };
-        let fold = PoolFold::Mean { counts_padding: true };
-        let pool = Convolution::pool(fold, [&shape, &pooled], windows)?;
-        let means = self.calls.allocate(Type::F32, &pooled, 1);
+        let pool = Convolution::pool(PoolFold::Sum, [&shape, &pooled], windows)?;
+        let sums = self.calls.allocate(Type::F32, &pooled, 1);
         let mut numerics = Numerics::plain(view.dtype, Vec::new());
         numerics.types.dst = DType::F32;
         let mut summary = self.summary("pool", value, &job.value);
         summary.shape = pooled.iter().map(|extent| extent.at(&self.calls.planned)).collect();
-        let args = vec![View::dense(view.buffer, view.dtype, &shape, 1), means.clone()];
+        let args = vec![View::dense(view.buffer, view.dtype, &shape, 1), sums.clone()];
         let request = self.calls.filter(&pool, numerics, args, summary).ok()?;
         self.calls.call(request);
 
         let shape = axes.iter().map(|factors| factors.iter().map(|it| &it.extent).product());
         let shape = shape.collect();
-        let terms = [View { axes, ..means }.into(), Expression::constant(taps as f32)];
-        let value = Expression::joined(&terms, |at| Operation::Combine(Binary::Mul, at[0], at[1]));
-        Some(Job { value, shape, ..job.clone() })
+        Some(Job { value: View { axes, ..sums }.into(), shape, ..job.clone() })
     }
 }
 

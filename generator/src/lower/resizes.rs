@@ -27,7 +27,10 @@ struct Stretch {
 }
 
 pub fn as_filters(graph: Graph, planned: &[i64]) -> Result<Graph> {
-    let mut found = find(&graph, planned);
+    // As a layer it would round its input to 16 bits, or take it from bytes to floats.
+    let is_narrow =
+        graph.precision.is_some() || graph.nodes.iter().any(|it| it.op == Op::Dequantise);
+    let mut found = if is_narrow { HashMap::new() } else { find(&graph, planned) };
     if found.is_empty() {
         return Ok(graph);
     }
@@ -73,16 +76,13 @@ fn stretches(graph: &Graph, value: Value) -> Option<(Value, Vec<Stretch>)> {
     let repeats =
         |times: i64| Stretch { times, weights: vec![1.0; times as usize], pad: 0, margin: 0 };
     let mut all = Vec::from_iter(times.into_iter().map(repeats));
-    // A layer's weights would be rounded to 16 bits.
-    while graph.precision.is_none()
-        && let Some((earlier, axis, stretch)) = interpolated(graph, source)
+    while let Some((earlier, axis, stretch)) = interpolated(graph, source)
         && all[axis - 2].times == 1
     {
         (source, all[axis - 2]) = (earlier, stretch);
     }
-    // Bytes are better moved as they are.
-    let is_real = graph[source].op != Op::Dequantise && graph[source].data().is_none();
-    (is_real && all.iter().any(|stretch| stretch.times > 1)).then_some((source, all))
+    (graph[source].data().is_none() && all.iter().any(|stretch| stretch.times > 1))
+        .then_some((source, all))
 }
 
 /// The value whose pixels another repeats, as a nearest `Resize` does, with the times along each axis.

@@ -84,7 +84,12 @@ fn dot(dot: Dot, is_in_matrices: bool) -> (&'static str, String) {
 }
 
 fn fold(pool: Pooling) -> (&'static str, String) {
-    ("fold", if pool == Pooling::Max { "maximum" } else { "mean" }.to_owned())
+    let word = match pool {
+        Pooling::Max => "maximum",
+        Pooling::Sum => "sum",
+        Pooling::Mean { .. } => "mean",
+    };
+    ("fold", word.to_owned())
 }
 
 fn source(in_place: bool) -> (&'static str, String) {

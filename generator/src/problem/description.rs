@@ -99,8 +99,10 @@ impl Description {
 
     /// A pool as a body sees it.
     pub(crate) fn pooling(&self) -> Option<Pooling> {
-        let PoolFold::Mean { counts_padding } = self.kind.pool()?.fold else {
-            return Some(Pooling::Max);
+        let counts_padding = match self.kind.pool()?.fold {
+            PoolFold::Max => return Some(Pooling::Max),
+            PoolFold::Sum => return Some(Pooling::Sum),
+            PoolFold::Mean { counts_padding } => counts_padding,
         };
         let mut margins = [[0; 2]; 3];
         if counts_padding {

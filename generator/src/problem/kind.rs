@@ -24,6 +24,8 @@ pub struct Pool {
 pub enum PoolFold {
     /// Of the inputs alone. A NaN among them is the result.
     Max,
+    /// Only a model has it.
+    Sum,
     /// The sum of the inputs over their number, to which the taps on padding may count.
     Mean { counts_padding: bool },
 }

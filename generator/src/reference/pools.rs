@@ -20,6 +20,7 @@ pub fn pixels(
         let window = to.joins(pixel);
         let (op, first, divisor) = match fold {
             PoolFold::Max => (Binary::Max, f64::NEG_INFINITY, 1),
+            PoolFold::Sum => (Binary::Add, 0.0, 1),
             PoolFold::Mean { counts_padding: false } => (Binary::Add, 0.0, window.len()),
             PoolFold::Mean { counts_padding: true } => {
                 let axes = problem.axes.iter().zip(to.position(pixel));

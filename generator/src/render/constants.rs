@@ -43,6 +43,7 @@ pub fn tokens(convolution: &Convolution, runtime: &TokenStream) -> TokenStream {
     let output = optional(output.map(|side| variant("Side", side)));
     let pool = optional(pool.map(|pool| match pool {
         Pooling::Max => quote!(portable::Pooling::Max),
+        Pooling::Sum => quote!(portable::Pooling::Sum),
         Pooling::Mean { margins } => {
             let margins = margins.map(|sides| sides.map(Literal::i64_unsuffixed));
             let margins = margins.map(|[before, after]| quote!([#before, #after]));

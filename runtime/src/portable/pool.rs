@@ -13,6 +13,8 @@ use crate::schedule::Task;
 pub enum Pooling {
     /// The greatest, or a NaN if there is one.
     Max,
+    /// Their sum.
+    Sum,
     /// Their sum over the number of taps that fall on the input or its margins.
     Mean {
         /// The positions before and after the input, along each of three axes.

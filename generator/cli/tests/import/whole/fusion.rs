@@ -86,6 +86,26 @@ fn the_mean_of_a_gate_or_of_a_norm_is_summed_in_the_chain_that_writes_its_values
 }
 
 #[test]
+fn a_sum_over_pixels_takes_all_parts_of_its_input_and_keeps_whole_numbers() {
+    let layers = "input x 1,8,64,94; input z 1,8,64,94; floats u 32,8,1,1; a Conv x,u; b Conv z,u";
+    for axis in 0..4 {
+        steps(&format!("{layers}; c Concat b,a axis:{axis}; y GlobalAveragePool c; output y"), "");
+    }
+    let counted = "input x 1,8,64,94; floats u 32,8,1,1; a Conv x,u; b Round a; ints axes 2,3
+        c ReduceSum b,axes; y Cast c to:6; output y";
+    assert!(steps(counted, "").iter().any(|step| step.0 == "pool" || step.0 == "chain"));
+}
+
+#[test]
+fn a_resize_of_a_narrow_model_rounds_nothing() {
+    let text = "input x 1,16,80,80; floats w 4,16,1,1; ints times 1,1,2,2; scales Cast times to:1
+        scalar far 300; a Add x,far; b Resize a,,scales; c Sub b,far; y Conv c,w; output y";
+    let folder = Model::new(text).folder();
+    folder.write("net.toml", "[[model]]\nfile = 'net.onnx'\ndtype = 'bf16'\nisa = 'portable'");
+    crate::has(&folder.succeeds("verify net.toml"), "1 passed");
+}
+
+#[test]
 fn a_pool_joins_a_layer_whose_output_is_read_again_only_if_it_covers_that() {
     for (height, window, joins) in [(128, 2, true), (129, 2, false), (129, 3, false)] {
         let text = format!(
