@@ -6,9 +6,10 @@ use crate::backend::{Dot, Format};
 
 /// The most stride phases that get a compensation each.
 const MAX_COMPENSATED_PHASES: f64 = 64.0;
-/// Padding makes results smaller, but not the largest error of split floats. That keeps its bound
-/// while an average output has this share of its terms.
-const LEAST_SPLIT_FILL: f64 = 0.4;
+/// Split floats keep their bound while an average output has so many terms, and this share of all.
+/// In a short sum one large product sets the error, and padding makes the results smaller.
+const FEWEST_SPLIT_TERMS: f64 = 64.0;
+const LEAST_SPLIT_FILL: f64 = 0.6;
 
 impl Filter {
     /// The product that takes a single channel a lane.
@@ -30,6 +31,8 @@ impl Filter {
             && self.pool.is_none()
             && self.inputs % 2 == 0
             && self.fill() >= LEAST_SPLIT_FILL
+            && self.fill() * self.volume(|walk| walk.phase_taps()) * self.inputs as f64
+                >= FEWEST_SPLIT_TERMS
             && target.isa.matrices_for(Dot::SplitFloat).is_some();
         self.narrow_dot(target.isa.matrices?.dots).or(splits.then_some(Dot::SplitFloat))
     }

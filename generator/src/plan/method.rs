@@ -104,7 +104,7 @@ impl Plan {
             let plan = Gradient::new(problem, filter.clone(), &target, &blocking);
             (plan.cycles, Method::Gradient(plan))
         } else {
-            // An output of a strip must have the same bits in any box.
+            // An output of a strip must have the same bits in any box, down to the sign of a zero.
             let may_approximate = algorithm == Algorithm::Auto && filter.striping.is_none();
             Method::direct(
                 &Filter { may_approximate, ..filter.clone() },

@@ -28,5 +28,6 @@ mod post_op_range;
 mod snapshots;
 mod spec;
 mod special_shapes;
+mod split_floats;
 mod streams;
 mod structure;

@@ -36,7 +36,8 @@ fn sums_elements(plan: &Direct) -> i64 {
 }
 
 pub fn scratch_elements(plan: &Direct) -> i64 {
-    sums_elements(plan) + plan.band.map_or(0, |band| band.words())
+    sums_elements(plan)
+        + plan.band.map_or(0, |band| band.words().saturating_mul(1 + i64::from(plan.splits())))
 }
 
 /// Computes one box, which may be empty. The caller owns the loops over boxes, and
@@ -104,10 +105,8 @@ impl DirectTask<'_> {
                     let taps = taps.clone();
                     let chunk =
                         Chunk { window, weights, first_input, inputs, taps, earlier, later };
-                    m.branch(&unsplit, |m, is_unsplit| match is_unsplit {
-                        true => self.unsplit_chunk(m, &chunk),
-                        false => self.chunk(m, &chunk),
-                    });
+                    m.when_positive(&unsplit, |m| self.unsplit_chunk(m, &chunk));
+                    self.chunk(m, &Chunk { earlier: &chunk.earlier + unsplit, ..chunk });
                 },
             );
         });
@@ -143,7 +142,7 @@ impl DirectTask<'_> {
     }
 
     /// Makes a chunk's inputs ready. Returns them with the index there of the first channel, and a
-    /// number that is positive if they should have been split but could not.
+    /// number that is 1 if some of them could not be split, and else 0.
     fn window(
         &self,
         m: &mut Machine,

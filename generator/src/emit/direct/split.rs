@@ -1,7 +1,10 @@
 //! Splits floats into a head and a tail of bf16, for matrix registers to multiply.
 //!
-//! Those flush small numbers to zero, and an infinity has no tail. So a chunk is split only if each
-//! of its pixels is of a moderate size or zero, and the weights too. Any other takes multiply-adds.
+//! Those flush small numbers to zero, and an infinity has no tail. So inputs that are not of a moderate
+//! size move to a second band, and leave zeros behind. That band is zero elsewhere, and takes
+//! multiply-adds. An output thus depends on no other input than its own. If the weights are not moderate,
+//! all inputs move.
+//!
 //! The packed weights are the split panels, the same panels unsplit, and a word for their own check.
 
 use super::task::{Chunk, DirectTask};
@@ -11,6 +14,7 @@ use crate::emit::machine::{Level, Machine};
 use crate::emit::math::MAGNITUDE;
 use crate::emit::panels;
 use crate::emit::place::Place;
+use crate::emit::transfer::clear;
 use crate::int::Int;
 use crate::plan::direct::Direct;
 
@@ -43,10 +47,13 @@ pub fn pack(m: &mut Machine, plan: &Direct, plain: &Place, packed: &Place) -> i6
             Default::default()
         });
     });
-    let (flaws, start) = (m.load(0.0), m.pointer(&packed.plus(words).address()));
-    add_flaws(m, &flaws, &start, words);
-    let (flaws, to) = (m.fold_lanes(VectorOp::Or, vec![flaws]), m.pointer(&check(plan, packed)));
+    let start = m.pointer(&packed.plus(words).address());
+    let flaws = flaws(m, &start, words);
+    let flawed = m.any_bit(flaws);
+    let (flaws, to) = (m.broadcast_integer(&flawed.min(1)), m.pointer(&check(plan, packed)));
     m.store(to.at(0), &flaws, 1);
+    drop((start, flaws, to));
+    m.when_positive(&flawed, |m| clear(m, packed, words));
     2 * words + lanes
 }
 
@@ -60,31 +67,53 @@ fn block_depth(plan: &Direct, inputs: i64) -> i64 {
 }
 
 impl DirectTask<'_> {
-    /// Splits a band that has just been filled, where it lies. The result is positive if it is left as it is.
+    /// Splits a band that has just been filled, where it lies. The result is 1 if inputs have moved
+    /// to the second band, and else 0.
     pub(super) fn split_band(&self, m: &mut Machine, fill: &Fill, band: &Place) -> Int {
         m.remark("split the band");
-        let of_weights = m.pointer(&check(self.plan, &self.bindings.weights));
-        let flaws = m.load(Argument::Broadcast(of_weights.at(0)));
-        drop(of_weights);
-        fill.for_pixels(m, band, &mut |m, pixel| add_flaws(m, &flaws, pixel, fill.channels));
-        let (flawed, depth) = (m.any_bit(flaws), block_depth(self.plan, fill.channels));
-        m.when_equal(&flawed, 0, |m| {
+        let (channels, second) = (fill.channels, fill.band.words() * 4);
+        let of_weights = |m: &mut Machine| {
+            let word = m.pointer(&check(self.plan, &self.bindings.weights));
+            m.load(Argument::Broadcast(word.at(0)))
+        };
+        let all = of_weights(m);
+        fill.for_pixels(m, band, &mut |m, pixel| {
+            let own = flaws(m, pixel, channels);
+            m.update(VectorOp::Or, &all, &own);
+        });
+        let flawed = m.any_bit(all);
+        m.when_positive(&flawed, |m| {
+            let always = of_weights(m);
             fill.for_pixels(m, band, &mut |m, pixel| {
-                along(m, pixel, fill.channels / depth, depth, &mut |m| {
-                    let halves = [0, depth / 2 * 4].map(|offset| pixel.at(offset));
-                    split(m, halves, halves, depth / 2);
-                })
+                let (own, moves) = (flaws(m, pixel, channels), m.load(0.0));
+                m.update(VectorOp::Or, &own, &always);
+                m.update(VectorOp::SubInt, &moves, &own);
+                m.shift(Shift::RightSigned, &moves, &moves, 31);
+                for_vectors(m, pixel, channels, &mut |m, at, lanes| {
+                    let inputs = m.load_lanes(at, lanes);
+                    let moved = m.combine(VectorOp::And, &inputs, &moves);
+                    m.update(VectorOp::Xor, &inputs, &moved);
+                    m.store(at, &inputs, lanes);
+                    m.store(at.plus(second), &moved, lanes);
+                });
+            });
+        });
+        let depth = block_depth(self.plan, channels);
+        fill.for_pixels(m, band, &mut |m, pixel| {
+            along(m, pixel, channels / depth, depth, &mut |m| {
+                let halves = [0, depth / 2 * 4].map(|offset| pixel.at(offset));
+                split(m, halves, halves, depth / 2);
             })
         });
-        flawed
+        m.bind(flawed.min(1))
     }
 
-    /// Takes such a chunk to tiles in vectors.
+    /// Takes the second band of a chunk to tiles in vectors, as if it were the chunk before.
     pub(super) fn unsplit_chunk(&self, m: &mut Machine, chunk: &Chunk) {
-        let plan = self.plan.unsplit().expect("it splits floats");
-        let weights = &chunk.weights + plan.panels.elements() * 4;
-        DirectTask { plan: &plan, tiles: None, ..self.clone() }
-            .chunk(m, &Chunk { weights, ..chunk.clone() });
+        let (Some(plan), mut chunk) = (self.plan.unsplit(), chunk.clone()) else { return };
+        chunk.window.start = chunk.window.start.plus(plan.band.map_or(0, |band| band.words()));
+        (chunk.weights, chunk.later) = (chunk.weights + plan.panels.elements() * 4, 1.into());
+        DirectTask { plan: &plan, tiles: None, ..self.clone() }.chunk(m, &chunk);
     }
 }
 
@@ -103,24 +132,35 @@ fn along(
     m.advance(at, &(moved * -1));
 }
 
-/// Sets bits of `flaws` unless, in each lane, the largest of these floats is moderate or zero.
-fn add_flaws(m: &mut Machine, flaws: &Vector, start: &Pointer, count: i64) {
-    let (largest, lanes) = (m.load(0.0), m.lanes());
+/// Gives `body` each vector of so many floats, with its lanes.
+fn for_vectors(
+    m: &mut Machine,
+    start: &Pointer,
+    count: i64,
+    body: &mut dyn FnMut(&mut Machine, Memory, i64),
+) {
+    let lanes = m.lanes();
+    along(m, start, count / lanes, lanes, &mut |m| body(m, start.at(0), lanes));
+    if count % lanes > 0 {
+        body(m, start.at(count / lanes * lanes * 4), count % lanes);
+    }
+}
+
+/// A new vector that is zero in each lane where the largest of these floats is moderate or zero, and
+/// a positive integer elsewhere.
+fn flaws(m: &mut Machine, start: &Pointer, count: i64) -> Vector {
     // As integers, magnitudes keep their order, and a NaN is the largest.
-    let take = |m: &mut Machine, at: Memory, lanes: i64| {
+    let largest = m.load(0.0);
+    for_vectors(m, start, count, &mut |m, at, lanes| {
         let magnitude = m.load_lanes(at, lanes);
         m.update(VectorOp::And, &magnitude, MAGNITUDE);
         m.update(VectorOp::MaxInt, &largest, &magnitude);
-    };
-    along(m, start, count / lanes, lanes, &mut |m| take(m, start.at(0), lanes));
-    if count % lanes > 0 {
-        take(m, start.at(count / lanes * lanes * 4), count % lanes);
-    }
+    });
     let change = m.combine(VectorOp::MaxInt, &largest, Argument::Bits(MODERATE[0]));
     m.update(VectorOp::MinInt, &change, Argument::Bits(MODERATE[1]));
     m.update(VectorOp::Xor, &change, &largest);
     m.update(VectorOp::MinInt, &change, &largest);
-    m.update(VectorOp::Or, flaws, &change);
+    change
 }
 
 /// Of two vectors of floats, stores one with both heads in each lane, and one with both tails.

@@ -248,7 +248,7 @@ impl Direct {
         self.panels.channels.dot == Dot::SplitFloat
     }
 
-    /// If it splits floats, the plan in little code that takes the same band and panels as they are.
+    /// If it splits floats, the plan in little code that takes a band and panels of the same shapes unsplit.
     pub fn unsplit(&self) -> Option<Direct> {
         let mut plan = self.splits().then(|| self.clone())?;
         let rows = self.tile.rows.min(UNSPLIT_ROWS);
@@ -287,14 +287,13 @@ impl Direct {
         self.sums().is_none()
             && matches!(channels.lanes, Lanes::Outputs | Lanes::Groups(_))
             && !channels.dot.is_integer()
-            && !self.splits()
             && self.filter.inputs * taps <= MOST_TERMS_AFTER_BIAS
     }
 
     /// Where a task keeps its sums, if it needs to.
     pub fn sums(&self) -> Option<Strides> {
         let strides = Strides::channels_last(self.block, pitch(self.panels.block_outputs()));
-        (self.staged_output || self.chunks() > 1).then_some(strides)
+        (self.staged_output || self.chunks() > 1 || self.splits()).then_some(strides)
     }
 
     /// An upper estimate of the tiles' code.
@@ -333,7 +332,7 @@ impl Direct {
         tiles
             * variants(channels.set_outputs, self.panels.outputs())
             * variants(filter.inputs, self.panels.chunk_inputs)
-            + self.unsplit().map_or(0, |plan| plan.code_bytes(epilogue_bytes))
+            + self.unsplit().map_or(0, |plan| plan.code_bytes(0))
     }
 }
 

@@ -29,8 +29,7 @@ pub struct Filter {
     pub crops: bool,
     /// Present if it is applied a strip at a time.
     pub striping: Option<Striping>,
-    /// Whether its direct products may be as inexact as Winograd's, by a choice that depends on the
-    /// data of a whole task.
+    /// Whether its direct products may be as inexact as Winograd's.
     pub may_approximate: bool,
 }
 
