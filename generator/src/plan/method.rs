@@ -14,6 +14,9 @@ use crate::problem::{Algorithm, Blocking, Isa, Op, Pass, Problem, Tuning};
 
 /// `auto` takes the less accurate algorithm only if its estimate is below this share of the other's.
 const WINOGRAD_MARGIN: f64 = 0.95;
+/// Within a model, a direct layer falls further behind its estimate than Winograd's does. On Zen 5
+/// the two tie where the estimates differ by this factor.
+const DIRECT_IN_MODEL: f64 = 1.2;
 /// The input channels of a weight gradient that are computed again when one of them is spoilt.
 const FALLBACK_INPUTS: i64 = 32;
 
@@ -128,6 +131,8 @@ impl Plan {
             _ => Winograd::best(&filter, &target, &blocking, gradient)
                 .filter(|plan| asked || plan.is_frugal(&target)),
         };
+        let is_compared = winograd.is_some() && filter.weights.model_bytes > 0;
+        let direct_cycles = direct_cycles * if is_compared { DIRECT_IN_MODEL } else { 1.0 };
         let estimates = Estimates {
             direct: direct_cycles,
             winograd: winograd.as_ref().map(|plan| plan.cycles.total()),
