@@ -25,7 +25,7 @@ pub struct Facts {
     pub block_depth: i64,
     /// The most vectors of a tile's sums that are handed on at once, if that is more than a row.
     pub sums_at_once: i64,
-    /// Whether it has [`Vectors::look_up`](super::interface::Vectors::look_up).
+    /// Whether its backend can look up a byte for each lane in a table.
     pub looks_up_bytes: bool,
     pub matrices: Option<Matrices>,
 }
