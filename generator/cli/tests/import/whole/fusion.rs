@@ -51,11 +51,11 @@ fn convolutions_and_pools_make_a_chain_at_any_batch() {
 #[test]
 fn what_precedes_a_convolution_is_a_link_of_its_chain() {
     // The residual makes `a` a stored value, which no epilogue can change.
-    let found = steps(
+    let found = steps_with(
         "input x 1,1,L; floats u 24,1,1; floats v 24,24,3; floats gain 24,1; scalar half 0.5
          a Conv x,u; b Mul gain,a; c Sub b,half; d LeakyRelu c; e Conv d,v pads=2,2 dilations=2
          f Add e,a; y ReduceMax f axes=1; output y",
-        "L = 12000",
+        "plan_for = { L = 12000 }\nalgorithm = 'direct'",
     );
     assert_chain(&found, "Mul Sub LeakyRelu Conv Add");
 }
