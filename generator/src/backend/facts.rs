@@ -27,6 +27,9 @@ pub struct Facts {
     pub sums_at_once: i64,
     /// Whether its backend can look up a byte for each lane in a table.
     pub looks_up_bytes: bool,
+    /// Whether its cores look far enough ahead to overlap long chains of dependent instructions
+    /// that follow one another.
+    pub overlaps_chains: bool,
     pub matrices: Option<Matrices>,
 }
 

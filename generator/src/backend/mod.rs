@@ -17,6 +17,7 @@ mod registers;
 mod x86;
 
 pub use architecture::Architecture;
+pub use composite::ROUTINE_VECTORS;
 pub use facts::{Facts, Matrices, Purpose, Registers};
 pub use format::{Dot, Format};
 pub use interface::{Backend, Cache, Condition, Label, Scalar};

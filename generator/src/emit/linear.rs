@@ -199,6 +199,17 @@ impl LinearMap {
         }
     }
 
+    /// Maps one line of vectors along the first axis or the second.
+    pub fn along(
+        &self,
+        m: &mut Machine,
+        axis: usize,
+        mut load: impl FnMut(&mut Machine, i64) -> Vector,
+        mut store: impl FnMut(&mut Machine, i64, Vector),
+    ) {
+        self.pass(m, &self.passes[axis], &mut load, &mut store)
+    }
+
     fn pass(
         &self,
         m: &mut Machine,

@@ -121,14 +121,14 @@ pub fn unary(m: &mut Machine, op: Unary, xs: &[&Vector]) {
     }
 }
 
-/// Applies a long op, whose code a body holds once. `function` replaces its vector by the result:
+/// Applies a long op with [`Machine::call`]. `function` replaces its vector by the result:
 /// in straight-line lane-wise code on vectors and constants, with at most eight vectors live, its
 /// own and the machine's temporaries included.
 fn routine(
     m: &mut Machine,
     op: Unary,
     xs: &[&Vector],
-    function: impl FnOnce(&mut Machine, &Vector) + 'static,
+    function: impl Fn(&mut Machine, &Vector) + 'static,
 ) {
     m.call(format!("{op:?}"), xs, Box::new(function));
 }

@@ -5,7 +5,7 @@
 use super::filter::{AXES, Strides};
 use super::walk::Walk;
 use crate::backend::Format;
-use crate::int::{ceil_div, gcd};
+use crate::int::{Int, ceil_div, gcd};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Band {
@@ -60,6 +60,11 @@ impl Span {
 
     pub fn positions(&self) -> i64 {
         self.copies * self.length
+    }
+
+    /// Those up to the last that so many outputs read.
+    pub fn positions_for(&self, outputs: &Int) -> Int {
+        (outputs - self.outputs) * self.per_output + self.positions()
     }
 }
 

@@ -223,6 +223,21 @@ fn spikes_of_every_size_under_every_tile() {
     });
 }
 
+/// Inner rows are measured where they lie, four pixels at a time, and the last four may overlap others.
+#[test]
+fn a_spike_in_any_column_of_rows_of_any_width() {
+    let widths = [2, 3, 4, 5, 6, 7, 9, 33, 34];
+    check_each(widths.map(|it| layer().with("input_size", format!("[14, {it}]"))), |case| {
+        let width = case.problem.axes[1].input as usize;
+        let disturbed = (0..width).filter(|it| *it < 4 || width - it <= 5).map(|column| {
+            let mut given = inputs(&case.problem, Values::Normal);
+            given["src"].set((6 * width + column) * 16 + 5, 1e7);
+            (format!("a spike in column {column}"), given, 1.0)
+        });
+        stay_apart(case, &disturbed.collect::<Vec<_>>());
+    });
+}
+
 /// Their squares underflow, so they cannot be compared.
 #[test]
 fn tiny_weights_of_uneven_sizes() {

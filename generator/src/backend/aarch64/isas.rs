@@ -14,6 +14,7 @@ const NEON: Facts = Facts {
     fused_dots: &[Float, Integer],
     pair_multiplies: 2,
     broadcast_shuffles: 0,
+    overlaps_chains: false,
     broadcasts_pairs: true,
     multiplies_by_lane: true,
     block_depth: 4,

@@ -17,6 +17,7 @@ const AVX2: Facts = Facts {
     fused_dots: &[Float],
     pair_multiplies: 1,
     broadcast_shuffles: 0,
+    overlaps_chains: true,
     broadcasts_pairs: true,
     multiplies_by_lane: false,
     block_depth: 1,
@@ -42,6 +43,7 @@ pub const ISAS: [Facts; 7] = [
         has_narrow_types: false,
         fused_dots: &[],
         broadcast_shuffles: 1,
+        overlaps_chains: false,
         broadcasts_pairs: false,
         ..AVX2
     },

@@ -87,6 +87,7 @@ impl Machine {
     ) -> EmittedStage {
         let id = self.stages;
         self.stages += 1;
+        self.copied_bytes = 0;
         self.remark(format!("stage {id}: {name}"));
         self.when_equal(&task_word(offset_of!(Task, stage)), id as i64, |m| {
             body(m, task_word(offset_of!(Task, index)));

@@ -11,12 +11,14 @@ pub struct Machine {
     variables: usize,
     pub(super) stages: usize,
     pub(super) routines: Vec<Routine>,
+    /// The code that this stage has taken for copies of routines.
+    pub(super) copied_bytes: usize,
     pub(super) remarks: Vec<(usize, String)>,
     pub(super) uses_matrices: bool,
 }
 
 /// Straight-line code that replaces a vector by a function of it.
-pub type RoutineBody = Box<dyn FnOnce(&mut Machine, &Vector)>;
+pub type RoutineBody = Box<dyn Fn(&mut Machine, &Vector)>;
 
 pub(super) struct Routine {
     pub name: String,
@@ -33,6 +35,7 @@ impl Machine {
             variables: frame::TASK_WORDS,
             stages: 0,
             routines: Vec::new(),
+            copied_bytes: 0,
             remarks: Vec::new(),
             uses_matrices: false,
         }

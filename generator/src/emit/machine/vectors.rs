@@ -2,10 +2,13 @@
 
 use super::variables::{Machine, Routine, RoutineBody};
 use crate::backend::{
-    Argument, BlockProduct, Cache, Comparison, Format, LaneProduct, Memory, Shift, SumGrid,
-    SumRows, Sums, Vector, VectorFn, VectorOp, frame,
+    Argument, BlockProduct, Cache, Comparison, Format, LaneProduct, Memory, ROUTINE_VECTORS, Shift,
+    SumGrid, SumRows, Sums, Vector, VectorFn, VectorOp, frame,
 };
 use crate::int::Int;
+
+/// A stage stops copying routines when the copies have taken this much.
+const MOST_COPIED_BYTES: usize = 12 << 10;
 
 /// Methods that are the backend's own, and are documented there.
 macro_rules! from_backend {
@@ -156,9 +159,18 @@ impl Machine {
         Int::variable(word)
     }
 
-    /// Applies a long routine to `vectors`, which must be all the live ones. Its code is emitted
-    /// once under `name`. It must be lane-wise, with at most eight vectors live.
+    /// Applies a long routine to `vectors`, which must be all the live ones. It must be
+    /// lane-wise, with at most eight vectors live. Its code is emitted once under `name`, but a call
+    /// takes the vectors through memory, so it is copied here for cores that overlap such copies,
+    /// while registers and bytes are left.
     pub fn call(&mut self, name: String, vectors: &[&Vector], body: RoutineBody) {
+        let has_room = self.free_vectors() + 1 >= ROUTINE_VECTORS.into();
+        if has_room && self.facts().overlaps_chains && self.copied_bytes < MOST_COPIED_BYTES {
+            let start = self.backend.offset();
+            vectors.iter().for_each(|x| body(self, x));
+            self.copied_bytes += self.backend.offset() - start;
+            return;
+        }
         let known = self.routines.iter().find(|known| known.name == name).map(|known| known.label);
         let label = known.unwrap_or_else(|| {
             let label = self.backend.label();

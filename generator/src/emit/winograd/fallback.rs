@@ -1,8 +1,8 @@
 //! Computes the cells that the screen found spoilt with the direct method.
 
+use super::outputs::Finish;
 use super::screen::Screen;
 use super::sheet::Sheet;
-use super::spectra::Finish;
 use super::verdicts::Verdict;
 use crate::emit::bindings::Bindings;
 use crate::emit::direct::{self, OutputBox};

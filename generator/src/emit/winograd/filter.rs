@@ -1,12 +1,12 @@
 //! The stages of a pass that applies the filter: the three steps in one task, or in a stage each.
 
 use super::fallback::Fallback;
+use super::outputs::Finish;
 use super::points::Selection;
 use super::room::{Room, Used};
 use super::rounds::{product_stage, transform_stage};
 use super::screen::Screen;
 use super::sheet::{Batches, Sheet};
-use super::spectra::Finish;
 use super::verdicts::{Verdict, Verdicts};
 use super::weights::PackedWeights;
 use crate::emit::bindings::Bindings;

@@ -20,6 +20,8 @@ pub struct Room<'a> {
     /// Whether `outputs` holds all channels, or else one block at a time.
     pub all_outputs: bool,
     pub band: Place,
+    /// One vector of channels of a strip, after the transform down its columns.
+    pub columns: Place,
 }
 
 /// The elements of the bound scratch that are in use.
@@ -43,7 +45,10 @@ impl<'a> Room<'a> {
             widths.map(|channels| plan.spectrum(channels, plan.panels.channels.width));
         let apart = if overlaid { output_layout.point } else { output_layout.elements };
         let first = used.take(plan, apart + input_layout.elements);
+        let columns = used.bindings.local.plus(used.local);
+        used.local += aligned(plan.column_words());
         Room {
+            columns,
             bindings: used.bindings,
             inputs: Spectra { place: first.plus(apart), layout: input_layout },
             outputs: Spectra { place: first, layout: output_layout },

@@ -8,9 +8,9 @@
 use super::gains::Gains;
 use super::room::Spectra;
 use super::sheet::Sheet;
-use super::strips::Strip;
+use super::strips::{Pixels, Strip};
 use super::verdicts::Verdicts;
-use crate::backend::{Argument, Compare, Vector, VectorOp};
+use crate::backend::{Argument, Compare, Pointer, Vector, VectorOp};
 use crate::emit::machine::{Level, Machine};
 use crate::emit::math::MAGNITUDE;
 use crate::emit::place::Place;
@@ -24,7 +24,7 @@ use crate::plan::leak::{MAX_ENERGY, MIN_ENERGY};
 use crate::plan::winograd::Winograd;
 
 /// The pixels whose energies are summed across lanes together.
-const QUAD: i64 = 4;
+pub const QUAD: i64 = 4;
 
 /// What the screen reads and writes.
 pub struct Screen {
@@ -89,32 +89,24 @@ impl Screen {
         clear(m, &self.energies, 2 * self.steps[0]);
     }
 
-    /// Adds the energy of the channels that are in the band, which holds this many outputs of the row.
-    pub fn measure(
-        &self,
-        m: &mut Machine,
-        band: &Place,
-        outputs: &Int,
-        gains: &Place,
-        channels: i64,
-    ) {
+    /// Adds the energy of some channels of a strip. Only in a band may it have less than a quad of columns.
+    pub fn measure(&self, m: &mut Machine, pixels: &Pixels, gains: &Place, channels: i64) {
         m.remark("measure the pixels");
-        let (pitch, lanes) = (self.band.pitch * 4, m.lanes());
-        let quads = m.bind(self.filled(outputs).ceil_div(QUAD));
-        let row = [self.band.spans[ROW].positions() * pitch, self.steps[ROW - 1] * 4];
-        let levels = [
-            Level::new(self.steps[0] / self.steps[ROW - 1], row),
-            Level::new(quads, [QUAD * pitch, QUAD * 4]),
-        ];
-        let [pixels, energies, gains] =
-            [band, &self.energies, gains].map(|place| m.pointer(&place.address()));
-        m.nest(&levels, [&pixels, &energies], &mut |m| {
+        let Pixels { view, columns, .. } = pixels;
+        let (format, steps) = (view.start.format, view.strides.axes);
+        let (pitch, gains) = (steps[ROW] * format.bytes(), m.pointer(&gains.address()));
+        let totals = |energies: &Pointer| [energies.at(0), energies.at(self.steps[0] * 4)];
+        let add = |m: &mut Machine,
+                   pixels: &Pointer,
+                   energies: &Pointer,
+                   earlier: Option<[Vector; 2]>| {
             let (mut plain, mut weighted) = (Vec::new(), Vec::new());
-            for first in (0..channels).step_by(lanes as usize) {
-                let count = lanes.min(channels - first);
+            for first in (0..channels).step_by(m.lanes() as usize) {
+                let count = m.lanes().min(channels - first);
                 let gains = m.load_lanes(gains.at(first * 4), count);
                 for pixel in 0..QUAD as usize {
-                    let square = m.load_lanes(pixels.at(pixel as i64 * pitch + first * 4), count);
+                    let at = pixels.at(pixel as i64 * pitch + first * format.bytes());
+                    let square = m.load_elements(at, count, format);
                     m.update(VectorOp::Mul, &square, &square);
                     if first == 0 {
                         weighted.push(m.combine(VectorOp::Mul, &square, &gains));
@@ -125,13 +117,37 @@ impl Screen {
                     }
                 }
             }
-            for (sums, at) in [(plain, energies.at(0)), (weighted, energies.at(self.steps[0] * 4))]
-            {
-                let (sums, earlier) = (m.fold_lanes(VectorOp::Add, sums), m.load_lanes(at, QUAD));
+            let mut earlier = earlier.into_iter().flatten();
+            for (sums, at) in [plain, weighted].into_iter().zip(totals(energies)) {
+                let sums = m.fold_lanes(VectorOp::Add, sums);
+                let earlier = earlier.next().unwrap_or_else(|| m.load_lanes(at, QUAD));
                 m.update(VectorOp::Add, &sums, &earlier);
                 m.store(at, &sums, QUAD);
             }
-            [0.into(), 0.into()]
+        };
+        // The last quad ends with the row. It may overlap the one before, and so takes its totals first.
+        let last = m.bind((&columns.end - QUAD).max(&columns.start));
+        let quads = m.bind((&last - &columns.start).ceil_div(QUAD));
+        let rows = [1, 2].map(|axis| self.band.spans[axis].positions());
+        m.for_range(0, rows[0] * rows[1], |m, index| {
+            let [deep, row] = m.unravel(&index, rows);
+            let line = view.start.plus(deep * steps[1] + row * steps[2]);
+            let pointers = |m: &mut Machine, column: &Int| {
+                let energies = self.energies.plus(&index * self.steps[ROW - 1] + column);
+                [line.plus(column * steps[ROW]), energies].map(|it| m.pointer(&it.address()))
+            };
+            let [last_pixels, last_energies] = pointers(m, &last);
+            let earlier = totals(&last_energies).map(|at| m.load_lanes(at, QUAD));
+            let [pixels, energies] = pointers(m, &columns.start);
+            m.nest(
+                &[Level::new(&quads, [QUAD * pitch, QUAD * 4])],
+                [&pixels, &energies],
+                &mut |m| {
+                    add(m, &pixels, &energies, None);
+                    [0.into(), 0.into()]
+                },
+            );
+            add(m, &last_pixels, &last_energies, Some(earlier));
         });
     }
 
@@ -270,8 +286,7 @@ impl Screen {
 
     /// The positions of the band's row, up to the last that this many outputs read.
     fn filled(&self, outputs: &Int) -> Int {
-        let span = self.band.spans[ROW];
-        (outputs - span.outputs) * span.per_output + span.positions()
+        self.band.spans[ROW].positions_for(outputs)
     }
 
     /// The same up to the first tap of the last output.

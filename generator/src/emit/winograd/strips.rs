@@ -1,8 +1,12 @@
 //! The loop that takes a batch's cells a strip at a time.
 
+use std::ops::Range;
+
+use super::room::Spectra;
 use super::sheet::{Cells, Sheet};
 use super::verdicts::{Verdict, Verdicts};
 use crate::emit::machine::Machine;
+use crate::emit::place::View;
 use crate::int::Int;
 use crate::plan::filter::{AXES, ROW};
 
@@ -13,6 +17,24 @@ pub struct Strip {
     pub cells: Int,
     /// The cells of the batch before it.
     pub index: Int,
+}
+
+/// The channels of a strip that are transformed together. A word of integer inputs counts as one.
+pub struct Slice {
+    pub cells: Int,
+    /// From its first tile and channel.
+    pub spectra: Spectra,
+    pub channel: Int,
+    pub channels: i64,
+}
+
+/// The pixels of a slice, by their positions in its band.
+pub struct Pixels {
+    pub view: View,
+    /// The positions of the row that can be read. The others are padding.
+    pub columns: Range<Int>,
+    /// The positions of the row that its cells span.
+    pub length: Int,
 }
 
 impl Sheet<'_> {
@@ -50,6 +72,22 @@ impl Sheet<'_> {
                 m.when_positive(&strip.cells, |m| body(m, &strip));
                 stop.max(column + 1)
             });
+        });
+    }
+
+    /// Covers so many channels of a strip with slices.
+    pub fn for_slices(
+        &self,
+        m: &mut Machine,
+        strip: &Strip,
+        &Spectra { ref place, layout }: &Spectra,
+        channels: i64,
+        mut body: impl FnMut(&mut Machine, &Slice),
+    ) {
+        let place = place.plus(&strip.index * (self.plan.cell_tiles() * layout.tile)).bound(m);
+        m.for_pieces(&channels.into(), &[self.plan.strip.channels], |m, channel, channels| {
+            let spectra = Spectra { place: place.plus(&channel), layout };
+            body(m, &Slice { cells: strip.cells.clone(), spectra, channel, channels });
         });
     }
 

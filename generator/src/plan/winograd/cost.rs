@@ -20,7 +20,7 @@ impl Winograd {
         let tiles = self.cells() as f64 * self.cell_tiles() as f64 * sheets;
         let passes =
             self.axes.iter().filter(|axis| axis.transform != Transform::NONE).count() as f64;
-        // A value at a point costs its share of the band, of each pass, and of the traffic of a vector.
+        // A value at a point costs its share of the pixels, of each pass, and of the traffic of a vector.
         // That traffic is cheap for a transform along one axis of tensors that stay in cache.
         let bytes = 4.0
             * self.filter.volume(|walk| walk.outputs)

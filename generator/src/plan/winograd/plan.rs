@@ -36,7 +36,7 @@ pub struct Winograd {
     pub cycles: Cycles,
 }
 
-/// What goes through a band together.
+/// What is transformed together.
 #[derive(Clone, Copy, Debug)]
 pub struct StripSize {
     /// Along the row.
@@ -178,6 +178,16 @@ impl Winograd {
     pub fn output_band(&self) -> Band {
         let outputs = self.strip_outputs(self.strip.cells);
         Band::new(&outputs.map(Walk::pointwise), outputs, [1; AXES], self.strip.channels)
+    }
+
+    /// The room for one vector of channels of a strip, after the transform down its columns.
+    pub fn column_words(&self) -> i64 {
+        let bands = [self.input_band(self.strip.cells), self.output_band()];
+        let [inputs, outputs] = bands.map(|band| band.spans[ROW].positions());
+        match self.axes[ROW - 1].transform {
+            Transform::NONE => 0,
+            down => inputs.max(outputs) * down.points() * self.panels.channels.width,
+        }
     }
 
     /// The layout of a batch with this many channels. Points lie an odd number of cache lines apart.

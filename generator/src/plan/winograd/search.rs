@@ -29,7 +29,7 @@ const MOST_CACHED_TILES: i64 = 192;
 const MOST_BATCH_TILES: i64 = 4096;
 /// The output channels of a block, unless the spec says otherwise.
 const BLOCK_OUTPUTS: i64 = 256;
-/// The most channels that go through a band together.
+/// The most channels that are transformed together.
 const STRIP_CHANNELS: i64 = 32;
 const GRADIENT_STRIP_CHANNELS: i64 = 128;
 /// The threads that a plan tries to balance on.

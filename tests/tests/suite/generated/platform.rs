@@ -9,8 +9,9 @@ fn a_body_starts_with_endbr64_and_unwinds_from_every_instruction() {
         return eprintln!("skipped sse41, which this CPU lacks");
     }
     let project = Project::new("unwind");
-    let keys = "isa = ['avx512', 'avx2', 'sse41']\npost_ops = ['gelu']";
-    project.generate(&spec(&small("layer", keys)), &shared_runtime()).unwrap();
+    // So many that some are called, and not copied.
+    let keys = format!("isa = ['avx512', 'avx2', 'sse41']\npost_ops = {:?}", ["gelu"; 24]);
+    project.generate(&spec(&small("layer", &keys)), &shared_runtime()).unwrap();
     let tables = "[dependencies]\nkernels.path = '../kernels'\nlibc = '0.2'\n";
     project.app(tables, include_str!("../../../fixtures/unwind.rs"));
     let counts = super::project::stdout(&mut project.cargo("app", &["run"]));
