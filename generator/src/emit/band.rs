@@ -104,8 +104,7 @@ impl Fill<'_> {
 
     /// The positions of each run along an axis.
     fn length(&self, axis: usize) -> Int {
-        let span = self.band.spans[axis];
-        (&self.outputs[axis] - span.outputs) * span.per_output + span.length
+        self.band.spans[axis].length_for(&self.outputs[axis])
     }
 
     /// `present` is positive if the position on the outer axes lies inside the tensor.

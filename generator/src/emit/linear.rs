@@ -182,20 +182,20 @@ impl LinearMap {
     ) {
         let [outer, inner] = &self.passes;
         if (outer.inputs, outer.outputs()) == (1, 1) {
-            return self
-                .pass(m, inner, &mut |m, j| load(m, 0, j), &mut |m, j, x| store(m, 0, j, x));
+            return self.along(m, 1, |m, j| load(m, 0, j), |m, j, x| store(m, 0, j, x));
         }
         let columns = inner.inputs as i64;
         let between = |m: &Machine, i: i64, j: i64| -> Memory { m.stash(i * columns + j) };
         for j in 0..columns {
-            self.pass(m, outer, &mut |m, i| load(m, i, j), &mut |m, i, x| {
-                m.store(between(m, i, j), &x, m.lanes())
-            });
+            self.along(
+                m,
+                0,
+                |m, i| load(m, i, j),
+                |m, i, x| m.store(between(m, i, j), &x, m.lanes()),
+            );
         }
         for i in 0..outer.outputs() as i64 {
-            self.pass(m, inner, &mut |m, j| m.load(between(m, i, j)), &mut |m, j, x| {
-                store(m, i, j, x)
-            });
+            self.along(m, 1, |m, j| m.load(between(m, i, j)), |m, j, x| store(m, i, j, x));
         }
     }
 
@@ -207,16 +207,7 @@ impl LinearMap {
         mut load: impl FnMut(&mut Machine, i64) -> Vector,
         mut store: impl FnMut(&mut Machine, i64, Vector),
     ) {
-        self.pass(m, &self.passes[axis], &mut load, &mut store)
-    }
-
-    fn pass(
-        &self,
-        m: &mut Machine,
-        pass: &AxisMap,
-        load: &mut dyn FnMut(&mut Machine, i64) -> Vector,
-        store: &mut dyn FnMut(&mut Machine, i64, Vector),
-    ) {
+        let pass = &self.passes[axis];
         let mut inputs: Vec<Vector> = (0..pass.inputs as i64).map(|index| load(m, index)).collect();
         let [add, subtract, _] = self.numbers.ops();
         for &(a, b) in &pass.butterflies {

@@ -97,7 +97,7 @@ pub fn move_pixels(
     });
 }
 
-pub fn clear(m: &mut Machine, place: &Place, elements: i64) {
+pub fn clear(m: &mut Machine, place: &Place, elements: impl Into<Int>) {
     Transfer::zeros(place.clone()).run(m, [Dim::new(elements, 0, 1)]);
 }
 

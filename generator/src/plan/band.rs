@@ -62,9 +62,14 @@ impl Span {
         self.copies * self.length
     }
 
-    /// Those up to the last that so many outputs read.
+    /// Those of each run that so many outputs read.
+    pub fn length_for(&self, outputs: &Int) -> Int {
+        (outputs - self.outputs) * self.per_output + self.length
+    }
+
+    /// Those of all runs, up to the last that so many outputs read.
     pub fn positions_for(&self, outputs: &Int) -> Int {
-        (outputs - self.outputs) * self.per_output + self.positions()
+        self.length_for(outputs) + (self.copies - 1) * self.length
     }
 }
 

@@ -14,10 +14,11 @@ use crate::emit::band::Fill;
 use crate::emit::linear::{LinearMap, Numbers};
 use crate::emit::machine::{Level, Machine};
 use crate::emit::place::{Place, View};
+use crate::emit::transfer::clear;
 use crate::int::Int;
 use crate::plan::band::Band;
 use crate::plan::filter::{AXES, ROW, Strides, dense_strides};
-use crate::plan::transform::{Matrix, Transform, transposed};
+use crate::plan::transform::{Matrix, transposed};
 use crate::plan::walk::{Walk, inside};
 
 /// A tensor that is transformed: the inputs, or the gradients of the outputs.
@@ -159,13 +160,8 @@ impl Sheet<'_> {
             let last = &origin[axis] + (band.spans[axis].length - 1) * band.spans[axis].step;
             (&origin[axis] + 1).min(walks[axis].input_count() - last)
         });
-        let fewest = if self.has_columns() { QUAD.into() } else { length.max(QUAD) };
+        let fewest = if self.plan.has_columns() { QUAD.into() } else { length.max(QUAD) };
         rows.fold(&columns.end - &columns.start + 1 - fewest, |all, own| all.min(own))
-    }
-
-    /// Whether there is a transform down the columns.
-    fn has_columns(&self) -> bool {
-        self.plan.axes[ROW - 1].transform != Transform::NONE
     }
 
     /// Transforms every tile of a slice, with room for its transformed `columns`.
@@ -182,14 +178,13 @@ impl Sheet<'_> {
         let [outer, inner] = [plan.axes[ROW - 1], plan.axes[ROW]];
         let (lanes, layout) = (m.lanes(), slice.spectra.layout);
         let column = outer.transform.points() * lanes;
-        if self.has_columns() {
+        if plan.has_columns() {
             let Pixels { columns: Range { start, end }, length, .. } = pixels;
-            clear_vectors(m, columns, start * outer.transform.points());
-            clear_vectors(
-                m,
-                &columns.plus(end * column),
-                (length - end) * outer.transform.points(),
-            );
+            for (first, count) in [(0.into(), start.clone()), (end.clone(), length - end)] {
+                m.when_positive(&count, |m| {
+                    clear(m, &columns.plus(first * column), &count * column)
+                });
+            }
         }
         let map = LinearMap::new(m, side.matrices.clone(), Numbers::factors_of(plan.dot()), 0);
         let depths = dense_strides(side.pieces, plan.input_words());
@@ -203,7 +198,7 @@ impl Sheet<'_> {
                 (pixels.view.start.plus(pixel).bound(m), slice.spectra.place.plus(point).bound(m));
             m.for_pieces(&slice.channels.into(), &[lanes], |m, channel, count| {
                 let mut line = Line { start: pixel.plus(&channel), step: steps[ROW], lanes: count };
-                if self.has_columns() {
+                if plan.has_columns() {
                     let down = outer.tiles * spans[ROW - 1].per_output * steps[ROW - 1];
                     let to = Line { start: columns.clone(), step: column, lanes };
                     transform_columns(m, &map, [&line, &to], down, &pixels.columns);
@@ -278,16 +273,6 @@ fn transform_columns(
         );
         [0.into(), 0.into()]
     });
-}
-
-fn clear_vectors(m: &mut Machine, first: &Place, count: Int) {
-    if count.known() != Some(0) {
-        let (to, zero) = (m.pointer(&first.address()), m.load(0.0));
-        m.nest(&[Level::new(count, [m.lanes() * 4])], [&to], &mut |m| {
-            m.store(to.at(0), &zero, m.lanes());
-            [0.into()]
-        });
-    }
 }
 
 /// A band as words, whatever they hold.

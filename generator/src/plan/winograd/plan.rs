@@ -180,14 +180,17 @@ impl Winograd {
         Band::new(&outputs.map(Walk::pointwise), outputs, [1; AXES], self.strip.channels)
     }
 
+    /// Whether there is a transform down the columns.
+    pub fn has_columns(&self) -> bool {
+        self.axes[ROW - 1].transform != Transform::NONE
+    }
+
     /// The room for one vector of channels of a strip, after the transform down its columns.
     pub fn column_words(&self) -> i64 {
         let bands = [self.input_band(self.strip.cells), self.output_band()];
         let [inputs, outputs] = bands.map(|band| band.spans[ROW].positions());
-        match self.axes[ROW - 1].transform {
-            Transform::NONE => 0,
-            down => inputs.max(outputs) * down.points() * self.panels.channels.width,
-        }
+        let column = self.axes[ROW - 1].transform.points() * self.panels.channels.width;
+        if self.has_columns() { inputs.max(outputs) * column } else { 0 }
     }
 
     /// The layout of a batch with this many channels. Points lie an odd number of cache lines apart.
